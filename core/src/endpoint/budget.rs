@@ -1,0 +1,125 @@
+//! The overall byte budget, and who is dropped when it is exceeded.
+
+use alloc::collections::BTreeSet;
+use alloc::vec::Vec;
+
+use super::Endpoint;
+use super::event::CloseReason;
+use crate::table::Key;
+use crate::time::Time;
+use crate::wire::error::RpcError;
+
+/// Smaller holders are counted but not ranked. Their number is bounded by the other limits.
+const SMALLEST_RANKED: usize = 1024;
+
+/// Replay logs that nobody is reading are dropped before any holder smaller than this.
+const SMALLEST_OFFENDER: usize = 64 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Holder {
+    Connection(Key),
+    Exchange(Key),
+    Stream(Key),
+    Call(Key),
+    Session(Key),
+    Task(Key),
+}
+
+/// Keeps holders ranked by size, so that finding the worst needs no scan.
+#[derive(Debug, Default)]
+pub(super) struct Ledger {
+    total: usize,
+    ranked: BTreeSet<(usize, Holder)>,
+    /// Connections that the `Server` has yet to drop, and the bytes that this will free.
+    condemned: Vec<Key>,
+    condemned_bytes: usize,
+    is_shedding: bool,
+}
+
+impl Ledger {
+    pub(super) fn total(&self) -> usize {
+        self.total
+    }
+
+    /// Sets what `holder` holds to `bytes`. `charged` is the holder's own note of its last charge.
+    #[inline]
+    pub(super) fn charge(&mut self, holder: Holder, charged: &mut usize, bytes: usize) {
+        let before = core::mem::replace(charged, bytes);
+        self.total = self.total - before + bytes;
+        if before.max(bytes) >= SMALLEST_RANKED && before != bytes {
+            self.rank(holder, before, bytes);
+        }
+    }
+
+    fn rank(&mut self, holder: Holder, before: usize, bytes: usize) {
+        self.ranked.remove(&(before, holder));
+        if bytes >= SMALLEST_RANKED {
+            self.ranked.insert((bytes, holder));
+        }
+    }
+}
+
+impl Endpoint {
+    pub(crate) fn charge_connection(&mut self, connection: Key, charged: &mut usize, bytes: usize) {
+        self.ledger.charge(Holder::Connection(connection), charged, bytes);
+    }
+
+    /// A connection whose buffers the `Server` must free now.
+    pub(crate) fn poll_condemned(&mut self) -> Option<Key> {
+        self.shed();
+        let connection = self.ledger.condemned.pop();
+        if self.ledger.condemned.is_empty() {
+            self.ledger.condemned_bytes = 0;
+        }
+        connection
+    }
+
+    pub(super) fn check_total_bytes(&mut self) -> Result<(), RpcError> {
+        self.shed();
+        if self.is_over_budget() { Err(RpcError::overloaded("total_bytes")) } else { Ok(()) }
+    }
+
+    /// Drops the largest holders until the rest fit.
+    #[inline]
+    pub(super) fn shed(&mut self) {
+        if self.is_over_budget() && !core::mem::replace(&mut self.ledger.is_shedding, true) {
+            while self.is_over_budget() && self.shed_one() {}
+            self.ledger.is_shedding = false;
+        }
+    }
+
+    fn is_over_budget(&self) -> bool {
+        self.ledger.total.saturating_sub(self.ledger.condemned_bytes)
+            > self.config.limits.total_bytes
+    }
+
+    fn shed_one(&mut self) -> bool {
+        let error = || RpcError::overloaded("total_bytes");
+        if self.ledger.ranked.last().is_none_or(|&(bytes, _)| bytes < SMALLEST_OFFENDER)
+            && let Some(stream) = self.timers.replay.pop_due(Time::NEVER, &self.streams)
+        {
+            self.abort_stream(stream, error);
+            return true;
+        }
+        let Some((bytes, holder)) = self.ledger.ranked.pop_last() else { return false };
+        match holder {
+            Holder::Connection(connection) => {
+                self.ledger.condemned.push(connection);
+                self.ledger.condemned_bytes += bytes;
+            }
+            Holder::Exchange(exchange) => self.cut_off(exchange, &error()),
+            Holder::Call(call) => self.abandon_call(call, Some(error())),
+            Holder::Session(session) => self.unlink_session(session, CloseReason::Evicted),
+            Holder::Task(task) => self.drop_task(task),
+            // A reader that keeps up loses only its replay log.
+            Holder::Stream(key) => match self.streams.get_mut(key) {
+                Some(stream) if stream.outbox.bytes() > stream.outbox.unsent_bytes() => {
+                    stream.outbox.forget_sent();
+                    self.recharge_stream(key);
+                }
+                _ => self.abort_stream(key, error),
+            },
+        }
+        true
+    }
+}

@@ -1,0 +1,90 @@
+//! A graceful stop.
+
+use super::Endpoint;
+use super::event::CloseReason;
+use crate::time::Time;
+use crate::wire::error::RpcError;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Drain {
+    Serving,
+    /// Calls may finish until then.
+    Until(Time),
+    /// Every call has ended, and every session has been told to close.
+    Over,
+}
+
+impl Drain {
+    pub(super) fn deadline(self) -> Option<Time> {
+        match self {
+            Self::Until(deadline) => Some(deadline),
+            Self::Serving | Self::Over => None,
+        }
+    }
+}
+
+impl Endpoint {
+    /// Begins to stop. New calls and `/healthz` get 503, and listening streams end cleanly.
+    /// Running calls have [`Limits::drain_timeout`](crate::Limits) to finish, and their clients
+    /// can still answer questions and resume. Then every session is closed.
+    pub fn shut_down(&mut self) {
+        if self.drain != Drain::Serving {
+            return;
+        }
+        self.drain = Drain::Until(self.now + self.config.limits.drain_timeout);
+        for call in self.calls.keys() {
+            self.end_listen(call);
+        }
+        for session in self.sessions.table.keys() {
+            self.end_listeners(session);
+        }
+        self.continue_drain();
+    }
+
+    /// Stops without waiting: running calls fail, and every session is closed.
+    pub fn shut_down_now(&mut self) {
+        self.shut_down();
+        if self.drain != Drain::Over {
+            self.drain = Drain::Until(self.now);
+            self.continue_drain();
+        }
+    }
+
+    /// Whether a stop has begun.
+    pub fn is_draining(&self) -> bool {
+        self.drain != Drain::Serving
+    }
+
+    /// Whether a stop is complete, and the application has taken its last event. The host may
+    /// still have output to flush.
+    pub fn is_drained(&self) -> bool {
+        self.drain == Drain::Over && self.calls.is_empty() && self.events.is_empty()
+    }
+
+    pub(super) fn check_serving(&self) -> Result<(), RpcError> {
+        match self.drain {
+            Drain::Serving => Ok(()),
+            _ => Err(RpcError::refuse(503, "draining", "The server is shutting down")),
+        }
+    }
+
+    pub(super) fn continue_drain(&mut self) {
+        if !self
+            .drain
+            .deadline()
+            .is_some_and(|deadline| self.calls.is_empty() || deadline <= self.now)
+        {
+            return;
+        }
+        self.drain = Drain::Over;
+        for session in self.sessions.table.keys() {
+            self.unlink_session(session, CloseReason::Shutdown);
+        }
+        for call in self.calls.keys() {
+            self.abandon_call(call, self.check_serving().err());
+        }
+        for task in self.tasks.keys() {
+            self.drop_task(task);
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! What the endpoint tells the application, and what the application says back.
+
+use alloc::borrow::Cow;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::fmt;
+
+use super::auth::Credential;
+use super::input::{Questions, Round};
+use super::method::Method;
+use super::peer::{Level, Peer};
+use crate::table::handle;
+use crate::wire::error::RpcError;
+use crate::wire::json::Json;
+use crate::wire::message::{Field, Message};
+use crate::wire::request::RequestHead;
+
+handle! {
+    /// One HTTP request and its response.
+    ExchangeId
+}
+handle! {
+    /// One request of a client, from its arrival to its answer.
+    CallId
+}
+handle! {
+    /// A session. This is not the secret id that the client holds.
+    SessionId
+}
+handle! {
+    /// One request that the server sent to a client.
+    RequestId
+}
+
+/// Something that the application should know or do.
+///
+/// A session's events come in order: `SessionOpened` first, and `SessionClosed` once and last.
+/// A call ends once: by an accepted [`Outcome::Done`] or [`Outcome::Failed`], or else by
+/// `Cancelled`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A client sent `initialize`, which follows as a call.
+    SessionOpened(SessionId),
+    /// A request to answer, now or later. It comes again, with the same id, once a session client
+    /// has answered its [`Questions`].
+    Call(Call),
+    /// A notification from a client. The endpoint itself acts on `notifications/cancelled`.
+    Notification(Notification),
+    /// The outcome of [`Endpoint::request`](crate::Endpoint::request).
+    Answer(RequestId, Result<Json, RpcError>),
+    /// The call has ended without a result or error from the application. Stop working on it.
+    /// This also follows the `input_required` of a stateless client, whose retry is a new call.
+    Cancelled(CallId),
+    /// A target that said [`SendError::Full`] has room again.
+    Writable(Target),
+    /// The session is gone, and its calls were cancelled. Only a pending `initialize` outlives it.
+    SessionClosed(SessionId, CloseReason),
+    /// A request waits for [`Endpoint::authenticate`](crate::Endpoint::authenticate).
+    Authenticate(Credential),
+}
+
+/// Why a session ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CloseReason {
+    /// The client sent DELETE.
+    Deleted,
+    /// It was idle for too long.
+    Expired,
+    /// The connection that it lived on ended.
+    Disconnected,
+    /// Its `initialize` failed, or the server behind it did.
+    Failed,
+    /// Its room was needed.
+    Evicted,
+    /// Its principal's token was withdrawn.
+    Revoked,
+    /// The server is stopping.
+    Shutdown,
+    /// The application chose to.
+    Application,
+}
+
+impl CloseReason {
+    pub(crate) const NAMES: [&str; 8] = [
+        "deleted",
+        "expired",
+        "disconnected",
+        "failed",
+        "evicted",
+        "revoked",
+        "shutdown",
+        "application",
+    ];
+
+    /// The name used in logs and metrics.
+    pub fn as_str(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}
+
+/// Where a notification or a request goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Target {
+    /// The stream on which this call will be answered.
+    Call(CallId),
+    /// The session's listening stream.
+    Session(SessionId),
+}
+
+impl From<CallId> for Target {
+    fn from(call: CallId) -> Self {
+        Self::Call(call)
+    }
+}
+
+impl From<SessionId> for Target {
+    fn from(session: SessionId) -> Self {
+        Self::Session(session)
+    }
+}
+
+/// The application's answer to a call.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The result. For a stateless client, `resultType` and cache hints are added where missing.
+    Done(Json),
+    /// An error.
+    Failed(RpcError),
+    /// The client must answer first. The call then arrives again, with the answers.
+    NeedsInput(Questions),
+}
+
+impl From<Result<Json, RpcError>> for Outcome {
+    fn from(result: Result<Json, RpcError>) -> Self {
+        result.map_or_else(Self::Failed, Self::Done)
+    }
+}
+
+/// What the handle named has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gone;
+
+impl fmt::Display for Gone {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("the call, session or connection has ended")
+    }
+}
+
+impl core::error::Error for Gone {}
+
+/// Why a message was not sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SendError {
+    /// The call or session has ended.
+    Gone,
+    /// The client is not reading fast enough. [`Event::Writable`] says when to try again.
+    Full,
+    /// This client cannot be sent this request: it lacks the capability, a session or a stream,
+    /// or it has too many unanswered.
+    Unreachable,
+}
+
+impl From<Gone> for SendError {
+    fn from(Gone: Gone) -> Self {
+        Self::Gone
+    }
+}
+
+impl fmt::Display for SendError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Gone => Gone.fmt(formatter),
+            Self::Full => formatter.write_str("the client is not reading fast enough"),
+            Self::Unreachable => formatter.write_str("the client cannot take this request"),
+        }
+    }
+}
+
+impl core::error::Error for SendError {}
+
+/// A client's request. It is cheap to clone, and can be sent to another thread.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub(super) id: CallId,
+    pub(super) received: Arc<Received>,
+    pub(super) round: Option<Arc<Round>>,
+}
+
+/// What is known of a request once it is admitted.
+#[derive(Debug)]
+pub(super) struct Received {
+    pub(super) message: Message,
+    pub(super) method: Method,
+    pub(super) peer: Arc<Peer>,
+    pub(super) head: Option<Arc<RequestHead>>,
+    pub(super) session: Option<SessionId>,
+    pub(super) mount: u32,
+    /// The level that a stateless request asked for.
+    pub(super) log_level: Option<Level>,
+}
+
+impl Call {
+    /// The handle with which to answer.
+    pub fn id(&self) -> CallId {
+        self.id
+    }
+
+    /// The session. `None` for a stateless request.
+    pub fn session(&self) -> Option<SessionId> {
+        self.received.session
+    }
+
+    /// The client.
+    pub fn peer(&self) -> &Peer {
+        &self.received.peer
+    }
+
+    /// Which of [`Config::mounts`](crate::Config::mounts) was called, as an index.
+    pub fn mount(&self) -> usize {
+        self.received.mount as usize
+    }
+
+    /// The JSON-RPC method.
+    pub fn method(&self) -> &str {
+        self.message().method()
+    }
+
+    /// The parameters, as they were sent.
+    pub fn params(&self) -> Option<Json> {
+        self.message().json(Field::Params)
+    }
+
+    /// What the call is about: a tool's or prompt's name, a resource's URI, or a task's id.
+    pub fn name(&self) -> Option<Cow<'_, str>> {
+        self.message().string(self.kind().subject()?)
+    }
+
+    /// The arguments of a tool or prompt.
+    pub fn arguments(&self) -> Option<Json> {
+        self.message().json(Field::Arguments)
+    }
+
+    /// The request's `_meta`.
+    pub fn meta(&self) -> Option<Json> {
+        self.message().json(Field::Meta)
+    }
+
+    /// An HTTP header of the request. Always `None` over stdio.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.received.head.as_ref()?.header(name)
+    }
+
+    /// The client's answer to the question that was asked under `key`.
+    pub fn answer(&self, key: &str) -> Option<&Json> {
+        self.answers().iter().find(|(name, _)| name == key).map(|(_, answer)| answer)
+    }
+
+    /// What [`Questions::memo`] was given in the round before. The client cannot have changed it.
+    pub fn memo(&self) -> Option<&Json> {
+        self.round.as_ref()?.memo.as_ref()
+    }
+
+    pub(crate) fn answers(&self) -> &[(String, Json)] {
+        self.round.as_ref().map_or(&[], |round| Vec::as_slice(&round.answers))
+    }
+
+    pub(crate) fn kind(&self) -> Method {
+        self.received.method
+    }
+
+    pub(crate) fn message(&self) -> &Message {
+        &self.received.message
+    }
+
+    pub(crate) fn is_stateless(&self) -> bool {
+        self.peer().version.is_stateless()
+    }
+
+    /// The bytes that this call keeps alive.
+    pub(super) fn size(&self) -> usize {
+        let Received { message, head, session, peer, .. } = &*self.received;
+        message.len()
+            + head.as_ref().map_or(0, |head| head.len())
+            + if session.is_none() { peer.len() } else { 0 }
+            + self.round.as_ref().map_or(0, |round| round.size())
+    }
+}
+
+/// A client's notification.
+#[derive(Clone, Debug)]
+pub struct Notification {
+    pub(super) message: alloc::boxed::Box<Message>,
+    pub(super) session: Option<SessionId>,
+}
+
+impl Notification {
+    /// The session. `None` from a stateless client.
+    pub fn session(&self) -> Option<SessionId> {
+        self.session
+    }
+
+    /// The JSON-RPC method.
+    pub fn method(&self) -> &str {
+        self.message.method()
+    }
+
+    /// The parameters, as they were sent.
+    pub fn params(&self) -> Option<Json> {
+        self.message.json(Field::Params)
+    }
+}

@@ -1,0 +1,91 @@
+//! What an operator should be told. The core only queues records; the host writes them.
+
+use alloc::collections::VecDeque;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
+use super::Endpoint;
+use super::peer::Level;
+use crate::wire::error::RpcError;
+
+/// Bounds the queue of a host that turned the log on and does not drain it.
+const MOST_RECORDS: usize = 4096;
+
+/// One line for the operator's log. No token, key or whole session id is ever in one.
+#[derive(Clone, Debug)]
+pub struct LogRecord {
+    level: Level,
+    message: &'static str,
+    fields: Vec<(&'static str, String)>,
+}
+
+impl LogRecord {
+    /// How much it matters.
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
+    /// What happened, such as `session closed`.
+    pub fn message(&self) -> &'static str {
+        self.message
+    }
+
+    /// The details. A value may be a peer's text, so escape it when you write it.
+    pub fn fields(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.fields.iter().map(|(name, value)| (*name, value.as_str()))
+    }
+
+    pub(crate) fn add(&mut self, name: &'static str, value: impl Into<String>) {
+        self.fields.push((name, value.into()));
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Log {
+    level: Option<Level>,
+    records: VecDeque<LogRecord>,
+}
+
+impl Endpoint {
+    /// Turns the operator's log on from `level` up, or off. It starts off. `Info` has sessions
+    /// and refusals, and `Debug` adds calls.
+    pub fn set_log_level(&mut self, level: Option<Level>) {
+        self.log.level = level;
+    }
+
+    /// The next record of the operator's log.
+    pub fn poll_log(&mut self) -> Option<LogRecord> {
+        self.log.records.pop_front()
+    }
+
+    /// `describe` runs only if the record is wanted.
+    #[inline]
+    pub(crate) fn log(
+        &mut self,
+        level: Level,
+        message: &'static str,
+        describe: impl FnOnce(&Self, &mut LogRecord),
+    ) {
+        if self.log.level.is_none_or(|wanted| level < wanted) {
+            return;
+        }
+        if self.log.records.len() == MOST_RECORDS {
+            return self.record_dropped_log_lines(1);
+        }
+        let mut record = LogRecord { level, message, fields: Vec::new() };
+        describe(self, &mut record);
+        self.log.records.push_back(record);
+    }
+
+    /// Counts and logs `error`, if it turns a request away.
+    pub(crate) fn note_refusal(&mut self, error: &RpcError) {
+        let Some(refusal) = error.refusal() else { return };
+        *self.metrics.refusals.entry(refusal.reason).or_default() += 1;
+        let level = if matches!(refusal.status, 429 | 503) { Level::Warning } else { Level::Info };
+        self.log(level, "request refused", |_, record| {
+            record.add("status", refusal.status.to_string());
+            record.add("reason", refusal.reason);
+            record.add("detail", error.message());
+        });
+    }
+}

@@ -1,0 +1,88 @@
+//! The methods that the core knows by name.
+
+macro_rules! methods {
+    ($($variant:ident $name:literal,)*) => {
+        /// A bounded set, so it is safe as a metrics label.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Method {
+            $($variant,)*
+            Other,
+        }
+
+        impl Method {
+            pub(crate) const NAMES: &[&str] = &[$($name,)* "other"];
+
+            pub(crate) fn named(name: &str) -> Self {
+                match name {
+                    $($name => Self::$variant,)*
+                    _ => Self::Other,
+                }
+            }
+        }
+    };
+}
+
+methods! {
+    CallTool "tools/call",
+    ListTools "tools/list",
+    Initialize "initialize",
+    Discover "server/discover",
+    Ping "ping",
+    Listen "subscriptions/listen",
+    SetLevel "logging/setLevel",
+    Complete "completion/complete",
+    ListPrompts "prompts/list",
+    GetPrompt "prompts/get",
+    ListResources "resources/list",
+    ListTemplates "resources/templates/list",
+    ReadResource "resources/read",
+    Subscribe "resources/subscribe",
+    Unsubscribe "resources/unsubscribe",
+    GetTask "tasks/get",
+    UpdateTask "tasks/update",
+    CancelTask "tasks/cancel",
+}
+
+use crate::wire::message::Field;
+
+impl Method {
+    /// Whether the method exists in the stateless era, or else in the handshake era.
+    pub(crate) fn exists(self, is_stateless: bool) -> bool {
+        match self {
+            Self::Initialize
+            | Self::Ping
+            | Self::SetLevel
+            | Self::Subscribe
+            | Self::Unsubscribe => !is_stateless,
+            Self::Discover | Self::Listen => is_stateless,
+            _ => true,
+        }
+    }
+
+    /// The parameter that says what the call is about, which `Mcp-Name` mirrors.
+    pub(crate) fn subject(self) -> Option<Field> {
+        match self {
+            Self::CallTool | Self::GetPrompt => Some(Field::Name),
+            Self::ReadResource | Self::Subscribe | Self::Unsubscribe => Some(Field::Uri),
+            _ => self.is_about_a_task().then_some(Field::TaskId),
+        }
+    }
+
+    pub(crate) fn is_about_a_task(self) -> bool {
+        matches!(self, Self::GetTask | Self::UpdateTask | Self::CancelTask)
+    }
+
+    /// Whether a stateless client accepts `input_required` in reply.
+    pub(crate) fn may_need_input(self) -> bool {
+        matches!(self, Self::CallTool | Self::GetPrompt | Self::ReadResource)
+    }
+
+    /// Whether a stateless client expects `ttlMs` and `cacheScope` in the result.
+    pub(crate) fn is_cacheable(self) -> bool {
+        use Method::*;
+        matches!(
+            self,
+            Discover | ListTools | ListPrompts | ListResources | ListTemplates | ReadResource
+        )
+    }
+}

@@ -1,0 +1,102 @@
+//! A stream's messages in order: those that were sent, kept for replay, then those that were not.
+
+use alloc::collections::VecDeque;
+
+use bytes::Bytes;
+
+use crate::time::Time;
+
+/// What a queued message costs beyond its own bytes, so that tiny ones are not free.
+const OVERHEAD: usize = 96;
+
+/// A *position* is the number of messages that came before a point in the stream.
+#[derive(Debug, Default)]
+pub(super) struct Outbox {
+    messages: VecDeque<(Time, Bytes)>,
+    /// The position of the first message that is kept.
+    oldest: u64,
+    /// The position of the next message to send.
+    cursor: u64,
+    /// The furthest that the cursor has been.
+    furthest: u64,
+    sent_bytes: usize,
+    unsent_bytes: usize,
+}
+
+impl Outbox {
+    pub(super) fn cursor(&self) -> u64 {
+        self.cursor
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.sent_bytes + self.unsent_bytes
+    }
+
+    pub(super) fn unsent_bytes(&self) -> usize {
+        self.unsent_bytes
+    }
+
+    pub(super) fn push(&mut self, now: Time, message: Bytes) {
+        self.unsent_bytes += cost(&message);
+        self.messages.push_back((now, message));
+    }
+
+    /// Moves the cursor over the next message, and returns it.
+    pub(super) fn send(&mut self) -> Option<Bytes> {
+        let (_, message) = self.messages.get((self.cursor - self.oldest) as usize)?;
+        self.unsent_bytes -= cost(message);
+        self.sent_bytes += cost(message);
+        self.cursor += 1;
+        self.furthest = self.furthest.max(self.cursor);
+        Some(message.clone())
+    }
+
+    /// Moves the cursor to `position`. Fails if that would leave a gap, or if it was never reached.
+    pub(super) fn seek(&mut self, position: u64) -> bool {
+        if !(self.oldest..=self.furthest).contains(&position) {
+            return false;
+        }
+        let total = self.bytes();
+        self.cursor = position;
+        self.sent_bytes = self
+            .messages
+            .iter()
+            .take((position - self.oldest) as usize)
+            .map(|(_, m)| cost(m))
+            .sum();
+        self.unsent_bytes = total - self.sent_bytes;
+        true
+    }
+
+    /// Forgets sent messages that are older than `cutoff` or do not fit in `most_bytes`. The last
+    /// one sent may be of any size, since a large result is the likeliest to be cut short.
+    pub(super) fn trim(&mut self, most_bytes: usize, cutoff: Time) {
+        while let Some((queued, _)) = self.messages.front().filter(|_| self.oldest < self.cursor) {
+            let is_last = self.oldest + 1 == self.cursor;
+            if *queued >= cutoff && (self.sent_bytes <= most_bytes || is_last) {
+                break;
+            }
+            self.forget_oldest();
+        }
+    }
+
+    pub(super) fn forget_sent(&mut self) {
+        while self.oldest < self.cursor {
+            self.forget_oldest();
+        }
+    }
+
+    fn forget_oldest(&mut self) {
+        if let Some((_, message)) = self.messages.pop_front() {
+            self.sent_bytes -= cost(&message);
+        }
+        self.oldest += 1;
+        if self.messages.capacity() > 16 && self.messages.capacity() > 4 * self.messages.len() {
+            self.messages.shrink_to(2 * self.messages.len());
+        }
+    }
+}
+
+fn cost(message: &Bytes) -> usize {
+    message.len() + OVERHEAD
+}

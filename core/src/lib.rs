@@ -1,0 +1,77 @@
+//! An MCP (Model Context Protocol) server as a pure state machine.
+//!
+//! This crate has no I/O, clock, OS randomness, lock, thread or unsafe code, and builds without
+//! `std`. A *host* feeds it bytes and the time, and writes what it returns. To simply run a
+//! server, use `mcploop-mio`, which is such a host.
+//!
+//! There are two layers. [`Endpoint`] takes parsed HTTP requests, for a host with an HTTP stack of
+//! its own. [`Server`] puts the HTTP/1 and stdio codecs in front of one. On either, the
+//! application takes [`Event`]s and answers them, now or later.
+//!
+//! # The loop
+//!
+//! ```
+//! use mcploop_core::{Config, Event, Io, Json, Server, Time, Wire};
+//!
+//! let seed = [7; 32]; // In earnest: 32 bytes from the OS.
+//! let mut server = Server::new(Config::default(), seed);
+//! let now = Time::ZERO;
+//!
+//! // 1. Tell the server what happened: connections, bytes, and the time of `next_deadline`.
+//! let connection = server.open(now, Wire::Lines);
+//! server.receive(now, connection, b"{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"hello\"}\n");
+//! server.handle_timeout(now);
+//!
+//! let mut sent = Vec::new();
+//! loop {
+//!     // 2. Let the application act.
+//!     while let Some(event) = server.endpoint_mut().poll_event() {
+//!         if let Event::Call(call) = event {
+//!             let _ = server.endpoint_mut().respond(call.id(), Ok(Json::empty()));
+//!         }
+//!     }
+//!     // 3. Do what the server asks.
+//!     while let Some(io) = server.poll_io() {
+//!         if let Io::Write(connection) = io {
+//!             while let bytes @ [_, ..] = server.output(connection) {
+//!                 sent.extend_from_slice(bytes);
+//!                 server.written(connection, bytes.len());
+//!             }
+//!         }
+//!     }
+//!     // 4. Writing can let a pipelined request in. Sleep only when nothing is left.
+//!     if !server.endpoint().has_events() {
+//!         break;
+//!     }
+//! }
+//! assert_eq!(sent, b"{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}\n");
+//! ```
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+mod endpoint;
+mod server;
+mod table;
+mod time;
+mod timers;
+mod wire;
+
+pub use bytes::Bytes;
+
+pub use self::endpoint::{
+    Authentication, Call, CallId, CloseReason, Config, Credential, Endpoint, Event, ExchangeId,
+    Gone, InvalidNodeId, Level, Limits, LogRecord, NodeId, Notification, Outcome, Part, Peer,
+    ProtectedResource, Questions, RequestId, SendError, SessionId, Sessions, Target, Token, Topic,
+    Usage, Verdict, Version,
+};
+pub use self::server::{ConnectionId, Io, Server, Wire};
+pub use self::time::Time;
+pub use self::wire::error::RpcError;
+pub use self::wire::json::Json;
+pub use self::wire::request::RequestHead;
+pub use self::wire::response::ResponseHead;

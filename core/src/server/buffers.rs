@@ -1,0 +1,104 @@
+//! A connection's bytes in each direction. Both free their memory whenever they are empty.
+
+use alloc::vec::Vec;
+
+use bytes::{Buf, Bytes};
+
+/// A larger body is handed to the host as it is, and not copied behind its head.
+const LARGEST_COPIED_BODY: usize = 16 * 1024;
+
+/// Bytes that are consumed from the front, at amortized constant cost.
+#[derive(Debug, Default)]
+pub(super) struct Queue {
+    bytes: Vec<u8>,
+    start: usize,
+}
+
+impl Queue {
+    pub(super) fn as_slice(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len() - self.start
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    pub(super) fn tail(&mut self) -> &mut Vec<u8> {
+        if self.start > self.len() {
+            self.bytes.drain(..core::mem::take(&mut self.start));
+            self.bytes.shrink_to(2 * self.bytes.len());
+        }
+        &mut self.bytes
+    }
+
+    pub(super) fn consume(&mut self, count: usize) {
+        self.start += count;
+        if self.start >= self.bytes.len() {
+            *self = Self::default();
+        }
+    }
+
+    pub(super) fn held(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Output {
+    queue: Queue,
+    /// Follows `queue`. Nothing is added until it is written.
+    large: Option<(Bytes, usize)>,
+}
+
+impl Output {
+    pub(super) fn front(&self) -> &[u8] {
+        match &self.large {
+            Some((large, _)) if self.queue.is_empty() => large,
+            _ => self.queue.as_slice(),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.queue.is_empty() && self.large.is_none()
+    }
+
+    pub(super) fn has_room(&self, most_bytes: usize) -> bool {
+        self.large.is_none() && (self.queue.is_empty() || self.queue.len() < most_bytes)
+    }
+
+    pub(super) fn held(&self) -> usize {
+        self.queue.held() + self.large.as_ref().map_or(0, |&(_, size)| size)
+    }
+
+    pub(super) fn tail(&mut self) -> &mut Vec<u8> {
+        self.queue.tail()
+    }
+
+    /// Makes room for a head and `body` in one allocation.
+    pub(super) fn reserve_for(&mut self, body: &[u8]) {
+        self.tail().reserve(256 + if body.len() > LARGEST_COPIED_BODY { 0 } else { body.len() });
+    }
+
+    /// Adds bytes after which nothing is added before [`Self::has_room`] says so.
+    pub(super) fn push_last(&mut self, bytes: Bytes) {
+        match bytes.len() {
+            0..=LARGEST_COPIED_BODY => self.tail().extend_from_slice(&bytes),
+            size => self.large = Some((bytes, size)),
+        }
+    }
+
+    /// Drops up to `count` bytes of [`Self::front`].
+    pub(super) fn consume(&mut self, count: usize) {
+        match &mut self.large {
+            Some((large, _)) if self.queue.is_empty() && count < large.len() => {
+                large.advance(count)
+            }
+            Some(_) if self.queue.is_empty() => self.large = None,
+            _ => self.queue.consume(count.min(self.queue.len())),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What the two codecs share: a connection's buffers, and the way it ends.
+
+use super::buffers::{Output, Queue};
+use super::http::Http;
+use crate::endpoint::{Endpoint, ExchangeId};
+use crate::wire::lines::LineReader;
+
+/// A connection draws output from the endpoint until it has this much.
+const OUTPUT_BYTES: usize = 64 * 1024;
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    pub(super) codec: Codec,
+    pub(super) link: Link,
+    /// Input that the codec is not ready for.
+    pub(super) input: Queue,
+    pub(super) wait: Option<Wait>,
+    pub(super) is_paused: bool,
+    /// The host was told to write, and has not written everything yet.
+    pub(super) is_writing: bool,
+    pub(super) charged: usize,
+}
+
+#[derive(Debug)]
+pub(super) enum Codec {
+    Http(Http),
+    Lines(LineReader),
+}
+
+/// The part of a connection that its codec drives.
+#[derive(Debug, Default)]
+pub(super) struct Link {
+    pub(super) exchange: Option<ExchangeId>,
+    pub(super) output: Output,
+    pub(super) ending: Option<Ending>,
+    /// The peer will send no more.
+    pub(super) saw_eof: bool,
+    /// Something happened that starts the current wait over.
+    pub(super) made_progress: bool,
+}
+
+impl Link {
+    pub(super) fn has_room(&self, endpoint: &Endpoint) -> bool {
+        self.output.has_room(OUTPUT_BYTES.min(endpoint.config().limits.stream_bytes))
+    }
+
+    pub(super) fn disconnect(&mut self, endpoint: &mut Endpoint) {
+        if let Some(exchange) = self.exchange.take() {
+            endpoint.disconnect(endpoint.now(), exchange);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Ending {
+    /// Close once the output is written.
+    Flush,
+    /// The peer may still be sending. Closing on unread input resets the connection, which can
+    /// destroy the response, so the input is read and dropped for a while.
+    Linger,
+    Now,
+}
+
+/// What a connection expects from its peer. Each has a timer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Wait {
+    Head,
+    Body,
+    Request,
+    /// For the peer to close, after a last response.
+    Close,
+    /// For the application, after the peer's EOF. That is usually a disconnect, but a script that
+    /// closes its sending side still reads, so a quick answer is let through.
+    Answer,
+}
+
+impl Wait {
+    pub(super) const ALL: [Self; 5] =
+        [Self::Head, Self::Body, Self::Request, Self::Close, Self::Answer];
+}

@@ -1,0 +1,333 @@
+//! HTTP/1.0 and 1.1 on a connection. Pipelined requests are served one after another.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::connection::{Ending, Link, Wait};
+use crate::endpoint::{Endpoint, Part};
+use crate::table::Key;
+use crate::time::Time;
+use crate::wire::chunked::BodyReader;
+use crate::wire::error::RpcError;
+use crate::wire::request::{Parsed, RequestHead};
+use crate::wire::response::{ResponseHead, push_chunk, push_header};
+
+/// A refused body up to this size is skipped, which keeps the connection usable.
+const LARGEST_SKIPPED_BODY: u64 = 64 * 1024;
+
+#[derive(Debug, Default)]
+pub(super) struct Http {
+    reading: Reading,
+    has_served: bool,
+    // Of the current request.
+    is_http_10: bool,
+    is_head_method: bool,
+    keep_alive: bool,
+    expects_continue: bool,
+    is_streaming: bool,
+}
+
+#[derive(Debug)]
+enum Reading {
+    /// This much of the input is known to hold no end of a head.
+    Head(usize),
+    /// The endpoint has yet to say whether it wants the body.
+    Undecided(BodyReader),
+    Body(BodyReader, Vec<u8>),
+    Skipping(BodyReader),
+    /// The framing is lost, or a body was left unread. No request can follow.
+    Abandoned,
+}
+
+impl Default for Reading {
+    fn default() -> Self {
+        Self::Head(0)
+    }
+}
+
+/// The `Date` header, formatted once a second.
+#[derive(Debug, Default)]
+pub(super) struct DateCache(u64, Option<String>);
+
+impl DateCache {
+    fn get(&mut self, now: Time) -> Option<&str> {
+        if self.0 != now.seconds() {
+            *self = Self(now.seconds(), now.to_http_date());
+        }
+        self.1.as_deref()
+    }
+}
+
+impl Http {
+    pub(super) fn buffered(&self) -> usize {
+        match &self.reading {
+            Reading::Body(_, body) => body.capacity(),
+            _ => 0,
+        }
+    }
+
+    pub(super) fn is_streaming(&self) -> bool {
+        self.is_streaming
+    }
+
+    /// Moves output and input as far as each will go.
+    pub(super) fn drive(
+        &mut self,
+        key: Key,
+        link: &mut Link,
+        endpoint: &mut Endpoint,
+        date: &mut DateCache,
+        input: &mut &[u8],
+    ) {
+        while link.ending.is_none() {
+            let part = link
+                .exchange
+                .filter(|_| link.has_room(endpoint))
+                .map(|exchange| endpoint.poll_part(exchange));
+            match part {
+                Some(Ok(Some(part))) => self.write(part, link, endpoint, date, input),
+                Some(Err(_)) => self.write(Part::Abort, link, endpoint, date, input),
+                Some(Ok(None)) | None => match self.read(key, link, endpoint, input) {
+                    Ok(true) => {}
+                    Ok(false) => return,
+                    Err(error) => self.fail(key, link, endpoint, &error),
+                },
+            }
+        }
+    }
+
+    /// Answers the request that is being read with `error`, and ends the connection.
+    pub(super) fn fail(
+        &mut self,
+        key: Key,
+        link: &mut Link,
+        endpoint: &mut Endpoint,
+        error: &RpcError,
+    ) {
+        let is_being_read = matches!(self.reading, Reading::Body(..) | Reading::Undecided(_));
+        let was_answered = matches!(self.reading, Reading::Skipping(_) | Reading::Abandoned);
+        (self.reading, self.keep_alive) = (Reading::Abandoned, false);
+        match link.exchange {
+            Some(exchange) if is_being_read => endpoint.refuse(exchange.0, "null", error),
+            None if was_answered => link.ending = Some(Ending::Linger),
+            None => {
+                (self.is_head_method, self.is_http_10) = (false, false);
+                link.exchange = Some(endpoint.open_refused(key, error));
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// What the peer owes, given whether any of its input is left over.
+    pub(super) fn wait(&self, link: &Link, endpoint: &Endpoint, has_input: bool) -> Option<Wait> {
+        match (&self.reading, link.exchange) {
+            (Reading::Body(..) | Reading::Skipping(_), _) => Some(Wait::Body),
+            (_, Some(exchange)) => {
+                let is_owed = link.saw_eof
+                    && link.output.is_empty()
+                    && !endpoint.survives_disconnect(exchange);
+                is_owed.then_some(Wait::Answer)
+            }
+            (_, None) if !link.output.is_empty() => None,
+            (_, None) if has_input || !self.has_served => Some(Wait::Head),
+            (_, None) => Some(Wait::Request),
+        }
+    }
+
+    /// Takes one step through the input. False if none can be taken now.
+    fn read(
+        &mut self,
+        key: Key,
+        link: &mut Link,
+        endpoint: &mut Endpoint,
+        input: &mut &[u8],
+    ) -> Result<bool, RpcError> {
+        match &mut self.reading {
+            Reading::Head(scanned) if link.exchange.is_none() && link.has_room(endpoint) => {
+                let Some(parsed) = read_head(input, scanned, endpoint.config().limits.head_bytes)?
+                else {
+                    match (link.saw_eof, input.is_empty()) {
+                        (true, true) => link.ending = Some(Ending::Flush),
+                        (true, false) => {
+                            return Err(RpcError::bad_request("The request ended within its head"));
+                        }
+                        (false, _) => {}
+                    }
+                    return Ok(false);
+                };
+                let Parsed { head, body, is_http_10, keep_alive, expects_continue, .. } = parsed;
+                *self = Self {
+                    reading: Reading::Undecided(body),
+                    has_served: true,
+                    is_http_10,
+                    is_head_method: head.method_bytes() == b"HEAD",
+                    keep_alive,
+                    expects_continue,
+                    is_streaming: false,
+                };
+                link.exchange = Some(endpoint.open_on(endpoint.now(), head, Some(key)));
+            }
+            Reading::Body(reader, body) => {
+                let before = input.len();
+                while !reader.is_done() && !input.is_empty() {
+                    let data = reader.read(input)?;
+                    let announced = (body.len() + data.len()) as u64;
+                    endpoint.check_body_size(announced.saturating_add(reader.announced()))?;
+                    grow(body, data, reader.remaining());
+                }
+                link.made_progress |= input.len() < before;
+                if !reader.is_done() {
+                    return if link.saw_eof {
+                        Err(RpcError::bad_request("The request ended within its body"))
+                    } else {
+                        Ok(false)
+                    };
+                }
+                body.shrink_to_fit();
+                let body = Bytes::from(core::mem::take(body));
+                self.reading = Reading::Head(0);
+                if let Some(exchange) = link.exchange {
+                    endpoint.receive_body(endpoint.now(), exchange, body);
+                }
+            }
+            Reading::Skipping(reader) => {
+                link.made_progress |= !reader.read(input)?.is_empty();
+                if !reader.is_done() && !link.saw_eof {
+                    return Ok(false);
+                }
+                self.reading = Reading::Head(0);
+            }
+            Reading::Head(_) | Reading::Undecided(_) | Reading::Abandoned => return Ok(false),
+        }
+        link.made_progress = true;
+        Ok(true)
+    }
+
+    fn write(
+        &mut self,
+        part: Part,
+        link: &mut Link,
+        endpoint: &mut Endpoint,
+        date: &mut DateCache,
+        input: &[u8],
+    ) {
+        match part {
+            Part::WantBody => {
+                let Reading::Undecided(reader) = self.reading else { return };
+                if self.expects_continue && !reader.is_done() {
+                    link.output.tail().extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
+                }
+                self.reading = Reading::Body(reader, Vec::new());
+                return;
+            }
+            Part::Start(head) => {
+                // HTTP/1.0 has no chunks, so the end of the connection ends the body.
+                self.keep_alive &= !self.is_http_10;
+                self.is_streaming = true;
+                link.output.reserve_for(&[]);
+                let out = self.write_head(&head, link, endpoint, date);
+                out.extend_from_slice(if self.is_http_10 {
+                    b"\r\n"
+                } else {
+                    b"Transfer-Encoding: chunked\r\n\r\n"
+                });
+                return;
+            }
+            Part::Chunk(data) if self.is_http_10 => return link.output.push_last(data),
+            Part::Chunk(data) => return push_chunk(link.output.tail(), &data),
+            Part::End(data) if self.is_http_10 => link.output.push_last(data),
+            Part::End(data) => {
+                push_chunk(link.output.tail(), &data);
+                link.output.tail().extend_from_slice(b"0\r\n\r\n");
+            }
+            Part::Whole(head, body) => {
+                link.output.reserve_for(&body);
+                let out = self.write_head(&head, link, endpoint, date);
+                if head.status() != 204 {
+                    push_header(out, "Content-Length", itoa::Buffer::new().format(body.len()));
+                }
+                out.extend_from_slice(b"\r\n");
+                if !self.is_head_method {
+                    link.output.push_last(body);
+                }
+            }
+            Part::Abort => link.ending = Some(Ending::Now),
+        }
+        (link.exchange, link.made_progress, self.is_streaming) = (None, true, false);
+        if !self.keep_alive {
+            let is_quiet = input.is_empty() && matches!(self.reading, Reading::Head(_));
+            link.ending.get_or_insert(if is_quiet { Ending::Flush } else { Ending::Linger });
+        }
+    }
+
+    /// Writes all of a head but its framing header and its blank line.
+    fn write_head<'a>(
+        &mut self,
+        head: &ResponseHead,
+        link: &'a mut Link,
+        endpoint: &Endpoint,
+        date: &mut DateCache,
+    ) -> &'a mut Vec<u8> {
+        if let Reading::Undecided(reader) | Reading::Body(reader, _) = self.reading {
+            self.reading = match reader.remaining() {
+                Some(0) => Reading::Head(0),
+                // Who expects 100 and gets a refusal may or may not send the body.
+                Some(..=LARGEST_SKIPPED_BODY) if !self.expects_continue => {
+                    Reading::Skipping(reader)
+                }
+                _ => Reading::Abandoned,
+            };
+        }
+        self.keep_alive &= !matches!(self.reading, Reading::Abandoned) && !endpoint.is_draining();
+        let out = link.output.tail();
+        head.push_http1(out);
+        if let Some(date) = date.get(endpoint.now()) {
+            push_header(out, "Date", date);
+        }
+        match (self.keep_alive, self.is_http_10) {
+            (true, false) => {}
+            (true, true) => push_header(out, "Connection", "keep-alive"),
+            (false, _) => push_header(out, "Connection", "close"),
+        }
+        out
+    }
+}
+
+/// Parses a head once its end has arrived, so that one sent in tiny pieces costs linear time.
+fn read_head(
+    input: &mut &[u8],
+    scanned: &mut usize,
+    limit: usize,
+) -> Result<Option<Parsed>, RpcError> {
+    while let [b'\r' | b'\n', rest @ ..] = input {
+        *input = rest;
+    }
+    let window = &input[..input.len().min(limit)];
+    let is_full = window.len() == limit;
+    let fresh = &window[scanned.saturating_sub(2).min(window.len())..];
+    let has_end = || {
+        memchr::memchr_iter(b'\n', fresh)
+            .any(|at| matches!(fresh[at + 1..], [b'\n', ..] | [b'\r', b'\n', ..]))
+    };
+    // Early tries catch what is not HTTP at all, and the whole heads that are the common case.
+    if !window.is_empty()
+        && (*scanned < 16 || is_full || has_end())
+        && let Some(parsed) = RequestHead::parse(window)?
+    {
+        *input = &input[parsed.length..];
+        return Ok(Some(parsed));
+    }
+    *scanned = window.len();
+    if is_full { Err(RpcError::past_size(431, "head_bytes", limit)) } else { Ok(None) }
+}
+
+/// Appends `data`. Memory follows the bytes received: a declared length only caps the growth.
+fn grow(body: &mut Vec<u8>, data: &[u8], still_to_come: Option<u64>) {
+    if body.capacity() - body.len() < data.len() {
+        let cap = still_to_come.and_then(|bytes| usize::try_from(bytes).ok()).unwrap_or(usize::MAX);
+        body.reserve_exact(data.len() + body.len().min(cap));
+    }
+    body.extend_from_slice(data);
+}

@@ -1,0 +1,157 @@
+//! The JSON-RPC error object, and the HTTP refusals that are built on it.
+
+use alloc::format;
+use alloc::string::String;
+use core::fmt;
+
+use super::json::{self, Json, Object};
+
+/// A JSON-RPC error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RpcError {
+    code: i64,
+    json: Json,
+    refusal: Option<Refusal>,
+}
+
+/// Marks a request that was turned away, where an ordinary error is a handler's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Refusal {
+    pub(crate) status: u16,
+    /// A label for logs and metrics: the name of the limit, if one was hit.
+    pub(crate) reason: &'static str,
+}
+
+impl RpcError {
+    pub(crate) const PARSE: i64 = -32700;
+    pub(crate) const INVALID_REQUEST: i64 = -32600;
+    pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
+    pub(crate) const INVALID_PARAMS: i64 = -32602;
+    pub(crate) const INTERNAL: i64 = -32603;
+    pub(crate) const RESOURCE_NOT_FOUND: i64 = -32002;
+    pub(crate) const HEADER_MISMATCH: i64 = -32020;
+    pub(crate) const MISSING_CAPABILITY: i64 = -32021;
+    pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
+
+    /// An error with any code.
+    pub fn new(code: i64, message: &str) -> Self {
+        let json = Object::new().integer("code", code).text("message", message).finish();
+        Self { code, json, refusal: None }
+    }
+
+    /// Error -32601.
+    pub fn method_not_found(method: &str) -> Self {
+        Self::new(Self::METHOD_NOT_FOUND, &format!("Method not found: {}", excerpt(method)))
+    }
+
+    /// Error -32602.
+    pub fn invalid_params(message: &str) -> Self {
+        Self::new(Self::INVALID_PARAMS, message)
+    }
+
+    /// Error -32603.
+    pub fn internal(message: &str) -> Self {
+        Self::new(Self::INTERNAL, message)
+    }
+
+    /// Error -32002, which a 2026-07-28 client receives as -32602.
+    pub fn resource_not_found(uri: &str) -> Self {
+        Self::new(Self::RESOURCE_NOT_FOUND, &format!("Resource not found: {}", excerpt(uri)))
+            .with_data(&Object::new().text("uri", uri).finish())
+    }
+
+    /// Error -32603, sent as 503 with `Retry-After` if the response has not begun. `limit`
+    /// names what ran out, in the message, the log and the metrics.
+    pub fn overloaded(limit: &'static str) -> Self {
+        Self::past_limit(503, limit)
+    }
+
+    /// Adds the `data` member.
+    #[must_use]
+    pub fn with_data(self, data: &Json) -> Self {
+        Self { json: self.json.with(&[("data", Some(data.as_str()))]), ..self }
+    }
+
+    /// The error's code.
+    pub fn code(&self) -> i64 {
+        self.code
+    }
+
+    /// The error's message.
+    pub fn message(&self) -> String {
+        json::member(self.json.as_str(), "message")
+            .and_then(json::string)
+            .unwrap_or_default()
+            .into()
+    }
+
+    /// The `data` member.
+    pub fn data(&self) -> Option<Json> {
+        self.json.get("data")
+    }
+
+    /// An error that a peer sent. It goes on byte for byte, if it is well formed.
+    pub(crate) fn from_json(json: Json) -> Self {
+        match json.get("code").and_then(|code| code.as_str().parse().ok()) {
+            Some(code) => Self { code, json, refusal: None },
+            None => Self::internal("The peer sent a malformed error").with_data(&json),
+        }
+    }
+
+    pub(crate) fn with_code(self, code: i64) -> Self {
+        let json = self.json.with(&[("code", Some(itoa::Buffer::new().format(code)))]);
+        Self { code, json, ..self }
+    }
+
+    pub(crate) fn missing_capability(required: &Json) -> Self {
+        Self::new(
+            Self::MISSING_CAPABILITY,
+            &format!("Missing required client capability: {required}"),
+        )
+        .with_data(&Object::new().raw("requiredCapabilities", required.as_str()).finish())
+    }
+
+    /// Turns a request away with an HTTP status.
+    pub(crate) fn refuse(status: u16, reason: &'static str, message: &str) -> Self {
+        let code =
+            if status == 429 || status >= 500 { Self::INTERNAL } else { Self::INVALID_REQUEST };
+        Self::new(code, message).refusing(status, reason)
+    }
+
+    pub(crate) fn bad_request(message: &str) -> Self {
+        Self::refuse(400, "bad_request", message)
+    }
+
+    pub(crate) fn past_limit(status: u16, limit: &'static str) -> Self {
+        Self::refuse(status, limit, &format!("The limit `{limit}` was reached"))
+    }
+
+    pub(crate) fn past_size(status: u16, limit: &'static str, value: usize) -> Self {
+        Self::refuse(status, limit, &format!("The limit `{limit}` ({value}) was exceeded"))
+    }
+
+    pub(crate) fn refusing(self, status: u16, reason: &'static str) -> Self {
+        Self { refusal: Some(Refusal { status, reason }), ..self }
+    }
+
+    pub(crate) fn refusal(&self) -> Option<Refusal> {
+        self.refusal
+    }
+
+    pub(crate) fn as_json(&self) -> &Json {
+        &self.json
+    }
+}
+
+impl fmt::Display for RpcError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} ({})", self.message(), self.code)
+    }
+}
+
+impl core::error::Error for RpcError {}
+
+/// As much of a peer's text as a message or a log line should quote.
+pub(crate) fn excerpt(text: &str) -> &str {
+    &text[..text.floor_char_boundary(200)]
+}

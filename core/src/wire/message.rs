@@ -1,0 +1,397 @@
+//! The JSON-RPC envelope, read in one pass with no copy.
+//!
+//! The visitor is written by hand because derived ones read `"id":null` as absent, accept an
+//! array for a struct and fail on escaped keys. It notes where each routed member lies, and
+//! refuses a message that has one twice: another parser might pick the other.
+
+use alloc::borrow::Cow;
+use alloc::format;
+use alloc::vec::Vec;
+use core::fmt;
+
+use bytes::{Buf, Bytes};
+use bytestring::ByteString;
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::Span;
+use super::error::RpcError;
+use super::json::{self, Json};
+
+/// The reserved keys of `_meta`.
+pub(crate) mod meta_key {
+    pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub(crate) const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+    pub(crate) const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+    pub(crate) const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    pub(crate) const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+}
+
+/// A member that routing depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Field {
+    // In the envelope.
+    JsonRpc,
+    Id,
+    Method,
+    Params,
+    Result,
+    Error,
+    // In `params`.
+    Name,
+    Uri,
+    TaskId,
+    Arguments,
+    InputResponses,
+    RequestState,
+    Meta,
+    // In `params._meta`.
+    ProgressToken,
+    Version,
+    Capabilities,
+    ClientInfo,
+    LogLevel,
+}
+
+const FIELD_COUNT: usize = Field::LogLevel as usize + 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Request,
+    Notification,
+    Response,
+}
+
+/// One valid JSON-RPC message.
+#[derive(Clone, Debug)]
+pub(crate) struct Message {
+    text: Json,
+    spans: [Span; FIELD_COUNT],
+    kind: Kind,
+    /// The method, in the rare message that spells it with escapes.
+    unescaped_method: Option<alloc::boxed::Box<str>>,
+}
+
+/// Why some bytes are no message, and whom to tell.
+#[derive(Debug)]
+pub(crate) struct Malformed {
+    pub(crate) id: Option<Json>,
+    pub(crate) error: RpcError,
+}
+
+/// An HTTP body or a line.
+#[derive(Debug)]
+pub(crate) enum Payload {
+    Single(Message),
+    /// The elements, each still to be read with [`Message::parse`].
+    Batch(Vec<Json>),
+}
+
+impl Payload {
+    pub(crate) fn parse(
+        mut bytes: Bytes,
+        max_depth: usize,
+        max_batch: usize,
+    ) -> Result<Self, Malformed> {
+        let anonymous = |error| Malformed { id: None, error };
+        if bytes.starts_with("\u{feff}".as_bytes()) {
+            bytes.advance(3);
+        }
+        bytes.advance(bytes.len() - trim_start(&bytes).len());
+        if u32::try_from(bytes.len()).is_err() {
+            return Err(anonymous(RpcError::bad_request("A message cannot exceed 4 GiB")));
+        }
+        let text = ByteString::try_from(bytes).map_err(|error| not_json(&error))?;
+        // Not known to be JSON yet: both branches check that first.
+        let text = Json::trusted(text);
+        let check_depth =
+            |text: &Json| match json::is_deeper_than(text.as_str().as_bytes(), max_depth) {
+                true => Err(RpcError::past_size(400, "json_depth", max_depth)),
+                false => Ok(()),
+            };
+        if text.is_object() {
+            let message = Message::parse(text)?;
+            check_depth(&message.text)
+                .map_err(|error| Malformed { id: message.request_id(), error })?;
+            return Ok(Self::Single(message));
+        }
+        text.decode::<IgnoredAny>().map_err(|error| not_json(&error))?;
+        check_depth(&text).map_err(anonymous)?;
+        if !text.as_str().starts_with('[') {
+            return Err(anonymous(invalid("it is not an object")));
+        }
+        match json::elements(text.as_str(), max_batch) {
+            None => Err(anonymous(RpcError::past_size(400, "calls_per_session", max_batch))),
+            Some(elements) if elements.is_empty() => Err(anonymous(invalid("the batch is empty"))),
+            // Copies, so that one slow call does not pin the whole batch.
+            Some(elements) => Ok(Self::Batch(elements.into_iter().map(Json::trusted).collect())),
+        }
+    }
+}
+
+impl Message {
+    pub(crate) fn parse(text: Json) -> Result<Self, Malformed> {
+        if !text.is_object() {
+            return Err(Malformed { id: None, error: invalid("it is not an object") });
+        }
+        let mut scan =
+            Scan { text: text.as_str().as_bytes(), spans: Default::default(), repeated: None };
+        let mut reader = serde_json::Deserializer::from_str(text.as_str());
+        Members { scan: &mut scan, parent: None, start: 0 }
+            .deserialize(&mut reader)
+            .and_then(|_| reader.end())
+            .map_err(|error| not_json(&error))?;
+        let Scan { spans, repeated, .. } = scan;
+        let mut message = Self { text, spans, kind: Kind::Request, unescaped_method: None };
+        let checked = match repeated {
+            Some(field) => Err(invalid(&format!("the member {field:?} is given twice"))),
+            None => message.classify(),
+        };
+        match checked {
+            Ok(()) => Ok(message),
+            Err(error) => {
+                let id = message.request_id().filter(|_| repeated != Some(Field::Id));
+                Err(Malformed { id, error })
+            }
+        }
+    }
+
+    fn classify(&mut self) -> Result<(), RpcError> {
+        if self.raw(Field::JsonRpc) != Some("\"2.0\"")
+            && self.string(Field::JsonRpc).as_deref() != Some("2.0")
+        {
+            return Err(invalid("`jsonrpc` must be \"2.0\""));
+        }
+        let id = self.raw(Field::Id);
+        let (result, error) = (self.raw(Field::Result), self.present(Field::Error));
+        if self.raw(Field::Method).is_none() {
+            // Some peers spell out the unused member as null. An error may lack an id.
+            let is_result = result.is_some() && error.is_none() && id.is_some_and(is_id);
+            let is_error = error.is_some() && matches!(result, None | Some("null"));
+            if !is_result && !is_error {
+                return Err(invalid(
+                    "it needs a `method`, or an `id` and one of `result` and `error`",
+                ));
+            }
+            self.kind = Kind::Response;
+            return Ok(());
+        }
+        if id.is_some_and(|id| !is_id(id)) {
+            return Err(invalid("`id` must be a string or a number"));
+        }
+        if self.present(Field::Params).is_some_and(|params| !params.starts_with('{')) {
+            return Err(invalid("`params` must be an object"));
+        }
+        self.kind = if id.is_some() { Kind::Request } else { Kind::Notification };
+        self.unescaped_method = match self.string(Field::Method) {
+            None => return Err(invalid("`method` must be a string")),
+            Some(Cow::Borrowed(_)) => None,
+            Some(Cow::Owned(method)) => Some(method.into()),
+        };
+        Ok(())
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.text.len()
+    }
+
+    /// Empty for a response.
+    pub(crate) fn method(&self) -> &str {
+        match (&self.unescaped_method, self.raw(Field::Method)) {
+            (Some(method), _) => method,
+            (None, Some(quoted)) => &quoted[1..quoted.len() - 1],
+            (None, None) => "",
+        }
+    }
+
+    /// The raw id. `null` if there is none.
+    pub(crate) fn id(&self) -> &str {
+        self.raw(Field::Id).unwrap_or("null")
+    }
+
+    /// The id that an error about this message should carry.
+    pub(crate) fn request_id(&self) -> Option<Json> {
+        self.raw(Field::Method).and(self.json(Field::Id)).filter(|id| is_id(id.as_str()))
+    }
+
+    /// A member's raw value, unless it is absent or null.
+    pub(crate) fn present(&self, field: Field) -> Option<&str> {
+        self.raw(field).filter(|&raw| raw != "null")
+    }
+
+    /// Like [`Self::present`], sharing this message's buffer.
+    pub(crate) fn json(&self, field: Field) -> Option<Json> {
+        self.present(field).map(|raw| self.text.slice(raw))
+    }
+
+    pub(crate) fn string(&self, field: Field) -> Option<Cow<'_, str>> {
+        json::string(self.raw(field)?)
+    }
+
+    /// What a response says.
+    pub(crate) fn outcome(&self) -> Result<Json, RpcError> {
+        match self.json(Field::Error) {
+            Some(error) => Err(RpcError::from_json(error)),
+            None => Ok(self.text.slice(self.raw(Field::Result).unwrap_or_default())),
+        }
+    }
+
+    fn raw(&self, field: Field) -> Option<&str> {
+        self.text.as_str().get(self.spans[field as usize].range()?)
+    }
+}
+
+fn is_id(raw: &str) -> bool {
+    matches!(raw.as_bytes().first(), Some(b'"' | b'-' | b'0'..=b'9'))
+}
+
+fn invalid(why: &str) -> RpcError {
+    RpcError::bad_request(&format!("Not a valid JSON-RPC message: {why}"))
+}
+
+fn not_json(cause: &dyn fmt::Display) -> Malformed {
+    let error = RpcError::new(RpcError::PARSE, &format!("Parse error: {cause}"));
+    Malformed { id: None, error: error.refusing(400, "bad_request") }
+}
+
+/// Skips what JSON counts as white space, which is less than ASCII does.
+fn trim_start(mut bytes: &[u8]) -> &[u8] {
+    while let [b' ' | b'\t' | b'\r' | b'\n', rest @ ..] = bytes {
+        bytes = rest;
+    }
+    bytes
+}
+
+struct Scan<'a> {
+    text: &'a [u8],
+    spans: [Span; FIELD_COUNT],
+    repeated: Option<Field>,
+}
+
+impl Scan<'_> {
+    fn range_of(&self, raw: &RawValue) -> core::ops::Range<usize> {
+        Span::of(raw.get().as_bytes(), self.text).range().unwrap_or_default()
+    }
+
+    /// The first position from `at` that is not white space.
+    fn next_token(&self, at: usize) -> usize {
+        self.text.len() - trim_start(self.text.get(at..).unwrap_or_default()).len()
+    }
+}
+
+/// Reads the object that begins at `start`, and yields the position after it.
+struct Members<'s, 'a> {
+    scan: &'s mut Scan<'a>,
+    parent: Option<Field>,
+    start: usize,
+}
+
+fn field_named(parent: Option<Field>, name: &str) -> Option<Field> {
+    Some(match (parent, name) {
+        (None, "jsonrpc") => Field::JsonRpc,
+        (None, "id") => Field::Id,
+        (None, "method") => Field::Method,
+        (None, "params") => Field::Params,
+        (None, "result") => Field::Result,
+        (None, "error") => Field::Error,
+        (Some(Field::Params), "name") => Field::Name,
+        (Some(Field::Params), "uri") => Field::Uri,
+        (Some(Field::Params), "taskId") => Field::TaskId,
+        (Some(Field::Params), "arguments") => Field::Arguments,
+        (Some(Field::Params), "inputResponses") => Field::InputResponses,
+        (Some(Field::Params), "requestState") => Field::RequestState,
+        (Some(Field::Params), "_meta") => Field::Meta,
+        (Some(Field::Meta), "progressToken") => Field::ProgressToken,
+        (Some(Field::Meta), meta_key::VERSION) => Field::Version,
+        (Some(Field::Meta), meta_key::CAPABILITIES) => Field::Capabilities,
+        (Some(Field::Meta), meta_key::CLIENT_INFO) => Field::ClientInfo,
+        (Some(Field::Meta), meta_key::LOG_LEVEL) => Field::LogLevel,
+        _ => return None,
+    })
+}
+
+impl<'a> DeserializeSeed<'a> for Members<'_, 'a> {
+    type Value = usize;
+
+    fn deserialize<D: Deserializer<'a>>(self, reader: D) -> Result<usize, D::Error> {
+        reader.deserialize_map(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Members<'_, 'a> {
+    type Value = usize;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<usize, A::Error> {
+        let Self { scan, parent, start } = self;
+        let mut end = start + 1;
+        while let Some(key) = map.next_key::<&RawValue>()? {
+            let quoted = key.get();
+            let field = field_named(parent, &quoted[1..quoted.len() - 1])
+                .or_else(|| field_named(parent, &json::string(quoted)?));
+            // serde yields a value either raw or visited. To have both for the two objects that
+            // we enter, their extent is worked out from the positions of their neighbours.
+            let inner = matches!(field, Some(Field::Params | Field::Meta))
+                .then(|| scan.next_token(scan.next_token(scan.range_of(key).end) + 1))
+                .filter(|&start| scan.text.get(start) == Some(&b'{'));
+            let value = match inner {
+                Some(start) => {
+                    start..map.next_value_seed(Members { scan, parent: field, start })?
+                }
+                None => scan.range_of(map.next_value()?),
+            };
+            end = value.end;
+            if let Some(field) = field {
+                let earlier = core::mem::replace(&mut scan.spans[field as usize], Span::new(value));
+                if earlier != Span::default() && scan.repeated != Some(Field::Id) {
+                    scan.repeated = Some(field);
+                }
+            }
+        }
+        Ok(scan.next_token(end) + 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Message, i64> {
+        match Payload::parse(Bytes::copy_from_slice(text.as_bytes()), 128, 8) {
+            Ok(Payload::Single(message)) => Ok(message),
+            Ok(Payload::Batch(_)) => panic!("a batch"),
+            Err(malformed) => Err(malformed.error.code()),
+        }
+    }
+
+    #[test]
+    fn members_are_found_in_any_spelling() {
+        let params = "{ \"_meta\" :\n{ } , \"n\\u0061me\":\"a\\n\"\t}";
+        let text =
+            format!(r#" {{"p\u0061rams" : {params} ,"id":0,"method":"a\/b","jsonrpc":"2.0"}} "#);
+        let message = parse(&text).unwrap();
+        assert_eq!((message.id(), message.method()), ("0", "a/b"));
+        assert_eq!(message.present(Field::Params), Some(params));
+        assert_eq!(message.present(Field::Meta), Some("{ }"));
+        assert_eq!(message.string(Field::Name).unwrap(), "a\n");
+    }
+
+    #[test]
+    fn a_message_that_reads_two_ways_is_refused() {
+        for members in
+            [r#""id":null"#, r#""id":1,"id":2"#, r#""params":{"name":"a","n\u0061me":"b"}"#]
+        {
+            let text = format!(r#"{{"jsonrpc":"2.0","method":"m",{members}}}"#);
+            assert_eq!(parse(&text).err(), Some(RpcError::INVALID_REQUEST), "{text}");
+        }
+        assert_eq!(parse(r#"{"params""#).err(), Some(RpcError::PARSE));
+    }
+}

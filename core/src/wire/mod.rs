@@ -1,0 +1,37 @@
+//! Bytes to frames and back: HTTP/1.1, server-sent events, JSON lines and the JSON-RPC envelope.
+//! Nothing here knows what a session is.
+
+pub(crate) mod chunked;
+pub(crate) mod error;
+pub(crate) mod frame;
+pub(crate) mod json;
+pub(crate) mod lines;
+pub(crate) mod media;
+pub(crate) mod message;
+pub(crate) mod request;
+pub(crate) mod response;
+
+use core::ops::Range;
+
+/// Where a part lies in its buffer. The empty span stands for a part that is absent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    pub(crate) fn new(range: Range<usize>) -> Self {
+        Self { start: range.start as u32, end: range.end as u32 }
+    }
+
+    /// The place of `part`, which must be a slice of `whole`.
+    pub(crate) fn of(part: &[u8], whole: &[u8]) -> Self {
+        let start = part.as_ptr().addr() - whole.as_ptr().addr();
+        Self::new(start..start + part.len())
+    }
+
+    pub(crate) fn range(self) -> Option<Range<usize>> {
+        (self.end != 0).then_some(self.start as usize..self.end as usize)
+    }
+}

@@ -1,0 +1,281 @@
+//! The head of an HTTP request.
+
+use alloc::format;
+use alloc::vec::Vec;
+use core::fmt;
+use core::mem::MaybeUninit;
+
+use super::Span;
+use super::chunked::BodyReader;
+use super::error::RpcError;
+
+const MOST_HEADERS: usize = 256;
+
+/// A header that the core reads on most requests, and so finds once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Header {
+    Host,
+    Origin,
+    Authorization,
+    ContentType,
+    ContentLength,
+    TransferEncoding,
+    SessionId,
+    Version,
+    McpMethod,
+    McpName,
+    LastEventId,
+    // The rest are lists, which may be spread over several lines.
+    Accept,
+    Connection,
+    Expect,
+    ContentEncoding,
+}
+
+const HEADERS: [(Header, &str); 15] = [
+    (Header::Host, "host"),
+    (Header::Origin, "origin"),
+    (Header::Authorization, "authorization"),
+    (Header::ContentType, "content-type"),
+    (Header::ContentLength, "content-length"),
+    (Header::TransferEncoding, "transfer-encoding"),
+    (Header::SessionId, "mcp-session-id"),
+    (Header::Version, "mcp-protocol-version"),
+    (Header::McpMethod, "mcp-method"),
+    (Header::McpName, "mcp-name"),
+    (Header::LastEventId, "last-event-id"),
+    (Header::Accept, "accept"),
+    (Header::Connection, "connection"),
+    (Header::Expect, "expect"),
+    (Header::ContentEncoding, "content-encoding"),
+];
+
+/// The method, target and headers of an HTTP request.
+#[derive(Clone)]
+pub struct RequestHead {
+    /// A request line, then a line for each header.
+    text: Vec<u8>,
+    method: Span,
+    target: Span,
+    known: [Span; HEADERS.len()],
+    /// A bit for each known header that came again with another value.
+    repeated: u16,
+}
+
+/// A head as it came over HTTP/1, with what that says about the connection.
+#[derive(Debug)]
+pub(crate) struct Parsed {
+    pub(crate) head: RequestHead,
+    pub(crate) length: usize,
+    pub(crate) body: BodyReader,
+    pub(crate) is_http_10: bool,
+    pub(crate) keep_alive: bool,
+    pub(crate) expects_continue: bool,
+}
+
+impl RequestHead {
+    /// Starts a head. `target` is the path with its query.
+    pub fn new(method: &str, target: &str) -> Self {
+        let mut head = Self::from_text(Vec::with_capacity(256));
+        head.method = head.append(method.as_bytes(), b" ");
+        head.target = head.append(target.as_bytes(), b"\n");
+        head
+    }
+
+    /// Adds a header. Under HTTP/2, pass the request's authority as `Host`.
+    pub fn push_header(&mut self, name: &str, value: &[u8]) {
+        self.append(name.as_bytes(), b":");
+        let value = self.append(value.trim_ascii(), b"\n");
+        self.index(name.as_bytes(), value);
+    }
+
+    /// The method, such as `POST`.
+    pub fn method(&self) -> &str {
+        str::from_utf8(self.method_bytes()).unwrap_or_default()
+    }
+
+    /// The path, without its query and still percent-encoded.
+    pub fn path(&self) -> &str {
+        str::from_utf8(self.path_and_query().0).unwrap_or_default()
+    }
+
+    /// The first value of a header, whose name may be in any case. `None` if it is not UTF-8.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        str::from_utf8(self.values(name).next()?).ok()
+    }
+
+    /// Reads a head from the start of `input`. `None` while it is incomplete.
+    pub(crate) fn parse(input: &[u8]) -> Result<Option<Parsed>, RpcError> {
+        let mut headers = [const { MaybeUninit::uninit() }; MOST_HEADERS];
+        let mut request = httparse::Request::new(&mut []);
+        let length = match request.parse_with_uninit_headers(input, &mut headers) {
+            Ok(httparse::Status::Complete(length)) => length,
+            Ok(httparse::Status::Partial) => return Ok(None),
+            Err(httparse::Error::TooManyHeaders) => {
+                let message = format!("A request may have {MOST_HEADERS} headers");
+                return Err(RpcError::refuse(431, "head_bytes", &message));
+            }
+            Err(error) => {
+                return Err(RpcError::bad_request(&format!("Malformed HTTP/1 request: {error}")));
+            }
+        };
+        let mut head = Self::from_text(input[..length].to_vec());
+        let span =
+            |part: &[u8]| if part.is_empty() { Span::new(1..1) } else { Span::of(part, input) };
+        head.method = span(request.method.unwrap_or_default().as_bytes());
+        head.target = span(request.path.unwrap_or_default().as_bytes());
+        for header in request.headers.iter() {
+            head.index(header.name.as_bytes(), span(header.value));
+        }
+        let is_http_10 = request.version == Some(0);
+        if !is_http_10 && head.get(Header::Host).is_none() {
+            return Err(RpcError::bad_request("HTTP/1.1 requires a Host header"));
+        }
+        head.adopt_absolute_target();
+        let has_option = |option: &str| head.lists(Header::Connection, option);
+        let keep_alive = !has_option("close") && (!is_http_10 || has_option("keep-alive"));
+        let expects_continue = !is_http_10 && head.lists(Header::Expect, "100-continue");
+        let body = head.body_reader(is_http_10)?;
+        Ok(Some(Parsed { head, length, body, is_http_10, keep_alive, expects_continue }))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.text.len()
+    }
+
+    pub(crate) fn method_bytes(&self) -> &[u8] {
+        self.bytes(self.method).unwrap_or_default()
+    }
+
+    pub(crate) fn path_and_query(&self) -> (&[u8], &[u8]) {
+        let target = self.bytes(self.target).unwrap_or_default();
+        match target.iter().position(|&byte| byte == b'?') {
+            Some(at) => (&target[..at], &target[at + 1..]),
+            None => (target, &[]),
+        }
+    }
+
+    pub(crate) fn get(&self, header: Header) -> Option<&[u8]> {
+        self.bytes(self.known[header as usize])
+    }
+
+    /// Every line of a header that is a list.
+    pub(crate) fn all(&self, header: Header) -> impl Iterator<Item = &[u8]> {
+        let is_repeated = self.repeated & (1 << header as u16) != 0;
+        let lines = is_repeated.then(|| self.values(HEADERS[header as usize].1));
+        self.get(header).filter(|_| !is_repeated).into_iter().chain(lines.into_iter().flatten())
+    }
+
+    pub(crate) fn values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        self.text.split(|&byte| byte == b'\n').skip(1).filter_map(move |line| {
+            let (found, rest) = line.split_at_checked(name.len())?;
+            let value = rest.strip_prefix(b":")?;
+            found.eq_ignore_ascii_case(name.as_bytes()).then_some(value.trim_ascii())
+        })
+    }
+
+    /// Refuses a head that two readers could take differently.
+    pub(crate) fn check_unambiguous(&self) -> Result<(), RpcError> {
+        match HEADERS[..Header::Accept as usize].get(self.repeated.trailing_zeros() as usize) {
+            Some((_, name)) => {
+                Err(RpcError::bad_request(&format!("The header {name} has two values")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn from_text(text: Vec<u8>) -> Self {
+        let absent = Span::default();
+        Self { text, method: absent, target: absent, known: Default::default(), repeated: 0 }
+    }
+
+    fn bytes(&self, span: Span) -> Option<&[u8]> {
+        self.text.get(span.range()?)
+    }
+
+    fn append(&mut self, part: &[u8], separator: &[u8]) -> Span {
+        let start = self.text.len();
+        self.text.extend(part.iter().map(|&byte| if byte == b'\n' { b' ' } else { byte }));
+        let span = Span::new(start..self.text.len());
+        self.text.extend_from_slice(separator);
+        span
+    }
+
+    fn index(&mut self, name: &[u8], value: Span) {
+        // Setting bit 5 lowers a letter, and turns no other byte of a token into a letter or `-`.
+        let is = |known: &str| {
+            known.len() == name.len()
+                && name.iter().zip(known.bytes()).fold(0, |d, (a, b)| d | ((a | 0x20) ^ b)) == 0
+        };
+        let Some(&(header, _)) = HEADERS.iter().find(|(_, known)| is(known)) else { return };
+        match self.get(header) {
+            None => self.known[header as usize] = value,
+            Some(first)
+                if Some(first) == self.bytes(value) && header != Header::TransferEncoding => {}
+            Some(_) => self.repeated |= 1 << header as u16,
+        }
+    }
+
+    fn lists(&self, header: Header, token: &str) -> bool {
+        self.get(header).is_some()
+            && (self.all(header).flat_map(|line| line.split(|&byte| byte == b',')))
+                .any(|item| item.trim_ascii().eq_ignore_ascii_case(token.as_bytes()))
+    }
+
+    /// In `POST http://host/path`, the target's authority overrides `Host` (RFC 9112, 3.2.2).
+    fn adopt_absolute_target(&mut self) {
+        let Some(range) = self.target.range() else { return };
+        let target = &self.text[range.clone()];
+        if target.starts_with(b"/") {
+            return;
+        }
+        let Some(scheme) = memchr::memmem::find(target, b"://") else { return };
+        let start = range.start + scheme + 3;
+        let end = memchr::memchr2(b'/', b'?', &self.text[start..range.end])
+            .map_or(range.end, |at| start + at);
+        self.known[Header::Host as usize] = Span::new(start..end);
+        self.target = Span::new(end..range.end);
+    }
+
+    fn body_reader(&self, is_http_10: bool) -> Result<BodyReader, RpcError> {
+        self.check_unambiguous()?;
+        match (self.get(Header::TransferEncoding), self.get(Header::ContentLength)) {
+            (None, None) => Ok(BodyReader::of_length(0)),
+            (None, Some(_)) => self
+                .content_length()
+                .map(BodyReader::of_length)
+                .ok_or_else(|| RpcError::bad_request("Content-Length is not a number")),
+            (Some(_), Some(_)) => {
+                Err(RpcError::bad_request("Send Content-Length or Transfer-Encoding, not both"))
+            }
+            (Some(_), None) if is_http_10 => {
+                Err(RpcError::bad_request("HTTP/1.0 has no Transfer-Encoding"))
+            }
+            (Some(coding), None) if coding.eq_ignore_ascii_case(b"chunked") => {
+                Ok(BodyReader::chunked())
+            }
+            (Some(_), None) => Err(RpcError::refuse(
+                501,
+                "bad_request",
+                "The only Transfer-Encoding supported is chunked",
+            )),
+        }
+    }
+
+    /// Saturates, so that an absurd length is too large and not malformed.
+    pub(crate) fn content_length(&self) -> Option<u64> {
+        let digits = self.get(Header::ContentLength).filter(|digits| !digits.is_empty())?;
+        digits.iter().try_fold(0u64, |length, &digit| {
+            digit
+                .is_ascii_digit()
+                .then(|| length.saturating_mul(10).saturating_add((digit - b'0').into()))
+        })
+    }
+}
+
+/// Shows no header and no query, since those carry credentials.
+impl fmt::Debug for RequestHead {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "RequestHead({} {:?})", self.method(), self.path())
+    }
+}

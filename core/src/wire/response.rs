@@ -1,0 +1,107 @@
+//! The head of an HTTP response.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+/// What a response's body is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Content {
+    Nothing,
+    Json,
+    Events,
+    Text,
+    Metrics,
+}
+
+pub(crate) type Headers = Vec<(&'static str, String)>;
+
+/// The status and headers of an HTTP response, less those that frame its body.
+#[derive(Clone, Debug)]
+pub struct ResponseHead {
+    status: u16,
+    content: Content,
+    extra: Headers,
+}
+
+impl ResponseHead {
+    pub(crate) fn new(status: u16, content: Content, mut extra: Headers) -> Self {
+        // The one gate through which any text reaches a header.
+        for (_, value) in &mut extra {
+            value.retain(|character| matches!(character, ' '..='~'));
+        }
+        Self { status, content, extra }
+    }
+
+    /// The status code.
+    pub fn status(&self) -> u16 {
+        self.status
+    }
+
+    /// The headers. Every value is printable ASCII.
+    pub fn headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let fixed: &[(&str, &str)] = match self.content {
+            Content::Nothing => &[],
+            Content::Json => &[("Content-Type", "application/json")],
+            Content::Text => {
+                &[("Content-Type", "text/plain; charset=utf-8"), ("Cache-Control", "no-store")]
+            }
+            Content::Metrics => &[("Content-Type", "text/plain; version=0.0.4; charset=utf-8")],
+            Content::Events => &[
+                ("Content-Type", "text/event-stream"),
+                ("Cache-Control", "no-cache, no-transform"),
+                ("X-Accel-Buffering", "no"),
+            ],
+        };
+        fixed.iter().copied().chain(self.extra.iter().map(|(name, value)| (*name, value.as_str())))
+    }
+
+    /// Writes the status line and headers, but not the blank line that ends them.
+    pub(crate) fn push_http1(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(b"HTTP/1.1 ");
+        out.extend_from_slice(status_line(self.status).as_bytes());
+        self.headers().for_each(|(name, value)| push_header(out, name, value));
+    }
+}
+
+pub(crate) fn push_header(out: &mut Vec<u8>, name: &str, value: &str) {
+    out.extend_from_slice(name.as_bytes());
+    out.extend_from_slice(b": ");
+    out.extend_from_slice(value.as_bytes());
+    out.extend_from_slice(b"\r\n");
+}
+
+/// Writes `data` as one chunk. An empty chunk would end the body, so none is written.
+pub(crate) fn push_chunk(out: &mut Vec<u8>, data: &[u8]) {
+    if data.is_empty() {
+        return;
+    }
+    out.reserve(data.len() + 32);
+    let digits = (0..=data.len().ilog2() / 4).rev();
+    out.extend(digits.map(|place| b"0123456789abcdef"[(data.len() >> (place * 4)) & 15]));
+    out.extend_from_slice(b"\r\n");
+    out.extend_from_slice(data);
+    out.extend_from_slice(b"\r\n");
+}
+
+fn status_line(status: u16) -> &'static str {
+    match status {
+        200 => "200 OK\r\n",
+        202 => "202 Accepted\r\n",
+        204 => "204 No Content\r\n",
+        400 => "400 Bad Request\r\n",
+        401 => "401 Unauthorized\r\n",
+        403 => "403 Forbidden\r\n",
+        404 => "404 Not Found\r\n",
+        405 => "405 Method Not Allowed\r\n",
+        406 => "406 Not Acceptable\r\n",
+        408 => "408 Request Timeout\r\n",
+        413 => "413 Content Too Large\r\n",
+        415 => "415 Unsupported Media Type\r\n",
+        429 => "429 Too Many Requests\r\n",
+        431 => "431 Request Header Fields Too Large\r\n",
+        501 => "501 Not Implemented\r\n",
+        502 => "502 Bad Gateway\r\n",
+        503 => "503 Service Unavailable\r\n",
+        _ => "500 Internal Server Error\r\n",
+    }
+}

@@ -1,0 +1,1 @@
+//! Support for tests that use mcploop from outside.
