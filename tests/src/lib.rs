@@ -1,1 +1,12 @@
 //! Support for tests that use mcploop from outside.
+//!
+//! The readers here share no code with the server's writers, and are strict: they panic on any
+//! byte that a careful client would refuse. So every test that reads a response also checks its
+//! framing.
+
+pub mod client;
+pub mod process;
+pub mod request;
+pub mod response;
+pub mod rpc;
+pub mod sse;
