@@ -54,6 +54,8 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+#[cfg(feature = "app")]
+mod app;
 mod endpoint;
 mod server;
 mod table;
@@ -63,6 +65,15 @@ mod wire;
 
 pub use bytes::Bytes;
 
+#[cfg(feature = "schemars")]
+pub use self::app::Structured;
+#[cfg(feature = "app")]
+pub use self::app::{
+    App, Applicant, CacheHint, Caller, ClosedSession, Completion, Content, Contents, Context,
+    Elicited, Error, Handler, Icon, InvalidDefinition, Job, NoArguments, Prompt, PromptResult,
+    Remote, Reply, Resource, ResourceResult, Result, Root, Sampled, Sampling, Scope, Step,
+    TaskMode, TestClient, Tool, ToolOutput, ToolResult, both,
+};
 pub use self::endpoint::{
     Authentication, Call, CallId, CloseReason, Config, Credential, Endpoint, Event, ExchangeId,
     Gone, InvalidNodeId, Level, Limits, LogRecord, NodeId, Notification, Outcome, Part, Peer,

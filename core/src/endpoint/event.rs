@@ -278,6 +278,11 @@ impl Call {
         &self.received.message
     }
 
+    #[cfg(feature = "app")]
+    pub(crate) fn is_over_http(&self) -> bool {
+        self.received.head.is_some()
+    }
+
     pub(crate) fn is_stateless(&self) -> bool {
         self.peer().version.is_stateless()
     }

@@ -48,6 +48,8 @@ pub use self::limits::Limits;
 pub use self::log::LogRecord;
 pub use self::metrics::Usage;
 pub use self::peer::{Level, Peer, Version};
+#[cfg(feature = "app")]
+pub(crate) use self::send::{LOG_METHOD, PROGRESS_METHOD};
 pub use self::subscriptions::Topic;
 use crate::table::{Key, Table};
 use crate::time::Time;
@@ -232,7 +234,7 @@ impl Endpoint {
         self.events.push_back(Queued::Event(event));
     }
 
-    fn is_live(&self, target: Target) -> bool {
+    pub(crate) fn is_live(&self, target: Target) -> bool {
         match target {
             Target::Call(call) => self.calls.contains(call.0),
             Target::Session(session) => self.sessions.table.contains(session.0),

@@ -29,22 +29,48 @@ impl Endpoint {
         params: Option<&Json>,
     ) -> Result<(), SendError> {
         let target = target.into();
-        if method == LOG_METHOD {
-            let level =
-                params.and_then(|params| Level::from_json(json::member(params.as_str(), "level")?));
-            if self
-                .client_log_level(target)?
-                .is_none_or(|wanted| level.is_some_and(|level| level < wanted))
-            {
-                return Ok(());
-            }
-        }
-        if let Some(stream) = self.stream_for(target)? {
+        if let Some(stream) = self.stream_wanting(target, method, params)? {
             self.check_stream_room(stream, target)?;
             self.push(stream, self.frame_notification(target, method, params));
             self.shed();
         }
         Ok(())
+    }
+
+    /// Like [`Self::notify`] but never `Full`, for a sender that has a bound of its own.
+    #[cfg(feature = "app")]
+    pub(crate) fn notify_regardless(
+        &mut self,
+        target: Target,
+        method: &str,
+        params: Option<&Json>,
+    ) {
+        if let Ok(Some(stream)) = self.stream_wanting(target, method, params) {
+            self.push(stream, self.frame_notification(target, method, params));
+        }
+    }
+
+    /// Whether `target` is full. If so, `Writable` will follow.
+    #[cfg(feature = "app")]
+    pub(crate) fn await_room(&mut self, target: Target) -> bool {
+        matches!(self.stream_for(target), Ok(Some(stream)) if self.check_stream_room(stream, target).is_err())
+    }
+
+    fn stream_wanting(
+        &mut self,
+        target: Target,
+        method: &str,
+        params: Option<&Json>,
+    ) -> Result<Option<Key>, Gone> {
+        if method == LOG_METHOD {
+            let level =
+                params.and_then(|params| Level::from_json(json::member(params.as_str(), "level")?));
+            let wanted = self.client_log_level(target)?;
+            if wanted.is_none_or(|wanted| level.is_some_and(|level| level < wanted)) {
+                return Ok(None);
+            }
+        }
+        self.stream_for(target)
     }
 
     /// Reports a call's progress, if its client asked for that.

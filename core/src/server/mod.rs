@@ -31,6 +31,14 @@ handle! {
     ConnectionId
 }
 
+impl ConnectionId {
+    /// A small number that no other open connection has, by which a host can index its sockets.
+    /// It is used again after the connection closes, so drain [`Server::poll_io`] before an `open`.
+    pub fn index(self) -> usize {
+        self.0.index() as usize
+    }
+}
+
 /// What is spoken on a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

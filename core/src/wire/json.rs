@@ -113,6 +113,18 @@ impl Serialize for Json {
     }
 }
 
+impl<'a> Deserialize<'a> for Json {
+    fn deserialize<D: serde::Deserializer<'a>>(reader: D) -> Result<Self, D::Error> {
+        alloc::boxed::Box::<RawValue>::deserialize(reader).map(|raw| Self::trusted(raw.get()))
+    }
+}
+
+impl AsRef<str> for Json {
+    fn as_ref(&self) -> &str {
+        self.as_str()
+    }
+}
+
 impl fmt::Display for Json {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.as_str())

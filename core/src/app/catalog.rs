@@ -1,0 +1,222 @@
+//! The tools, resources and prompts on offer, in the order of their names.
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::format;
+use alloc::rc::Rc;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::cell::OnceCell;
+use core::ops::Bound;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::de::DeserializeOwned;
+
+use super::error::InvalidDefinition;
+use super::handler::{Erased, Handler};
+use super::mirror::Mirror;
+use super::prompt::{Prompt, PromptResult};
+use super::resource::{Resource, ResourceResult};
+use super::template::Template;
+use super::tool::{TaskMode, Tool, ToolOutput};
+use crate::endpoint::{Call, Topic};
+use crate::wire::error::RpcError;
+use crate::wire::json::{self, Json, Object};
+
+/// Checks a tool's arguments against its schema.
+pub(super) type Check = Box<dyn Fn(&Json) -> Result<(), String>>;
+
+pub(super) struct Entry<S, D> {
+    listing: Json,
+    pub(super) handler: Erased<S>,
+    pub(super) details: D,
+}
+
+pub(super) struct ToolDetails {
+    pub(super) schema: Json,
+    pub(super) mirrors: Vec<Mirror>,
+    pub(super) task: Option<TaskMode>,
+    /// Compiled at the first call, since the validator may be set after the tool.
+    pub(super) check: OnceCell<Result<Check, String>>,
+}
+
+/// Entries are shared, so that a handler can remove its own while it runs.
+pub(super) struct List<S, D>(pub(super) BTreeMap<String, Rc<Entry<S, D>>>);
+
+pub(super) struct Catalog<S> {
+    pub(super) tools: List<S, ToolDetails>,
+    pub(super) resources: List<S, ()>,
+    pub(super) templates: List<S, Template>,
+    /// The details are the names of the required arguments.
+    pub(super) prompts: List<S, Vec<String>>,
+    /// Lists that have had an entry. A capability is not taken back when its list empties.
+    offered: Vec<Topic>,
+    pub(super) has_tasks: bool,
+}
+
+impl<S: 'static> Catalog<S> {
+    pub(super) fn new() -> Self {
+        Self {
+            tools: List(BTreeMap::new()),
+            resources: List(BTreeMap::new()),
+            templates: List(BTreeMap::new()),
+            prompts: List(BTreeMap::new()),
+            offered: Vec::new(),
+            has_tasks: false,
+        }
+    }
+
+    pub(super) fn offers(&self, topic: &Topic) -> bool {
+        match topic {
+            Topic::Resource(_) => self.offers(&Topic::Resources),
+            Topic::Task(_) => self.has_tasks,
+            list => self.offered.contains(list),
+        }
+    }
+
+    pub(super) fn offer(&mut self, topic: Topic) {
+        match topic {
+            Topic::Resource(_) => self.offer(Topic::Resources),
+            Topic::Task(_) => self.has_tasks = true,
+            list if !self.offers(&list) => self.offered.push(list),
+            _ => {}
+        }
+    }
+
+    pub(super) fn add_tool<A: DeserializeOwned + 'static, R: ToolOutput + 'static>(
+        &mut self,
+        tool: Tool<A>,
+        handler: Handler<S, A, R>,
+    ) -> Result<(), InvalidDefinition> {
+        let tool = match R::schema() {
+            Some(schema) if tool.listing.get("outputSchema").is_none() => {
+                tool.output_schema(schema)
+            }
+            _ => tool,
+        };
+        let handler = handler
+            .erase(|output, call| Ok(output.into_result()?.into_body(call.peer().version())));
+        self.insert_tool(tool.name, tool.listing, tool.task, handler)
+    }
+
+    pub(super) fn add_resource<A: DeserializeOwned + 'static, R: Into<ResourceResult> + 'static>(
+        &mut self,
+        resource: Resource,
+        handler: Handler<S, A, R>,
+    ) -> Result<(), InvalidDefinition> {
+        let (uri, listing) = (resource.uri.clone(), resource.listing.clone());
+        let template = (resource.is_template.then(|| Template::parse(&uri)).transpose())
+            .map_err(|why| InvalidDefinition(format!("resource template '{uri}': {why}")))?;
+        let handler =
+            handler.erase(move |output, call| Ok(resource.read_result(call, output.into())));
+        match template {
+            Some(template) => self.templates.insert(uri, listing, handler, template),
+            None => self.resources.insert(uri, listing, handler, ()),
+        }
+        self.offer(Topic::Resources);
+        Ok(())
+    }
+
+    pub(super) fn add_prompt<A: DeserializeOwned + 'static, R: Into<PromptResult> + 'static>(
+        &mut self,
+        prompt: Prompt<A>,
+        handler: Handler<S, A, R>,
+    ) {
+        let handler =
+            handler.erase(|output, call| Ok(output.into().into_body(call.peer().version())));
+        self.prompts.insert(prompt.name, prompt.listing, handler, prompt.required);
+        self.offer(Topic::Prompts);
+    }
+
+    /// The handler for a URI, and the variables to give it.
+    pub(super) fn find_resource(&self, uri: &str) -> Option<(Erased<S>, Json)> {
+        if let Some(entry) = self.resources.0.get(uri) {
+            return Some((entry.handler.clone(), Json::empty()));
+        }
+        let matches = self
+            .templates
+            .0
+            .values()
+            .filter_map(|entry| Some((entry, entry.details.matches(uri)?)));
+        let (entry, variables) = matches.max_by_key(|(entry, _)| entry.details.specificity())?;
+        Some((entry.handler.clone(), variables))
+    }
+
+    fn insert_tool(
+        &mut self,
+        name: String,
+        listing: Json,
+        task: Option<TaskMode>,
+        handler: Erased<S>,
+    ) -> Result<(), InvalidDefinition> {
+        let invalid = |why: &str| InvalidDefinition(format!("tool '{name}': {why}"));
+        let schema = (listing.get("inputSchema").filter(describes_object)).ok_or_else(|| {
+            invalid("inputSchema must have \"type\": \"object\", so take a struct as the arguments")
+        })?;
+        let mirrors = Mirror::find_all(&schema).map_err(|why| invalid(&why))?;
+        self.tools.insert(
+            name,
+            listing,
+            handler,
+            ToolDetails { schema, mirrors, task, check: OnceCell::new() },
+        );
+        self.has_tasks |= task.is_some();
+        self.offer(Topic::Tools);
+        Ok(())
+    }
+}
+
+impl<S, D> List<S, D> {
+    fn insert(&mut self, name: String, listing: Json, handler: Erased<S>, details: D) {
+        self.0.insert(name, Rc::new(Entry { listing, handler, details }));
+    }
+
+    /// One page of the list, under `key`.
+    pub(super) fn page(&self, call: &Call, key: &str, size: usize) -> Result<Object, RpcError> {
+        let start = read_cursor(call, key)?;
+        let entries =
+            self.0.range::<str, _>((start.as_ref().map(String::as_str), Bound::Unbounded));
+        Ok(write_page(call, key, size, &mut entries.map(|(name, entry)| (name, &entry.listing))))
+    }
+}
+
+/// A cursor names the first entry of its page, so a list that changes skips and repeats nothing.
+fn read_cursor(call: &Call, key: &str) -> Result<Bound<String>, RpcError> {
+    let Some(cursor) =
+        call.params().and_then(|params| params.get("cursor")).filter(|c| c.as_str() != "null")
+    else {
+        return Ok(Bound::Unbounded);
+    };
+    let text = json::string(cursor.as_str())
+        .and_then(|text| String::from_utf8(URL_SAFE_NO_PAD.decode(&*text).ok()?).ok());
+    let name = text.and_then(|text| Some(text.strip_prefix(key)?.strip_prefix(':')?.into()));
+    name.map(Bound::Included)
+        .ok_or_else(|| RpcError::invalid_params("params.cursor is not a cursor of this list"))
+}
+
+fn write_page(
+    call: &Call,
+    key: &str,
+    size: usize,
+    entries: &mut dyn Iterator<Item = (&String, &Json)>,
+) -> Object {
+    let for_era = |(_, listing): (_, &Json)| {
+        // Before 2026-07-28, an output schema for anything but an object fails the whole list.
+        let is_unfit = |schema: Json| !describes_object(&schema);
+        let must_hide = !call.is_stateless()
+            && key == "tools"
+            && listing.get("outputSchema").is_some_and(is_unfit);
+        if must_hide { listing.with(&[("outputSchema", None)]) } else { listing.clone() }
+    };
+    let mut page = Object::new();
+    page.raw(key, &json::array(entries.take(size).map(for_era)));
+    if let Some((name, _)) = entries.next() {
+        page.text("nextCursor", &URL_SAFE_NO_PAD.encode([key, ":", name].concat()));
+    }
+    page
+}
+
+fn describes_object(schema: &Json) -> bool {
+    json::member(schema.as_str(), "type") == Some("\"object\"")
+}

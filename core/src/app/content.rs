@@ -1,0 +1,92 @@
+//! The blocks that tool results and prompts are made of.
+
+use alloc::format;
+use alloc::string::String;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::resource::{Contents, Resource};
+use crate::endpoint::Version;
+use crate::wire::json::{Json, Object};
+
+/// Text, an image, a sound, or a resource.
+///
+/// A client whose revision predates a block's type gets a line of text in its place.
+#[derive(Clone, Debug)]
+pub struct Content {
+    json: Json,
+    /// The revision that brought this type, and what to tell an older client.
+    fallback: Option<(Version, String)>,
+}
+
+impl Content {
+    /// Text.
+    pub fn text(text: &str) -> Self {
+        Self::of(Object::with_capacity(text.len() + 32).text("type", "text").text("text", text))
+    }
+
+    /// An image, from the bytes of its file.
+    pub fn image(data: &[u8], mime_type: &str) -> Self {
+        Self::media("image", data, mime_type)
+    }
+
+    /// A sound, from the bytes of its file.
+    pub fn audio(data: &[u8], mime_type: &str) -> Self {
+        let fallback = Some((Version::V2025_03_26, format!("[{mime_type}, {} bytes]", data.len())));
+        Self { fallback, ..Self::media("audio", data, mime_type) }
+    }
+
+    /// A resource, embedded whole.
+    pub fn resource(uri: &str, contents: impl Into<Contents>) -> Self {
+        let resource = contents.into().to_json(uri, None);
+        Self::of(Object::new().text("type", "resource").raw("resource", resource.as_str()))
+    }
+
+    /// A link to a resource, which the client may read.
+    pub fn link(resource: &Resource) -> Self {
+        let json = resource.listing.with(&[("type", Some("\"resource_link\""))]);
+        Self { json, fallback: Some((Version::V2025_06_18, resource.uri.clone())) }
+    }
+
+    /// Sets `annotations`: an object with any of `audience`, `priority` and `lastModified`.
+    #[must_use]
+    pub fn annotations(self, annotations: impl Into<Json>) -> Self {
+        Self { json: self.json.with(&[("annotations", Some(annotations.into().as_str()))]), ..self }
+    }
+
+    pub(super) fn to_json(&self, version: Version) -> Json {
+        match &self.fallback {
+            Some((since, text)) if version < *since => Self::text(text).json,
+            _ => self.json.clone(),
+        }
+    }
+
+    fn of(object: &mut Object) -> Self {
+        Self { json: object.finish(), fallback: None }
+    }
+
+    fn media(kind: &str, data: &[u8], mime_type: &str) -> Self {
+        let mut object = Object::with_capacity(data.len() / 3 * 4 + 96);
+        push_base64(object.text("type", kind).text("mimeType", mime_type).key("data"), data);
+        Self::of(&mut object)
+    }
+}
+
+impl From<&str> for Content {
+    fn from(text: &str) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<String> for Content {
+    fn from(text: String) -> Self {
+        Self::text(&text)
+    }
+}
+
+pub(super) fn push_base64(out: &mut String, data: &[u8]) {
+    out.push('"');
+    STANDARD.encode_string(data, out);
+    out.push('"');
+}

@@ -1,0 +1,73 @@
+//! From JSON to a handler's own types, with errors that name the field.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+
+use crate::wire::error::excerpt;
+use crate::wire::json::{self, Json};
+
+/// The arguments of a handler that takes none. Any that are sent are ignored.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoArguments;
+
+impl<'a> Deserialize<'a> for NoArguments {
+    fn deserialize<D: Deserializer<'a>>(reader: D) -> Result<Self, D::Error> {
+        IgnoredAny::deserialize(reader).map(|_| Self)
+    }
+}
+
+/// Where decoding failed, and why.
+struct Failure {
+    path: String,
+    cause: String,
+}
+
+/// Reads an object. With `are_strings`, as prompt arguments and URI variables are, a member such
+/// as `"7"` may also fill a number or a boolean.
+pub(super) fn decode<T: DeserializeOwned>(mut input: Json, are_strings: bool) -> Result<T, String> {
+    // serde would fill a struct from an array, by position.
+    if !input.is_object() {
+        return Err("expected an object".into());
+    }
+    if let Ok(value) = input.decode() {
+        return Ok(value);
+    }
+    // Tracking the path costs time, so only a failure is read a second time.
+    for _ in 0..32 {
+        let failure = match serde_path_to_error::deserialize(
+            &mut serde_json::Deserializer::from_str(input.as_str()),
+        ) {
+            Ok(value) => return Ok(value),
+            Err(error) => {
+                Failure { path: error.path().to_string(), cause: error.into_inner().to_string() }
+            }
+        };
+        match unquoted(&input, &failure.path).filter(|_| are_strings) {
+            Some(retry) => input = retry,
+            None => return Err(failure.describe()),
+        }
+    }
+    Err("too many members are strings in place of numbers".into())
+}
+
+fn unquoted(object: &Json, key: &str) -> Option<Json> {
+    let text = json::string(json::member(object.as_str(), key)?)?;
+    let scalar =
+        text.parse::<Json>().ok().filter(|value| !value.as_str().starts_with(['"', '{', '[']))?;
+    Some(object.with(&[(key, Some(scalar.as_str()))]))
+}
+
+impl Failure {
+    fn describe(&self) -> String {
+        // A position within the arguments means nothing to the caller.
+        let cause =
+            excerpt(self.cause.rsplit_once(" at line ").map_or(&self.cause, |(cause, _)| cause));
+        match self.path.as_str() {
+            "." | "?" => cause.into(),
+            path => format!("`{}`: {cause}", excerpt(path)),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! What tools, resources and prompts have in common.
+
+use core::time::Duration;
+
+use crate::wire::json::{self, Json, Object};
+
+/// An image for a client to show beside a server, tool, resource or prompt.
+#[derive(Clone, Debug)]
+pub struct Icon(Json);
+
+impl Icon {
+    /// `src` is an `https:` or `data:` URI.
+    pub fn new(src: &str) -> Self {
+        Self(Object::new().text("src", src).finish())
+    }
+
+    /// Such as `image/png`.
+    #[must_use]
+    pub fn mime_type(self, mime_type: &str) -> Self {
+        Self(with_text(&self.0, "mimeType", mime_type))
+    }
+
+    /// Such as `48x48`, or `any`.
+    #[must_use]
+    pub fn sizes(self, sizes: &[&str]) -> Self {
+        Self(
+            self.0
+                .with(&[("sizes", Some(&json::array(sizes.iter().map(|size| json::quote(size)))))]),
+        )
+    }
+
+    /// The background that it is made for: `light` or `dark`.
+    #[must_use]
+    pub fn theme(self, theme: &str) -> Self {
+        Self(with_text(&self.0, "theme", theme))
+    }
+
+    pub(super) fn add_to(&self, owner: &Json) -> Json {
+        let mut icons =
+            json::member(owner.as_str(), "icons").and_then(|raw| json::elements(raw, usize::MAX));
+        icons.get_or_insert_default().push(self.0.as_str());
+        owner.with(&[("icons", Some(&json::array(icons.into_iter().flatten())))])
+    }
+}
+
+/// How long a 2026-07-28 client may reuse a result. The default is not at all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CacheHint {
+    ttl: Duration,
+    is_public: bool,
+}
+
+impl CacheHint {
+    /// For the caller alone.
+    pub fn private(ttl: Duration) -> Self {
+        Self { ttl, is_public: false }
+    }
+
+    /// For anyone, through a shared cache too.
+    pub fn public(ttl: Duration) -> Self {
+        Self { ttl, is_public: true }
+    }
+
+    pub(super) fn write(self, result: &mut Object) {
+        result.integer(
+            "ttlMs",
+            u64::try_from(self.ttl.as_millis()).unwrap_or(u64::MAX).min((1 << 53) - 1),
+        );
+        result.text("cacheScope", if self.is_public { "public" } else { "private" });
+    }
+}
+
+pub(super) fn with_text(object: &Json, key: &str, text: &str) -> Json {
+    object.with(&[(key, Some(&json::quote(text)))])
+}
+
+/// The builder methods of anything that is listed. `self.listing` is its entry in the list.
+macro_rules! listing_methods {
+    () => {
+        /// A name for people to read.
+        #[must_use]
+        pub fn title(self, title: &str) -> Self {
+            Self {
+                listing: $crate::app::describe::with_text(&self.listing, "title", title),
+                ..self
+            }
+        }
+
+        /// Adds an icon.
+        #[must_use]
+        pub fn icon(self, icon: &$crate::Icon) -> Self {
+            Self { listing: icon.add_to(&self.listing), ..self }
+        }
+
+        /// Sets any other member of its entry in the list, such as `_meta` or `annotations`.
+        #[must_use]
+        pub fn member(self, key: &str, value: impl Into<$crate::Json>) -> Self {
+            Self { listing: self.listing.with(&[(key, Some(value.into().as_str()))]), ..self }
+        }
+    };
+}
+pub(super) use listing_methods;

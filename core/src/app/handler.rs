@@ -1,0 +1,112 @@
+//! The three forms of a handler, and their reduction to one.
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::rc::Rc;
+use alloc::sync::Arc;
+use core::fmt;
+
+use serde::de::DeserializeOwned;
+
+use super::caller::{Caller, Reply};
+use super::context::Context;
+use super::decode::decode;
+use super::error::{Error, Result};
+use crate::endpoint::Call;
+use crate::endpoint::method::Method;
+use crate::wire::error::RpcError;
+use crate::wire::json::{Json, Object};
+
+/// A result on its way to the client.
+#[derive(Debug)]
+pub(super) enum Body {
+    /// Built here and not yet closed, so that an era's own members can be added without a copy.
+    Open { members: Object, meta: Option<Json> },
+    /// The author's own JSON.
+    Raw(Json),
+}
+
+impl From<Object> for Body {
+    fn from(members: Object) -> Self {
+        Self::Open { members, meta: None }
+    }
+}
+
+pub(super) type Encoder<R> = Arc<dyn Fn(R, &Call) -> Result<Body> + Send + Sync>;
+
+/// Takes the raw input. Returns the result, or `None` if a [`Reply`] will bring it.
+pub(super) type Erased<S> = Rc<dyn Fn(&mut Context<'_, S>, Json) -> Result<Option<Body>>>;
+
+type Run<S, A, R> = Box<dyn Fn(&mut Context<'_, S>, A, &Encoder<R>) -> Result<Option<Body>>>;
+
+/// Code that answers a call: with state `S`, from arguments `A`, with an `R`.
+///
+/// | Form | Runs | For |
+/// |---|---|---|
+/// | [`inline`](Self::inline) | on the loop, with `&mut S` | quick work |
+/// | [`deferred`](Self::deferred) | on the loop, and answers later | waiting |
+/// | [`blocking`](Self::blocking) | on a worker thread | files, databases, CPU |
+///
+/// A panic in any of them fails that one call.
+pub struct Handler<S, A, R>(Run<S, A, R>);
+
+impl<S: 'static, A: 'static, R: 'static> Handler<S, A, R> {
+    /// Answers at once. Nothing else is served meanwhile, so it must not block.
+    pub fn inline(handler: impl Fn(&mut Context<'_, S>, A) -> Result<R> + 'static) -> Self {
+        Self(Box::new(move |cx, arguments, encode| encode(handler(cx, arguments)?, cx).map(Some)))
+    }
+
+    /// Answers later, through the [`Reply`]: from [`Context::after`], another thread or another
+    /// runtime.
+    pub fn deferred(handler: impl Fn(&mut Context<'_, S>, A, Reply<R>) + 'static) -> Self {
+        Self(Box::new(move |cx, arguments, encode| {
+            let reply = Reply { caller: cx.caller(), encode: Some(encode.clone()) };
+            handler(cx, arguments, reply);
+            Ok(None)
+        }))
+    }
+
+    /// Runs on a bounded pool of threads, of which no one client can take all. To hand it some of
+    /// the state, use a deferred handler and [`Context::run_blocking`].
+    pub fn blocking(handler: impl Fn(&Caller, A) -> Result<R> + Send + Sync + 'static) -> Self
+    where
+        A: Send,
+    {
+        let handler = Arc::new(handler);
+        Self::deferred(move |cx, arguments, reply| {
+            let handler = handler.clone();
+            cx.run_blocking(reply, move |caller| handler(caller, arguments));
+        })
+    }
+
+    pub(super) fn erase(
+        self,
+        encode: impl Fn(R, &Call) -> Result<Body> + Send + Sync + 'static,
+    ) -> Erased<S>
+    where
+        A: DeserializeOwned,
+    {
+        let encode: Encoder<R> = Arc::new(encode);
+        Rc::new(move |cx, input| {
+            let are_strings = matches!(cx.kind(), Method::GetPrompt | Method::ReadResource);
+            let arguments =
+                decode(input, are_strings).map_err(|why| invalid_arguments(cx, &why))?;
+            (self.0)(cx, arguments, &encode)
+        })
+    }
+}
+
+impl<S, A, R> fmt::Debug for Handler<S, A, R> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Handler")
+    }
+}
+
+/// For a tool this is a result that the model can read and learn from.
+pub(super) fn invalid_arguments(call: &Call, why: &str) -> Error {
+    let message = format!("Invalid arguments: {why}");
+    match call.kind() {
+        Method::CallTool => message.into(),
+        _ => RpcError::invalid_params(&message).into(),
+    }
+}

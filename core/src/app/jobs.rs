@@ -1,0 +1,161 @@
+//! Decides which blocking work runs next. The host supplies the threads.
+
+use alloc::boxed::Box;
+use alloc::collections::{BTreeMap, VecDeque};
+use alloc::sync::Arc;
+use core::fmt;
+
+use super::caller::Caller;
+use super::mailbox::{Letter, Mailbox};
+use crate::endpoint::{Call, SessionId};
+
+/// Who a job counts against.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Owner {
+    Session(SessionId),
+    Principal(Arc<str>),
+    /// Stateless clients without a credential, which cannot be told apart.
+    Anonymous,
+    /// Work that belongs to no call.
+    App,
+}
+
+impl Owner {
+    pub(super) fn of(call: &Call) -> Self {
+        let principal = call.peer().principal.clone().map(Self::Principal);
+        call.session().map(Self::Session).or(principal).unwrap_or(Self::Anonymous)
+    }
+}
+
+pub(super) type Work = Box<dyn FnOnce(Option<fn(&Caller)>) + Send>;
+
+/// Blocking work, for the host to [`run`](Self::run) on another thread. It takes up one of the
+/// app's workers until it is dropped. Dropping it unrun fails its call.
+#[must_use]
+pub struct Job {
+    work: Option<Work>,
+    owner: Owner,
+    wait: Option<fn(&Caller)>,
+    mailbox: Arc<Mailbox>,
+}
+
+impl Job {
+    /// Lets the job's notifications wait for a slow client, where they would be refused as `Full`.
+    /// `wait` must block the thread until [`Caller::writable`] completes.
+    pub fn waiting_with(mut self, wait: fn(&Caller)) -> Self {
+        self.wait = Some(wait);
+        self
+    }
+
+    /// Does the work. With the feature `std`, a panic in it stops here.
+    pub fn run(&mut self) {
+        if let Some(work) = self.work.take() {
+            super::guarded(|| work(self.wait));
+        }
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.work = None;
+        self.mailbox.post(Letter::JobDone(self.owner.clone()));
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Job").field(&self.owner).finish()
+    }
+}
+
+#[derive(Default)]
+struct Lane {
+    running: usize,
+    waiting: BTreeMap<u64, Work>,
+    is_in_rota: bool,
+}
+
+pub(super) struct Jobs {
+    pub(super) most: usize,
+    pub(super) most_per_client: usize,
+    running: usize,
+    added: u64,
+    lanes: BTreeMap<Owner, Lane>,
+    /// Owners with work that may start. They take turns.
+    rota: VecDeque<Owner>,
+}
+
+impl Jobs {
+    pub(super) fn new() -> Self {
+        Self {
+            most: 16,
+            most_per_client: 4,
+            running: 0,
+            added: 0,
+            lanes: BTreeMap::new(),
+            rota: VecDeque::new(),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.lanes.is_empty()
+    }
+
+    /// Returns a ticket for `cancel`.
+    pub(super) fn add(&mut self, owner: Owner, work: Work) -> u64 {
+        self.added += 1;
+        self.lanes.entry(owner.clone()).or_default().waiting.insert(self.added, work);
+        self.review(owner);
+        self.added
+    }
+
+    /// Drops work that has not started.
+    pub(super) fn cancel(&mut self, owner: Owner, ticket: u64) {
+        if self.lanes.get_mut(&owner).and_then(|lane| lane.waiting.remove(&ticket)).is_some() {
+            self.review(owner);
+        }
+    }
+
+    pub(super) fn next(&mut self, mailbox: &Arc<Mailbox>) -> Option<Job> {
+        while self.running < self.most {
+            let owner = self.rota.pop_front()?;
+            let Some(lane) = self.lanes.get_mut(&owner) else { continue };
+            lane.is_in_rota = false;
+            let Some((_, work)) = lane.waiting.pop_first() else { continue };
+            lane.running += 1;
+            self.running += 1;
+            self.review(owner.clone());
+            return Some(Job { work: Some(work), owner, wait: None, mailbox: mailbox.clone() });
+        }
+        None
+    }
+
+    pub(super) fn finish(&mut self, owner: Owner) {
+        if let Some(lane) = self.lanes.get_mut(&owner) {
+            lane.running -= 1;
+            self.running -= 1;
+            self.review(owner);
+        }
+    }
+
+    fn review(&mut self, owner: Owner) {
+        let share = match owner {
+            // They may be many clients, so they get all but one client's share.
+            Owner::Anonymous => {
+                self.most.saturating_sub(self.most_per_client).max(self.most_per_client)
+            }
+            _ => self.most_per_client,
+        };
+        let Some(lane) = self.lanes.get_mut(&owner) else { return };
+        if lane.waiting.is_empty() {
+            if core::mem::take(&mut lane.is_in_rota) {
+                self.rota.retain(|other| *other != owner);
+            }
+            if lane.running == 0 {
+                self.lanes.remove(&owner);
+            }
+        } else if lane.running < share && !core::mem::replace(&mut lane.is_in_rota, true) {
+            self.rota.push_back(owner);
+        }
+    }
+}

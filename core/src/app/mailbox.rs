@@ -1,0 +1,138 @@
+//! How work that happens off the loop reaches it. The queue is lock-free, and the host lends a waker.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::sync::Arc;
+use core::fmt;
+
+use atomic_waker::AtomicWaker;
+use crossbeam_queue::SegQueue;
+
+use super::error::Result;
+use super::handler::Body;
+use super::jobs::Owner;
+use super::scope::Scope;
+use crate::endpoint::{
+    Call, CallId, CloseReason, Credential, ExchangeId, SessionId, Topic, Verdict,
+};
+use crate::wire::json::Json;
+
+#[derive(Debug)]
+pub(super) enum Letter {
+    Notice(CallId, Notice),
+    Finish(Call, Result<Body>),
+    StartTask(CallId),
+    Publish(Topic),
+    Verdict(ExchangeId, Verdict),
+    CleanedUp(SessionId),
+    JobDone(Owner),
+    /// The next closure of a [`Remote`] is due.
+    Errand,
+}
+
+#[derive(Debug)]
+pub(super) struct Notice {
+    pub(super) method: String,
+    pub(super) params: Option<Json>,
+}
+
+impl Notice {
+    pub(super) fn size(&self) -> usize {
+        160 + self.method.len() + self.params.as_ref().map_or(0, Json::len)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Mailbox {
+    pub(super) letters: SegQueue<Box<Letter>>,
+    pub(super) waker: AtomicWaker,
+}
+
+impl Mailbox {
+    pub(super) fn post(&self, letter: Letter) {
+        self.letters.push(Box::new(letter));
+        self.waker.wake();
+    }
+}
+
+pub(super) type Errands<S> = SegQueue<Box<dyn FnOnce(&mut Scope<'_, S>) + Send>>;
+
+/// Reaches an app from any thread.
+pub struct Remote<S> {
+    pub(super) mailbox: Arc<Mailbox>,
+    pub(super) errands: Arc<Errands<S>>,
+}
+
+impl<S> Remote<S> {
+    /// Runs `errand` on the loop, soon: to change the state or the lists, or to publish a change.
+    pub fn run(&self, errand: impl FnOnce(&mut Scope<'_, S>) + Send + 'static) {
+        self.errands.push(Box::new(errand));
+        self.mailbox.post(Letter::Errand);
+    }
+}
+
+impl<S> Clone for Remote<S> {
+    fn clone(&self) -> Self {
+        Self { mailbox: self.mailbox.clone(), errands: self.errands.clone() }
+    }
+}
+
+impl<S> fmt::Debug for Remote<S> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Remote")
+    }
+}
+
+/// A session that has closed. Its clean-up lasts until this is dropped, on any thread: until then
+/// its state is kept, it counts against the limit on sessions, and a graceful stop waits for it.
+#[derive(Debug)]
+pub struct ClosedSession {
+    pub(super) id: SessionId,
+    pub(super) reason: CloseReason,
+    pub(super) mailbox: Arc<Mailbox>,
+}
+
+impl ClosedSession {
+    /// The session.
+    pub fn id(&self) -> SessionId {
+        self.id
+    }
+
+    /// Why it closed.
+    pub fn reason(&self) -> CloseReason {
+        self.reason
+    }
+}
+
+impl Drop for ClosedSession {
+    fn drop(&mut self) {
+        self.mailbox.post(Letter::CleanedUp(self.id));
+    }
+}
+
+/// A request that waits for a verdict on its credential, from any thread. Dropping it gives 503.
+#[derive(Debug)]
+pub struct Applicant {
+    pub(super) credential: Credential,
+    pub(super) verdict: Verdict,
+    pub(super) mailbox: Arc<Mailbox>,
+}
+
+impl Applicant {
+    /// The token and the request.
+    pub fn credential(&self) -> &Credential {
+        &self.credential
+    }
+
+    /// Gives the verdict.
+    pub fn decide(mut self, verdict: Verdict) {
+        self.verdict = verdict;
+    }
+}
+
+impl Drop for Applicant {
+    fn drop(&mut self) {
+        let verdict = core::mem::replace(&mut self.verdict, Verdict::Unavailable);
+        self.mailbox.post(Letter::Verdict(self.credential.exchange(), verdict));
+    }
+}

@@ -1,0 +1,89 @@
+//! `x-mcp-header`: tool arguments that a client repeats in `Mcp-Param-*` headers.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use crate::endpoint::Call;
+use crate::wire::error::RpcError;
+use crate::wire::json::{self, Json};
+
+const KEYWORD: &str = "x-mcp-header";
+
+#[derive(Debug)]
+pub(super) struct Mirror {
+    header: String,
+    path: Vec<String>,
+}
+
+impl Mirror {
+    /// The annotations of an `inputSchema`. A client would hide a tool that has an invalid one,
+    /// so that is an error here, where the author sees it.
+    pub(super) fn find_all(schema: &Json) -> Result<Vec<Self>, String> {
+        let mut found = Vec::new();
+        if schema.as_str().contains(KEYWORD) {
+            visit(schema.as_str(), Some(&[]), &mut found)?;
+        }
+        Ok(found)
+    }
+
+    pub(super) fn check(&self, call: &Call, arguments: &Json) -> Result<(), RpcError> {
+        let value =
+            self.path.iter().try_fold(arguments.as_str(), |object, key| json::member(object, key));
+        call.check_mirrored(&self.header, value)
+    }
+}
+
+/// `path` is `None` where a schema was not reached through `properties` alone.
+fn visit(schema: &str, path: Option<&[String]>, found: &mut Vec<Mirror>) -> Result<(), String> {
+    for element in json::elements(schema, usize::MAX).into_iter().flatten() {
+        visit(element, None, found)?;
+    }
+    for (keyword, value) in members(schema) {
+        match keyword.as_str() {
+            KEYWORD => found.push(annotation(schema, value, path, found)?),
+            "properties" => {
+                for (name, property) in members(value) {
+                    visit(property, path.map(|path| [path, &[name]].concat()).as_deref(), found)?;
+                }
+            }
+            "const" | "default" | "enum" | "examples" => {}
+            _ => visit(value, None, found)?,
+        }
+    }
+    Ok(())
+}
+
+fn annotation(
+    schema: &str,
+    value: &str,
+    path: Option<&[String]>,
+    found: &[Mirror],
+) -> Result<Mirror, String> {
+    let invalid = |why| format!("{KEYWORD} {value} {why}");
+    let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+    let header = (json::string(value)
+        .filter(|name| !name.is_empty() && name.bytes().all(is_token)))
+    .ok_or_else(|| invalid("is not a header name"))?;
+    let path = path
+        .filter(|path| !path.is_empty())
+        .ok_or_else(|| invalid("is not reached by `properties` alone"))?;
+    let kind = json::member(schema, "type").unwrap_or_default();
+    let kinds = json::elements(kind, usize::MAX).unwrap_or(alloc::vec![kind]);
+    if !kinds
+        .iter()
+        .all(|&kind| matches!(kind, "\"string\"" | "\"integer\"" | "\"boolean\"" | "\"null\""))
+    {
+        return Err(invalid("is not on a string, an integer or a boolean"));
+    }
+    if found.iter().any(|other| other.header.eq_ignore_ascii_case(&header)) {
+        return Err(invalid("is used twice"));
+    }
+    Ok(Mirror { header: header.into(), path: path.into() })
+}
+
+fn members(object: &str) -> Vec<(String, &str)> {
+    let mut members = Vec::new();
+    json::for_each_member(object, |key, value| members.push((key.into(), value)));
+    members
+}

@@ -1,0 +1,207 @@
+//! Prompts, and the completion of their arguments.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::marker::PhantomData;
+
+use serde::Deserialize;
+
+use super::content::Content;
+use super::describe::listing_methods;
+use super::handler::Body;
+use crate::endpoint::Version;
+use crate::wire::json::{self, Json, Object};
+
+/// Describes a prompt whose arguments are an `A`. They arrive as strings, which may also fill
+/// numbers and booleans.
+#[derive(Debug)]
+pub struct Prompt<A> {
+    pub(super) name: String,
+    pub(super) listing: Json,
+    pub(super) required: Vec<String>,
+    listed_arguments: Vec<Json>,
+    arguments: PhantomData<fn(A)>,
+}
+
+impl<A> Prompt<A> {
+    /// A prompt that lists the fields of `A` as its arguments.
+    #[cfg(feature = "schemars")]
+    pub fn new(name: &str, description: &str) -> Self
+    where
+        A: schemars::JsonSchema,
+    {
+        let schema = super::schema::input::<A>();
+        let required: Vec<String> =
+            schema.get("required").and_then(|names| names.decode().ok()).unwrap_or_default();
+        let mut fields = Vec::new();
+        json::for_each_member(
+            json::member(schema.as_str(), "properties").unwrap_or_default(),
+            |name, field| {
+                fields.push((
+                    String::from(name),
+                    json::member(field, "description").and_then(json::string),
+                ));
+            },
+        );
+        // Clients ask for arguments in this order, so the required ones come first, as declared.
+        fields.sort_by_key(|(name, _)| {
+            required.iter().position(|other| other == name).unwrap_or(usize::MAX)
+        });
+        fields.into_iter().fold(Self::named(name, description), |prompt, (name, description)| {
+            prompt.argument(&name, &description.unwrap_or_default(), required.contains(&name))
+        })
+    }
+
+    /// A prompt that lists no arguments until [`argument`](Self::argument) adds them.
+    pub fn named(name: &str, description: &str) -> Self {
+        let listing = Object::new().text("name", name).text("description", description).finish();
+        Self {
+            name: name.into(),
+            listing,
+            required: Vec::new(),
+            listed_arguments: Vec::new(),
+            arguments: PhantomData,
+        }
+    }
+
+    listing_methods!();
+
+    /// Lists an argument.
+    #[must_use]
+    pub fn argument(mut self, name: &str, description: &str, is_required: bool) -> Self {
+        let mut argument = Object::new();
+        argument.text("name", name).raw("required", if is_required { "true" } else { "false" });
+        if !description.is_empty() {
+            argument.text("description", description);
+        }
+        self.listed_arguments.push(argument.finish());
+        self.required.extend(is_required.then(|| name.into()));
+        let arguments = Json::trusted(json::array(&self.listed_arguments));
+        self.member("arguments", arguments)
+    }
+}
+
+/// The messages of a prompt. A handler may return a string or [`Content`] for one user message.
+#[derive(Clone, Debug, Default)]
+pub struct PromptResult {
+    description: Option<String>,
+    messages: Vec<(&'static str, Content)>,
+}
+
+impl PromptResult {
+    /// No messages yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Describes this rendering of the prompt.
+    #[must_use]
+    pub fn description(self, description: &str) -> Self {
+        Self { description: Some(description.into()), ..self }
+    }
+
+    /// Adds a message from the user.
+    #[must_use]
+    pub fn user(mut self, content: impl Into<Content>) -> Self {
+        self.messages.push(("user", content.into()));
+        self
+    }
+
+    /// Adds a message from the assistant.
+    #[must_use]
+    pub fn assistant(mut self, content: impl Into<Content>) -> Self {
+        self.messages.push(("assistant", content.into()));
+        self
+    }
+
+    pub(super) fn into_body(self, version: Version) -> Body {
+        let mut members = Object::new();
+        if let Some(description) = &self.description {
+            members.text("description", description);
+        }
+        members.raw("messages", &messages(&self.messages, version));
+        members.into()
+    }
+}
+
+impl<T: Into<Content>> From<T> for PromptResult {
+    fn from(content: T) -> Self {
+        Self::new().user(content)
+    }
+}
+
+/// A JSON array of messages, each with its role.
+pub(super) fn messages(messages: &[(&str, Content)], version: Version) -> String {
+    json::array(messages.iter().map(|(role, content)| {
+        Object::new().text("role", role).raw("content", content.to_json(version).as_str()).finish()
+    }))
+}
+
+/// A request to complete an argument of a prompt, or a variable of a resource template.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Completion {
+    #[serde(rename = "ref")]
+    reference: Reference,
+    argument: Argument,
+    context: Option<Earlier>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Reference {
+    name: Option<String>,
+    uri: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Argument {
+    name: String,
+    value: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Earlier {
+    arguments: Option<Json>,
+}
+
+impl Completion {
+    /// The most values that the protocol lets a result hold.
+    const MOST_VALUES: usize = 100;
+
+    /// The prompt's name, if it is a prompt that is being filled in.
+    pub fn prompt(&self) -> Option<&str> {
+        self.reference.name.as_deref().filter(|_| self.reference.uri.is_none())
+    }
+
+    /// The URI template, if it is a resource that is being filled in.
+    pub fn template(&self) -> Option<&str> {
+        self.reference.uri.as_deref()
+    }
+
+    /// The name of the argument or variable.
+    pub fn argument(&self) -> &str {
+        &self.argument.name
+    }
+
+    /// What the user has typed so far.
+    pub fn value(&self) -> &str {
+        &self.argument.value
+    }
+
+    /// The value that the user gave another argument.
+    pub fn earlier(&self, name: &str) -> Option<String> {
+        self.context.as_ref()?.arguments.as_ref()?.get(name)?.decode().ok()
+    }
+
+    pub(super) fn result(values: &[String]) -> Body {
+        let mut completion = Object::new();
+        completion.raw(
+            "values",
+            &json::array(values.iter().take(Self::MOST_VALUES).map(|value| json::quote(value))),
+        );
+        completion.integer("total", values.len());
+        completion.raw("hasMore", if values.len() > Self::MOST_VALUES { "true" } else { "false" });
+        let mut members = Object::new();
+        members.raw("completion", completion.finish().as_str());
+        members.into()
+    }
+}

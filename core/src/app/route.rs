@@ -1,0 +1,240 @@
+//! From a call to its handler, and from a handler's result to the answer.
+
+use alloc::format;
+
+use super::catalog::ToolDetails;
+use super::context::Context;
+use super::error::{Kind, Result};
+use super::handler::{Body, Erased, invalid_arguments};
+use super::tool::{TaskMode, ToolResult};
+use super::{App, guarded};
+use crate::endpoint::method::Method;
+use crate::endpoint::peer::TASKS_EXTENSION;
+use crate::endpoint::{Call, Endpoint, Outcome, Topic, Version};
+use crate::wire::error::{RpcError, excerpt};
+use crate::wire::json::{self, Json, Object};
+use crate::wire::message::meta_key;
+
+enum Route<S> {
+    /// Run a handler on this input.
+    Handler(Erased<S>, Json),
+    Answer(Object),
+    /// The endpoint has dealt with it.
+    Taken,
+}
+
+impl<S: 'static> App<S> {
+    pub(super) fn dispatch(&mut self, endpoint: &mut Endpoint, state: &mut S, call: &Call) {
+        let outcome = guarded(|| match self.route(endpoint, call)? {
+            Route::Handler(handler, input) => {
+                handler(&mut Context { state, call, endpoint, runtime: &mut self.runtime }, input)
+            }
+            Route::Answer(members) => Ok(Some(members.into())),
+            Route::Taken => Ok(None),
+        });
+        if let Some(outcome) = outcome.unwrap_or_else(panicked).transpose() {
+            self.finish(endpoint, call, outcome);
+        }
+    }
+
+    /// Answers a call. One that was cancelled meanwhile is `Gone`, and that is no one's fault.
+    pub(super) fn finish(&mut self, endpoint: &mut Endpoint, call: &Call, outcome: Result<Body>) {
+        // They were accepted, so they go before the result even if the stream is full.
+        for notice in self.runtime.retire(call.id()) {
+            endpoint.notify_regardless(call.id().into(), &notice.method, notice.params.as_ref());
+        }
+        let body = outcome.or_else(|error| match *error.0 {
+            Kind::Message(text) if call.kind() == Method::CallTool => {
+                Ok(ToolResult::from_text(text).error().into_body(call.peer().version()))
+            }
+            Kind::Message(text) => Err(Outcome::Failed(RpcError::internal(&text))),
+            Kind::Rpc(error) => Err(Outcome::Failed(error)),
+            Kind::NeedsInput(questions) => Err(Outcome::NeedsInput(questions)),
+        });
+        let _ = match body {
+            Ok(Body::Open { members, meta }) => {
+                endpoint.succeed(call.id(), &self.close_result(call, members, meta))
+            }
+            Ok(Body::Raw(result)) => endpoint.respond(call.id(), Outcome::Done(result)),
+            Err(outcome) => endpoint.respond(call.id(), outcome),
+        };
+    }
+
+    fn close_result(&self, call: &Call, mut members: Object, mut meta: Option<Json>) -> Json {
+        if call.kind() == Method::Initialize {
+            members
+                .text("protocolVersion", call.peer().version().as_str())
+                .raw("serverInfo", self.listing.as_str());
+            self.introduce(call, &mut members);
+        }
+        if call.is_stateless() {
+            members.raw("resultType", "\"complete\"");
+            // Discovery has the title and icons too. Other results stay short.
+            if meta.is_some() || call.kind() == Method::Discover {
+                let server_info = [(meta_key::SERVER_INFO, Some(self.listing.as_str()))];
+                meta = Some(meta.unwrap_or(Json::empty()).with(&server_info));
+            }
+        }
+        if let Some(meta) = meta.as_ref().or(call.is_stateless().then_some(&self.signature)) {
+            members.raw("_meta", meta.as_str());
+        }
+        members.finish()
+    }
+
+    fn route(&self, endpoint: &mut Endpoint, call: &Call) -> Result<Route<S>> {
+        if self.authenticator.is_some() && call.peer().principal().is_none() && call.is_over_http()
+        {
+            // It was admitted before the first step could tell the endpoint to ask.
+            return Err(
+                RpcError::refuse(503, "verdict", "The credential cannot be checked yet").into()
+            );
+        }
+        let (catalog, size) = (&self.runtime.catalog, self.page_size);
+        let has_resources = || catalog.offers(&Topic::Resources);
+        let name = || {
+            call.name()
+                .ok_or_else(|| RpcError::invalid_params("params needs a string `name` or `uri`"))
+        };
+        let unknown = |what, name: &str| {
+            RpcError::invalid_params(&format!("Unknown {what}: {}", excerpt(name)))
+        };
+        let params = || call.params().unwrap_or(Json::empty());
+        let arguments = || call.arguments().unwrap_or(Json::empty());
+        let cacheable = |mut members: Object| {
+            if call.is_stateless() {
+                self.list_cache.write(&mut members);
+            }
+            Route::Answer(members)
+        };
+        Ok(match (call.kind(), &self.completion) {
+            (Method::CallTool, _) if catalog.offers(&Topic::Tools) => {
+                let (name, arguments) = (name()?, arguments());
+                let tool = catalog.tools.0.get(&*name).ok_or_else(|| unknown("tool", &name))?;
+                self.prepare_tool(endpoint, call, &tool.details, &arguments)?;
+                Route::Handler(tool.handler.clone(), arguments)
+            }
+            (Method::GetPrompt, _) if catalog.offers(&Topic::Prompts) => {
+                let (name, arguments) = (name()?, arguments());
+                let prompt =
+                    catalog.prompts.0.get(&*name).ok_or_else(|| unknown("prompt", &name))?;
+                if let Some(missing) =
+                    prompt.details.iter().find(|name| arguments.get(name).is_none())
+                {
+                    return Err(invalid_arguments(call, &format!("missing field `{missing}`")));
+                }
+                Route::Handler(prompt.handler.clone(), arguments)
+            }
+            (Method::ReadResource, _) if has_resources() => {
+                let uri = name()?;
+                let (handler, variables) = catalog
+                    .find_resource(&uri)
+                    .ok_or_else(|| RpcError::resource_not_found(&uri))?;
+                Route::Handler(handler, variables)
+            }
+            (Method::ListTools, _) if catalog.offers(&Topic::Tools) => {
+                cacheable(catalog.tools.page(call, "tools", size)?)
+            }
+            (Method::ListPrompts, _) if catalog.offers(&Topic::Prompts) => {
+                cacheable(catalog.prompts.page(call, "prompts", size)?)
+            }
+            (Method::ListResources, _) if has_resources() => {
+                cacheable(catalog.resources.page(call, "resources", size)?)
+            }
+            (Method::ListTemplates, _) if has_resources() => {
+                cacheable(catalog.templates.page(call, "resourceTemplates", size)?)
+            }
+            (Method::Subscribe | Method::Unsubscribe, _) if has_resources() => {
+                name().map(|_| Route::Answer(Object::new()))?
+            }
+            (Method::SetLevel, _) => Route::Answer(Object::new()),
+            (Method::Complete, Some(handler)) => Route::Handler(handler.clone(), params()),
+            (Method::Initialize, _) => self.route_initialize(endpoint, call)?,
+            (Method::Discover, _) => {
+                let mut members = Object::new();
+                self.introduce(call, members.raw("supportedVersions", &Version::supported()));
+                cacheable(members)
+            }
+            (Method::Listen, _) => {
+                let _ = endpoint.accept_listen(call.id(), |topic| catalog.offers(topic));
+                Route::Taken
+            }
+            (kind, _) if kind.is_about_a_task() && catalog.has_tasks => {
+                let _ = endpoint.answer_task_call(call);
+                Route::Taken
+            }
+            _ => Route::Handler(
+                self.fallback.clone().ok_or_else(|| RpcError::method_not_found(call.method()))?,
+                params(),
+            ),
+        })
+    }
+
+    fn route_initialize(&self, endpoint: &Endpoint, call: &Call) -> Result<Route<S>> {
+        if self.runtime.cleaning.len() + endpoint.usage().sessions
+            > endpoint.config().limits.sessions
+        {
+            return Err(RpcError::overloaded("sessions").into());
+        }
+        Ok(match self.on_open.clone().filter(|_| call.session().is_some()) {
+            Some(handler) => Route::Handler(handler, Json::empty()),
+            None => Route::Answer(Object::new()),
+        })
+    }
+
+    fn prepare_tool(
+        &self,
+        endpoint: &mut Endpoint,
+        call: &Call,
+        tool: &ToolDetails,
+        arguments: &Json,
+    ) -> Result<()> {
+        tool.mirrors.iter().try_for_each(|mirror| mirror.check(call, arguments))?;
+        let is_task = match tool.task {
+            Some(TaskMode::Required) => call.require_tasks().map(|()| true)?,
+            Some(TaskMode::Optional) => call.peer().supports_tasks(),
+            Some(TaskMode::Manual) | None => false,
+        };
+        if let Some(compile) = &self.validator {
+            let check =
+                (tool.check.get_or_init(|| compile(&tool.schema)).as_ref()).map_err(|why| {
+                    RpcError::internal(&format!("The tool's schema cannot be checked: {why}"))
+                })?;
+            check(arguments).map_err(|why| invalid_arguments(call, &why))?;
+        }
+        if is_task {
+            endpoint.start_task(call.id())?;
+        }
+        Ok(())
+    }
+
+    /// What `initialize` and `server/discover` both say.
+    fn introduce(&self, call: &Call, members: &mut Object) {
+        let catalog = &self.runtime.catalog;
+        let tasks = format!("{{{}:{{}}}}", json::quote(TASKS_EXTENSION));
+        let mut capabilities = Object::new();
+        for (is_offered, name, settings) in [
+            (true, "logging", "{}"),
+            (catalog.offers(&Topic::Tools), "tools", r#"{"listChanged":true}"#),
+            (catalog.offers(&Topic::Prompts), "prompts", r#"{"listChanged":true}"#),
+            (
+                catalog.offers(&Topic::Resources),
+                "resources",
+                r#"{"subscribe":true,"listChanged":true}"#,
+            ),
+            (self.completion.is_some(), "completions", "{}"),
+            (catalog.has_tasks && call.is_stateless(), "extensions", &tasks),
+        ] {
+            if is_offered {
+                capabilities.raw(name, settings);
+            }
+        }
+        members.raw("capabilities", capabilities.finish().as_str());
+        if let Some(instructions) = &self.instructions {
+            members.text("instructions", instructions);
+        }
+    }
+}
+
+pub(super) fn panicked<T>() -> Result<T> {
+    Err(RpcError::internal("The handler panicked").into())
+}

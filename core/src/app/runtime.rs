@@ -1,0 +1,121 @@
+//! What an app keeps between steps: calls that are answered later, timers, and sessions' state.
+
+use alloc::boxed::Box;
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::any::Any;
+use core::time::Duration;
+
+use super::caller::Link;
+use super::catalog::Catalog;
+use super::context::Context;
+use super::jobs::{Jobs, Owner};
+use super::mailbox::{Mailbox, Notice};
+use super::scope::Scope;
+use crate::endpoint::{Call, CallId, Endpoint, SendError, SessionId};
+use crate::time::Time;
+
+pub(super) type Continuation<S> = Box<dyn FnOnce(&mut Context<'_, S>)>;
+pub(super) type Chore<S> = Box<dyn FnOnce(&mut Scope<'_, S>)>;
+
+/// A deadline, and a serial number that keeps equal ones in order.
+pub(super) type TimerKey = (Time, u64);
+
+pub(super) enum Timer<S> {
+    Call(CallId, Continuation<S>),
+    App(Chore<S>),
+}
+
+/// A call that has work beyond its handler's return.
+pub(super) struct Pending<S> {
+    pub(super) call: Call,
+    pub(super) link: Arc<Link>,
+    /// Notices from off the loop that wait for room in the stream.
+    pub(super) backlog: VecDeque<Notice>,
+    pub(super) on_writable: Vec<Continuation<S>>,
+    pub(super) timers: Vec<TimerKey>,
+    pub(super) job: Option<u64>,
+}
+
+pub(super) struct Runtime<S> {
+    pub(super) catalog: Catalog<S>,
+    pub(super) pending: BTreeMap<CallId, Pending<S>>,
+    pub(super) timers: BTreeMap<TimerKey, Timer<S>>,
+    timers_set: u64,
+    pub(super) session_states: BTreeMap<SessionId, Vec<Box<dyn Any>>>,
+    /// Closed sessions whose clean-up has not finished.
+    pub(super) cleaning: BTreeSet<SessionId>,
+    pub(super) jobs: Jobs,
+    pub(super) mailbox: Arc<Mailbox>,
+}
+
+impl<S: 'static> Runtime<S> {
+    pub(super) fn new() -> Self {
+        Self {
+            catalog: Catalog::new(),
+            pending: BTreeMap::new(),
+            timers: BTreeMap::new(),
+            timers_set: 0,
+            session_states: BTreeMap::new(),
+            cleaning: BTreeSet::new(),
+            jobs: Jobs::new(),
+            mailbox: Arc::default(),
+        }
+    }
+
+    pub(super) fn pend(&mut self, endpoint: &Endpoint, call: &Call) -> &mut Pending<S> {
+        self.pending.entry(call.id()).or_insert_with(|| Pending {
+            call: call.clone(),
+            link: Arc::new(Link::new(endpoint.config().limits.stream_bytes / 16)),
+            backlog: VecDeque::new(),
+            on_writable: Vec::new(),
+            timers: Vec::new(),
+            job: None,
+        })
+    }
+
+    pub(super) fn set_timer(&mut self, now: Time, delay: Duration, timer: Timer<S>) -> TimerKey {
+        self.timers_set += 1;
+        // Never due at once: a timer that sets itself again would keep the loop from its sockets.
+        let key = (now + delay.max(Duration::from_micros(1)), self.timers_set);
+        self.timers.insert(key, timer);
+        key
+    }
+
+    /// Drops what waits on a call that is ending. Returns the notices that it had yet to send.
+    pub(super) fn retire(&mut self, call: CallId) -> VecDeque<Notice> {
+        let Some(pending) = self.pending.remove(&call) else { return VecDeque::new() };
+        pending.link.end();
+        pending.timers.iter().for_each(|key| drop(self.timers.remove(key)));
+        if let Some(ticket) = pending.job {
+            self.jobs.cancel(Owner::of(&pending.call), ticket);
+        }
+        pending.backlog
+    }
+
+    /// Sends as much of a call's backlog as its stream will take. True if that is all of it.
+    pub(super) fn flush(&mut self, endpoint: &mut Endpoint, call: CallId) -> bool {
+        let Some(Pending { backlog, link, .. }) = self.pending.get_mut(&call) else { return true };
+        while let Some(notice) = backlog.front() {
+            if endpoint.notify(call, &notice.method, notice.params.as_ref()) == Err(SendError::Full)
+            {
+                return false;
+            }
+            link.delivered(notice);
+            backlog.pop_front();
+        }
+        true
+    }
+
+    pub(super) fn session_state<T: Default + 'static>(
+        &mut self,
+        session: SessionId,
+    ) -> Option<&mut T> {
+        let states = self.session_states.entry(session).or_default();
+        if !states.iter().any(|state| state.is::<T>()) {
+            states.push(Box::new(T::default()));
+        }
+        states.iter_mut().find_map(|state| state.downcast_mut())
+    }
+}

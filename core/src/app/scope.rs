@@ -1,0 +1,119 @@
+//! The running app, as code on the loop sees it.
+
+use alloc::boxed::Box;
+use core::fmt;
+use core::time::Duration;
+
+use serde::de::DeserializeOwned;
+
+use super::error::InvalidDefinition;
+use super::handler::Handler;
+use super::jobs::Owner;
+use super::prompt::{Prompt, PromptResult};
+use super::resource::{Resource, ResourceResult};
+use super::runtime::{Runtime, Timer};
+use super::tool::{Tool, ToolOutput};
+use crate::endpoint::{Endpoint, SessionId, Topic};
+
+/// The state, the lists and the timers of a running app. A change to a list reaches clients of
+/// every era as a notice.
+pub struct Scope<'a, S> {
+    /// The host's state.
+    pub state: &'a mut S,
+    pub(super) endpoint: &'a mut Endpoint,
+    pub(super) runtime: &'a mut Runtime<S>,
+}
+
+impl<S: 'static> Scope<'_, S> {
+    /// The endpoint below the app: to notify or close a session, read the time, or stop.
+    pub fn endpoint(&mut self) -> &mut Endpoint {
+        self.endpoint
+    }
+
+    /// Tells every client that cares that `topic` has changed.
+    pub fn publish(&mut self, topic: &Topic) {
+        self.endpoint.publish(topic);
+    }
+
+    /// Runs `chore` on the loop after `delay`.
+    pub fn after(&mut self, delay: Duration, chore: impl FnOnce(&mut Scope<'_, S>) + 'static) {
+        self.runtime.set_timer(self.endpoint.now(), delay, Timer::App(Box::new(chore)));
+    }
+
+    /// Runs `work` on the pool of blocking handlers.
+    pub fn run_blocking(&mut self, work: impl FnOnce() + Send + 'static) {
+        self.runtime.jobs.add(Owner::App, Box::new(|_| work()));
+    }
+
+    /// A session's own `T`, made at first use. `None` once the session's clean-up is over.
+    pub fn session_state<T: Default + 'static>(&mut self, session: SessionId) -> Option<&mut T> {
+        let exists = self.endpoint.peer(session).is_some()
+            || self.runtime.cleaning.contains(&session)
+            || self.runtime.session_states.contains_key(&session);
+        if exists { self.runtime.session_state(session) } else { None }
+    }
+
+    /// Adds a tool, or replaces the one of that name.
+    pub fn add_tool<A: DeserializeOwned + 'static, R: ToolOutput + 'static>(
+        &mut self,
+        tool: Tool<A>,
+        handler: Handler<S, A, R>,
+    ) -> Result<(), InvalidDefinition> {
+        self.runtime.catalog.add_tool(tool, handler).map(|()| self.publish(&Topic::Tools))
+    }
+
+    /// Adds a resource or a template, or replaces the one at that URI.
+    pub fn add_resource<A: DeserializeOwned + 'static, R: Into<ResourceResult> + 'static>(
+        &mut self,
+        resource: Resource,
+        handler: Handler<S, A, R>,
+    ) -> Result<(), InvalidDefinition> {
+        self.runtime
+            .catalog
+            .add_resource(resource, handler)
+            .map(|()| self.publish(&Topic::Resources))
+    }
+
+    /// Adds a prompt, or replaces the one of that name.
+    pub fn add_prompt<A: DeserializeOwned + 'static, R: Into<PromptResult> + 'static>(
+        &mut self,
+        prompt: Prompt<A>,
+        handler: Handler<S, A, R>,
+    ) {
+        self.runtime.catalog.add_prompt(prompt, handler);
+        self.publish(&Topic::Prompts);
+    }
+
+    /// Removes a tool. Calls that are running go on. False if there was none.
+    pub fn remove_tool(&mut self, name: &str) -> bool {
+        let was_there = self.runtime.catalog.tools.0.remove(name).is_some();
+        self.publish_if(was_there, &Topic::Tools)
+    }
+
+    /// Removes a resource or a template. False if there was none.
+    pub fn remove_resource(&mut self, uri: &str) -> bool {
+        let catalog = &mut self.runtime.catalog;
+        let was_there =
+            catalog.resources.0.remove(uri).is_some() || catalog.templates.0.remove(uri).is_some();
+        self.publish_if(was_there, &Topic::Resources)
+    }
+
+    /// Removes a prompt. False if there was none.
+    pub fn remove_prompt(&mut self, name: &str) -> bool {
+        let was_there = self.runtime.catalog.prompts.0.remove(name).is_some();
+        self.publish_if(was_there, &Topic::Prompts)
+    }
+
+    fn publish_if(&mut self, has_changed: bool, topic: &Topic) -> bool {
+        if has_changed {
+            self.publish(topic);
+        }
+        has_changed
+    }
+}
+
+impl<S> fmt::Debug for Scope<'_, S> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Scope")
+    }
+}

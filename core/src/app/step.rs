@@ -1,0 +1,212 @@
+//! The host's side of an app: one piece of work at a time.
+
+use core::fmt;
+use core::task::Waker;
+
+use super::context::Context;
+use super::jobs::Job;
+use super::mailbox::{Applicant, ClosedSession, Letter};
+use super::route::panicked;
+use super::runtime::{Continuation, Timer};
+use super::scope::Scope;
+use super::{App, guarded};
+use crate::endpoint::{Authentication, Call, CallId, Endpoint, Event, Target, Verdict};
+use crate::time::Time;
+use crate::wire::error::excerpt;
+use crate::wire::message::Field;
+
+/// What one [`App::step`] did. It displays as the name of the handler, for a host that times them.
+#[derive(Debug)]
+pub struct Step(Activity);
+
+#[derive(Debug)]
+enum Activity {
+    Call(Call),
+    Other(&'static str),
+}
+
+const UPKEEP: Activity = Activity::Other("upkeep");
+
+impl fmt::Display for Step {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Activity::Other(name) => formatter.write_str(name),
+            Activity::Call(call) => {
+                formatter.write_str(excerpt(call.method()))?;
+                let name = call.name().filter(|_| call.kind().subject() != Some(Field::TaskId));
+                name.map_or(Ok(()), |name| write!(formatter, " {}", excerpt(&name)))
+            }
+        }
+    }
+}
+
+/// # Hosting an app
+///
+/// After each input or timeout that it gives the endpoint, a host calls [`step`](Self::step) until
+/// it returns `None`, and hands each [`poll_job`](Self::poll_job) to a thread. Then it may sleep
+/// until [`next_deadline`](Self::next_deadline), or until its [waker](Self::set_waker) is woken.
+impl<S: 'static> App<S> {
+    /// Does one piece of work: an event, a due timer, or something that another thread sent.
+    /// `None` when there is none. Timers go by [`Endpoint::now`].
+    pub fn step(&mut self, endpoint: &mut Endpoint, state: &mut S) -> Option<Step> {
+        if !core::mem::replace(&mut self.is_started, true) && self.authenticator.is_some() {
+            endpoint.set_authentication(Authentication::Host);
+        }
+        if let Some(event) = endpoint.poll_event() {
+            return Some(Step(self.handle_event(endpoint, state, event)));
+        }
+        self.is_timers_turn = !self.is_timers_turn;
+        if self.next_deadline().is_some_and(|deadline| deadline <= endpoint.now())
+            && (self.is_timers_turn || self.runtime.mailbox.letters.is_empty())
+        {
+            return Some(Step(self.fire_timer(endpoint, state)));
+        }
+        // Registered before the queue is read, so that a letter cannot slip in between.
+        if let Some(waker) = &self.waker {
+            self.runtime.mailbox.waker.register(waker);
+        }
+        let letter = self.runtime.mailbox.letters.pop()?;
+        Some(Step(self.open_letter(endpoint, state, *letter)))
+    }
+
+    /// The next blocking job to start. The app limits how many run at once.
+    pub fn poll_job(&mut self) -> Option<Job> {
+        self.runtime.jobs.next(&self.runtime.mailbox)
+    }
+
+    /// When the app's next timer is due. The endpoint has deadlines of its own.
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.runtime
+            .timers
+            .first_key_value()
+            .map(|(&(deadline, _), _)| deadline)
+            .filter(|&at| at != Time::NEVER)
+    }
+
+    /// Sets what to wake when another thread has sent something. A host that steps every frame
+    /// needs none.
+    pub fn set_waker(&mut self, waker: Waker) {
+        self.waker = Some(waker);
+    }
+
+    /// Whether no clean-up or blocking job is outstanding. A graceful stop waits for this.
+    pub fn is_settled(&self) -> bool {
+        self.runtime.cleaning.is_empty() && self.runtime.jobs.is_empty()
+    }
+
+    /// Lets the host itself change the lists or publish a change, between steps.
+    pub fn scope<'a>(&'a mut self, endpoint: &'a mut Endpoint, state: &'a mut S) -> Scope<'a, S> {
+        Scope { state, endpoint, runtime: &mut self.runtime }
+    }
+
+    fn handle_event(&mut self, endpoint: &mut Endpoint, state: &mut S, event: Event) -> Activity {
+        let mut scope = Scope { state, endpoint, runtime: &mut self.runtime };
+        match (event, &self.on_close, &self.on_notification) {
+            (Event::Call(call), ..) => {
+                self.dispatch(endpoint, state, &call);
+                return Activity::Call(call);
+            }
+            (Event::Cancelled(call), ..) => drop(guarded(|| scope.runtime.retire(call))),
+            (Event::Writable(Target::Call(call)), ..) => {
+                return self.resume_sending(endpoint, state, call);
+            }
+            (Event::SessionClosed(id, reason), Some(hook), _) => {
+                scope.runtime.cleaning.insert(id);
+                let closed = ClosedSession { id, reason, mailbox: scope.runtime.mailbox.clone() };
+                guarded(|| hook(&mut scope, closed));
+                return Activity::Other("on_close");
+            }
+            (Event::SessionClosed(id, _), None, _) => {
+                drop(guarded(|| scope.runtime.session_states.remove(&id)))
+            }
+            (Event::Notification(notification), _, Some(hook)) => {
+                guarded(|| hook(&mut scope, notification));
+                return Activity::Other("on_notification");
+            }
+            (Event::Authenticate(credential), ..) => {
+                let applicant = Applicant {
+                    credential,
+                    verdict: Verdict::Unavailable,
+                    mailbox: scope.runtime.mailbox.clone(),
+                };
+                self.authenticator.as_ref().map(|hook| guarded(|| hook(&mut scope, applicant)));
+                return Activity::Other("authenticator");
+            }
+            _ => {}
+        }
+        UPKEEP
+    }
+
+    fn open_letter(&mut self, endpoint: &mut Endpoint, state: &mut S, letter: Letter) -> Activity {
+        match letter {
+            Letter::Notice(call, notice) => {
+                if let Some(pending) = self.runtime.pending.get_mut(&call) {
+                    pending.backlog.push_back(notice);
+                    self.runtime.flush(endpoint, call);
+                }
+            }
+            Letter::Finish(call, outcome) => self.finish(endpoint, &call, outcome),
+            Letter::StartTask(call) => endpoint.start_task(call).unwrap_or_default(),
+            Letter::Publish(topic) => endpoint.publish(&topic),
+            Letter::Verdict(exchange, verdict) => {
+                endpoint.authenticate(exchange, verdict).unwrap_or_default()
+            }
+            Letter::JobDone(owner) => self.runtime.jobs.finish(owner),
+            Letter::CleanedUp(session) => {
+                self.runtime.cleaning.remove(&session);
+                guarded(|| drop(self.runtime.session_states.remove(&session)));
+            }
+            Letter::Errand => {
+                self.errands
+                    .pop()
+                    .map(|errand| guarded(|| errand(&mut self.scope(endpoint, state))));
+                return Activity::Other("Remote::run");
+            }
+        }
+        UPKEEP
+    }
+
+    fn fire_timer(&mut self, endpoint: &mut Endpoint, state: &mut S) -> Activity {
+        match self.runtime.timers.pop_first() {
+            Some((key, Timer::Call(call, next))) => {
+                if let Some(pending) = self.runtime.pending.get_mut(&call) {
+                    pending.timers.retain(|&other| other != key);
+                }
+                self.continue_call(endpoint, state, call, next)
+            }
+            Some((_, Timer::App(chore))) => {
+                guarded(|| chore(&mut self.scope(endpoint, state)));
+                Activity::Other("Scope::after")
+            }
+            None => UPKEEP,
+        }
+    }
+
+    fn resume_sending(&mut self, endpoint: &mut Endpoint, state: &mut S, call: CallId) -> Activity {
+        let has_room = self.runtime.flush(endpoint, call);
+        let pending = self.runtime.pending.get_mut(&call).filter(|_| has_room);
+        let waiting =
+            pending.map(|pending| core::mem::take(&mut pending.on_writable)).unwrap_or_default();
+        waiting.into_iter().fold(UPKEEP, |_, next| self.continue_call(endpoint, state, call, next))
+    }
+
+    fn continue_call(
+        &mut self,
+        endpoint: &mut Endpoint,
+        state: &mut S,
+        call: CallId,
+        next: Continuation<S>,
+    ) -> Activity {
+        let Some(call) = self.runtime.pending.get(&call).map(|pending| pending.call.clone()) else {
+            return UPKEEP;
+        };
+        if guarded(|| {
+            next(&mut Context { state, call: &call, endpoint, runtime: &mut self.runtime })
+        })
+        .is_none()
+        {
+            self.finish(endpoint, &call, panicked());
+        }
+        Activity::Call(call)
+    }
+}
