@@ -1,1 +1,69 @@
-//! x
+//! An MCP (Model Context Protocol) server on one thread, with no async runtime.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/hello.rs")]
+//! ```
+//!
+//! That serves clients of every protocol revision, at `/mcp` and `/sse`. Describe what you offer
+//! with an [`App`], and test it with a [`TestClient`]. For other settings, several listeners or a
+//! loop of your own, use a [`Runner`].
+//!
+//! This crate only moves bytes between the OS and `mcploop-core`, all of which it re-exports.
+
+mod application;
+mod clock;
+mod handle;
+mod listener;
+mod logging;
+mod pool;
+mod runner;
+mod signals;
+mod sockets;
+#[cfg(unix)]
+mod stdio;
+mod transport;
+mod turn;
+
+use std::io;
+use std::net::ToSocketAddrs;
+
+pub use mcploop_core::*;
+
+pub use self::application::Application;
+pub use self::handle::Handle;
+pub use self::logging::{LogFormat, log_to_stderr};
+pub use self::runner::Runner;
+
+/// Serves `app` over HTTP until SIGINT or SIGTERM, and then stops gracefully.
+///
+/// Only loopback values of `Host` are accepted. To serve others, give a [`Runner`] a [`Config`].
+/// Unless the program has set a logger, the log goes to stderr.
+pub fn serve_http<S: Default + 'static>(
+    app: App<S>,
+    address: impl ToSocketAddrs,
+) -> io::Result<()> {
+    serve(app, |runner| {
+        let url = format!("http://{}/mcp", runner.listen(address)?);
+        log::info!(url = url.as_str(); "listening");
+        Ok(())
+    })
+}
+
+/// Serves `app` over stdin and stdout until stdin ends, or until SIGINT or SIGTERM. Unix only.
+///
+/// Unless the program has set a logger, the log goes to stderr.
+pub fn serve_stdio<S: Default + 'static>(app: App<S>) -> io::Result<()> {
+    serve(app, Runner::attach_stdio)
+}
+
+fn serve<S: Default + 'static>(
+    app: App<S>,
+    open: impl FnOnce(&mut Runner<App<S>>) -> io::Result<()>,
+) -> io::Result<()> {
+    // This fails only where there is a logger already.
+    let _ = log_to_stderr(log::LevelFilter::Info, LogFormat::Text);
+    let mut runner = Runner::new(app, Config::default())?;
+    runner.stop_on_signals()?;
+    open(&mut runner)?;
+    runner.run(&mut S::default())
+}

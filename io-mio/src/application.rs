@@ -1,0 +1,86 @@
+//! What the loop runs on top of the server.
+
+use std::fmt::Display;
+use std::task::Waker;
+
+use mcploop_core::{App, Endpoint, Step, Time};
+use mio::Registry;
+use mio::event::Event;
+
+use crate::pool::Pool;
+
+/// Something that a [`Runner`](crate::Runner) can run, such as an [`App`]. It cannot be implemented
+/// outside this crate.
+pub trait Application: Driven<Self::State> {
+    /// What the host lends to each turn.
+    type State;
+}
+
+/// Tokens from here up belong to the application's own descriptors.
+pub(crate) const FIRST_APPLICATION_TOKEN: usize = usize::MAX / 2;
+
+/// What the loop lends to an application.
+#[derive(Debug)]
+pub struct Host<'a> {
+    pub(crate) endpoint: &'a mut Endpoint,
+    #[allow(dead_code)]
+    pub(crate) registry: &'a Registry,
+    pub(crate) pool: &'a Pool,
+}
+
+/// The loop's side of an [`Application`]. It is public in name only, to seal that trait.
+pub trait Driven<S> {
+    /// Names a step in the warning about one that held the loop for too long.
+    type Step: Display;
+
+    /// Called once, before any connection is accepted.
+    fn start(&mut self, host: Host<'_>, waker: Waker) -> std::io::Result<()>;
+
+    /// One of the application's own descriptors is ready. The work belongs in `step`.
+    fn handle_ready(&mut self, _event: &Event) {}
+
+    /// Does one bounded piece of work. `None` if there is none. The endpoint's events come first.
+    fn step(&mut self, host: Host<'_>, state: &mut S) -> Option<Self::Step>;
+
+    /// Called after a turn's last step, for work that is cheaper in a batch. True if the next turn
+    /// should come at once.
+    fn end_turn(&mut self, _host: Host<'_>) -> bool {
+        false
+    }
+
+    /// When a timer of its own is next due.
+    fn next_deadline(&self) -> Option<Time>;
+
+    /// Whether the loop may end, now that the server has stopped. With `is_overdue`, the drain
+    /// timeout has passed or a stop at once was asked for, so whatever can be abandoned should be.
+    fn is_settled(&mut self, is_overdue: bool) -> bool;
+}
+
+impl<S: 'static> Application for App<S> {
+    type State = S;
+}
+
+impl<S: 'static> Driven<S> for App<S> {
+    type Step = Step;
+
+    fn start(&mut self, _: Host<'_>, waker: Waker) -> std::io::Result<()> {
+        self.set_waker(waker);
+        Ok(())
+    }
+
+    fn step(&mut self, host: Host<'_>, state: &mut S) -> Option<Step> {
+        let step = App::step(self, host.endpoint, state);
+        while let Some(job) = self.poll_job() {
+            host.pool.run(job);
+        }
+        step
+    }
+
+    fn next_deadline(&self) -> Option<Time> {
+        App::next_deadline(self)
+    }
+
+    fn is_settled(&mut self, is_overdue: bool) -> bool {
+        is_overdue || App::is_settled(self)
+    }
+}

@@ -1,0 +1,87 @@
+//! Waking and stopping the loop from other threads.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::Wake;
+
+use mio::{Registry, Token};
+
+const ASLEEP: u8 = 0;
+const AWAKE: u8 = 1;
+const RUNG: u8 = 2;
+
+/// How soon the loop has been asked to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Gracefully = 1,
+    Now = 2,
+}
+
+/// Wakes the loop, with a system call only if it may be asleep.
+#[derive(Debug)]
+pub(crate) struct Bell {
+    waker: mio::Waker,
+    state: AtomicU8,
+    stop: AtomicU8,
+}
+
+impl Bell {
+    pub(crate) fn new(registry: &Registry, token: Token) -> io::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            waker: mio::Waker::new(registry, token)?,
+            state: ASLEEP.into(),
+            stop: 0.into(),
+        }))
+    }
+
+    pub(crate) fn begin_turn(&self) {
+        self.state.swap(AWAKE, SeqCst);
+    }
+
+    /// Whether the bell rang during the turn, so that another is needed.
+    pub(crate) fn end_turn(&self) -> bool {
+        self.state.swap(ASLEEP, SeqCst) == RUNG
+    }
+
+    pub(crate) fn request_stop(&self, stop: Stop) {
+        self.stop.fetch_max(stop as u8, SeqCst);
+        self.ring();
+    }
+
+    pub(crate) fn requested_stop(&self) -> Option<Stop> {
+        let requested = self.stop.load(SeqCst);
+        [Stop::Gracefully, Stop::Now].into_iter().find(|&stop| stop as u8 == requested)
+    }
+
+    fn ring(&self) {
+        if self.state.swap(RUNG, SeqCst) == ASLEEP {
+            // It fails only if the loop is gone, and then there is nobody to wake.
+            let _ = self.waker.wake();
+        }
+    }
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.ring();
+    }
+}
+
+/// Stops a [`Runner`](crate::Runner) from any thread.
+#[derive(Clone, Debug)]
+pub struct Handle(pub(crate) Arc<Bell>);
+
+impl Handle {
+    /// Stops gracefully: new calls are refused, running ones have
+    /// [`Limits::drain_timeout`](crate::Limits) to finish, and each session is closed once.
+    pub fn shut_down(&self) {
+        self.0.request_stop(Stop::Gracefully);
+    }
+
+    /// Stops without waiting for calls or clean-ups.
+    pub fn shut_down_now(&self) {
+        self.0.request_stop(Stop::Now);
+    }
+}

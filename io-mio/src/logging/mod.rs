@@ -1,0 +1,68 @@
+//! The operator's log: from the core to the `log` crate, and from there to stderr.
+
+mod format;
+mod stderr;
+
+use log::{Level, LevelFilter};
+use mcploop_core::Endpoint;
+use mio::Registry;
+
+pub use self::format::LogFormat;
+pub use self::stderr::log_to_stderr;
+
+#[derive(Debug)]
+pub(crate) struct LogPump {
+    /// The loop is waiting for stderr to take more.
+    is_watching: bool,
+}
+
+impl LogPump {
+    pub(crate) fn new(endpoint: &mut Endpoint) -> Self {
+        follow_log_level(endpoint);
+        Self { is_watching: false }
+    }
+
+    /// Holds this thread's lines back until `flush`, so that a turn costs one write.
+    pub(crate) fn batch(&self) -> stderr::Batch {
+        stderr::Batch::begin()
+    }
+
+    pub(crate) fn flush(
+        &mut self,
+        batch: stderr::Batch,
+        endpoint: &mut Endpoint,
+        registry: &Registry,
+    ) {
+        while let Some(record) = endpoint.poll_log() {
+            use mcploop_core::Level as Severity;
+            let level = match record.level() {
+                Severity::Debug => Level::Debug,
+                Severity::Info | Severity::Notice => Level::Info,
+                Severity::Warning => Level::Warn,
+                _ => Level::Error,
+            };
+            let fields: Vec<_> = record.fields().collect();
+            log::logger().log(
+                &log::Record::builder()
+                    .level(level)
+                    .target("mcploop")
+                    .args(format_args!("{}", record.message()))
+                    .key_values(&fields.as_slice())
+                    .build(),
+            );
+        }
+        follow_log_level(endpoint);
+        endpoint.record_dropped_log_lines(batch.end(registry, &mut self.is_watching));
+    }
+}
+
+fn follow_log_level(endpoint: &mut Endpoint) {
+    use mcploop_core::Level as Severity;
+    endpoint.set_log_level(match log::max_level() {
+        LevelFilter::Off => None,
+        LevelFilter::Error => Some(Severity::Error),
+        LevelFilter::Warn => Some(Severity::Warning),
+        LevelFilter::Info => Some(Severity::Info),
+        LevelFilter::Debug | LevelFilter::Trace => Some(Severity::Debug),
+    });
+}

@@ -1,0 +1,155 @@
+//! A logger that cannot stall its caller. When stderr is full, lines are dropped and counted.
+
+use std::cell::Cell;
+use std::io::{self, ErrorKind, Write};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::SystemTime;
+
+use log::{Level, LevelFilter, Log, Metadata, Record};
+use mcploop_core::Time;
+use mio::Registry;
+
+use super::format::{LogFormat, write_line};
+
+/// Lines wait in a buffer of this size while stderr is full.
+const BUFFER_BYTES: usize = 64 * 1024;
+
+static LOGGER: OnceLock<Logger> = OnceLock::new();
+
+thread_local! {
+    static IS_BATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Sends the `log` crate's records to stderr, one on each line, with peers' text escaped.
+///
+/// On Unix it never blocks: when nobody reads stderr, lines are dropped and counted. Another logger
+/// works too, but holds up the whole server whenever it waits. Fails if a logger is set already.
+pub fn log_to_stderr(level: LevelFilter, format: LogFormat) -> io::Result<()> {
+    #[cfg(unix)]
+    let stream = crate::stdio::SharedStream::writer(std::os::fd::AsFd::as_fd(&io::stderr()))?;
+    #[cfg(not(unix))]
+    let stream = io::stderr();
+    let sink = Sink { stream, format, buffer: Vec::new(), unreported: 0, uncounted: 0 };
+    log::set_logger(LOGGER.get_or_init(|| Logger(Mutex::new(sink))))
+        .map_err(|_| io::Error::new(ErrorKind::AlreadyExists, "a logger is set already"))?;
+    log::set_max_level(level);
+    Ok(())
+}
+
+struct Logger(Mutex<Sink>);
+
+struct Sink {
+    #[cfg(unix)]
+    stream: crate::stdio::SharedStream,
+    #[cfg(not(unix))]
+    stream: io::Stderr,
+    format: LogFormat,
+    buffer: Vec<u8>,
+    /// Dropped lines that the log, and the metrics, have yet to be told of.
+    unreported: u64,
+    uncounted: u64,
+}
+
+impl Logger {
+    fn lock(&self) -> MutexGuard<'_, Sink> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Log for Logger {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.level() <= log::max_level()
+    }
+
+    fn log(&self, record: &Record<'_>) {
+        // Formatted outside the lock, since a `Display` may itself log.
+        let format = self.lock().format;
+        let line = line_of(format, record);
+        let mut sink = self.lock();
+        if sink.buffer.len() >= BUFFER_BYTES {
+            sink.drain();
+        }
+        if sink.buffer.len() >= BUFFER_BYTES {
+            sink.unreported += 1;
+            sink.uncounted += 1;
+            return;
+        }
+        sink.buffer.extend_from_slice(line.as_bytes());
+        if !IS_BATCHING.get() {
+            sink.drain();
+        }
+    }
+
+    fn flush(&self) {
+        self.lock().drain();
+    }
+}
+
+impl Sink {
+    /// Writes what stderr takes now.
+    fn drain(&mut self) {
+        while !self.buffer.is_empty() {
+            match self.stream.write(&self.buffer) {
+                Ok(count @ 1..) => drop(self.buffer.drain(..count)),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                // Closed for good, or a full disk. There is nowhere left to report that.
+                Ok(0) | Err(_) => return self.buffer.clear(),
+            }
+            if self.buffer.is_empty() && self.unreported > 0 {
+                let fields = [("lines", std::mem::take(&mut self.unreported))];
+                let message = format_args!("log lines were dropped, because stderr was full");
+                let record =
+                    Record::builder().level(Level::Warn).args(message).key_values(&fields).build();
+                self.buffer = line_of(self.format, &record).into_bytes();
+            }
+        }
+    }
+}
+
+fn line_of(format: LogFormat, record: &Record<'_>) -> String {
+    let mut line = String::with_capacity(192);
+    write_line(
+        &mut line,
+        format,
+        Time::ZERO + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        record,
+    );
+    line
+}
+
+/// While it lives, this thread's lines are only buffered.
+#[derive(Debug)]
+pub(crate) struct Batch(());
+
+impl Batch {
+    pub(super) fn begin() -> Self {
+        IS_BATCHING.set(true);
+        Self(())
+    }
+
+    /// Writes the lines, and has the loop woken if some must wait. Returns how many were dropped.
+    #[cfg_attr(not(unix), allow(unused_variables))]
+    pub(super) fn end(self, registry: &Registry, is_watching: &mut bool) -> u64 {
+        let Some(mut sink) = LOGGER.get().map(Logger::lock) else { return 0 };
+        sink.drain();
+        #[cfg(unix)]
+        match (std::mem::replace(is_watching, !sink.buffer.is_empty()), *is_watching) {
+            // If this fails, the lines go out with a later turn's.
+            (false, true) => drop(sink.stream.register(
+                registry,
+                crate::runner::STDERR_TOKEN,
+                mio::Interest::WRITABLE,
+            )),
+            (true, false) => sink.stream.deregister(registry),
+            _ => {}
+        }
+        std::mem::take(&mut sink.uncounted)
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        IS_BATCHING.set(false);
+    }
+}

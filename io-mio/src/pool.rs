@@ -1,0 +1,98 @@
+//! Threads for blocking handlers. None exists until a job needs it, and idle ones leave.
+//!
+//! The app decides how many jobs run at once and in what order, so the pool has no limit of its own.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use mcploop_core::{Caller, Job};
+
+const IDLE_LIFETIME: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Default)]
+pub(crate) struct Pool(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    has_work: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    jobs: VecDeque<Job>,
+    /// Threads that are not running a job.
+    idle: usize,
+    is_closed: bool,
+}
+
+impl Pool {
+    pub(crate) fn run(&self, job: Job) {
+        let mut queue = self.0.lock();
+        if queue.idle <= queue.jobs.len() {
+            let shared = self.0.clone();
+            if let Err(error) =
+                thread::Builder::new().name("mcploop-worker".into()).spawn(move || shared.work())
+            {
+                // Dropping the job fails its call.
+                return log::error!(error = error.to_string().as_str(); "cannot start a worker thread");
+            }
+            queue.idle += 1;
+        }
+        queue.jobs.push_back(job.waiting_with(wait_for_room));
+        self.0.has_work.notify_one();
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.0.lock().is_closed = true;
+        self.0.has_work.notify_all();
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn work(&self) {
+        let mut queue = self.lock();
+        loop {
+            let waited = self
+                .has_work
+                .wait_timeout_while(queue, IDLE_LIFETIME, |q| q.jobs.is_empty() && !q.is_closed);
+            (queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            queue.idle -= 1;
+            let Some(mut job) = queue.jobs.pop_front() else { return };
+            drop(queue);
+            job.run();
+            queue = self.lock();
+            queue.idle += 1;
+            // Only now may the app start the next job, which then finds this thread idle.
+            drop(job);
+        }
+    }
+}
+
+fn wait_for_room(caller: &Caller) {
+    struct Unpark(Thread);
+
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let mut writable = pin!(caller.writable());
+    while writable.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
+        // A clone of the caller on another thread can take the one waker slot, so look again now
+        // and then.
+        thread::park_timeout(Duration::from_secs(1));
+    }
+}

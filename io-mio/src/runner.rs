@@ -1,0 +1,223 @@
+//! The loop, as its user sets it up and runs it.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use mcploop_core::{App, Config, Endpoint, Scope, Server, Time, Wire};
+use mio::{Events, Poll, Token};
+
+use crate::application::{Application, FIRST_APPLICATION_TOKEN, Host};
+use crate::clock::Clock;
+use crate::handle::{Bell, Handle};
+use crate::listener::Listener;
+use crate::logging::LogPump;
+use crate::pool::Pool;
+use crate::signals::{Signal, Signals};
+use crate::sockets::Sockets;
+use crate::transport::Transport;
+
+// Tokens below the listeners' are connections.
+pub(crate) const FIRST_LISTENER_TOKEN: usize = usize::MAX / 4;
+pub(crate) const BELL_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN - 1);
+pub(crate) const SIGNALS_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN - 2);
+pub(crate) const STDERR_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN - 3);
+
+type Reload = Box<dyn FnMut(&mut Endpoint)>;
+
+/// Runs an [`Application`] on the calling thread.
+///
+/// Add listeners, then either give it the thread with [`run`](Self::run), or call
+/// [`step`](Self::step) from a loop of your own. It logs through the `log` crate.
+///
+/// ```no_run
+/// use mcploop_mio::{App, Config, Runner};
+///
+/// let mut config = Config::default();
+/// config.allowed_hosts.push("mcp.example".into());
+/// let mut runner = Runner::new(App::new("counter", "1.0.0"), config)?;
+/// runner.listen("127.0.0.1:8000")?;
+/// runner.stop_on_signals()?;
+/// runner.run(&mut 0_u64)?;
+/// # std::io::Result::Ok(())
+/// ```
+pub struct Runner<A> {
+    pub(crate) application: A,
+    pub(crate) server: Server,
+    pub(crate) poll: Poll,
+    pub(crate) events: Events,
+    pub(crate) clock: Clock,
+    pub(crate) sockets: Sockets,
+    pub(crate) listeners: Vec<Listener>,
+    /// Set while the process is out of descriptors.
+    pub(crate) accept_again_at: Option<Time>,
+    pub(crate) pool: Pool,
+    pub(crate) bell: Arc<Bell>,
+    pub(crate) signals: Signals,
+    pub(crate) reload: Option<Reload>,
+    pub(crate) log: LogPump,
+    /// Work is left over, or was handed in between turns.
+    pub(crate) is_busy: bool,
+    /// Once a stop has begun: when to stop waiting for the application.
+    pub(crate) give_up_at: Option<Time>,
+    pub(crate) is_finished: bool,
+}
+
+impl<A: Application> Runner<A> {
+    /// Makes a runner with nothing to listen on yet.
+    pub fn new(mut application: A, config: Config) -> io::Result<Self> {
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed)
+            .map_err(|error| io::Error::other(format!("no randomness: {error}")))?;
+        let (poll, clock, pool) = (Poll::new()?, Clock::new(), Pool::default());
+        let bell = Bell::new(poll.registry(), BELL_TOKEN)?;
+        let mut server = Server::new(config, seed);
+        server.handle_timeout(clock.now());
+        let log = LogPump::new(server.endpoint_mut());
+        let host = Host { endpoint: server.endpoint_mut(), registry: poll.registry(), pool: &pool };
+        application.start(host, bell.clone().into())?;
+        Ok(Self {
+            application,
+            server,
+            poll,
+            events: Events::with_capacity(1024),
+            clock,
+            sockets: Sockets::new(),
+            listeners: Vec::new(),
+            accept_again_at: None,
+            pool,
+            bell,
+            signals: Signals::default(),
+            reload: None,
+            log,
+            is_busy: true,
+            give_up_at: None,
+            is_finished: false,
+        })
+    }
+
+    /// Serves HTTP on a TCP address, and returns the address that was bound.
+    pub fn listen(&mut self, address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
+        let (listener, address) = Listener::tcp(address)?;
+        self.add_listener(listener).map(|()| address)
+    }
+
+    /// Serves a Unix socket: HTTP, or lines of JSON as over stdio. The file is removed on drop, and
+    /// one that a dead server left behind is replaced.
+    #[cfg(unix)]
+    pub fn listen_unix(&mut self, path: impl AsRef<std::path::Path>, wire: Wire) -> io::Result<()> {
+        self.add_listener(Listener::unix(path.as_ref(), wire)?)
+    }
+
+    /// Serves one client on stdin and stdout, and stops when that is over. Nothing else may write
+    /// to stdout. It is an error on systems other than Unix.
+    pub fn attach_stdio(&mut self) -> io::Result<()> {
+        self.is_busy = true;
+        self.sockets.add(
+            &mut self.server,
+            self.poll.registry(),
+            self.clock.now(),
+            Transport::stdio()?,
+            Wire::Lines,
+        )
+    }
+
+    /// Stops gracefully on SIGINT or SIGTERM, and at once on a second one. It has no effect on
+    /// systems other than Unix.
+    pub fn stop_on_signals(&mut self) -> io::Result<()> {
+        self.signals.watch(Signal::Stop, self.poll.registry(), SIGNALS_TOKEN)
+    }
+
+    /// Calls `reload` on each SIGHUP, to set new tokens, say. It has no effect on systems other
+    /// than Unix.
+    pub fn reload_on_hangup(
+        &mut self,
+        reload: impl FnMut(&mut Endpoint) + 'static,
+    ) -> io::Result<()> {
+        self.reload = Some(Box::new(reload));
+        self.signals.watch(Signal::Hangup, self.poll.registry(), SIGNALS_TOKEN)
+    }
+
+    /// A handle with which another thread can stop this runner.
+    pub fn handle(&self) -> Handle {
+        Handle(self.bell.clone())
+    }
+
+    /// The endpoint: to set authentication and keys, read its usage, or publish a change.
+    pub fn endpoint(&mut self) -> &mut Endpoint {
+        self.is_busy = true;
+        self.server.handle_timeout(self.clock.now());
+        self.server.endpoint_mut()
+    }
+
+    /// Serves until a stop is complete. Handlers on the loop borrow `state`.
+    pub fn run(&mut self, state: &mut A::State) -> io::Result<()> {
+        while self.turn(state, self.timeout(), Duration::MAX)? {}
+        Ok(())
+    }
+
+    /// Does the work that is ready, and never waits. It starts nothing new once `budget` is spent,
+    /// and the rest is kept for the next step. False once a stop is complete.
+    pub fn step(&mut self, state: &mut A::State, budget: Duration) -> io::Result<bool> {
+        let end = self.clock.now() + budget;
+        while self.turn(state, Some(Duration::ZERO), end.since(self.clock.now()))? {
+            if !self.has_work() || self.clock.now() >= end {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// How long until a [`step`](Self::step) is due, if nothing arrives. `None` for no limit.
+    ///
+    /// On Unix the runner is also a descriptor, which is readable when something has arrived. With
+    /// the two, another event loop can wait on it.
+    pub fn timeout(&self) -> Option<Duration> {
+        if self.has_work() {
+            return Some(Duration::ZERO);
+        }
+        let give_up_at = self.give_up_at.filter(|&at| at > self.server.endpoint().now());
+        let deadlines = [
+            self.server.next_deadline(),
+            self.application.next_deadline(),
+            self.accept_again_at,
+            give_up_at,
+        ];
+        deadlines.into_iter().flatten().min().map(|deadline| deadline.since(self.clock.now()))
+    }
+
+    fn has_work(&self) -> bool {
+        let can_accept = self.accept_again_at.is_none()
+            && self.listeners.iter().any(|listener| listener.is_ready);
+        self.is_busy || self.sockets.has_work() || can_accept
+    }
+
+    fn add_listener(&mut self, mut listener: Listener) -> io::Result<()> {
+        listener
+            .register(self.poll.registry(), Token(FIRST_LISTENER_TOKEN + self.listeners.len()))?;
+        self.listeners.push(listener);
+        Ok(())
+    }
+}
+
+impl<S: 'static> Runner<App<S>> {
+    /// Lets the host change the app's lists or publish a change, between steps.
+    pub fn scope<'a>(&'a mut self, state: &'a mut S) -> Scope<'a, S> {
+        self.endpoint();
+        self.application.scope(self.server.endpoint_mut(), state)
+    }
+}
+
+#[cfg(unix)]
+impl<A> std::os::fd::AsFd for Runner<A> {
+    fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+        self.poll.registry().as_fd()
+    }
+}
+
+impl<A> fmt::Debug for Runner<A> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Runner").field("listeners", &self.listeners).finish_non_exhaustive()
+    }
+}

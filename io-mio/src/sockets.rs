@@ -1,0 +1,231 @@
+//! The open connections, and whose turn it is.
+//!
+//! mio reports edges, so what it said is remembered until a read or write would block. A socket
+//! gets a budget in each turn, and goes to the back of the queue if that was not enough.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind};
+
+use mcploop_core::{ConnectionId, Io, Server, Time, Wire};
+use mio::event::Event;
+use mio::{Registry, Token};
+
+use crate::transport::Transport;
+
+const READ_BUDGET: usize = 128 * 1024;
+const WRITE_BUDGET: usize = 512 * 1024;
+
+#[derive(Debug)]
+struct Socket {
+    id: ConnectionId,
+    transport: Transport,
+    can_read: bool,
+    can_write: bool,
+    /// The peer has closed its side, so an EOF is waiting behind whatever is left to read.
+    has_eof_waiting: bool,
+    has_seen_eof: bool,
+    /// Both directions are closed.
+    is_hung_up: bool,
+    is_paused: bool,
+    is_queued: bool,
+    /// The turn in which `written` was counted.
+    turn: u32,
+    written: u32,
+}
+
+impl Socket {
+    fn wants_read(&self) -> bool {
+        self.can_read && !self.is_paused && !self.has_seen_eof
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Sockets {
+    /// By `ConnectionId::index`, which is also the token.
+    slots: Vec<Option<Socket>>,
+    queue: VecDeque<ConnectionId>,
+    /// One for all: the core copies what it keeps.
+    buffer: Vec<u8>,
+    turn: u32,
+    has_stdio_closed: bool,
+}
+
+impl Sockets {
+    pub(crate) fn new() -> Self {
+        Self {
+            slots: Vec::new(),
+            queue: VecDeque::new(),
+            buffer: vec![0; READ_BUDGET],
+            turn: 0,
+            has_stdio_closed: false,
+        }
+    }
+
+    pub(crate) fn has_work(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    pub(crate) fn has_stdio_closed(&self) -> bool {
+        self.has_stdio_closed
+    }
+
+    /// Renews the budgets, and returns how many sockets have work in this turn.
+    pub(crate) fn begin_turn(&mut self) -> usize {
+        self.turn = self.turn.wrapping_add(1);
+        self.queue.len()
+    }
+
+    pub(crate) fn add(
+        &mut self,
+        server: &mut Server,
+        registry: &Registry,
+        now: Time,
+        mut transport: Transport,
+        wire: Wire,
+    ) -> io::Result<()> {
+        // A `Close` that is still queued may be for the slot that this connection is about to get.
+        self.carry_out(server, registry);
+        let id = server.open(now, wire);
+        transport.register(registry, Token(id.index())).inspect_err(|_| server.close(now, id))?;
+        if self.slots.len() <= id.index() {
+            self.slots.resize_with(id.index() + 1, || None);
+        }
+        // A file on stdin raises no event.
+        let can_read = transport.is_stdio();
+        self.slots[id.index()] = Some(Socket {
+            id,
+            transport,
+            can_read,
+            can_write: true,
+            has_eof_waiting: false,
+            has_seen_eof: false,
+            is_hung_up: false,
+            is_paused: false,
+            is_queued: false,
+            turn: self.turn,
+            written: 0,
+        });
+        if can_read {
+            self.enqueue(id);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn handle_ready(&mut self, event: &Event) {
+        let Some(Some(socket)) = self.slots.get_mut(event.token().0) else { return };
+        let is_closed = event.is_read_closed() || event.is_error();
+        socket.has_eof_waiting |= is_closed;
+        socket.can_read |= event.is_readable() || is_closed;
+        socket.can_write |= event.is_writable() || event.is_write_closed() || event.is_error();
+        // Stdin and stdout share a token and close apart, so there only a failed write is proof.
+        let is_hung_up = event.is_error() || (event.is_read_closed() && event.is_write_closed());
+        socket.is_hung_up |= is_hung_up && !socket.transport.is_stdio();
+        let id = socket.id;
+        self.enqueue(id);
+    }
+
+    /// Gives the socket at the front of the queue its write and its read.
+    pub(crate) fn serve_next(&mut self, server: &mut Server, registry: &Registry, now: Time) {
+        let Some(id) = self.queue.pop_front() else { return };
+        let Some(socket) = find(&mut self.slots, id) else { return };
+        socket.is_queued = false;
+        self.write(server, registry, id);
+        let Some(socket) = find(&mut self.slots, id) else { return };
+        if !socket.wants_read() {
+            if socket.is_hung_up {
+                self.close(server, registry, id);
+            }
+            return;
+        }
+        match socket.transport.read(&mut self.buffer) {
+            Ok(0) => {
+                socket.has_seen_eof = true;
+                server.receive_eof(now, id);
+            }
+            Ok(count) => {
+                let is_drained =
+                    count < self.buffer.len() && socket.transport.is_drained_by_short_read();
+                socket.can_read = !is_drained || socket.has_eof_waiting;
+                server.receive(now, id, &self.buffer[..count]);
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => socket.can_read = false,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(_) => return self.close(server, registry, id),
+        }
+        if socket.wants_read() || socket.is_hung_up {
+            self.enqueue(id);
+        }
+    }
+
+    /// Does all that the server asks.
+    pub(crate) fn carry_out(&mut self, server: &mut Server, registry: &Registry) {
+        while let Some(io) = server.poll_io() {
+            match io {
+                Io::Write(id) => self.write(server, registry, id),
+                Io::PauseRead(id) => {
+                    find(&mut self.slots, id).into_iter().for_each(|socket| socket.is_paused = true)
+                }
+                Io::ResumeRead(id) => {
+                    find(&mut self.slots, id)
+                        .into_iter()
+                        .for_each(|socket| socket.is_paused = false);
+                    self.enqueue(id);
+                }
+                Io::ShutdownWrite(id) => {
+                    if find(&mut self.slots, id)
+                        .is_some_and(|socket| socket.transport.shutdown_write().is_err())
+                    {
+                        self.close(server, registry, id);
+                    }
+                }
+                Io::Close(id) => self.close(server, registry, id),
+            }
+        }
+    }
+
+    fn write(&mut self, server: &mut Server, registry: &Registry, id: ConnectionId) {
+        let Some(socket) = find(&mut self.slots, id) else { return };
+        if std::mem::replace(&mut socket.turn, self.turn) != self.turn {
+            socket.written = 0;
+        }
+        while socket.can_write
+            && let bytes @ [_, ..] = server.output(id)
+        {
+            let budget = WRITE_BUDGET - socket.written as usize;
+            if budget == 0 {
+                return self.enqueue(id);
+            }
+            match socket.transport.write(&bytes[..bytes.len().min(budget)]) {
+                Ok(count @ 1..) => {
+                    socket.written += count as u32;
+                    server.written(id, count);
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => socket.can_write = false,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Ok(0) | Err(_) => return self.close(server, registry, id),
+            }
+        }
+    }
+
+    fn enqueue(&mut self, id: ConnectionId) {
+        if find(&mut self.slots, id)
+            .is_some_and(|socket| !std::mem::replace(&mut socket.is_queued, true))
+        {
+            self.queue.push_back(id);
+        }
+    }
+
+    fn close(&mut self, server: &mut Server, registry: &Registry, id: ConnectionId) {
+        server.close(server.endpoint().now(), id);
+        if let Some(socket) =
+            self.slots.get_mut(id.index()).and_then(|slot| slot.take_if(|socket| socket.id == id))
+        {
+            self.has_stdio_closed |= socket.transport.is_stdio();
+            socket.transport.close(registry);
+        }
+    }
+}
+
+fn find(slots: &mut [Option<Socket>], id: ConnectionId) -> Option<&mut Socket> {
+    slots.get_mut(id.index())?.as_mut().filter(|socket| socket.id == id)
+}

@@ -1,0 +1,199 @@
+//! One turn of the loop: wait, then give every ready source its share.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use mcploop_core::Time;
+
+use crate::application::{Application, FIRST_APPLICATION_TOKEN, Host};
+use crate::handle::Stop;
+use crate::runner::{BELL_TOKEN, FIRST_LISTENER_TOKEN, Runner, SIGNALS_TOKEN, STDERR_TOKEN};
+use crate::signals::Signal;
+
+const ACCEPTS_PER_TURN: usize = 64;
+/// The application's share of a turn, for timers and for what other threads send.
+const STEPS_PER_TURN: usize = 256;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const SLOW_HANDLER: Duration = Duration::from_millis(50);
+/// How long clean-ups may take beyond the drain timeout, since sessions may only close at its end.
+const CLEAN_UP_GRACE: Duration = Duration::from_secs(2);
+
+/// What is left of a turn.
+struct Allowance {
+    now: Time,
+    end: Time,
+    steps: usize,
+}
+
+impl<A: Application> Runner<A> {
+    /// False once a stop is complete.
+    pub(crate) fn turn(
+        &mut self,
+        state: &mut A::State,
+        wait: Option<Duration>,
+        budget: Duration,
+    ) -> io::Result<bool> {
+        if self.is_finished {
+            return Ok(false);
+        }
+        match self.poll.poll(&mut self.events, wait) {
+            Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
+            _ => {}
+        }
+        let started = self.clock.now();
+        self.bell.begin_turn();
+        let batch = self.log.batch();
+        self.is_busy = false;
+        self.server.handle_timeout(started);
+        self.note_events();
+        self.follow_stop_request();
+
+        let mut allowance =
+            Allowance { now: started, end: started + budget, steps: STEPS_PER_TURN };
+        let ready = self.sockets.begin_turn();
+        self.dispatch(state, &mut allowance);
+        self.accept(allowance.now);
+        for _ in 0..ready {
+            // The time ran out with events left. Reading more would only queue more.
+            if self.server.endpoint().has_events() {
+                break;
+            }
+            self.sockets.serve_next(&mut self.server, self.poll.registry(), allowance.now);
+            self.dispatch(state, &mut allowance);
+            if allowance.now >= allowance.end {
+                break;
+            }
+        }
+        let host = Host {
+            endpoint: self.server.endpoint_mut(),
+            registry: self.poll.registry(),
+            pool: &self.pool,
+        };
+        self.is_busy |= self.application.end_turn(host);
+        self.sockets.carry_out(&mut self.server, self.poll.registry());
+        self.follow_stop_request();
+        self.is_finished = self.give_up_at.is_some_and(|at| {
+            self.server.is_finished() && self.application.is_settled(at <= allowance.now)
+        });
+
+        self.log.flush(batch, self.server.endpoint_mut(), self.poll.registry());
+        self.server.endpoint_mut().record_turn(allowance.now.since(started));
+        self.is_busy |= self.bell.end_turn() || self.server.endpoint().has_events();
+        Ok(!self.is_finished)
+    }
+
+    /// Only takes notes, so that no event can be for a connection that this turn has replaced.
+    fn note_events(&mut self) {
+        for event in &self.events {
+            match event.token() {
+                BELL_TOKEN | STDERR_TOKEN => {}
+                SIGNALS_TOKEN => {
+                    for signal in self.signals.pending() {
+                        match (signal, self.bell.requested_stop()) {
+                            (Signal::Hangup, _) => self
+                                .reload
+                                .iter_mut()
+                                .for_each(|reload| reload(self.server.endpoint_mut())),
+                            (Signal::Stop, None) => self.bell.request_stop(Stop::Gracefully),
+                            (Signal::Stop, Some(_)) => self.bell.request_stop(Stop::Now),
+                        }
+                    }
+                }
+                token if token.0 >= FIRST_APPLICATION_TOKEN => self.application.handle_ready(event),
+                token if token.0 >= FIRST_LISTENER_TOKEN => {
+                    self.listeners[token.0 - FIRST_LISTENER_TOKEN].is_ready = true
+                }
+                _ => self.sockets.handle_ready(event),
+            }
+        }
+    }
+
+    /// A stop may come from a handle, a signal, the end of stdio, or a handler.
+    fn follow_stop_request(&mut self) {
+        let (requested, endpoint) = (self.bell.requested_stop(), self.server.endpoint_mut());
+        let now = endpoint.now();
+        if self.give_up_at.is_none()
+            && (requested.is_some() || self.sockets.has_stdio_closed() || endpoint.is_draining())
+        {
+            log::info!(calls = endpoint.usage().calls; "stopping");
+            self.give_up_at = Some(now + endpoint.config().limits.drain_timeout + CLEAN_UP_GRACE);
+            endpoint.shut_down();
+            self.is_busy = true;
+        }
+        if requested == Some(Stop::Now) && self.give_up_at > Some(now) {
+            self.give_up_at = Some(now);
+            endpoint.shut_down_now();
+            self.is_busy = true;
+        }
+    }
+
+    /// Runs the application and writes its output, until both rest or the allowance is spent.
+    fn dispatch(&mut self, state: &mut A::State, allowance: &mut Allowance) {
+        loop {
+            // Events come from input, which has a budget of its own.
+            let is_event = self.server.endpoint().has_events();
+            let host = Host {
+                endpoint: self.server.endpoint_mut(),
+                registry: self.poll.registry(),
+                pool: &self.pool,
+            };
+            let step = (is_event || allowance.steps > 0)
+                .then(|| self.application.step(host, state))
+                .flatten();
+            let Some(step) = step else {
+                self.sockets.carry_out(&mut self.server, self.poll.registry());
+                if self.server.endpoint().has_events() {
+                    continue;
+                }
+                self.is_busy |= allowance.steps == 0;
+                return;
+            };
+            allowance.steps -= usize::from(!is_event);
+            let before = std::mem::replace(&mut allowance.now, self.clock.now());
+            if allowance.now.since(before) > SLOW_HANDLER {
+                let (handler, ms) =
+                    (step.to_string(), allowance.now.since(before).as_millis() as u64);
+                log::warn!(handler = handler.as_str(), ms; "a handler held the loop; make it blocking or deferred");
+            }
+            if allowance.now >= allowance.end {
+                self.is_busy = true;
+                return self.sockets.carry_out(&mut self.server, self.poll.registry());
+            }
+        }
+    }
+
+    fn accept(&mut self, now: Time) {
+        if self.accept_again_at.is_some_and(|at| at > now) {
+            return;
+        }
+        let was_paused = self.accept_again_at.take().is_some();
+        for listener in self.listeners.iter_mut().filter(|listener| listener.is_ready) {
+            for _ in 0..ACCEPTS_PER_TURN {
+                let added = listener.accept().and_then(|transport| {
+                    self.sockets.add(
+                        &mut self.server,
+                        self.poll.registry(),
+                        now,
+                        transport,
+                        listener.wire,
+                    )
+                });
+                let Err(error) = added else { continue };
+                match error.kind() {
+                    ErrorKind::ConnectionAborted
+                    | ErrorKind::ConnectionReset
+                    | ErrorKind::Interrupted => continue,
+                    ErrorKind::WouldBlock => listener.is_ready = false,
+                    // Out of descriptors or memory. Clients wait in the backlog meanwhile.
+                    _ => {
+                        if !was_paused {
+                            log::warn!(error = error.to_string().as_str(); "cannot accept connections for now");
+                        }
+                        self.accept_again_at = Some(now + ACCEPT_PAUSE);
+                    }
+                }
+                break;
+            }
+        }
+    }
+}
