@@ -1,1 +1,70 @@
-fn main() {}
+//! The `mcploop` command.
+
+mod demo;
+mod flags;
+mod launch;
+mod limit_flags;
+mod secret_files;
+mod text_file;
+mod units;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use lexopt::{Arg, Parser};
+
+const USAGE: &str = "\
+mcploop: an MCP server on one thread, for clients of every protocol revision
+
+Usage:
+  mcploop demo [OPTIONS]    serve a few tools to try a client against
+
+Run `mcploop COMMAND --help` for its options.
+";
+
+/// Why the command ends early, in one line.
+#[derive(Debug)]
+enum Failure {
+    /// The command line is wrong.
+    Usage(String),
+    Runtime(String),
+}
+
+impl From<lexopt::Error> for Failure {
+    fn from(error: lexopt::Error) -> Self {
+        Self::Usage(error.to_string())
+    }
+}
+
+fn main() -> ExitCode {
+    let (message, hint, code) = match run(Parser::from_env()) {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Usage(message)) => (message, " (see --help)", 2),
+        Err(Failure::Runtime(message)) => (message, "", 1),
+    };
+    let _ =
+        writeln!(std::io::stderr(), "mcploop: {}{hint}", message.replace(char::is_control, " "));
+    ExitCode::from(code)
+}
+
+fn run(mut parser: Parser) -> Result<(), Failure> {
+    match parser.next()? {
+        Some(Arg::Value(command)) if command == "demo" => return demo::run(parser),
+        Some(Arg::Value(command)) if command == "help" => print(USAGE),
+        Some(Arg::Short('h') | Arg::Long("help")) => print(USAGE),
+        Some(Arg::Short('V') | Arg::Long("version")) => {
+            print(concat!("mcploop ", env!("CARGO_PKG_VERSION"), "\n"))
+        }
+        Some(Arg::Value(command)) => {
+            return Err(Failure::Usage(format!("unknown command '{}'", command.display())));
+        }
+        Some(other) => return Err(other.unexpected().into()),
+        None => return Err(Failure::Usage("a command is needed: serve or demo".into())),
+    }
+    Ok(())
+}
+
+/// Unlike `print!`, this does not panic when stdout is a closed pipe.
+fn print(text: &str) {
+    let _ = std::io::stdout().write_all(text.as_bytes());
+}

@@ -1,0 +1,117 @@
+//! `mcploop demo`: a few tools that exercise a client, written against the public API alone.
+
+use std::time::Duration;
+
+use lexopt::Parser;
+use mcploop_mio::{App, Context, Elicited, Handler, Level, Reply, SendError, Tool};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::flags::{self, Options, Word};
+use crate::{Failure, launch};
+
+const HELP: &str = "\
+Usage: mcploop demo [OPTIONS]
+
+Serves the tools echo, announce, sleep, count and ask, to try a client against.
+";
+
+#[derive(Deserialize, JsonSchema)]
+struct Text {
+    /// Any text.
+    text: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Sleep {
+    /// How long to wait, in milliseconds.
+    ms: u64,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+struct Count {
+    /// The number to count to.
+    n: u32,
+    /// Milliseconds between two steps.
+    #[serde(default)]
+    ms: u64,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Ask {
+    /// What to ask the user.
+    #[serde(default = "default_question")]
+    question: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Answer {
+    /// Your answer.
+    answer: String,
+}
+
+pub fn run(mut parser: Parser) -> Result<(), Failure> {
+    let mut options = Options::default();
+    while let Some(word) = flags::next_word(&mut parser)? {
+        match word {
+            Word::Flag(flag) if flag == "-h" || flag == "--help" => {
+                flags::print_help(HELP);
+                return Ok(());
+            }
+            Word::Flag(flag) => options.take(&flag, &mut parser)?,
+            Word::Value(value) => return Err(lexopt::Error::UnexpectedArgument(value).into()),
+        }
+    }
+    launch::start_logging(&options);
+    launch::serve(options, app(), &["mcploop-demo"])
+}
+
+fn app() -> App {
+    App::new("mcploop-demo", env!("CARGO_PKG_VERSION"))
+        .tool("echo", "Returns the text", |_, Text { text }| Ok(text))
+        .tool(
+            "announce",
+            "Sends the text as an info log to its caller, then returns it",
+            |cx, Text { text }| {
+                cx.log(Level::Info, &text)?;
+                Ok(text)
+            },
+        )
+        .with_tool(
+            Tool::new("sleep", "Answers after a delay, and can be cancelled"),
+            Handler::deferred(|cx, Sleep { ms }, reply| {
+                cx.after(Duration::from_millis(ms), move |_| {
+                    reply.send(Ok(format!("slept {ms} ms")))
+                });
+            }),
+        )
+        .with_tool(
+            Tool::new("count", "Reports progress from 1 to n, then returns"),
+            Handler::deferred(|cx, count, reply| count_from(cx, 0, count, reply)),
+        )
+        .tool("ask", "Asks the user a question, and returns the answer", |cx, Ask { question }| {
+            Ok(match cx.elicit("answer", &question)? {
+                Elicited::Accepted(Answer { answer }) => answer,
+                Elicited::Declined => "The user declined to answer.".into(),
+                Elicited::Cancelled => "The user dismissed the question.".into(),
+            })
+        })
+}
+
+fn count_from(cx: &mut Context<'_>, reached: u32, count: Count, reply: Reply<String>) {
+    if reached == count.n {
+        return reply.send(Ok(format!("counted to {reached}")));
+    }
+    cx.after(Duration::from_millis(count.ms), move |cx| report(cx, reached + 1, count, reply));
+}
+
+fn report(cx: &mut Context<'_>, step: u32, count: Count, reply: Reply<String>) {
+    match cx.progress(step.into(), Some(count.n.into()), None) {
+        Err(SendError::Full) => cx.when_writable(move |cx| report(cx, step, count, reply)),
+        _ => count_from(cx, step, count, reply),
+    }
+}
+
+fn default_question() -> String {
+    "What is your name?".into()
+}

@@ -1,0 +1,174 @@
+//! The flags that every command has.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use lexopt::{Parser, ValueExt};
+use log::LevelFilter;
+use mcploop_mio::{Config, LogFormat, Sessions};
+
+use crate::limit_flags::{self, LimitFlag};
+use crate::{Failure, units};
+
+const HELP: &str = "
+Listening:
+  --host HOST                 the address to bind [127.0.0.1]
+  --port N                    the port; 0 picks a free one [8000]
+  --allow-host NAME           accept this Host besides loopback ones, or *; repeatable
+  --allow-origin ORIGIN       accept this browser origin besides loopback ones, or *; repeatable
+  --stateless                 issue no session ids
+  --sessions-only             do not offer 2026-07-28, so that clients fall back to sessions
+  --keep-alive TIME           between comments on a quiet stream [15s]
+  --poll-after TIME           end a 2025-11-25 stream's connection, for its client to resume
+
+Authentication:
+  --token-file FILE           lines of NAME TOKEN; reread on SIGHUP. Or set MCPLOOP_TOKEN
+  --allow-anonymous           bind beyond loopback without a token
+
+Replicas:
+  --node-id NAME              prefix the ids that must return to this replica
+  --state-key-file FILE       keys for requestState, one on each line; the first signs; reread on SIGHUP
+
+Logging and stopping:
+  -v, --verbose               log each call too
+  -q, --quiet                 log only warnings and errors
+  --log-format text|json      [text]
+  --drain-timeout TIME        for calls to finish after SIGTERM or SIGINT [10s]
+
+Limits (SIZE is like 64KiB; TIME is like 250ms, 10s, 30m or never):
+";
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub host: String,
+    pub port: u16,
+    pub config: Config,
+    pub token_file: Option<PathBuf>,
+    pub state_key_file: Option<PathBuf>,
+    pub allow_anonymous: bool,
+    pub log_level: LevelFilter,
+    pub log_format: LogFormat,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            host: "127.0.0.1".into(),
+            port: 8000,
+            config: Config::default(),
+            token_file: None,
+            state_key_file: None,
+            allow_anonymous: false,
+            log_level: LevelFilter::Info,
+            log_format: LogFormat::Text,
+        }
+    }
+}
+
+impl Options {
+    /// Takes `flag`, which has its dashes, and its value. An unknown flag is an error.
+    pub fn take(&mut self, flag: &str, parser: &mut Parser) -> Result<(), Failure> {
+        let config = &mut self.config;
+        let positive = |text: &str| match units::parse_duration(text)? {
+            std::time::Duration::ZERO => Err(String::from("expected more than 0")),
+            duration => Ok(duration),
+        };
+        match flag {
+            "--host" => self.host = parser.value()?.string()?.trim_matches(['[', ']']).into(),
+            "--port" => {
+                self.port =
+                    value(flag, parser, |text| text.parse().map_err(|_| "expected 0 to 65535"))?
+            }
+            "--allow-host" => {
+                config.allowed_hosts.extend(value(flag, parser, |text| list(text, check_host))?)
+            }
+            "--allow-origin" => {
+                config.allowed_origins.extend(value(flag, parser, |text| list(text, check_origin))?)
+            }
+            "--stateless" | "--sessions-only" => {
+                let sessions =
+                    if flag == "--stateless" { Sessions::Never } else { Sessions::Always };
+                if ![Sessions::ByEra, sessions]
+                    .contains(&std::mem::replace(&mut config.sessions, sessions))
+                {
+                    return Err(Failure::Usage(
+                        "--stateless and --sessions-only exclude each other".into(),
+                    ));
+                }
+            }
+            "--keep-alive" => config.keep_alive = value(flag, parser, positive)?,
+            "--poll-after" => config.poll_after = Some(value(flag, parser, positive)?),
+            "--token-file" => self.token_file = Some(parser.value()?.into()),
+            "--allow-anonymous" => self.allow_anonymous = true,
+            "--node-id" => config.node_id = Some(value(flag, parser, str::parse)?),
+            "--state-key-file" => self.state_key_file = Some(parser.value()?.into()),
+            "-v" | "--verbose" => self.log_level = LevelFilter::Debug,
+            "-q" | "--quiet" => self.log_level = LevelFilter::Warn,
+            "--log-format" => {
+                self.log_format = value(flag, parser, |text| match text {
+                    "text" => Ok(LogFormat::Text),
+                    "json" => Ok(LogFormat::Json),
+                    _ => Err("expected text or json"),
+                })?;
+            }
+            "--drain-timeout" => {
+                config.limits.drain_timeout = value(flag, parser, units::parse_duration)?
+            }
+            _ => match flag.strip_prefix("--").and_then(LimitFlag::named) {
+                Some(limit) => value(flag, parser, |text| limit.set(&mut config.limits, text))?,
+                None => return Err(Failure::Usage(format!("unknown option '{flag}'"))),
+            },
+        }
+        Ok(())
+    }
+}
+
+/// The next thing on the command line.
+pub enum Word {
+    /// With its dashes.
+    Flag(String),
+    Value(std::ffi::OsString),
+}
+
+pub fn next_word(parser: &mut Parser) -> Result<Option<Word>, Failure> {
+    Ok(parser.next()?.map(|arg| match arg {
+        lexopt::Arg::Short(letter) => Word::Flag(format!("-{letter}")),
+        lexopt::Arg::Long(name) => Word::Flag(format!("--{name}")),
+        lexopt::Arg::Value(value) => Word::Value(value),
+    }))
+}
+
+/// Reads a flag's value. An error names the flag, the value and what was expected.
+pub fn value<T, E: Display>(
+    flag: &str,
+    parser: &mut Parser,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<T, Failure> {
+    let text = parser.value()?.string()?;
+    parse(&text).map_err(|why| Failure::Usage(format!("invalid value '{text}' for {flag}: {why}")))
+}
+
+/// Prints a command's own help, and then that of the common flags.
+pub fn print_help(own: &str) {
+    crate::print(&[own, HELP, &limit_flags::help()].concat());
+}
+
+fn list(
+    text: &str,
+    check: fn(&str) -> Result<(), &'static str>,
+) -> Result<Vec<String>, &'static str> {
+    text.split(',').map(str::trim).map(|item| check(item).map(|()| item.into())).collect()
+}
+
+/// A value that can never match would leave its user puzzling over a 403.
+fn check_host(host: &str) -> Result<(), &'static str> {
+    let is_valid = host == "*" || !(host.is_empty() || host.contains(['/', '*', ' ']));
+    is_valid.then_some(()).ok_or("expected a name such as mcp.example, a name with its port, or *")
+}
+
+fn check_origin(origin: &str) -> Result<(), &'static str> {
+    let host = origin.split_once("://").map(|(_, host)| host.trim_end_matches('/'));
+    let is_valid = matches!(origin, "*" | "null")
+        || host.is_some_and(|host| host != "*" && check_host(host).is_ok());
+    is_valid.then_some(()).ok_or("expected an origin such as https://app.example, or *")
+}

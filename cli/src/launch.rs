@@ -1,0 +1,135 @@
+//! From options to a running server.
+
+use std::fmt::Write;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+
+use mcploop_mio::{Application, Endpoint, Runner};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::Failure;
+use crate::flags::Options;
+use crate::secret_files::Secrets;
+
+const PATH_ESCAPES: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// Call this first, so that warnings about the set-up are logged too.
+pub fn start_logging(options: &Options) {
+    // With no stderr there is nothing to log to, and nowhere to say so.
+    let _ = mcploop_mio::log_to_stderr(options.log_level, options.log_format);
+}
+
+/// Serves `application` until it is stopped. `names` has a name for each mount.
+pub fn serve<A: Application<State = ()>>(
+    mut options: Options,
+    application: A,
+    names: &[&str],
+) -> Result<(), Failure> {
+    let secrets = Secrets::load(&options).map_err(Failure::Runtime)?;
+    if let (Some(0), Some(path)) = (secrets.token_count(), &options.token_file) {
+        return Err(Failure::Runtime(format!(
+            "{}: it has no token, so nobody could call",
+            path.display()
+        )));
+    }
+    let has_tokens = secrets.token_count().is_some();
+    let addresses = resolve(&options, has_tokens)?;
+    // The address that was asked for is no foreign host.
+    if !addresses.iter().all(|address| address.ip().is_unspecified()) {
+        options.config.allowed_hosts.push(in_url(&options.host));
+    }
+    let failed = |error: std::io::Error| Failure::Runtime(error.to_string());
+    let mut runner = Runner::new(application, options.config.clone()).map_err(failed)?;
+    raise_descriptor_limit();
+    secrets.apply(runner.endpoint());
+    runner.stop_on_signals().map_err(failed)?;
+    runner
+        .reload_on_hangup({
+            let options = options.clone();
+            move |endpoint| reload(&options, endpoint)
+        })
+        .map_err(failed)?;
+    let address = runner.listen(&addresses[..]).map_err(|error| {
+        Failure::Runtime(format!(
+            "cannot listen on {}:{}: {error}",
+            in_url(&options.host),
+            options.port
+        ))
+    })?;
+    crate::print(&banner(address, &options.config.mounts, names, has_tokens));
+    if address.ip().is_unspecified() && options.config.allowed_hosts.is_empty() {
+        log::warn!("other machines will get 403 until you name this one with --allow-host");
+    }
+    runner.run(&mut ()).map_err(failed)
+}
+
+fn resolve(options: &Options, has_tokens: bool) -> Result<Vec<SocketAddr>, Failure> {
+    let host = &options.host;
+    let addresses = (host.as_str(), options.port).to_socket_addrs();
+    let addresses: Vec<_> = addresses
+        .map_err(|error| Failure::Runtime(format!("cannot resolve --host '{host}': {error}")))?
+        .collect();
+    if has_tokens
+        || options.allow_anonymous
+        || addresses.iter().all(|address| address.ip().to_canonical().is_loopback())
+    {
+        return Ok(addresses);
+    }
+    Err(Failure::Usage(format!(
+        "--host {host} is open to other machines: give --token-file or MCPLOOP_TOKEN, or else --allow-anonymous"
+    )))
+}
+
+fn reload(options: &Options, endpoint: &mut Endpoint) {
+    match Secrets::load(options) {
+        Ok(secrets) => {
+            log::info!(tokens = secrets.token_count().unwrap_or(0); "reloaded");
+            secrets.apply(endpoint);
+        }
+        Err(why) => {
+            log::error!(error = why.as_str(); "reload failed; the tokens and keys stay as they were")
+        }
+    }
+}
+
+fn banner(mut address: SocketAddr, mounts: &[String], names: &[&str], has_tokens: bool) -> String {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    let headers =
+        if has_tokens { r#", "headers": { "Authorization": "Bearer YOUR_TOKEN" }"# } else { "" };
+    let (mut text, mut entries) = (String::new(), Vec::new());
+    for (mount, name) in mounts.iter().zip(names) {
+        let base = format!("http://{address}{}", utf8_percent_encode(mount, PATH_ESCAPES));
+        let name = serde_json::Value::from(*name);
+        let _ = writeln!(
+            text,
+            "Serving {name}\n  Streamable HTTP  {base}/mcp\n  HTTP+SSE         {base}/sse"
+        );
+        entries.push(format!(r#"    {name}: {{ "type": "http", "url": "{base}/mcp"{headers} }}"#));
+    }
+    format!("{text}\nClient config:\n{{\n  \"mcpServers\": {{\n{}\n  }}\n}}\n", entries.join(",\n"))
+}
+
+fn in_url(host: &str) -> String {
+    if host.contains(':') { format!("[{host}]") } else { host.into() }
+}
+
+/// The usual soft limit of 1024 exists for `select`, which is not used here.
+fn raise_descriptor_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let limit = getrlimit(Resource::Nofile);
+        // macOS reports no maximum, and yet refuses more than it has.
+        let wanted = [limit.maximum.unwrap_or(1 << 20), 10_240];
+        let higher = wanted
+            .into_iter()
+            .filter(|&count| limit.current.is_some_and(|current| count > current));
+        higher
+            .map(|count| setrlimit(Resource::Nofile, Rlimit { current: Some(count), ..limit }))
+            .find(Result::is_ok);
+    }
+}

@@ -1,0 +1,123 @@
+//! Tokens and keys. No error here quotes a line, since any part of one may be a secret.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use mcploop_mio::{Authentication, Endpoint, Token};
+
+use crate::flags::Options;
+use crate::text_file;
+
+const TOKEN_VARIABLE: &str = "MCPLOOP_TOKEN";
+const SHORTEST_KEY: usize = 32;
+
+#[derive(Debug)]
+pub struct Secrets {
+    /// `None` where anyone may call.
+    tokens: Option<Vec<Token>>,
+    state_keys: Vec<String>,
+}
+
+impl Secrets {
+    pub fn load(options: &Options) -> Result<Self, String> {
+        let mut tokens =
+            options.token_file.as_deref().map(|path| read(path, parse_tokens)).transpose()?;
+        if let Some(token) = std::env::var_os(TOKEN_VARIABLE) {
+            // An empty value is usually a variable that failed to expand, not a wish to be open.
+            let token = (token.to_str().map(str::trim).filter(|token| is_token(token)))
+                .ok_or_else(|| {
+                    format!(
+                        "{TOKEN_VARIABLE} must be printable ASCII without spaces, and not empty"
+                    )
+                })?;
+            tokens.get_or_insert_default().push(Token::new("default", token));
+        }
+        let state_keys =
+            options.state_key_file.as_deref().map(|path| read(path, parse_keys)).transpose()?;
+        Ok(Self { tokens, state_keys: state_keys.unwrap_or_default() })
+    }
+
+    pub fn token_count(&self) -> Option<usize> {
+        self.tokens.as_ref().map(Vec::len)
+    }
+
+    pub fn apply(self, endpoint: &mut Endpoint) {
+        endpoint
+            .set_authentication(self.tokens.map_or(Authentication::None, Authentication::Tokens));
+        endpoint.set_state_keys(&self.state_keys);
+    }
+}
+
+fn read<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<T, String> {
+    parse(&text_file::read(path)?).map_err(|why| format!("{}: {why}", path.display()))
+}
+
+/// The words of each line that has any, with its number. A word that starts with `#` begins a comment.
+fn lines(text: &str) -> impl Iterator<Item = (usize, Vec<&str>)> {
+    let words = |line| {
+        str::split_whitespace(line).take_while(|word| !word.starts_with('#')).collect::<Vec<_>>()
+    };
+    (1..).zip(text.lines().map(words)).filter(|(_, words)| !words.is_empty())
+}
+
+fn parse_tokens(text: &str) -> Result<Vec<Token>, String> {
+    let (mut tokens, mut owners) = (Vec::new(), HashMap::new());
+    for (number, words) in lines(text) {
+        let [name, token] = words[..] else {
+            return Err(format!(
+                "line {number}: expected two words, NAME TOKEN, and found {}",
+                words.len()
+            ));
+        };
+        if !is_token(token) || token.starts_with(['"', '\'']) {
+            return Err(format!(
+                "line {number}: a token must be printable ASCII, without quotes around it"
+            ));
+        }
+        let (first_line, owner) = *owners.entry(token).or_insert((number, name));
+        if owner != name {
+            return Err(format!(
+                "line {number}: this token is also on line {first_line}, under another name"
+            ));
+        }
+        tokens.push(Token::new(name, token));
+    }
+    Ok(tokens)
+}
+
+fn parse_keys(text: &str) -> Result<Vec<String>, String> {
+    let keys = lines(text).map(|(number, words)| match words[..] {
+        [key] if key.len() >= SHORTEST_KEY => Ok(key.to_owned()),
+        _ => Err(format!("line {number}: expected one key of {SHORTEST_KEY} or more characters; try `openssl rand -hex 32`")),
+    });
+    Some(keys.collect::<Result<Vec<_>, _>>()?)
+        .filter(|keys| !keys.is_empty())
+        .ok_or_else(|| "it has no key".into())
+}
+
+fn is_token(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_file_has_comments_and_blank_lines() {
+        let tokens = parse_tokens("# staff\n\n  ci\tabc#1  # rotated\nzoë\u{a0}def\n").unwrap();
+        assert_eq!(format!("{tokens:?}"), r#"[Token("ci"), Token("zoë")]"#);
+    }
+
+    #[test]
+    fn an_error_names_the_line_and_not_the_secret() {
+        for text in
+            ["a one\ns3cret", "a one\nb s3cret more", "a s3cret\nb s3cret", "a one\nb \"s3cret\""]
+        {
+            let error = parse_tokens(text).unwrap_err();
+            assert!(error.starts_with("line 2") && !error.contains("s3cret"), "{error}");
+        }
+        assert!(parse_keys("short").unwrap_err().starts_with("line 1"));
+        assert_eq!(parse_keys("# none\n"), Err("it has no key".into()));
+    }
+}

@@ -1,0 +1,97 @@
+//! Sizes and durations as people type them.
+
+use std::time::Duration;
+
+const SIZES: [(&str, u64); 4] = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10), ("B", 1)];
+const MILLISECONDS: [(&str, u64); 4] = [("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
+
+pub fn parse_count(text: &str) -> Result<usize, String> {
+    text.parse()
+        .ok()
+        .filter(|&count| count > 0)
+        .ok_or_else(|| "expected a whole number above 0".into())
+}
+
+/// `K`, `KB` and `KiB` all mean 1024, as they do in most servers' settings.
+pub fn parse_size(text: &str) -> Result<usize, String> {
+    let scale = |unit: &str| match unit.trim_end_matches("ib").trim_end_matches('b') {
+        "" => Some(1),
+        "k" => Some(1 << 10),
+        "m" => Some(1 << 20),
+        "g" => Some(1 << 30),
+        _ => None,
+    };
+    let bytes = scaled(text, scale)
+        .and_then(|bytes| usize::try_from(bytes).ok())
+        .filter(|&bytes| bytes > 0);
+    bytes.ok_or_else(|| "expected a size above 0, such as 4096, 64KiB or 16MiB".into())
+}
+
+/// A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let scale = |unit: &str| match unit {
+        "ms" => Some(1),
+        "" | "s" | "sec" => Some(1000),
+        "m" | "min" => Some(60_000),
+        "h" => Some(3_600_000),
+        _ => None,
+    };
+    match text {
+        "never" => Ok(Duration::MAX),
+        _ => (scaled(text, scale).map(Duration::from_millis))
+            .ok_or_else(|| "expected a duration such as 250ms, 10s, 30m, 2h or never".into()),
+    }
+}
+
+pub fn show_size(bytes: usize) -> String {
+    show(bytes as u64, &SIZES)
+}
+
+pub fn show_duration(duration: Duration) -> String {
+    show(duration.as_millis() as u64, &MILLISECONDS)
+}
+
+fn show(value: u64, units: &[(&str, u64)]) -> String {
+    let (name, scale) =
+        units.iter().find(|(_, scale)| value.is_multiple_of(*scale)).unwrap_or(&("", 1));
+    format!("{}{name}", value / scale)
+}
+
+/// A decimal number times its unit, in integers so that nothing is rounded up or overflows.
+fn scaled(text: &str, scale_of: impl Fn(&str) -> Option<u64>) -> Option<u64> {
+    let text = text.trim();
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: u64 = [whole, fraction].concat().parse().ok()?;
+    Some(
+        digits.checked_mul(scale_of(&unit.trim().to_ascii_lowercase())?)?
+            / 10u64.checked_pow(fraction.len() as u32)?,
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn units_are_read_in_their_common_spellings() {
+        for (text, bytes) in
+            [("4096", 4096), ("64k", 65_536), ("1.5 MiB", 1_572_864), ("2GB", 2 << 30)]
+        {
+            assert_eq!(parse_size(text), Ok(bytes), "{text}");
+        }
+        for (text, millis) in
+            [("10", 10_000), ("0.25s", 250), ("250ms", 250), ("30m", 1_800_000), ("0", 0)]
+        {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["", "-1", "1.2.3", "1 parsec", "99999999999999999999"] {
+            assert!(parse_size(text).is_err() && parse_duration(text).is_err(), "{text}");
+        }
+        assert_eq!(
+            (show_size(16 << 20), show_duration(Duration::from_secs(1800))),
+            ("16MiB".into(), "30m".into())
+        );
+    }
+}
