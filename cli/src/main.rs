@@ -1,5 +1,7 @@
 //! The `mcploop` command.
 
+#[allow(dead_code)]
+mod config_file;
 mod demo;
 mod flags;
 mod launch;

@@ -1,0 +1,71 @@
+//! `${VAR}` and its relatives. No shell is involved, and what a variable holds is not expanded again.
+
+use std::path::Path;
+
+use super::Problem;
+
+pub(super) struct Variables<'a> {
+    /// The project that the file belongs to.
+    pub(super) workspace: &'a Path,
+    pub(super) environment: &'a dyn Fn(&str) -> Option<String>,
+}
+
+impl Variables<'_> {
+    /// `$${` stands for a literal `${`.
+    pub(super) fn expand(&self, mut text: &str) -> Result<String, Problem> {
+        let mut expanded = String::new();
+        while let Some((before, after)) = text.split_once("${") {
+            expanded.push_str(before);
+            text = match after.split_once('}') {
+                _ if before.ends_with('$') => {
+                    expanded.push('{');
+                    after
+                }
+                Some((reference, rest)) => {
+                    expanded.push_str(&self.look_up(reference)?);
+                    rest
+                }
+                None => {
+                    expanded.push_str("${");
+                    after
+                }
+            };
+        }
+        Ok(expanded + text)
+    }
+
+    /// Also takes a leading `~` for the home folder.
+    pub(super) fn expand_path(&self, text: &str) -> Result<String, Problem> {
+        match text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+            Some(rest) => Ok(self.look_up("HOME")? + &self.expand(rest)?),
+            None => self.expand(text),
+        }
+    }
+
+    fn look_up(&self, reference: &str) -> Result<String, Problem> {
+        let (name, default) = match reference.split_once(":-") {
+            Some((name, default)) => (name, Some(default)),
+            None => (reference, None),
+        };
+        let name = match name {
+            "workspaceFolder" => return Ok(self.workspace.display().to_string()),
+            "workspaceFolderBasename" => {
+                return Ok(self.workspace.file_name().unwrap_or_default().display().to_string());
+            }
+            "pathSeparator" | "/" => return Ok(std::path::MAIN_SEPARATOR.into()),
+            "userHome" => "HOME",
+            name => name.strip_prefix("env:").unwrap_or(name),
+        };
+        if name.is_empty()
+            || !name.chars().all(|character| character.is_alphanumeric() || character == '_')
+        {
+            let why = format!(
+                "only its editor or a shell can fill in ${{{name}}}; use ${{VAR}}, or $${{ for a literal ${{"
+            );
+            return Err(Problem::Skip(why));
+        }
+        let value = (self.environment)(name).filter(|value| default.is_none() || !value.is_empty());
+        (value.or(default.map(String::from)))
+            .ok_or_else(|| Problem::Fatal(format!("the environment variable {name} is not set")))
+    }
+}
