@@ -56,6 +56,8 @@ extern crate std;
 
 #[cfg(feature = "app")]
 mod app;
+#[cfg(feature = "bridge")]
+mod bridge;
 mod endpoint;
 mod server;
 mod table;
@@ -74,6 +76,8 @@ pub use self::app::{
     Remote, Reply, Resource, ResourceResult, Result, Root, Sampled, Sampling, Scope, Step,
     TaskMode, TestClient, Tool, ToolOutput, ToolResult, both,
 };
+#[cfg(feature = "bridge")]
+pub use self::bridge::{Bridge, BridgeConfig, ChildId, ChildIo};
 pub use self::endpoint::{
     Authentication, Call, CallId, CloseReason, Config, Credential, Endpoint, Event, ExchangeId,
     Gone, InvalidNodeId, Level, Limits, LogRecord, NodeId, Notification, Outcome, Part, Peer,

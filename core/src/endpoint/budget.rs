@@ -23,6 +23,8 @@ pub(crate) enum Holder {
     Call(Key),
     Session(Key),
     Task(Key),
+    #[cfg(feature = "bridge")]
+    Child(Key),
 }
 
 /// Keeps holders ranked by size, so that finding the worst needs no scan.
@@ -33,6 +35,8 @@ pub(super) struct Ledger {
     /// Connections that the `Server` has yet to drop, and the bytes that this will free.
     condemned: Vec<Key>,
     condemned_bytes: usize,
+    /// Children that the `Bridge` has yet to drop, each with the bytes that this will free.
+    condemned_children: Vec<(Key, usize)>,
     is_shedding: bool,
 }
 
@@ -74,6 +78,18 @@ impl Endpoint {
         connection
     }
 
+    #[cfg(feature = "bridge")]
+    pub(crate) fn charge_child(&mut self, child: Key, charged: &mut usize, bytes: usize) {
+        self.ledger.charge(Holder::Child(child), charged, bytes);
+    }
+
+    /// A child whose buffers the `Bridge` must free now.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn poll_condemned_child(&mut self) -> Option<Key> {
+        self.shed();
+        self.ledger.condemned_children.pop().map(|(child, _)| child)
+    }
+
     pub(super) fn check_total_bytes(&mut self) -> Result<(), RpcError> {
         self.shed();
         if self.is_over_budget() { Err(RpcError::overloaded("total_bytes")) } else { Ok(()) }
@@ -89,7 +105,8 @@ impl Endpoint {
     }
 
     fn is_over_budget(&self) -> bool {
-        self.ledger.total.saturating_sub(self.ledger.condemned_bytes)
+        let children: usize = self.ledger.condemned_children.iter().map(|&(_, bytes)| bytes).sum();
+        self.ledger.total.saturating_sub(self.ledger.condemned_bytes + children)
             > self.config.limits.total_bytes
     }
 
@@ -107,6 +124,8 @@ impl Endpoint {
                 self.ledger.condemned.push(connection);
                 self.ledger.condemned_bytes += bytes;
             }
+            #[cfg(feature = "bridge")]
+            Holder::Child(child) => self.ledger.condemned_children.push((child, bytes)),
             Holder::Exchange(exchange) => self.cut_off(exchange, &error()),
             Holder::Call(call) => self.abandon_call(call, Some(error())),
             Holder::Session(session) => self.unlink_session(session, CloseReason::Evicted),

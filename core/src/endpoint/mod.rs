@@ -25,11 +25,11 @@ mod replay;
 mod request_state;
 mod requests;
 mod secrets;
-mod send;
+pub(crate) mod send;
 mod session;
 pub(crate) mod stateless;
 mod stream;
-mod subscriptions;
+pub(crate) mod subscriptions;
 mod tasks;
 
 use alloc::collections::VecDeque;

@@ -204,7 +204,7 @@ impl Peer {
         self.text.len()
     }
 
-    fn raw_capabilities(&self) -> &str {
+    pub(crate) fn raw_capabilities(&self) -> &str {
         &self.text[..self.info_at as usize]
     }
 }

@@ -106,6 +106,19 @@ impl Endpoint {
         Ok(Some(session.log_level))
     }
 
+    /// Whether a client is connected to the stream on which `target` is reached.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn has_reader(&self, target: Target) -> bool {
+        let stream = match target {
+            Target::Session(session) => self.listener(session.0),
+            Target::Call(call) => match self.calls.get(call.0).map(|state| state.sink) {
+                Some(Sink::Stream(stream)) => Some(stream),
+                _ => None,
+            },
+        };
+        stream.and_then(|stream| self.streams.get(stream)?.exchange).is_some()
+    }
+
     /// Whether a line channel's output is backed up, so that its input should wait.
     pub(crate) fn is_channel_backed_up(&self, exchange: ExchangeId) -> bool {
         self.channel_of(exchange).is_some_and(|(_, stream)| self.is_backed_up(stream))

@@ -79,7 +79,7 @@ impl Topic {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Index {
+pub(crate) struct Index {
     /// Sessions that have had a listening stream. They hear of every list.
     pub(super) listening: BTreeSet<Key>,
     by_topic: BTreeMap<Topic, BTreeSet<Target>>,
@@ -87,15 +87,29 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.by_topic.len()
     }
 
-    pub(super) fn is_watched(&self, topic: &Topic) -> bool {
+    pub(crate) fn is_watched(&self, topic: &Topic) -> bool {
         self.by_topic.contains_key(topic)
     }
 
-    pub(super) fn remove_all(&mut self, subscriber: Target) {
+    pub(crate) fn subscribers(&self, topic: &Topic) -> impl Iterator<Item = Target> + use<'_> {
+        self.by_topic.get(topic).into_iter().flatten().copied()
+    }
+
+    #[cfg(feature = "bridge")]
+    pub(crate) fn topics(&self) -> impl Iterator<Item = &Topic> {
+        self.by_topic.keys()
+    }
+
+    #[cfg(feature = "bridge")]
+    pub(crate) fn topics_of(&self, subscriber: Target) -> impl Iterator<Item = &Topic> {
+        self.by_subscriber.get(&subscriber).into_iter().flatten()
+    }
+
+    pub(crate) fn remove_all(&mut self, subscriber: Target) {
         for topic in self.by_subscriber.remove(&subscriber).into_iter().flatten() {
             remove_pair(&mut self.by_topic, &topic, &subscriber);
         }
@@ -105,12 +119,12 @@ impl Index {
         self.by_topic.get(topic).is_some_and(|subscribers| subscribers.contains(&subscriber))
     }
 
-    fn insert(&mut self, subscriber: Target, topic: Topic) -> bool {
+    pub(crate) fn insert(&mut self, subscriber: Target, topic: Topic) -> bool {
         self.by_topic.entry(topic.clone()).or_default().insert(subscriber);
         self.by_subscriber.entry(subscriber).or_default().insert(topic)
     }
 
-    fn remove(&mut self, subscriber: Target, topic: &Topic) -> bool {
+    pub(crate) fn remove(&mut self, subscriber: Target, topic: &Topic) -> bool {
         remove_pair(&mut self.by_topic, topic, &subscriber);
         remove_pair(&mut self.by_subscriber, &subscriber, topic)
     }
@@ -136,7 +150,7 @@ impl Endpoint {
             Topic::Task(id) => self.describe_task_named(id),
             _ => None,
         };
-        let subscribers = self.subscriptions.by_topic.get(topic).into_iter().flatten().copied();
+        let subscribers = self.subscriptions.subscribers(topic);
         let is_list = topic.size() == 0;
         let sessions = self
             .subscriptions
@@ -158,22 +172,35 @@ impl Endpoint {
         call: CallId,
         mut offers: impl FnMut(&Topic) -> bool,
     ) -> Result<Vec<Topic>, Gone> {
+        let listen = &self.calls.get(call.0).ok_or(Gone)?.call;
+        let requested = self.requested_topics(listen).map(|topics| {
+            let is_known = |topic: &Topic| match topic {
+                Topic::Task(id) => self.find_task(listen, id).is_some(),
+                _ => true,
+            };
+            topics.into_iter().filter(|topic| is_known(topic) && offers(topic)).collect()
+        });
+        self.open_listen(call, requested)
+    }
+
+    /// Acknowledges a `subscriptions/listen` for exactly these topics, or refuses it.
+    pub(crate) fn open_listen(
+        &mut self,
+        call: CallId,
+        requested: Result<Vec<Topic>, RpcError>,
+    ) -> Result<Vec<Topic>, Gone> {
         let key = call.0;
         let state =
             self.calls.get(key).filter(|state| state.call.kind() == Method::Listen).ok_or(Gone)?;
         if !matches!(state.phase, Phase::Running) {
             return Err(Gone);
         }
-        let requested = self.requested_topics(&state.call).and_then(|topics| {
-            match self.stream_for(call.into()) {
-                Ok(Some(_)) => Ok(topics),
-                _ => {
-                    Err(RpcError::refuse(406, "media_type", "Accept must allow text/event-stream"))
-                }
-            }
+        let requested = requested.and_then(|topics| match self.stream_for(call.into()) {
+            Ok(Some(_)) => Ok(topics),
+            _ => Err(RpcError::refuse(406, "media_type", "Accept must allow text/event-stream")),
         });
         let topics: Vec<_> = match requested {
-            Ok(topics) => topics.into_iter().filter(|topic| offers(topic)).collect(),
+            Ok(topics) => topics,
             Err(error) => {
                 self.abandon_call(key, Some(error));
                 return Ok(Vec::new());
@@ -268,7 +295,7 @@ impl Endpoint {
         Ok(())
     }
 
-    fn requested_topics(&self, call: &Call) -> Result<BTreeSet<Topic>, RpcError> {
+    pub(crate) fn requested_topics(&self, call: &Call) -> Result<BTreeSet<Topic>, RpcError> {
         let invalid =
             || RpcError::invalid_params("params.notifications is not a valid subscription filter");
         let filter = call.params().and_then(|params| params.get("notifications"));
@@ -290,11 +317,7 @@ impl Endpoint {
             }
             for name in names {
                 let name = json::string(name).ok_or_else(invalid)?.into_owned();
-                if !is_task {
-                    topics.insert(Topic::Resource(name));
-                } else if self.find_task(call, &name).is_some() {
-                    topics.insert(Topic::Task(name));
-                }
+                topics.insert(if is_task { Topic::Task(name) } else { Topic::Resource(name) });
             }
         }
         Ok(topics)

@@ -9,25 +9,25 @@ const LARGEST_COPIED_BODY: usize = 16 * 1024;
 
 /// Bytes that are consumed from the front, at amortized constant cost.
 #[derive(Debug, Default)]
-pub(super) struct Queue {
+pub(crate) struct Queue {
     bytes: Vec<u8>,
     start: usize,
 }
 
 impl Queue {
-    pub(super) fn as_slice(&self) -> &[u8] {
+    pub(crate) fn as_slice(&self) -> &[u8] {
         &self.bytes[self.start..]
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.bytes.len() - self.start
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.bytes.is_empty()
     }
 
-    pub(super) fn tail(&mut self) -> &mut Vec<u8> {
+    pub(crate) fn tail(&mut self) -> &mut Vec<u8> {
         if self.start > self.len() {
             self.bytes.drain(..core::mem::take(&mut self.start));
             self.bytes.shrink_to(2 * self.bytes.len());
@@ -35,14 +35,14 @@ impl Queue {
         &mut self.bytes
     }
 
-    pub(super) fn consume(&mut self, count: usize) {
+    pub(crate) fn consume(&mut self, count: usize) {
         self.start += count;
         if self.start >= self.bytes.len() {
             *self = Self::default();
         }
     }
 
-    pub(super) fn held(&self) -> usize {
+    pub(crate) fn held(&self) -> usize {
         self.bytes.len()
     }
 }

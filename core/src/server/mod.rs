@@ -1,6 +1,6 @@
 //! The byte-level layer: connections, and the codecs that turn their bytes into exchanges.
 
-mod buffers;
+pub(crate) mod buffers;
 mod connection;
 mod http;
 mod lines;
