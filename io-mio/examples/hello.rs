@@ -9,7 +9,7 @@ struct Greet {
 }
 
 fn main() -> std::io::Result<()> {
-    let app = App::<()>::new("hello", "1.0.0")
+    let app = App::new("hello", "1.0.0")
         .tool("greet", "Says hello", |_, Greet { name }| Ok(format!("Hello, {name}!")));
     mcploop_mio::serve_http(app, "127.0.0.1:8000")
 }

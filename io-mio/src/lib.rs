@@ -38,11 +38,17 @@ pub use self::runner::Runner;
 ///
 /// Only loopback values of `Host` are accepted. To serve others, give a [`Runner`] a [`Config`].
 /// Unless the program has set a logger, the log goes to stderr.
-pub fn serve_http<S: Default + 'static>(
+pub fn serve_http(app: App, address: impl ToSocketAddrs) -> io::Result<()> {
+    serve_http_with(app, address, &mut ())
+}
+
+/// Like [`serve_http`], for an app whose handlers borrow `state`.
+pub fn serve_http_with<S: 'static>(
     app: App<S>,
     address: impl ToSocketAddrs,
+    state: &mut S,
 ) -> io::Result<()> {
-    serve(app, |runner| {
+    serve(app, state, |runner| {
         let url = format!("http://{}/mcp", runner.listen(address)?);
         log::info!(url = url.as_str(); "listening");
         Ok(())
@@ -52,12 +58,18 @@ pub fn serve_http<S: Default + 'static>(
 /// Serves `app` over stdin and stdout until stdin ends, or until SIGINT or SIGTERM. Unix only.
 ///
 /// Unless the program has set a logger, the log goes to stderr.
-pub fn serve_stdio<S: Default + 'static>(app: App<S>) -> io::Result<()> {
-    serve(app, Runner::attach_stdio)
+pub fn serve_stdio(app: App) -> io::Result<()> {
+    serve_stdio_with(app, &mut ())
 }
 
-fn serve<S: Default + 'static>(
+/// Like [`serve_stdio`], for an app whose handlers borrow `state`.
+pub fn serve_stdio_with<S: 'static>(app: App<S>, state: &mut S) -> io::Result<()> {
+    serve(app, state, Runner::attach_stdio)
+}
+
+fn serve<S: 'static>(
     app: App<S>,
+    state: &mut S,
     open: impl FnOnce(&mut Runner<App<S>>) -> io::Result<()>,
 ) -> io::Result<()> {
     // This fails only where there is a logger already.
@@ -65,5 +77,5 @@ fn serve<S: Default + 'static>(
     let mut runner = Runner::new(app, Config::default())?;
     runner.stop_on_signals()?;
     open(&mut runner)?;
-    runner.run(&mut S::default())
+    runner.run(state)
 }

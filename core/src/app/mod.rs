@@ -167,6 +167,23 @@ impl<S: 'static> App<S> {
         self
     }
 
+    /// Adds a prompt with an inline handler. It is short for [`with_prompt`](Self::with_prompt) of
+    /// [`Prompt::new`] and [`Handler::inline`].
+    #[cfg(feature = "schemars")]
+    #[must_use]
+    pub fn prompt<A, R>(
+        self,
+        name: &str,
+        description: &str,
+        handler: impl Fn(&mut Context<'_, S>, A) -> Result<R> + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + schemars::JsonSchema + 'static,
+        R: Into<PromptResult> + 'static,
+    {
+        self.with_prompt(Prompt::new(name, description), Handler::inline(handler))
+    }
+
     /// Adds a prompt.
     #[must_use]
     pub fn with_prompt<A: DeserializeOwned + 'static, R: Into<PromptResult> + 'static>(
