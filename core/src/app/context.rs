@@ -90,6 +90,12 @@ impl<S: 'static> Context<'_, S> {
         }
     }
 
+    /// Runs `undo` if the call ends without an answer: for a deferred handler that left its
+    /// [`Reply`], or anything else of the call's, in the state. An answer drops `undo` unrun.
+    pub fn when_cancelled(&mut self, undo: impl FnOnce(&mut Scope<'_, S>) + 'static) {
+        self.runtime.pend(self.endpoint, self.call).on_cancel.push(Box::new(undo));
+    }
+
     /// Runs `work` on the pool of blocking handlers, and answers with what it returns. If the call
     /// is cancelled while it waits for a thread, it never runs.
     pub fn run_blocking<R: 'static>(

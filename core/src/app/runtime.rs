@@ -34,6 +34,7 @@ pub(super) struct Pending<S> {
     /// Notices from off the loop that wait for room in the stream.
     pub(super) backlog: VecDeque<Notice>,
     pub(super) on_writable: Vec<Continuation<S>>,
+    pub(super) on_cancel: Vec<Chore<S>>,
     pub(super) timers: Vec<TimerKey>,
     pub(super) job: Option<u64>,
 }
@@ -70,6 +71,7 @@ impl<S: 'static> Runtime<S> {
             link: Arc::new(Link::new(endpoint.config().limits.stream_bytes / 16)),
             backlog: VecDeque::new(),
             on_writable: Vec::new(),
+            on_cancel: Vec::new(),
             timers: Vec::new(),
             job: None,
         })

@@ -106,7 +106,15 @@ impl<S: 'static> App<S> {
                 self.dispatch(endpoint, state, &call);
                 return Activity::Call(call);
             }
-            (Event::Cancelled(call), ..) => drop(guarded(|| scope.runtime.retire(call))),
+            (Event::Cancelled(call), ..) => {
+                let pending = scope.runtime.pending.get_mut(&call);
+                let hooks = pending.map(|pending| core::mem::take(&mut pending.on_cancel));
+                guarded(|| scope.runtime.retire(call));
+                for undo in hooks.unwrap_or_default() {
+                    guarded(|| undo(&mut scope));
+                }
+                return Activity::Other("when_cancelled");
+            }
             (Event::Writable(Target::Call(call)), ..) => {
                 return self.resume_sending(endpoint, state, call);
             }

@@ -112,12 +112,20 @@ pub struct ToolResult {
     structured: Option<Json>,
     meta: Option<Json>,
     is_error: bool,
+    /// Stands in for all the rest.
+    raw: Option<Json>,
 }
 
 impl ToolResult {
     /// A result with no content yet.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A whole `CallToolResult` that is JSON already, from foreign code or another server. It is
+    /// sent as it is, so the other methods have no effect on it.
+    pub fn raw(result: impl Into<Json>) -> Self {
+        Self { raw: Some(result.into()), ..Self::default() }
     }
 
     /// Adds a block.
@@ -150,6 +158,9 @@ impl ToolResult {
     }
 
     pub(super) fn into_body(self, version: Version) -> Body {
+        if let Some(result) = self.raw {
+            return Body::Raw(result);
+        }
         let mut members = Object::with_capacity(self.text.as_ref().map_or(0, String::len) + 256);
         let list = members.key("content");
         list.push('[');
