@@ -1,12 +1,12 @@
 //! The `mcploop` command.
 
-#[allow(dead_code)]
 mod config_file;
 mod demo;
 mod flags;
 mod launch;
 mod limit_flags;
 mod secret_files;
+mod serve;
 mod text_file;
 mod units;
 
@@ -19,7 +19,9 @@ const USAGE: &str = "\
 mcploop: an MCP server on one thread, for clients of every protocol revision
 
 Usage:
-  mcploop demo [OPTIONS]    serve a few tools to try a client against
+  mcploop serve [OPTIONS] -- COMMAND [ARGS...]   put a stdio MCP server on HTTP
+  mcploop serve [OPTIONS] --config FILE          do so for each server of a client's config file
+  mcploop demo [OPTIONS]                         serve a few tools to try a client against
 
 Run `mcploop COMMAND --help` for its options.
 ";
@@ -51,6 +53,7 @@ fn main() -> ExitCode {
 
 fn run(mut parser: Parser) -> Result<(), Failure> {
     match parser.next()? {
+        Some(Arg::Value(command)) if command == "serve" => return serve::run(parser),
         Some(Arg::Value(command)) if command == "demo" => return demo::run(parser),
         Some(Arg::Value(command)) if command == "help" => print(USAGE),
         Some(Arg::Short('h') | Arg::Long("help")) => print(USAGE),

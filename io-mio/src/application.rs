@@ -23,7 +23,7 @@ pub(crate) const FIRST_APPLICATION_TOKEN: usize = usize::MAX / 2;
 #[derive(Debug)]
 pub struct Host<'a> {
     pub(crate) endpoint: &'a mut Endpoint,
-    #[allow(dead_code)]
+    #[cfg_attr(not(all(unix, feature = "bridge")), allow(dead_code))]
     pub(crate) registry: &'a Registry,
     pub(crate) pool: &'a Pool,
 }

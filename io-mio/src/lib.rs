@@ -11,6 +11,8 @@
 //! This crate only moves bytes between the OS and `mcploop-core`, all of which it re-exports.
 
 mod application;
+#[cfg(feature = "bridge")]
+mod children;
 mod clock;
 mod handle;
 mod listener;
@@ -30,6 +32,8 @@ use std::net::ToSocketAddrs;
 pub use mcploop_core::*;
 
 pub use self::application::Application;
+#[cfg(feature = "bridge")]
+pub use self::children::Supervisor;
 pub use self::handle::Handle;
 pub use self::logging::{LogFormat, log_to_stderr};
 pub use self::runner::Runner;

@@ -1,0 +1,91 @@
+//! A child's command line: its environment, its name, and whether it can be started.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Command;
+
+/// Programs that only run another, which makes the better name.
+const LAUNCHERS: [&str; 12] =
+    ["npx", "bunx", "uvx", "uv", "pipx", "node", "bun", "deno", "python", "python3", "run", "env"];
+
+/// A command that inherits this process's environment, except for `MCPLOOP_*`.
+pub fn without_our_secrets(program: &OsStr) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"MCPLOOP_") {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// What to call a server in the log: `server-git` for `npx -y @scope/server-git@2`.
+pub fn name(words: &[String]) -> String {
+    let base = |word: &str| {
+        let name = Path::new(word).file_name().and_then(OsStr::to_str).unwrap_or("server");
+        String::from(name.split('@').find(|part| !part.is_empty()).unwrap_or(name))
+    };
+    let is_name = |word: &String| !LAUNCHERS.contains(&word.as_str());
+    // Whatever follows a flag or is an assignment may be a secret.
+    let candidates = words.iter().filter(|word| !["-y", "--yes", "-m"].contains(&word.as_str()));
+    let plain = candidates.take_while(|word| !word.starts_with('-') && !word.contains('='));
+    (plain.map(|word| base(word)).find(is_name))
+        .unwrap_or_else(|| base(words.first().map_or("", String::as_str)))
+}
+
+/// Finds the program as `exec` would, to say now what would otherwise fail at the first client.
+pub fn check(command: &Command) -> Result<(), String> {
+    let cwd = command.get_current_dir().unwrap_or(Path::new("."));
+    if !cwd.is_dir() {
+        return Err(format!("its working directory '{}' is not a directory", cwd.display()));
+    }
+    let program = Path::new(command.get_program());
+    let is_path = program.as_os_str().as_encoded_bytes().contains(&b'/');
+    let own_path = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, path)| path);
+    let candidates = match own_path.map(Into::into).or_else(|| std::env::var_os("PATH")) {
+        _ if is_path => vec![cwd.join(program)],
+        Some(path) => std::env::split_paths(&path).map(|dir| cwd.join(dir).join(program)).collect(),
+        // The system then has a default of its own.
+        None => return Ok(()),
+    };
+    if candidates.iter().any(|path| path.is_file() && is_executable(path)) {
+        return Ok(());
+    }
+    Err(String::from(match is_path {
+        _ if candidates.iter().any(|path| path.is_file()) => "it is not executable",
+        _ if program.to_string_lossy().contains(' ') => {
+            "there is no such program. Give each argument as a word of its own"
+        }
+        true if candidates.iter().any(|path| path.is_dir()) => "it is a directory",
+        true => "there is no such file",
+        false => "it is not on PATH",
+    }))
+}
+
+#[cfg(unix)]
+fn is_executable(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+#[cfg(not(unix))]
+fn is_executable(_: &Path) -> bool {
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_is_named_after_what_its_launcher_runs() {
+        for (line, expected) in [
+            ("npx -y @scope/server-git@2 /repo", "server-git"),
+            ("/usr/bin/python3 -m weather", "weather"),
+            ("./target/db --password hunter2", "db"),
+            ("node --token hunter2 main.js", "node"),
+            ("env KEY=hunter2 db", "env"),
+        ] {
+            assert_eq!(name(&line.split(' ').map(String::from).collect::<Vec<_>>()), expected);
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! `mcploop serve`: stdio servers on HTTP.
+
+mod command;
+
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use lexopt::Parser;
+use mcploop_mio::{BridgeConfig, Supervisor};
+
+use crate::flags::{self, Options, Word};
+use crate::{Failure, config_file, launch, units};
+
+const HELP: &str = "\
+Usage: mcploop serve [OPTIONS] -- COMMAND [ARGS...]
+       mcploop serve [OPTIONS] --config FILE [--check]
+
+Puts a stdio MCP server on HTTP at /mcp and /sse, for clients of every protocol revision.
+
+Servers:
+  --config FILE               serve each server of a Claude Desktop, Cursor or VS Code file,
+                              at /servers/NAME/mcp and /servers/NAME/sse
+  --check                     print what would run, and exit
+  --env NAME=VALUE            add to the children's environment; repeatable
+  --cwd DIR                   the children's working directory
+  --shared                    let sessions share one child, in place of one each
+  --forward-roots             let children see clients' roots
+  --max-children N            processes, of all servers together [64]
+  --pool-size N               children that one caller's stateless calls may hold alone [8]
+  --start-timeout TIME        for a child's first answer [1m]
+  --queue-timeout TIME        for a call to get a child that is busy or restarting [10s]
+  --stop-grace TIME           from closing a child's stdin to SIGTERM, and on to SIGKILL [2s]
+";
+
+#[derive(Debug, Default)]
+struct Request {
+    options: Options,
+    bridge: BridgeConfig,
+    words: Vec<OsString>,
+    config_file: Option<PathBuf>,
+    only_checks: bool,
+    env: Vec<(String, String)>,
+    cwd: Option<PathBuf>,
+}
+
+/// One server that can be started.
+#[derive(Debug)]
+struct Server {
+    name: String,
+    mount: String,
+    command: Command,
+    /// Its command line, with no value of a variable in it.
+    shown: Vec<String>,
+}
+
+pub fn run(parser: Parser) -> Result<(), Failure> {
+    let Some(mut request) = Request::parse(parser)? else {
+        flags::print_help(HELP);
+        return Ok(());
+    };
+    launch::start_logging(&request.options);
+    let servers = match (&request.config_file, request.words.as_slice()) {
+        (None, [program, args @ ..]) => vec![request.lone_server(program, args)?],
+        (Some(path), []) => request.listed_servers(path)?,
+        (None, []) => {
+            return Err(Failure::Usage("serve needs -- COMMAND, or --config FILE".into()));
+        }
+        (Some(_), _) => return Err(Failure::Usage("give a command or --config, not both".into())),
+    };
+    if request.only_checks {
+        crate::print(&servers.iter().map(Server::describe).collect::<String>());
+        return Ok(());
+    }
+    let names: Vec<_> = servers.iter().map(|server| server.name.clone()).collect();
+    request.bridge.names = names.clone();
+    request.options.config.mounts = servers.iter().map(|server| server.mount.clone()).collect();
+    let supervisor = Supervisor::new(servers.into_iter().map(|it| it.command), request.bridge);
+    launch::serve(
+        request.options,
+        supervisor,
+        &names.iter().map(String::as_str).collect::<Vec<_>>(),
+    )
+}
+
+impl Request {
+    /// `None` if help was asked for.
+    fn parse(mut parser: Parser) -> Result<Option<Self>, Failure> {
+        let mut request = Self::default();
+        while let Some(word) = flags::next_word(&mut parser)? {
+            match word {
+                Word::Flag(flag) if flag == "-h" || flag == "--help" => return Ok(None),
+                Word::Flag(flag) => request.take(&flag, &mut parser)?,
+                // Flags after the command's name are the command's own.
+                Word::Value(program) => {
+                    request.words = [program].into_iter().chain(parser.raw_args()?).collect()
+                }
+            }
+        }
+        Ok(Some(request))
+    }
+
+    fn take(&mut self, flag: &str, parser: &mut Parser) -> Result<(), Failure> {
+        let bridge = &mut self.bridge;
+        let wait = |text: &str| match units::parse_duration(text)? {
+            Duration::ZERO => Err(String::from("expected more than 0")),
+            duration => Ok(duration),
+        };
+        match flag {
+            "--config" => self.config_file = Some(parser.value()?.into()),
+            "--check" => self.only_checks = true,
+            // The value may be a secret, so the error does not quote it.
+            "--env" => match parser.value()?.to_str().and_then(|text| text.split_once('=')) {
+                Some((name, value)) if !name.is_empty() => {
+                    self.env.push((name.into(), value.into()))
+                }
+                _ => return Err(Failure::Usage("--env needs NAME=VALUE".into())),
+            },
+            "--cwd" => self.cwd = Some(parser.value()?.into()),
+            "--shared" => bridge.shared = true,
+            "--forward-roots" => bridge.forward_roots = true,
+            "--max-children" => {
+                bridge.max_children = flags::value(flag, parser, units::parse_count)?
+            }
+            "--pool-size" => bridge.pool_size = flags::value(flag, parser, units::parse_count)?,
+            "--start-timeout" => bridge.start_timeout = flags::value(flag, parser, wait)?,
+            "--queue-timeout" => bridge.queue_timeout = flags::value(flag, parser, wait)?,
+            "--stop-grace" => {
+                bridge.stop_grace = flags::value(flag, parser, units::parse_duration)?
+            }
+            _ => self.options.take(flag, parser)?,
+        }
+        Ok(())
+    }
+
+    /// A command with what the flags say of every child.
+    fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = command::without_our_secrets(program.as_ref());
+        command.envs(self.env.iter().cloned());
+        if let Some(cwd) = &self.cwd {
+            command.current_dir(cwd);
+        }
+        command
+    }
+
+    fn lone_server(&self, program: &OsString, args: &[OsString]) -> Result<Server, Failure> {
+        let mut command = self.command(program);
+        command::check(command.args(args)).map_err(|why| {
+            Failure::Runtime(format!("cannot start '{}': {why}", program.display()))
+        })?;
+        let shown: Vec<_> = self.words.iter().map(|word| word.display().to_string()).collect();
+        Ok(Server { name: command::name(&shown), mount: String::new(), command, shown })
+    }
+
+    fn listed_servers(&self, path: &Path) -> Result<Vec<Server>, Failure> {
+        let mut file = config_file::load(path).map_err(Failure::Runtime)?;
+        let mut servers = Vec::new();
+        for config_file::Server { name, command: program, args, env, cwd, as_written } in
+            file.servers
+        {
+            let mut command = self.command(program);
+            command.args(args).envs(env);
+            if let Some(cwd) = cwd {
+                command.current_dir(cwd);
+            }
+            match command::check(&command) {
+                Ok(()) => {
+                    let mount = format!("/servers/{name}");
+                    servers.push(Server { name, mount, command, shown: as_written });
+                }
+                Err(why) => {
+                    let program = as_written.first().map_or("", String::as_str);
+                    file.warnings.push(format!(
+                        "server {name:?} is skipped: cannot start '{program}': {why}"
+                    ));
+                }
+            }
+        }
+        for warning in &file.warnings {
+            log::warn!("{warning}");
+        }
+        if servers.is_empty() {
+            return Err(Failure::Runtime(format!(
+                "{}: it has no server that can run",
+                path.display()
+            )));
+        }
+        Ok(servers)
+    }
+}
+
+impl Server {
+    /// What `--check` prints.
+    fn describe(&self) -> String {
+        let quote = |word: &String| match word
+            .contains(|c: char| c <= ' ' || c.is_control() || "\"'\\".contains(c))
+        {
+            false if !word.is_empty() => word.clone(),
+            _ => format!("{word:?}"),
+        };
+        let words: Vec<_> = self.shown.iter().map(quote).collect();
+        let (name, mount) = (quote(&self.name), self.mount.escape_debug());
+        let mut text = format!("{name}\n  path     {mount}/mcp\n  command  {}\n", words.join(" "));
+        if let Some(cwd) = self.command.get_current_dir() {
+            let _ = writeln!(text, "  cwd      {}", quote(&cwd.display().to_string()));
+        }
+        let names: Vec<_> = (self.command.get_envs())
+            .filter_map(|(name, value)| value.map(|_| quote(&name.display().to_string())))
+            .collect();
+        if !names.is_empty() {
+            let _ = writeln!(text, "  env      {}", names.join(" "));
+        }
+        text
+    }
+}

@@ -1,0 +1,249 @@
+//! Moves bytes and signals between a bridge and its processes. It decides nothing.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::process::Command;
+use std::{fmt, io};
+
+use mcploop_core::{Bridge, BridgeConfig, ChildId, ChildIo, Endpoint};
+use mio::event::Event;
+use mio::{Interest, Registry, Token};
+use signal_hook_mio::v1_0::Signals;
+use slab::Slab;
+
+use super::process::{self, Process};
+use crate::application::{FIRST_APPLICATION_TOKEN, Host};
+
+const EXIT_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN);
+/// Each process has three from here up.
+const FIRST_PIPE_TOKEN: usize = FIRST_APPLICATION_TOKEN + 1;
+/// What one pipe may be read of in a turn, so that a flood delays nobody for long.
+const READ_BYTES: usize = 64 * 1024;
+/// Enough for the largest pipe. A descendant could go on writing for ever.
+const READS_AFTER_EXIT: usize = 16;
+
+#[derive(Debug)]
+struct Slot {
+    id: ChildId,
+    process: Process,
+    is_writable: bool,
+    is_paused: bool,
+    is_queued: bool,
+}
+
+pub(super) struct Running {
+    pub(super) bridge: Bridge,
+    commands: Vec<Command>,
+    slots: Slab<Slot>,
+    slot_of: BTreeMap<ChildId, usize>,
+    exits: Signals,
+    has_exits: bool,
+    /// The slots to serve in this turn, and those that have had their share of it.
+    ready: VecDeque<usize>,
+    deferred: Vec<usize>,
+    buffer: Vec<u8>,
+}
+
+impl Running {
+    pub(super) fn start(
+        host: Host<'_>,
+        mut commands: Vec<Command>,
+        config: BridgeConfig,
+    ) -> io::Result<Self> {
+        commands.iter_mut().for_each(process::prepare);
+        let mut exits = Signals::new([signal_hook::consts::SIGCHLD])?;
+        host.registry.register(&mut exits, EXIT_TOKEN, Interest::READABLE)?;
+        Ok(Self {
+            bridge: Bridge::new(config, host.endpoint),
+            commands,
+            slots: Slab::new(),
+            slot_of: BTreeMap::new(),
+            exits,
+            has_exits: false,
+            ready: VecDeque::new(),
+            deferred: Vec::new(),
+            buffer: vec![0; READ_BYTES],
+        })
+    }
+
+    pub(super) fn handle_ready(&mut self, event: &Event) {
+        let Some(offset) = event.token().0.checked_sub(FIRST_PIPE_TOKEN) else {
+            self.exits.pending().for_each(drop);
+            self.has_exits = true;
+            return;
+        };
+        let Some(slot) = self.slots.get_mut(offset / 3) else { return };
+        let output = match offset % 3 {
+            0 => None,
+            1 => Some(&mut slot.process.stdout),
+            _ => Some(&mut slot.process.stderr),
+        };
+        match output {
+            Some(output) => {
+                output.is_ready = true;
+                output.is_hung_up |= event.is_read_closed();
+            }
+            None => slot.is_writable = true,
+        }
+        if !std::mem::replace(&mut slot.is_queued, true) {
+            self.ready.push_back(offset / 3);
+        }
+    }
+
+    /// Does one piece of work, if there is any.
+    pub(super) fn step(&mut self, host: Host<'_>) -> bool {
+        let now = host.endpoint.now();
+        if let Some(event) = host.endpoint.poll_event() {
+            self.bridge.handle_event(host.endpoint, event);
+        } else if let Some(index) = self.ready.pop_front() {
+            self.serve(index, host);
+        } else if std::mem::take(&mut self.has_exits) {
+            // Signals merge, so one may stand for any number of children.
+            let exited = self
+                .slots
+                .iter_mut()
+                .filter_map(|(index, slot)| slot.process.poll_exit().map(|status| (index, status)));
+            for (index, status) in exited.collect::<Vec<_>>() {
+                self.report_exit(index, &status, host.endpoint);
+            }
+        } else if self.bridge.next_deadline().is_some_and(|deadline| deadline <= now) {
+            self.bridge.handle_timeout(host.endpoint, now);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// Does what the bridge asks. True if work is left for the next turn.
+    pub(super) fn end_turn(&mut self, host: Host<'_>) -> bool {
+        let Host { endpoint, registry, .. } = host;
+        self.ready.extend(self.deferred.drain(..));
+        while let Some(io) = self.bridge.poll_io(endpoint) {
+            let (ChildIo::Spawn(id, _)
+            | ChildIo::Write(id)
+            | ChildIo::PauseRead(id)
+            | ChildIo::ResumeRead(id)
+            | ChildIo::CloseStdin(id)
+            | ChildIo::Terminate(id)
+            | ChildIo::Kill(id)
+            | ChildIo::Release(id)) = io;
+            if let ChildIo::Spawn(_, mount) = io {
+                // It takes a millisecond or so, and others get a turn before the next.
+                self.spawn(id, mount, endpoint, registry);
+                return true;
+            }
+            let Some(&index) = self.slot_of.get(&id) else { continue };
+            let slot = &mut self.slots[index];
+            match io {
+                ChildIo::Spawn(..) => {}
+                ChildIo::Write(_) => self.write(index, endpoint, registry),
+                ChildIo::PauseRead(_) => slot.is_paused = true,
+                ChildIo::ResumeRead(_) => {
+                    slot.is_paused = false;
+                    if !std::mem::replace(&mut slot.is_queued, true) {
+                        self.ready.push_back(index);
+                    }
+                }
+                ChildIo::CloseStdin(_) => slot.process.close_stdin(),
+                ChildIo::Terminate(_) => slot.process.terminate(),
+                ChildIo::Kill(_) => slot.process.kill(),
+                ChildIo::Release(_) => {
+                    self.slot_of.remove(&id);
+                    self.ready.retain(|&other| other != index);
+                    self.deferred.retain(|&other| other != index);
+                    self.slots.remove(index);
+                }
+            }
+        }
+        !self.ready.is_empty() || !self.deferred.is_empty() || self.has_exits
+    }
+
+    fn spawn(&mut self, id: ChildId, mount: usize, endpoint: &mut Endpoint, registry: &Registry) {
+        let (index, now, command) =
+            (self.slots.vacant_key(), endpoint.now(), &mut self.commands[mount]);
+        let tokens = [0, 1, 2].map(|pipe| Token(FIRST_PIPE_TOKEN + 3 * index + pipe));
+        match Process::spawn(command, registry, tokens) {
+            Ok(process) => {
+                self.bridge.spawned(endpoint, now, id, process.id());
+                let slot =
+                    Slot { id, process, is_writable: false, is_paused: false, is_queued: false };
+                self.slot_of.insert(id, self.slots.insert(slot));
+            }
+            Err(error) => self.bridge.spawn_failed(endpoint, now, id, &error.to_string()),
+        }
+    }
+
+    /// Gives each of a child's pipes one read or write.
+    fn serve(&mut self, index: usize, host: Host<'_>) {
+        let Some(slot) = self.slots.get_mut(index) else { return };
+        let (id, now, Process { stdout, stderr, .. }) =
+            (slot.id, host.endpoint.now(), &mut slot.process);
+        if stderr.is_ready
+            && let Some(bytes) = stderr.read(&mut self.buffer)
+        {
+            self.bridge.receive_stderr(host.endpoint, id, bytes);
+        }
+        if stdout.is_ready && !slot.is_paused {
+            match stdout.read(&mut self.buffer) {
+                Some([]) => self.bridge.receive_stdout_eof(host.endpoint, now, id),
+                Some(bytes) => self.bridge.receive_stdout(host.endpoint, now, id, bytes),
+                None => {}
+            }
+        }
+        slot.is_queued = stderr.is_ready || (stdout.is_ready && !slot.is_paused);
+        if slot.is_queued {
+            self.deferred.push(index);
+        }
+        if std::mem::take(&mut slot.is_writable) {
+            self.write(index, host.endpoint, host.registry);
+        }
+    }
+
+    fn write(&mut self, index: usize, endpoint: &mut Endpoint, registry: &Registry) {
+        let Slot { id, process, .. } = &mut self.slots[index];
+        let (id, bytes @ [_, ..]) = (*id, self.bridge.input(*id)) else { return };
+        match process.write(bytes, registry) {
+            Ok(count) => self.bridge.written(endpoint, id, count),
+            Err(_) => {
+                let has_ended = self.drain(index, endpoint);
+                self.bridge.write_failed(endpoint, endpoint.now(), id);
+                if has_ended {
+                    self.bridge.receive_stdout_eof(endpoint, endpoint.now(), id);
+                }
+            }
+        }
+    }
+
+    fn report_exit(&mut self, index: usize, status: &str, endpoint: &mut Endpoint) {
+        let (id, has_ended) = (self.slots[index].id, self.drain(index, endpoint));
+        self.bridge.exited(endpoint, endpoint.now(), id, status);
+        if has_ended {
+            self.bridge.receive_stdout_eof(endpoint, endpoint.now(), id);
+        }
+    }
+
+    /// Passes on all that a child has written so far. True if its stdout has ended.
+    fn drain(&mut self, index: usize, endpoint: &mut Endpoint) -> bool {
+        let Slot { id, process, is_queued, .. } = &mut self.slots[index];
+        if !std::mem::replace(is_queued, true) {
+            self.deferred.push(index);
+        }
+        for _ in 0..READS_AFTER_EXIT {
+            let Some(bytes) = process.stderr.read(&mut self.buffer) else { break };
+            self.bridge.receive_stderr(endpoint, *id, bytes);
+        }
+        for _ in 0..READS_AFTER_EXIT {
+            match process.stdout.read(&mut self.buffer) {
+                Some([]) => return true,
+                Some(bytes) => self.bridge.receive_stdout(endpoint, endpoint.now(), *id, bytes),
+                None => break,
+            }
+        }
+        false
+    }
+}
+
+impl fmt::Debug for Running {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Running").field("slots", &self.slots).finish_non_exhaustive()
+    }
+}
