@@ -1,0 +1,32 @@
+// Three `mcploop serve` replicas behind the shipped proxies, each with a handshake-era child.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { describeKind, eventually, KINDS, Peer, setting } from "../interop/client.mjs";
+import { watchCalls } from "./cluster.mjs";
+
+const url = setting("MCP_URL");
+
+for (const kind of KINDS) {
+  test(`${describeKind(kind)}: calls, progress and questions cross the bridge`, async (t) => {
+    const peer = await Peer.during(t, url, kind);
+    for (const text of ["one", "two", "three"]) {
+      assert.equal(await peer.call("echo", { text }), text);
+    }
+    await peer.call("count", { n: 3, ms: 10 });
+    await eventually(() => assert.deepEqual(peer.progress, [1, 2, 3]));
+    assert.equal(await peer.call("ask", { question: "Who?" }), "re: Who?");
+  });
+}
+
+test("a stateless client's answer returns to the replica whose child is waiting", async (t) => {
+  const peer = await Peer.during(t, url, { sdk: 2, era: "stateless" });
+  // The state follows the arguments, so a long question puts it far into the body.
+  for (const question of ["Short?", "Long? ".repeat(15_000)]) {
+    const [asked, finished] = [await watchCalls("input_required"), await watchCalls("ok")];
+    assert.equal(await peer.call("ask", { question }), `re: ${question}`);
+    assert.equal((await asked()).length, 1);
+    assert.deepEqual(await finished(), await asked());
+  }
+});
