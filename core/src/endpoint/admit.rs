@@ -50,7 +50,7 @@ impl Endpoint {
             Err(Malformed { id, error }) => return self.refuse(exchange, raw_id(&id), &error),
         };
         let routed = match route {
-            Route::Messages => self.route_to_channel(exchange, &head, mount),
+            Route::Messages => self.route_to_channel(exchange, &head, mount, &payload),
             _ => self.route_post(exchange, &head, mount, &payload),
         };
         let routed = routed.and_then(|(owner, stream)| {
@@ -110,6 +110,7 @@ impl Endpoint {
         exchange: Key,
         head: &RequestHead,
         mount: u32,
+        payload: &Payload,
     ) -> Result<(Option<Key>, Destination), RpcError> {
         let (_, query) = head.path_and_query();
         let id =
@@ -122,12 +123,14 @@ impl Endpoint {
                 )
             })?;
         let session = self.find_session(exchange, id, Route::Messages, mount)?;
-        // The reply could only add to a stream that is not being read, so the POST takes the refusal.
-        let stream = self.listener(session).filter(|&stream| !self.is_backed_up(stream));
-        Ok((
-            Some(session),
-            Destination::Channel(stream.ok_or_else(|| RpcError::past_limit(429, "stream_bytes"))?),
-        ))
+        // Even an error would add to a stream that is not being read, so the POST takes the refusal.
+        // A cancellation or an answer adds nothing, and may be what frees the session.
+        let is_one_way =
+            matches!(payload, Payload::Single(message) if message.kind() != Kind::Request);
+        let stream = (self.listener(session))
+            .filter(|_| is_one_way || !self.is_session_over_budget(session))
+            .ok_or_else(|| RpcError::past_limit(429, "session_bytes"))?;
+        Ok((Some(session), Destination::Channel(stream)))
     }
 
     fn route_post(

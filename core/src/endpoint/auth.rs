@@ -1,5 +1,6 @@
 //! Who may call: bearer tokens from a list, or a verdict from the host.
 
+use alloc::collections::BTreeSet;
 use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
@@ -13,6 +14,7 @@ use super::event::{CloseReason, Event, ExchangeId, Gone};
 use super::exchange::Incoming;
 use super::gate::METADATA_PATH;
 use super::peer::Principal;
+use super::session::Transport;
 use crate::table::Key;
 use crate::wire::error::RpcError;
 use crate::wire::json::{self, Object};
@@ -102,7 +104,8 @@ pub(super) enum Auth {
 
 impl Endpoint {
     /// Sets how requests are authenticated from now on. With a new list of tokens, a principal
-    /// that is no longer in it loses its sessions, streams and tasks at once.
+    /// that is no longer in it loses its sessions, streams and tasks at once. Anonymous HTTP
+    /// clients lose their sessions and streams too.
     pub fn set_authentication(&mut self, authentication: Authentication) {
         self.auth = match authentication {
             Authentication::None => Auth::Open,
@@ -166,11 +169,9 @@ impl Endpoint {
             Auth::Host => {
                 let credential =
                     Credential { exchange: ExchangeId(key), head: incoming.head.clone() };
-                if let Some(exchange) = self.exchanges.get_mut(key) {
-                    exchange.incoming = Some(Incoming { awaits_verdict: true, ..incoming });
-                    self.timers.verdict.set(key, self.now);
-                    self.emit(Event::Authenticate(credential));
-                }
+                self.park(key, Incoming { awaits_verdict: true, ..incoming }, None);
+                self.timers.verdict.set(key, self.now);
+                self.emit(Event::Authenticate(credential));
                 Ok(())
             }
         }
@@ -236,36 +237,46 @@ impl Endpoint {
         self.add_header(key, "WWW-Authenticate", challenge.trim_end());
     }
 
+    /// Ends all that HTTP clients have without one of `tokens`, anonymous ones included.
     fn revoke_all_but(&mut self, tokens: &[Token]) {
-        let is_revoked = |principal: &Principal| {
-            principal
-                .as_ref()
-                .is_some_and(|name| tokens.iter().all(|token| token.principal != *name))
-        };
+        let names: BTreeSet<&str> = tokens.iter().map(|token| &*token.principal).collect();
+        let is_revoked =
+            |principal: &Principal| principal.as_deref().is_none_or(|name| !names.contains(name));
         let error = RpcError::refuse(401, "unauthorized", "The bearer token was withdrawn");
         for key in self.sessions.table.keys() {
-            if self
-                .sessions
-                .table
-                .get(key)
-                .is_some_and(|session| is_revoked(&session.peer.principal))
-            {
+            if self.sessions.table.get(key).is_some_and(|session| {
+                session.transport != Transport::Lines && is_revoked(&session.peer.principal)
+            }) {
                 self.unlink_session(key, CloseReason::Revoked);
             }
         }
+        for key in self.exchanges.keys() {
+            // One that waits for a verdict has no principal yet.
+            let Some(exchange) = self.exchanges.get(key).filter(|exchange| {
+                is_revoked(&exchange.principal)
+                    && !exchange.incoming.as_ref().is_some_and(|incoming| incoming.awaits_verdict)
+            }) else {
+                continue;
+            };
+            let is_arriving = exchange.incoming.is_some();
+            // One that waits for its call gets its 401 when that is abandoned, below.
+            self.challenge(key, Some("invalid_token"), None);
+            if is_arriving {
+                self.refuse(key, "null", &error);
+            }
+        }
         for key in self.calls.keys() {
-            if self.calls.get(key).is_some_and(|state| is_revoked(&state.call.peer().principal)) {
+            if self.calls.get(key).is_some_and(|state| {
+                state.call.received.head.is_some() && is_revoked(&state.call.peer().principal)
+            }) {
                 self.abandon_call(key, Some(error.clone()));
             }
         }
-        for key in self.exchanges.keys() {
-            if self
-                .exchanges
-                .get(key)
-                .is_some_and(|e| e.incoming.is_some() && is_revoked(&e.principal))
-            {
-                self.challenge(key, Some("invalid_token"), None);
-                self.refuse(key, "null", &error);
+        for key in self.tasks.keys() {
+            // An anonymous task may be stdio's, and no token can reach it.
+            let principal = self.tasks.get(key).map(|task| &task.principal);
+            if principal.is_some_and(|principal| principal.is_some() && is_revoked(principal)) {
+                self.drop_task(key);
             }
         }
     }

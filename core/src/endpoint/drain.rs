@@ -10,15 +10,16 @@ pub(super) enum Drain {
     Serving,
     /// Calls may finish until then.
     Until(Time),
-    /// Every call has ended, and every session has been told to close.
-    Over,
+    /// Every call has ended, and every session has been told to close. Output may be
+    /// written until then.
+    Over(Time),
 }
 
 impl Drain {
     pub(super) fn deadline(self) -> Option<Time> {
         match self {
             Self::Until(deadline) => Some(deadline),
-            Self::Serving | Self::Over => None,
+            Self::Serving | Self::Over(_) => None,
         }
     }
 }
@@ -44,10 +45,11 @@ impl Endpoint {
     /// Stops without waiting: running calls fail, and every session is closed.
     pub fn shut_down_now(&mut self) {
         self.shut_down();
-        if self.drain != Drain::Over {
-            self.drain = Drain::Until(self.now);
-            self.continue_drain();
-        }
+        self.drain = match self.drain {
+            Drain::Over(_) => Drain::Over(self.now),
+            _ => Drain::Until(self.now),
+        };
+        self.continue_drain();
     }
 
     /// Whether a stop has begun.
@@ -58,7 +60,12 @@ impl Endpoint {
     /// Whether a stop is complete, and the application has taken its last event. The host may
     /// still have output to flush.
     pub fn is_drained(&self) -> bool {
-        self.drain == Drain::Over && self.calls.is_empty() && self.events.is_empty()
+        matches!(self.drain, Drain::Over(_)) && self.calls.is_empty() && self.events.is_empty()
+    }
+
+    /// Whether a stop has had all the time that it is allowed.
+    pub(crate) fn is_drain_overdue(&self) -> bool {
+        matches!(self.drain, Drain::Until(deadline) | Drain::Over(deadline) if deadline <= self.now)
     }
 
     pub(super) fn check_serving(&self) -> Result<(), RpcError> {
@@ -69,14 +76,11 @@ impl Endpoint {
     }
 
     pub(super) fn continue_drain(&mut self) {
-        if !self
-            .drain
-            .deadline()
-            .is_some_and(|deadline| self.calls.is_empty() || deadline <= self.now)
-        {
+        let Drain::Until(deadline) = self.drain else { return };
+        if !self.calls.is_empty() && deadline > self.now {
             return;
         }
-        self.drain = Drain::Over;
+        self.drain = Drain::Over(deadline);
         for session in self.sessions.table.keys() {
             self.unlink_session(session, CloseReason::Shutdown);
         }

@@ -53,6 +53,8 @@ pub(super) struct Exchange {
     pub(super) aside: Vec<u8>,
     pub(super) stream: Option<Key>,
     pub(super) has_started: bool,
+    /// This response has said where and when to resume.
+    pub(super) is_primed: bool,
     /// End the response once the stream is flushed, though the stream goes on.
     pub(super) is_released: bool,
     /// The connection, when a `Server` is the host.
@@ -86,7 +88,8 @@ impl Endpoint {
         if let Some(incoming) =
             exchange.incoming.as_mut().filter(|incoming| incoming.awaits_verdict)
         {
-            self.ledger.charge(Holder::Exchange(key), &mut incoming.charged, body.len());
+            let size = incoming.head.len() + body.len();
+            self.ledger.charge(Holder::Exchange(key), &mut incoming.charged, size);
             incoming.body = Some(body);
         } else if let Some(incoming) = self.take_incoming(key) {
             self.admit_post(key, incoming, body);
@@ -140,6 +143,7 @@ impl Endpoint {
         if let Err(error) = self.inspect(key, head) {
             self.refuse(key, "null", &error);
         }
+        self.shed();
         ExchangeId(key)
     }
 
@@ -222,6 +226,14 @@ impl Endpoint {
             && !core::mem::replace(&mut exchange.is_ready, true)
         {
             self.ready.push_back(key);
+        }
+    }
+
+    /// Keeps a request that waits for its body or its verdict.
+    pub(super) fn park(&mut self, key: Key, mut incoming: Incoming, next: Option<Part>) {
+        if let Some(exchange) = self.exchanges.get_mut(key) {
+            self.ledger.charge(Holder::Exchange(key), &mut incoming.charged, incoming.head.len());
+            (exchange.incoming, exchange.next) = (Some(incoming), next);
         }
     }
 

@@ -82,8 +82,8 @@ impl Endpoint {
                 self.check_body_headers(head)?;
                 if let Some(body) = incoming.body.take() {
                     self.admit_post(key, incoming, body);
-                } else if let Some(exchange) = self.exchanges.get_mut(key) {
-                    (exchange.incoming, exchange.next) = (Some(incoming), Some(Part::WantBody));
+                } else {
+                    self.park(key, incoming, Some(Part::WantBody));
                     self.wake(key);
                 }
             }

@@ -43,7 +43,7 @@ pub struct Limits {
     pub sessions: usize,
     /// Calls in flight, of all clients together. Past it: 503.
     pub calls: usize,
-    /// Calls in flight in one session, or in one batch. Past it: 429.
+    /// Calls in flight in one session. Past it: 429. A batch with more messages gets 400.
     pub calls_per_session: usize,
     /// Subscriptions of one session, or of one `subscriptions/listen`. Past it: 429.
     pub subscriptions: usize,

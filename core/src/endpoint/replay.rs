@@ -29,12 +29,14 @@ impl Endpoint {
 
     pub(super) fn release_exchange(&mut self, key: Key) {
         let Some(exchange) = self.exchanges.get_mut(key) else { return };
-        if exchange
-            .stream
-            .and_then(|stream| self.streams.get(stream))
-            .is_some_and(Stream::may_be_primed)
-        {
+        let is_primable =
+            |&stream: &Key| self.streams.get(stream).is_some_and(Stream::may_be_primed);
+        if let Some(stream) = exchange.stream.filter(is_primable) {
             exchange.is_released = true;
+            // A client that saw no id on this connection would not resume from the next.
+            if !exchange.is_primed {
+                self.prime(stream, key);
+            }
             self.wake(key);
         }
     }
@@ -94,7 +96,7 @@ impl Endpoint {
         self.attach(key, exchange);
         self.start_events(exchange);
         if self.config.poll_after.is_some() {
-            // A client that sees no id on this connection would not resume from the next.
+            // Priming starts the wait for the next poll.
             self.prime(key, exchange);
         }
         Ok(())
@@ -168,7 +170,7 @@ impl Endpoint {
         if version == Some(Version::V2025_11_25) && stream.may_be_primed() {
             let id = EventId { stream: stream.name, position: stream.outbox.cursor() };
             frame::push_priming(&mut exchange.aside, id, self.config.retry.as_millis());
-            stream.is_resumable = true;
+            (stream.is_resumable, exchange.is_primed) = (true, true);
             self.timers.poll.set(exchange_key, self.now);
         }
     }

@@ -23,7 +23,7 @@ use crate::wire::message::Field;
 #[derive(Debug)]
 pub(super) struct Task {
     secret: Secret,
-    principal: Principal,
+    pub(super) principal: Principal,
     mount: usize,
     status: Status,
     created: Time,

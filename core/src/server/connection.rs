@@ -15,6 +15,8 @@ pub(super) struct Connection {
     /// Input that the codec is not ready for.
     pub(super) input: Queue,
     pub(super) wait: Option<Wait>,
+    /// It came past the limit, and is kept only to be told so.
+    pub(super) is_refused: bool,
     pub(super) is_paused: bool,
     /// The host was told to write, and has not written everything yet.
     pub(super) is_writing: bool,

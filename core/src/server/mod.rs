@@ -21,7 +21,8 @@ use crate::wire::frame;
 const LINGER: Duration = Duration::from_secs(10);
 /// See [`Wait::Answer`].
 const HALF_CLOSE_GRACE: Duration = Duration::from_millis(250);
-/// How long the last responses may take to be written, once the endpoint has stopped.
+/// How long connections are kept once the endpoint has stopped. One that has a response to write
+/// is kept for as long again, until the drain has run out of time.
 const LAST_FLUSH: Duration = Duration::from_millis(500);
 /// Connections past the limit that are kept for long enough to read their 503.
 const MOST_REFUSED: usize = 256;
@@ -73,6 +74,8 @@ pub enum Io {
 pub struct Server {
     endpoint: Endpoint,
     connections: Table<Connection>,
+    /// How many of them were past the limit. They take no place from the others.
+    refused: usize,
     io: VecDeque<Io>,
     /// One queue for each [`Wait`].
     waits: [TimerQueue; Wait::ALL.len()],
@@ -95,6 +98,7 @@ impl Server {
         ];
         Self {
             connections: Table::default(),
+            refused: 0,
             io: VecDeque::new(),
             waits: lengths.map(TimerQueue::new),
             stalled_writes: TimerQueue::new(limits.write_timeout),
@@ -137,8 +141,9 @@ impl Server {
     pub fn open(&mut self, now: Time, wire: Wire) -> ConnectionId {
         self.endpoint.advance(now);
         let (key, limit) = (self.connections.next_key(), self.endpoint.config().limits.connections);
-        let excess = (self.connections.len() + 1).saturating_sub(limit);
-        let room = if excess == 0 { Ok(()) } else { Err(RpcError::overloaded("connections")) };
+        let is_refused = self.connections.len() - self.refused >= limit;
+        self.refused += usize::from(is_refused);
+        let room = if is_refused { Err(RpcError::overloaded("connections")) } else { Ok(()) };
         let mut link = Link::default();
         let codec = match wire {
             Wire::Http => {
@@ -158,7 +163,7 @@ impl Server {
                 Codec::Lines(Default::default())
             }
         };
-        if excess > MOST_REFUSED.min(limit).max(1) {
+        if is_refused && self.refused > MOST_REFUSED.min(limit).max(1) {
             link.ending = Some(Ending::Now);
         }
         let input = Default::default();
@@ -167,6 +172,7 @@ impl Server {
             link,
             input,
             wait: None,
+            is_refused,
             is_paused: false,
             is_writing: false,
             charged: 0,
@@ -231,7 +237,13 @@ impl Server {
             self.hang_up(key);
         }
         if self.last_flush.is_some_and(|deadline| deadline <= now) {
-            self.connections.keys().into_iter().for_each(|key| self.hang_up(key));
+            self.last_flush = Some(now + LAST_FLUSH);
+            for key in self.connections.keys() {
+                let is_writing = self.connections.get(key).is_some_and(|c| c.is_writing);
+                if !is_writing || self.endpoint.is_drain_overdue() {
+                    self.hang_up(key);
+                }
+            }
         }
     }
 
@@ -376,6 +388,7 @@ impl Server {
         let Some(mut connection) = self.connections.remove(key) else { return false };
         connection.wait.inspect(|&wait| self.waits[wait as usize].clear(key));
         self.stalled_writes.clear(key);
+        self.refused -= usize::from(connection.is_refused);
         self.endpoint.charge_connection(key, &mut connection.charged, 0);
         self.endpoint.metrics_mut().connections = self.connections.len();
         connection.link.disconnect(&mut self.endpoint);
