@@ -1,0 +1,22 @@
+//! The core through its public API, on a virtual clock. Each test is a script of what clients
+//! send, what the application does and what must come out.
+
+mod authentication;
+mod batches;
+mod budgets;
+mod drain;
+mod endpoint;
+mod http;
+mod http_sse;
+mod limits;
+mod observability;
+mod promises;
+mod questions;
+mod rig;
+mod sessions;
+mod spellings;
+mod stateless;
+mod stdio;
+mod streams;
+mod subscriptions;
+mod tasks;
