@@ -75,9 +75,14 @@ impl Endpoint {
         }
     }
 
+    /// Whether a stop has nothing more to wait for.
+    pub(super) fn is_drain_due(&self) -> bool {
+        self.drain.deadline().is_some_and(|deadline| self.calls.is_empty() || deadline <= self.now)
+    }
+
     pub(super) fn continue_drain(&mut self) {
         let Drain::Until(deadline) = self.drain else { return };
-        if !self.calls.is_empty() && deadline > self.now {
+        if !self.is_drain_due() {
             return;
         }
         self.drain = Drain::Over(deadline);

@@ -10,9 +10,9 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use super::Endpoint;
 use super::call::{Phase, Sink, Tally};
 use super::event::{Call, CallId, Event, Gone};
+use super::{Endpoint, Queued};
 use crate::table::Key;
 use crate::wire::error::RpcError;
 use crate::wire::json::{Json, Object};
@@ -195,8 +195,7 @@ impl Endpoint {
         {
             state.call.round = Some(Arc::new(core::mem::take(&mut asking.round)));
             state.phase = Phase::Running;
-            let call = state.call.clone();
-            self.emit(Event::Call(call));
+            self.events.push_back(Queued::Again(key));
         }
         self.recharge_call(key);
         if let Sink::Task(task) = sink {

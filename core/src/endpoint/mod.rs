@@ -95,6 +95,8 @@ pub struct Endpoint {
 #[derive(Debug)]
 enum Queued {
     Event(Event),
+    /// A call whose questions are answered. It may have ended by the time that this is reached.
+    Again(Key),
     /// The place in the order of events at which a session ends.
     Close(Key, CloseReason),
 }
@@ -210,6 +212,11 @@ impl Endpoint {
             match self.events.pop_front() {
                 Some(Queued::Event(Event::Writable(target))) if !self.is_live(target) => {}
                 Some(Queued::Event(event)) => return Some(event),
+                Some(Queued::Again(call)) => {
+                    if let Some(state) = self.calls.get(call) {
+                        return Some(Event::Call(state.call.clone()));
+                    }
+                }
                 Some(Queued::Close(session, reason)) => self.finish_close(session, reason),
                 None => {
                     self.continue_drain();
@@ -223,7 +230,7 @@ impl Endpoint {
 
     /// Whether [`poll_event`](Self::poll_event) has work. Drawing output can raise events too.
     pub fn has_events(&self) -> bool {
-        !self.events.is_empty()
+        !self.events.is_empty() || self.is_drain_due()
     }
 
     pub(crate) fn advance(&mut self, now: Time) {

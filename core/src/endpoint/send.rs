@@ -116,7 +116,7 @@ impl Endpoint {
                 _ => None,
             },
         };
-        stream.and_then(|stream| self.streams.get(stream)?.exchange).is_some()
+        stream.and_then(|stream| self.streams.get(self.carrier_of(stream)?)?.exchange).is_some()
     }
 
     /// Whether a line channel's output is backed up, so that its input should wait.

@@ -205,16 +205,21 @@ impl Endpoint {
         {
             (stream.exchange, attached.stream) = (Some(exchange), Some(key));
             self.timers.replay.clear(key);
+            self.reroute_senders(key);
         }
     }
 
     /// The live stream that takes a notification or request for the calls of stream `key`. `None`
     /// if the client is gone for good, or takes no events.
     pub(super) fn outlet(&mut self, key: Key) -> Option<Key> {
-        let stream = self.streams.get(key)?;
-        let key = stream.batch.as_ref().and_then(|batch| batch.channel).unwrap_or(key);
+        let key = self.carrier_of(key)?;
         self.go_live(key);
         (self.streams.get(key)?.state == State::Live).then_some(key)
+    }
+
+    /// The stream that the client reads: `key` itself, or the channel on which its batch came.
+    pub(super) fn carrier_of(&self, key: Key) -> Option<Key> {
+        Some(self.streams.get(key)?.batch.as_ref().and_then(|batch| batch.channel).unwrap_or(key))
     }
 
     pub(super) fn stop_holding(&mut self, exchange: Key) {
@@ -326,6 +331,7 @@ impl Endpoint {
         {
             session.last_active = self.now;
         }
+        self.reroute_senders(key);
         self.keep_or_drop(key);
     }
 
@@ -340,7 +346,9 @@ impl Endpoint {
         if let Some(exchange) = stream.exchange {
             self.cut_off(exchange, &cause());
         }
+        // A channel has no way to refuse a batch whose replies are lost, except by ending.
         let holds_session = matches!(stream.role, Role::Channel(_))
+            || stream.batch.as_ref().is_some_and(|batch| batch.channel.is_some())
             || (stream.opens_session && stream.state != State::Finished);
         match stream.session {
             Some(session) if holds_session => {
@@ -446,6 +454,18 @@ impl Endpoint {
             self.timers.replay.set(key, self.now);
         } else {
             self.drop_stream(key);
+        }
+    }
+
+    /// A GET that comes or goes may change which stream takes its session's messages. Whoever
+    /// waits for room in one of the others would then wait in vain.
+    fn reroute_senders(&mut self, key: Key) {
+        let listener = self.streams.get(key).filter(|stream| stream.role == Role::Listener);
+        let session = listener.and_then(|stream| self.sessions.table.get(stream.session?));
+        for other in session.map(|session| session.streams.clone()).unwrap_or_default() {
+            if self.streams.get(other).is_some_and(|stream| stream.role == Role::Listener) {
+                self.wake_senders(other);
+            }
         }
     }
 

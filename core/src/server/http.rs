@@ -253,7 +253,8 @@ impl Http {
                     link.output.push_last(body);
                 }
             }
-            Part::Abort => link.ending = Some(Ending::Now),
+            // What is queued still goes out. The missing last chunk shows that more was to come.
+            Part::Abort => self.keep_alive = false,
         }
         (link.exchange, link.made_progress, self.is_streaming) = (None, true, false);
         if !self.keep_alive {

@@ -25,7 +25,7 @@ pub(super) fn drive(
                 }
                 _ => {
                     link.disconnect(endpoint);
-                    link.ending = Some(Ending::Now);
+                    link.ending = Some(Ending::Flush);
                     return;
                 }
             }

@@ -48,9 +48,9 @@ impl BodyReader {
         self.state == State::Done
     }
 
-    /// How many more bytes of data the client has announced.
+    /// How many more bytes of data the client has announced. A size counts once its line is whole.
     pub(crate) fn announced(&self) -> u64 {
-        self.remaining
+        if self.state == State::Data { self.remaining } else { 0 }
     }
 
     /// How much is left, if that is known.
