@@ -9,4 +9,5 @@ pub mod process;
 pub mod request;
 pub mod response;
 pub mod rpc;
+pub mod sim;
 pub mod sse;

@@ -1,0 +1,396 @@
+//! A stdio server of either era. It is slow, and answers late or twice, but does not lie.
+
+use std::fmt;
+use std::io::Write;
+
+use mcploop_core::{ChildId, Json};
+use serde_json::Value;
+
+use crate::rpc;
+use crate::sim::app::dispatch;
+use crate::sim::fact::Fact;
+use crate::sim::history::{Addressee, NoteNo, RequestNo, SessionNo, number};
+use crate::sim::script::{Ask, Era, Handling, Start, Work};
+use crate::sim::world::World;
+
+const CAPABILITIES: &str =
+    r#""capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true},"logging":{}}"#;
+
+#[derive(Debug)]
+pub(super) struct Child {
+    no: usize,
+    pub id: ChildId,
+    mount: usize,
+    era: Era,
+    start: Start,
+    pub is_running: bool,
+    pub is_stdout_open: bool,
+    pub is_being_written: bool,
+    pub is_paused: bool,
+    /// It does not read its stdin.
+    pub is_deaf: bool,
+    /// It outlasts the end of its stdin, and SIGTERM.
+    pub is_stubborn: bool,
+    /// Its stdout stays open when it exits.
+    pub has_descendants: bool,
+    pub stdout: Vec<u8>,
+    /// The session whose own `initialize` it was sent.
+    pub owner: Option<SessionNo>,
+    /// It has answered that `initialize`.
+    pub is_ready: bool,
+    pub has_asked: bool,
+    pub calls: Vec<Call>,
+    sessions: Vec<SessionNo>,
+    has_given_up: bool,
+    last_answered: Option<String>,
+    notes: Vec<NoteNo>,
+    /// The URIs that were subscribed to, each with the id of its listen if it has one.
+    subscriptions: Vec<(Option<String>, Option<String>)>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Call {
+    id: String,
+    request: RequestNo,
+    pub origin: RequestNo,
+    token: String,
+    is_stateless: bool,
+    wants_logs: bool,
+    is_cancelled: bool,
+    has_asked: bool,
+    /// Its requests that are not answered. Each has its note's number as its id.
+    questions: Vec<NoteNo>,
+}
+
+impl Child {
+    pub fn new(no: usize, id: ChildId, mount: usize, era: Era, start: Start) -> Self {
+        Self {
+            no,
+            id,
+            mount,
+            era,
+            start,
+            is_running: true,
+            is_stdout_open: true,
+            is_being_written: false,
+            is_paused: false,
+            is_deaf: start == Start::Slow,
+            is_stubborn: false,
+            has_descendants: false,
+            stdout: Vec::new(),
+            owner: None,
+            is_ready: false,
+            has_asked: false,
+            calls: Vec::new(),
+            sessions: Vec::new(),
+            has_given_up: false,
+            last_answered: None,
+            notes: Vec::new(),
+            subscriptions: Vec::new(),
+        }
+    }
+
+    /// Whether nothing is stuck in its pipes, on the way to a client or from one.
+    pub fn is_flowing(&self) -> bool {
+        self.has_given_up || (!self.is_deaf && !self.is_paused)
+    }
+
+    pub fn has_served(&self, session: SessionNo) -> bool {
+        !self.has_given_up && self.sessions.contains(&session)
+    }
+
+    /// It will serve nothing more, and what it has said may not arrive.
+    pub fn give_up(&mut self, world: &mut World) {
+        self.has_given_up = true;
+        self.calls.clear();
+        self.subscriptions.clear();
+        self.notes.drain(..).for_each(|note| world.history.notes[note].may_stray = true);
+    }
+
+    pub fn say(&mut self, line: fmt::Arguments<'_>) {
+        if !self.has_given_up {
+            let _ = writeln!(self.stdout, "{line}");
+        }
+    }
+
+    /// Takes whole lines. False if it dies of them.
+    pub fn read(&mut self, world: &mut World, lines: &[u8]) -> bool {
+        for line in str::from_utf8(lines).expect("a child is sent UTF-8").lines() {
+            let message: Value = serde_json::from_str(line).expect("a child is sent JSON");
+            match (message["method"].as_str(), message.get("id")) {
+                _ if self.has_given_up => {}
+                (Some("server/discover"), _)
+                    if self.era == Era::Handshake && self.start == Start::DiesOfProbe =>
+                {
+                    return false;
+                }
+                (Some("initialize"), _)
+                    if self.era == Era::Stateless && self.start == Start::DiesOfProbe =>
+                {
+                    return false;
+                }
+                (Some(method), Some(id)) => {
+                    self.take_request(world, method, id.to_string(), &message["params"])
+                }
+                (Some("notifications/cancelled"), None) => {
+                    self.take_cancellation(&message["params"]["requestId"].to_string())
+                }
+                (Some(_), None) => number(&message["params"]["tag"])
+                    .into_iter()
+                    .for_each(|tag| self.receive(world, tag, false)),
+                (None, _) => self.take_answer(world, &message),
+            }
+        }
+        true
+    }
+
+    pub fn work_on(&mut self, world: &mut World, at: usize, work: Work) {
+        match work {
+            Work::Answer(_, padding) => self.answer(world, at, padding),
+            Work::Fail(_) => self.fail(at),
+            Work::NotifyCall(_, count, size) => self.report_progress(world, at, count, size),
+            Work::NotifySession(_, count, size) => self.log(world, at, count, size),
+            Work::Question(_, count) => self.ask(world, at, count.max(1)),
+            Work::RequestOnCall(_) => self.ask(world, at, 1),
+            _ => {
+                if let Some(note) = self.calls[at].questions.pop() {
+                    self.say(format_args!(r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{note}}}}}"#));
+                }
+            }
+        }
+    }
+
+    pub fn answer_again(&mut self) {
+        let id = self.last_answered.clone().unwrap_or("999".into());
+        self.respond(&id, format_args!(r#""result":{{"stale":0}}"#));
+    }
+
+    pub fn publish(&mut self, resource: Option<u8>) {
+        let uri = resource.map(|resource| format!("res:{resource}"));
+        for (_, listen) in self.subscriptions.clone().iter().filter(|(watched, _)| *watched == uri)
+        {
+            let method = if uri.is_some() { "resources/updated" } else { "tools/list_changed" };
+            let mut params = serde_json::json!({ "uri": uri });
+            if let Some(id) = listen {
+                params["_meta"]["io.modelcontextprotocol/subscriptionId"] =
+                    id.parse().expect("an id");
+            }
+            self.say(format_args!(
+                r#"{{"jsonrpc":"2.0","method":"notifications/{method}","params":{params}}}"#
+            ));
+        }
+    }
+
+    /// False if it had nothing to do.
+    pub fn heal(&mut self, world: &mut World) -> bool {
+        let has_work = std::mem::take(&mut self.is_deaf) || !self.calls.is_empty();
+        while !self.calls.is_empty() {
+            self.answer(world, 0, 0);
+        }
+        has_work
+    }
+
+    fn receive(&mut self, world: &mut World, request: RequestNo, is_stateless: bool) {
+        world.observe(Fact::Reached { child: self.no, mount: self.mount, request, is_stateless });
+        self.sessions.push(world.history.requests[request].session);
+    }
+
+    fn take_request(&mut self, world: &mut World, method: &str, id: String, params: &Value) {
+        let is_stateless = params["_meta"].get(rpc::META_VERSION).is_some();
+        if self.era == if is_stateless { Era::Handshake } else { Era::Stateless } {
+            if self.start != Start::IgnoresProbe || self.era == Era::Stateless {
+                self.respond(&id, format_args!(r#""error":{{"code":-32601,"message":"unknown"}}"#));
+            }
+            return;
+        }
+        let uri = params["uri"].as_str().map(String::from);
+        self.subscriptions.retain(|(watched, _)| uri.is_none() || *watched != uri);
+        match method {
+            "initialize" => self.subscriptions.push((None, None)),
+            "resources/subscribe" => self.subscriptions.push((uri, None)),
+            _ => {}
+        }
+        let Some(request) = number(&params["tag"]) else {
+            return self.serve_bridge(method, &id, params);
+        };
+
+        self.receive(world, request, is_stateless);
+        let record = &mut world.history.requests[request];
+        let (origin, mut handling) = (record.origin, record.handling);
+        if record.ask == Ask::Initialize {
+            self.owner = Some(record.session);
+        }
+        if std::mem::take(&mut record.awaits_answers) {
+            handling = Handling::Answer;
+        } else {
+            dispatch(world, request);
+        }
+        if let Some(state) = params.get("requestState") {
+            assert_eq!(
+                *state,
+                format!("state {origin}"),
+                "a child gets back the state that it gave"
+            );
+        }
+        for (key, answer) in params["inputResponses"].as_object().into_iter().flatten() {
+            let note = key[1..].parse().expect("a key that a child gave");
+            world.observe(Fact::Answered { note, answer: Some(&Json::from(answer.clone())) });
+        }
+        self.calls.push(Call {
+            id,
+            request,
+            origin,
+            token: params["_meta"]["progressToken"].to_string(),
+            is_stateless,
+            wants_logs: !is_stateless
+                || params["_meta"].get("io.modelcontextprotocol/logLevel").is_some(),
+            is_cancelled: false,
+            has_asked: params.get("requestState").is_some(),
+            questions: Vec::new(),
+        });
+        let at = self.calls.len() - 1;
+        if let Handling::Chat(count) | Handling::Stream(count) = handling {
+            self.report_progress(world, at, count, 0);
+        }
+        match handling {
+            Handling::Answer | Handling::Stream(_) => self.answer(world, at, 0),
+            Handling::Fail => self.fail(at),
+            Handling::Question(count) => self.ask(world, at, count),
+            Handling::Task(count) => self.log(world, at, count, 0),
+            Handling::Hold | Handling::Chat(_) => {}
+        }
+    }
+
+    /// Answers a request of the bridge's own.
+    fn serve_bridge(&mut self, method: &str, id: &str, params: &Value) {
+        match method {
+            "server/discover" => self.respond(
+                id,
+                format_args!(r#""result":{{"supportedVersions":["2026-07-28"],{CAPABILITIES}}}"#),
+            ),
+            "initialize" => self.respond(
+                id,
+                format_args!(r#""result":{{"protocolVersion":"2025-11-25",{CAPABILITIES}}}"#),
+            ),
+            "subscriptions/listen" => {
+                let filter = &params["notifications"];
+                let uris = filter["resourceSubscriptions"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .map(|uri| uri.as_str().map(String::from));
+                let tools = (filter["toolsListChanged"] == true).then_some(None);
+                self.subscriptions.extend(uris.chain(tools).map(|uri| (uri, Some(id.into()))));
+                self.say(format_args!(
+                    r#"{{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged","params":{{"_meta":{{"io.modelcontextprotocol/subscriptionId":{id}}}}}}}"#
+                ));
+            }
+            _ => self.respond(id, format_args!(r#""result":{{}}"#)),
+        }
+    }
+
+    /// The work goes on, as it does in a server that takes no notice.
+    fn take_cancellation(&mut self, id: &str) {
+        self.subscriptions.retain(|(_, listen)| listen.as_deref() != Some(id));
+        self.calls.iter_mut().for_each(|call| call.is_cancelled |= call.id == id);
+    }
+
+    fn take_answer(&mut self, world: &mut World, message: &Value) {
+        let note = number(&message["id"]).expect("junk is never answered");
+        if let Some(answer) = message.get("result") {
+            world.observe(Fact::Answered { note, answer: Some(&Json::from(answer.clone())) });
+        }
+        let Some(at) = self.calls.iter().position(|call| call.questions.contains(&note)) else {
+            return;
+        };
+        self.calls[at].questions.retain(|&other| other != note);
+        if self.calls[at].questions.is_empty() {
+            self.answer(world, at, 0);
+        }
+    }
+
+    fn answer(&mut self, world: &World, at: usize, padding: u16) {
+        let Call { id, request, .. } = self.calls.remove(at);
+        self.is_ready |= world.history.requests[request].ask == Ask::Initialize;
+        let padding = "x".repeat(padding.into());
+        self.respond(&id, format_args!(r#""result":{{"tag":{request},"pad":"{padding}"}}"#));
+    }
+
+    fn fail(&mut self, at: usize) {
+        let Call { id, request, .. } = self.calls.remove(at);
+        self.respond(
+            &id,
+            format_args!(r#""error":{{"code":-1,"message":"failed","data":{{"tag":{request}}}}}"#),
+        );
+    }
+
+    fn respond(&mut self, id: &str, outcome: fmt::Arguments<'_>) {
+        self.say(format_args!(r#"{{"jsonrpc":"2.0","id":{id},{outcome}}}"#));
+        self.last_answered = Some(id.into());
+    }
+
+    fn report_progress(&mut self, world: &mut World, at: usize, count: u8, size: u16) {
+        let (call, history) = (self.calls[at].clone(), &world.history);
+        let (limits, roomy) = (&history.config.limits, mcploop_core::Limits::default());
+        // Only a session's own child is made to wait for a slow reader.
+        let has_room = limits.stream_bytes == roomy.stream_bytes
+            && limits.session_bytes == roomy.session_bytes;
+        let is_sure = (has_room || self.is_ready)
+            && limits.line_bytes == roomy.line_bytes
+            && history.never_sheds()
+            && !call.has_asked;
+        for _ in 0..count {
+            let note = world.history.add_note(Addressee::Call(call.request), !is_sure, 0);
+            self.notify("progress", note, format_args!(r#""progressToken":{}"#, call.token), size);
+        }
+    }
+
+    fn log(&mut self, world: &mut World, at: usize, count: u8, size: u16) {
+        let call = self.calls[at].clone();
+        // A stateless server logs only for a call that asks it to, and the bridge allows it a
+        // moment to learn that one was cancelled.
+        if call.wants_logs && !(call.is_stateless && (call.is_cancelled || self.is_deaf)) {
+            for _ in 0..count {
+                let note = world.history.add_note(Addressee::Call(call.request), true, 0);
+                self.notify("message", note, format_args!(r#""level":"error""#), size);
+            }
+        }
+    }
+
+    fn notify(&mut self, method: &str, note: NoteNo, members: fmt::Arguments<'_>, size: u16) {
+        let padding = "x".repeat(size.into());
+        self.notes.push(note);
+        self.say(format_args!(
+            r#"{{"jsonrpc":"2.0","method":"notifications/{method}","params":{{{members},"note":{note},"pad":"{padding}"}}}}"#
+        ));
+    }
+
+    fn ask(&mut self, world: &mut World, at: usize, count: u8) {
+        let Call { request, origin, is_stateless, .. } = self.calls[at];
+        if world.history.requests[request].ask != Ask::Tool {
+            return;
+        }
+        (self.has_asked, self.calls[at].has_asked) = (true, true);
+        let notes: Vec<_> =
+            (0..count).map(|_| world.history.add_note(Addressee::Call(request), true, 0)).collect();
+        let question =
+            |note| format!(r#""method":"elicitation/create","params":{{"note":{note}}}"#);
+        if !is_stateless {
+            notes.iter().for_each(|&note| {
+                self.say(format_args!(r#"{{"jsonrpc":"2.0","id":{note},{}}}"#, question(note)))
+            });
+            return self.calls[at].questions.extend(notes);
+        }
+        // The bridge asks a session itself, and then sends the same request again.
+        let session = world.history.requests[request].session;
+        world.history.requests[request].awaits_answers =
+            !world.history.profile_of(session).version.is_stateless();
+        let questions: Vec<_> =
+            notes.iter().map(|&note| format!(r#""q{note}":{{{}}}"#, question(note))).collect();
+        let (id, questions) = (self.calls.remove(at).id, questions.join(","));
+        self.respond(
+            &id,
+            format_args!(r#""result":{{"resultType":"input_required","requestState":"state {origin}","inputRequests":{{{questions}}}}}"#),
+        );
+    }
+}

@@ -1,0 +1,379 @@
+//! The bridge as the server's side: its host, and processes that misbehave.
+
+mod child;
+
+use std::time::Duration;
+
+use mcploop_core::{Bridge, ChildIo, Event, Time};
+
+use self::child::Child;
+use super::fact::Fact;
+use super::history::{RequestNo, choose};
+use super::net::{Excerpt, next_piece};
+use super::script::{Ask, Bridged, Mishap, Pick, Start, Work};
+use super::world::{Backend, World};
+
+/// Waits, each twice as long as the last, that outlast the longest backoff and the longest queue.
+const PATIENCE: usize = 22;
+
+pub(super) struct Host {
+    bridge: Bridge,
+    setup: Bridged,
+    children: Vec<Child>,
+    is_paused: bool,
+    failing_spawns: u8,
+    /// Some child has misbehaved, so a call may have to wait for a restart.
+    had_trouble: bool,
+    /// How many deadlines have been waited out since everything was healed.
+    healed_for: Option<usize>,
+}
+
+impl Backend for Host {
+    fn turn(&mut self, world: &mut World) -> bool {
+        let mut has_worked = !self.is_paused && world.server.endpoint().has_events();
+        while has_worked && let Some(event) = world.server.endpoint_mut().poll_event() {
+            if let Event::SessionClosed(..) | Event::Cancelled(_) = event {
+                world.log(format_args!("bridge takes {event:?}"));
+            }
+            world.observe(Fact::Event(&event));
+            self.bridge.handle_event(world.server.endpoint_mut(), event);
+        }
+        while let Some(io) = self.bridge.poll_io(world.server.endpoint_mut()) {
+            self.obey(world, io);
+            has_worked = true;
+        }
+        for no in 0..self.children.len() {
+            has_worked |= self.move_bytes(world, no);
+        }
+        // The last `poll_io` may have shed or stopped something, with nothing for a child to do.
+        has_worked |= world.do_io() || (!self.is_paused && world.server.endpoint().has_events());
+        if !has_worked {
+            self.take_stock(world);
+        }
+        has_worked
+    }
+
+    fn work(&mut self, world: &mut World, work: Work) {
+        let calls = self
+            .children
+            .iter()
+            .enumerate()
+            .flat_map(|(no, child)| (0..child.calls.len()).map(move |at| (no, at)));
+        let running = |pick| {
+            choose((0..self.children.len()).filter(|&no| self.children[no].is_running), pick)
+        };
+        match work {
+            Work::Answer(pick, _)
+            | Work::Fail(pick)
+            | Work::NotifyCall(pick, ..)
+            | Work::NotifySession(pick, ..)
+            | Work::Question(pick, _)
+            | Work::RequestOnCall(pick)
+            | Work::CancelRequest(pick)
+                if let Some((no, at)) = choose(calls.clone(), pick) =>
+            {
+                self.children[no].work_on(world, at, work);
+            }
+            Work::UseStale(pick) if let Some(no) = running(pick) => {
+                self.children[no].answer_again()
+            }
+            Work::Publish(resource, count) => {
+                for _ in 0..count {
+                    let resource = super::history::resource(resource);
+                    self.children.iter_mut().for_each(|child| child.publish(resource));
+                    if self.is_calm(world) && self.children.iter().all(Child::is_flowing) {
+                        world.observe(Fact::Published(resource));
+                    }
+                }
+            }
+            Work::Pause => self.is_paused = true,
+            Work::Continue => self.is_paused = false,
+            _ => {}
+        }
+    }
+
+    fn befall(&mut self, world: &mut World, pick: Pick, mishap: Mishap) {
+        let is_fit = |&no: &usize| {
+            self.children[no].is_running && (mishap != Mishap::Wake || self.children[no].is_deaf)
+        };
+        let Some(no) = choose((0..self.children.len()).filter(is_fit), pick) else { return };
+        world.log(format_args!("child {no}: {mishap:?}"));
+        let child = &mut self.children[no];
+        match mishap {
+            Mishap::Wake => return child.is_deaf = false,
+            Mishap::Junk => return child.say(format_args!("{{\"a banner\n[]\n\u{1}")),
+            Mishap::LongLine => return child.say(format_args!("{}", "x".repeat(700))),
+            Mishap::Stderr => {
+                return self.bridge.receive_stderr(
+                    world.server.endpoint_mut(),
+                    child.id,
+                    b"a line\nand half",
+                );
+            }
+            Mishap::Sleep => child.is_deaf = true,
+            Mishap::IgnoreSignals => child.is_stubborn = true,
+            Mishap::Fork => child.has_descendants = true,
+            Mishap::FailSpawns(count) => self.failing_spawns = count,
+            Mishap::Crash => {
+                child.stdout.extend_from_slice(br#"{"jsonrpc":"2.0","met"#);
+                self.exit(world, no);
+            }
+            Mishap::CloseStdout => self.close_stdout(world, no),
+            Mishap::CloseStdin => {
+                self.flush(world, no);
+                let child = &mut self.children[no];
+                child.give_up(world);
+                self.bridge.write_failed(world.server.endpoint_mut(), world.history.now, child.id);
+            }
+        }
+        self.had_trouble = true;
+    }
+
+    fn heal(&mut self, world: &mut World) -> bool {
+        let is_first = self.healed_for.is_none();
+        let waited = *self.healed_for.get_or_insert(0);
+        self.failing_spawns = 0;
+        if self
+            .children
+            .iter_mut()
+            .fold(is_first, |has_worked, child| child.heal(world) | has_worked)
+        {
+            return true;
+        }
+        // Whoever is still excused must be served, or refused, once the bridge's timers have run.
+        let requests = &world.history.requests;
+        let is_waiting = |no: RequestNo| {
+            let request = &requests[no];
+            let is_owed =
+                !(request.is_answered || request.is_cancelled || request.ask == Ask::Notification);
+            is_owed
+                && world.history.is_healthy(world.history.reply_stream(no))
+                && !self.is_in_hand(world, no)
+        };
+        if waited == PATIENCE || !(0..requests.len()).any(is_waiting) {
+            return false;
+        }
+        self.healed_for = Some(waited + 1);
+        if let Some(deadline) = self.bridge.next_deadline() {
+            world.wake_at(
+                deadline.max(world.history.now + Duration::from_millis(1 << waited)),
+                self,
+            );
+        }
+        true
+    }
+
+    fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    fn next_deadline(&self) -> Option<Time> {
+        self.bridge.next_deadline()
+    }
+
+    fn handle_timeout(&mut self, world: &mut World) {
+        self.bridge.handle_timeout(world.server.endpoint_mut(), world.history.now);
+    }
+
+    fn is_finished(&self) -> bool {
+        self.bridge.is_finished()
+    }
+}
+
+impl Host {
+    pub fn new(setup: &Bridged, world: &mut World) -> Self {
+        world.history.bridge = Some(setup.config.clone());
+        Self {
+            bridge: Bridge::new(setup.config.clone(), world.server.endpoint_mut()),
+            setup: setup.clone(),
+            children: Vec::new(),
+            is_paused: false,
+            failing_spawns: 0,
+            had_trouble: false,
+            healed_for: None,
+        }
+    }
+
+    fn obey(&mut self, world: &mut World, io: ChildIo) {
+        use ChildIo::*;
+        let now = world.history.now;
+        let id = match io {
+            Spawn(id, _) if self.failing_spawns > 0 => {
+                self.failing_spawns -= 1;
+                return self.bridge.spawn_failed(
+                    world.server.endpoint_mut(),
+                    now,
+                    id,
+                    "no such file",
+                );
+            }
+            Spawn(id, mount) => {
+                let (era, start) = self.setup.servers[mount];
+                let start = if self.healed_for.is_some() { Start::Prompt } else { start };
+                self.children.push(Child::new(self.children.len(), id, mount, era, start));
+                self.bridge.spawned(world.server.endpoint_mut(), now, id, 1);
+                id
+            }
+            Write(id) | PauseRead(id) | ResumeRead(id) | CloseStdin(id) | Terminate(id)
+            | Kill(id) | Release(id) => id,
+        };
+        let Some(no) = self.children.iter().rposition(|child| child.id == id) else {
+            return world.fail("children", format!("{io:?} names no process"));
+        };
+        if !matches!(io, Write(_)) {
+            world.log(format_args!("child {no}: {io:?}"));
+        }
+        let child = &mut self.children[no];
+        world.observe(Fact::ChildIo { child: no, io, is_running: child.is_running });
+        match io {
+            Spawn(..) => {}
+            Write(_) => child.is_being_written = true,
+            PauseRead(_) => child.is_paused = true,
+            ResumeRead(_) => child.is_paused = false,
+            CloseStdin(_) => {
+                child.give_up(world);
+                if !child.is_stubborn && !child.is_deaf {
+                    self.exit(world, no);
+                }
+            }
+            Terminate(_) if child.is_stubborn => {}
+            Terminate(_) | Kill(_) | Release(_) => {
+                child.has_descendants = false;
+                self.exit(world, no);
+            }
+        }
+    }
+
+    /// False if no byte moved.
+    fn move_bytes(&mut self, world: &mut World, no: usize) -> bool {
+        let child = &mut self.children[no];
+        let mut stdin = Vec::new();
+        while child.is_being_written && child.is_running && !child.is_deaf {
+            let input = self.bridge.input(child.id);
+            if input.is_empty() {
+                child.is_being_written = false;
+                break;
+            }
+            let count = next_piece(&mut world.splits, input.len());
+            stdin.extend_from_slice(&input[..count]);
+            self.bridge.written(world.server.endpoint_mut(), child.id, count);
+        }
+        if !stdin.is_empty() {
+            world.log(format_args!("child {no} < {}", Excerpt(&stdin)));
+            if !child.read(world, &stdin) {
+                self.exit(world, no);
+            }
+        }
+        let has_output = !self.children[no].stdout.is_empty() && !self.children[no].is_paused;
+        if has_output {
+            self.flush(world, no);
+        }
+        has_output || !stdin.is_empty()
+    }
+
+    fn flush(&mut self, world: &mut World, no: usize) {
+        let child = &mut self.children[no];
+        let output = std::mem::take(&mut child.stdout);
+        let mut rest = if child.is_stdout_open { &output[..] } else { &[] };
+        if !rest.is_empty() {
+            world.log(format_args!("child {no} > {}", Excerpt(rest)));
+        }
+        while !rest.is_empty() {
+            let piece;
+            (piece, rest) = rest.split_at(next_piece(&mut world.splits, rest.len()));
+            self.bridge.receive_stdout(
+                world.server.endpoint_mut(),
+                world.history.now,
+                child.id,
+                piece,
+            );
+        }
+    }
+
+    fn close_stdout(&mut self, world: &mut World, no: usize) {
+        self.flush(world, no);
+        let child = &mut self.children[no];
+        child.give_up(world);
+        if std::mem::take(&mut child.is_stdout_open) {
+            self.bridge.receive_stdout_eof(
+                world.server.endpoint_mut(),
+                world.history.now,
+                child.id,
+            );
+        }
+    }
+
+    /// The host may learn of the exit before the end of the output, or after.
+    fn exit(&mut self, world: &mut World, no: usize) {
+        let has_descendants = self.children[no].has_descendants;
+        self.flush(world, no);
+        if !has_descendants && no.is_multiple_of(2) {
+            self.close_stdout(world, no);
+        }
+        let child = &mut self.children[no];
+        child.give_up(world);
+        if std::mem::take(&mut child.is_running) {
+            self.bridge.exited(
+                world.server.endpoint_mut(),
+                world.history.now,
+                child.id,
+                "status 1",
+            );
+        }
+        if !has_descendants {
+            self.close_stdout(world, no);
+        }
+    }
+
+    /// Whether a call can have no reason to wait for a child.
+    fn is_calm(&self, world: &World) -> bool {
+        let (config, roomy) = (&self.setup.config, mcploop_core::BridgeConfig::default());
+        let asks_alone = |child: &&Child| !child.calls.is_empty() || child.has_asked;
+        !self.had_trouble
+            && self.setup.servers.iter().all(|&(_, start)| start == Start::Prompt)
+            && config.max_children == roomy.max_children
+            && self.children.iter().filter(asks_alone).count() < config.pool_size
+            && world.history.never_sheds()
+    }
+
+    /// Whether a child or the bridge has a call, and is rightly not answering it yet.
+    fn is_in_hand(&self, world: &World, no: RequestNo) -> bool {
+        let request = &world.history.requests[no];
+        matches!(request.ask, Ask::Listen(_))
+            || request.awaits_answers
+            || self
+                .children
+                .iter()
+                .flat_map(|child| &child.calls)
+                .any(|call| call.origin == request.origin)
+    }
+
+    /// Says which requests may go unanswered for now.
+    fn take_stock(&self, world: &mut World) {
+        world.history.children = self.bridge.children();
+        let (is_calm, has_excuses) = (self.is_calm(world), self.healed_for != Some(PATIENCE));
+        for no in 0..world.history.requests.len() {
+            let request = &world.history.requests[no];
+            if request.is_answered {
+                world.history.requests[no].is_being_served = false;
+                continue;
+            }
+            let own = self.children.iter().find(|child| {
+                child.owner == Some(request.session) && (child.is_ready || !child.calls.is_empty())
+            });
+            let is_excused = match own {
+                // Nothing but its own child may hold a session up.
+                Some(child) => !child.is_flowing() || !child.is_ready,
+                _ => {
+                    !request.was_dispatched && !is_calm
+                        || self
+                            .children
+                            .iter()
+                            .any(|child| child.is_paused && child.has_served(request.session))
+                }
+            };
+            world.history.requests[no].is_being_served =
+                self.is_in_hand(world, no) || (is_excused && has_excuses);
+        }
+    }
+}

@@ -1,0 +1,534 @@
+//! What clients send.
+
+use std::fmt::Write;
+
+use mcploop_core::Wire;
+
+use super::history::*;
+use super::script::*;
+use super::world::World;
+
+/// What a client remembers, beyond the history.
+#[derive(Debug, Default)]
+pub(super) struct Client {
+    pub session: Option<SessionNo>,
+    /// How the `initialize` is to be handled that follows the `endpoint` event.
+    pub greeting: Option<Handling>,
+    pub questions: Vec<Question>,
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Question {
+    /// A request from the server, with its raw id.
+    Request { session: SessionNo, id: String, note: NoteNo },
+    /// An `input_required`.
+    Retry { origin: RequestNo, state: String, asked: Asked },
+}
+
+/// The key of each question, and its number.
+pub(super) type Asked = Vec<(String, NoteNo)>;
+
+#[derive(Clone, Debug)]
+pub(super) struct Task {
+    pub id: String,
+    pub origin: RequestNo,
+    pub asked: Asked,
+}
+
+/// A message to send.
+struct Draft {
+    ask: Ask,
+    handling: Handling,
+    origin: Option<RequestNo>,
+    /// What `Mcp-Name` mirrors.
+    name: String,
+    /// More members of `params`, each with its comma.
+    members: String,
+    answers: Vec<NoteNo>,
+    is_trespass: bool,
+}
+
+impl Draft {
+    fn new(ask: Ask, handling: Handling) -> Self {
+        let name = match ask {
+            Ask::Tool => "work".into(),
+            Ask::Subscribe(resource) | Ask::Unsubscribe(resource) => format!("res:{resource}"),
+            _ => String::new(),
+        };
+        let (members, answers) = (String::new(), Vec::new());
+        Self { ask, handling, origin: None, name, members, answers, is_trespass: false }
+    }
+
+    fn about(task: &Task, ask: Ask) -> Self {
+        let draft = Self::new(ask, Handling::Answer);
+        let draft = Self { origin: Some(task.origin), name: task.id.clone(), ..draft };
+        if ask == Ask::UpdateTask { draft.answering(&task.asked) } else { draft }
+    }
+
+    fn retry(origin: RequestNo, state: &str, asked: &Asked) -> Self {
+        let members = format!(r#","requestState":"{state}""#);
+        let draft = Self::new(Ask::Tool, Handling::Answer);
+        Self { origin: Some(origin), members, ..draft }.answering(asked)
+    }
+
+    fn answering(mut self, asked: &Asked) -> Self {
+        let answers: Vec<_> =
+            asked.iter().map(|(key, note)| format!(r#""{key}":{}"#, answer(*note))).collect();
+        let _ = write!(self.members, r#","inputResponses":{{{}}}"#, answers.join(","));
+        Self { answers: asked.iter().map(|&(_, note)| note).collect(), ..self }
+    }
+}
+
+fn answer(note: NoteNo) -> String {
+    format!(r#"{{"action":"accept","content":{{"note":{note}}}}}"#)
+}
+
+fn method_of(ask: Ask) -> &'static str {
+    match ask {
+        Ask::Initialize => "initialize",
+        Ask::Tool => "tools/call",
+        Ask::Ping => "ping",
+        Ask::Subscribe(_) => "resources/subscribe",
+        Ask::Unsubscribe(_) => "resources/unsubscribe",
+        Ask::Listen(_) => "subscriptions/listen",
+        Ask::GetTask => "tasks/get",
+        Ask::UpdateTask => "tasks/update",
+        Ask::CancelTask => "tasks/cancel",
+        Ask::Notification => "notifications/test",
+    }
+}
+
+/// Who sends, in whose session, and how.
+#[derive(Clone, Copy)]
+struct Sender {
+    client: ClientNo,
+    session: SessionNo,
+    delivery: Delivery,
+}
+
+impl World {
+    /// Opens a session if `act` needs one. False if it does not.
+    pub fn connect_for(&mut self, client: ClientNo, act: Act) -> bool {
+        let session = self.clients[client].session.map(|session| &self.history.sessions[session]);
+        // These two are worth sending to a session that has ended.
+        let is_needed = match act {
+            Act::Connect(_) | Act::Delete | Act::Resume(..) => false,
+            _ => session.is_none_or(|session| session.is_over),
+        };
+        if is_needed {
+            self.connect(client, Handling::Answer, Delivery::Plain);
+        }
+        is_needed
+    }
+
+    pub fn act(&mut self, client: ClientNo, act: Act, delivery: Delivery) {
+        if let Act::Connect(handling) = act {
+            return self.connect(client, handling, delivery);
+        }
+        let is_ready = |&session: &SessionNo| self.history.sessions[session].is_ready;
+        let Some(session) = self.clients[client].session.filter(is_ready) else { return };
+        let from = Sender { client, session, delivery };
+        let is_stateless = self.history.profiles[client].version.is_stateless();
+        match act {
+            Act::Connect(_) => {}
+            Act::Request(ask, handling, padding) => {
+                let mut draft = match (ask, self.clients[client].tasks.last()) {
+                    (Ask::GetTask | Ask::UpdateTask | Ask::CancelTask, Some(task)) => {
+                        Draft::about(task, ask)
+                    }
+                    (Ask::GetTask | Ask::UpdateTask | Ask::CancelTask, None) => {
+                        Draft::new(Ask::Tool, Handling::Task(1))
+                    }
+                    (Ask::Subscribe(resource), _) if is_stateless => {
+                        Draft::new(Ask::Listen(resource), handling)
+                    }
+                    _ => Draft::new(ask, handling),
+                };
+                if padding > 0 {
+                    draft.members.extend([r#","pad":""#, &"x".repeat(padding.into()), "\""]);
+                }
+                self.send(from, vec![draft]);
+            }
+            Act::Batch(count, handling) => {
+                let asks = (0..count).map(|_| Ask::Tool).chain([Ask::Notification]);
+                self.send(from, asks.map(|ask| Draft::new(ask, handling)).collect());
+            }
+            Act::Notify => self.send(from, vec![Draft::new(Ask::Notification, Handling::Answer)]),
+            Act::Garbage => _ = self.post(from, Purpose::Garbage, "", r#"{"jsonrpc":"2.0","#),
+            Act::Listen if is_stateless => {
+                self.send(from, vec![Draft::new(Ask::Listen(0), Handling::Answer)])
+            }
+            Act::Listen if self.history.sessions[session].channel.is_some() => {}
+            Act::Listen => {
+                let exchange = self.http(from, Purpose::Listen, "", "");
+                self.history.sessions[session].listeners.push(exchange);
+            }
+            Act::Resume(pick, back) => self.resume(from, session, pick, back),
+            Act::Cancel(pick) => self.cancel(from, pick),
+            Act::Answer(pick, reply) => self.answer(client, pick, reply, delivery),
+            Act::Delete => match self.history.sessions[session].channel {
+                Some(channel) => self.apply(self.history.exchanges[channel].link, Fault::HalfClose),
+                None => _ = self.http(from, Purpose::Delete, "", ""),
+            },
+            Act::Borrow(other, what) => {
+                self.borrow(from, usize::from(other) % self.clients.len(), what)
+            }
+        }
+    }
+
+    /// Answers one question of each client that has one. False if none has.
+    pub fn answer_everything(&mut self) -> bool {
+        let has_any = self.clients.iter().any(|client| !client.questions.is_empty());
+        (0..self.clients.len())
+            .for_each(|client| self.answer(client, 0, Reply::Accept, Delivery::Plain));
+        has_any
+    }
+
+    pub fn initialize(&mut self, session: SessionNo, handling: Handling, delivery: Delivery) {
+        let from = Sender { client: self.history.sessions[session].client, session, delivery };
+        self.send(from, vec![Draft::new(Ask::Initialize, handling)]);
+    }
+
+    fn connect(&mut self, client: ClientNo, handling: Handling, delivery: Delivery) {
+        let Profile { transport, version, .. } = self.history.profiles[client];
+        let session = self.history.sessions.len();
+        let is_ready = transport == Transport::Stdio || version.is_stateless();
+        self.history.sessions.push(Session {
+            client,
+            started: self.history.now,
+            is_ready,
+            ..Session::default()
+        });
+        self.clients[client].session = Some(session);
+        let from = Sender { client, session, delivery };
+        self.history.sessions[session].channel = match transport {
+            Transport::Http => None,
+            Transport::Sse => Some(self.http(from, Purpose::Channel, "", "")),
+            Transport::Stdio => {
+                let link = self.open_link(client, Wire::Lines);
+                let channel = self.add_exchange(from, link, Purpose::Channel);
+                self.history.exchanges[channel].status = Some(200);
+                Some(channel)
+            }
+        };
+        if transport == Transport::Sse {
+            self.clients[client].greeting = Some(handling);
+        } else if !version.is_stateless() {
+            self.initialize(session, handling, delivery);
+        }
+    }
+
+    /// Resumes one of the streams of `owner`, which is the sender's own session unless it cheats.
+    fn resume(&mut self, from: Sender, owner: SessionNo, pick: Pick, back: u8) {
+        let exchanges = &self.history.exchanges;
+        let has_ids = |&origin: &ExchangeNo| {
+            exchanges[origin].session == owner && !exchanges[origin].marks.is_empty()
+        };
+        let Some(origin) = choose((0..exchanges.len()).filter(has_ids), pick) else { return };
+        let Some((id, position)) = choose(exchanges[origin].marks.iter(), back).cloned() else {
+            return;
+        };
+        let exchange = self.http(from, Purpose::Resume, &format!("Last-Event-ID: {id}\r\n"), "");
+        let exchanges = &mut self.history.exchanges;
+        if owner == from.session {
+            (exchanges[exchange].origin, exchanges[exchange].position) = (origin, position);
+            exchanges[origin].resumes.push(exchange);
+        } else {
+            exchanges[exchange].is_trespass = true;
+        }
+    }
+
+    fn cancel(&mut self, from: Sender, pick: Pick) {
+        let (requests, own) =
+            (&mut self.history.requests, &self.history.sessions[from.session].requests);
+        let open = own
+            .iter()
+            .filter(|&&no| !requests[no].is_answered && requests[no].ask != Ask::Notification);
+        let Some(id) = choose(open, pick).map(|&no| requests[no].id.clone()) else { return };
+        own.iter().for_each(|&no| requests[no].is_cancelled |= requests[no].id == id);
+        let body = format!(
+            r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#
+        );
+        self.post(from, Purpose::OneWay, "", &body);
+    }
+
+    fn answer(&mut self, client: ClientNo, pick: Pick, reply: Reply, delivery: Delivery) {
+        let questions = &mut self.clients[client].questions;
+        let Some(at) = choose(0..questions.len(), pick) else { return };
+        match if reply == Reply::Repeat { questions[at].clone() } else { questions.remove(at) } {
+            Question::Request { session, id, note } => {
+                let outcome = match reply {
+                    Reply::Error => r#""error":{"code":-1,"message":"no"}"#.into(),
+                    _ => format!(r#""result":{}"#, answer(note)),
+                };
+                let body = format!(r#"{{"jsonrpc":"2.0","id":{id},{outcome}}}"#);
+                self.post(Sender { client, session, delivery }, Purpose::OneWay, "", &body);
+            }
+            Question::Retry { origin, state, asked } => {
+                let session = self.history.requests[origin].session;
+                self.send(
+                    Sender { client, session, delivery },
+                    vec![Draft::retry(origin, &state, &asked)],
+                );
+            }
+        }
+    }
+
+    fn borrow(&mut self, from: Sender, other: ClientNo, what: Borrowed) {
+        let Some(theirs) = self.clients[other].session.filter(|&theirs| theirs != from.session)
+        else {
+            return;
+        };
+        let history = &self.history;
+        let Profile { transport, version, .. } = history.profiles[from.client];
+        let is_stranger = history.identity(other) != history.identity(from.client);
+        let can_intrude =
+            is_stranger && transport != Transport::Stdio && history.sessions[theirs].id.is_some();
+        let intruder = Sender { session: theirs, ..from };
+        let draft = match what {
+            Borrowed::SessionForCall if can_intrude => {
+                return self.send(intruder, vec![Draft::new(Ask::Tool, Handling::Answer)]);
+            }
+            Borrowed::SessionForDelete if can_intrude => {
+                self.http(intruder, Purpose::Delete, "", "");
+                return;
+            }
+            Borrowed::EventId if transport == Transport::Http => {
+                return self.resume(from, theirs, 0, 0);
+            }
+            Borrowed::Task => {
+                self.clients[other].tasks.last().map(|task| Draft::about(task, Ask::GetTask))
+            }
+            Borrowed::RequestState => match self.clients[other].questions.last() {
+                Some(Question::Retry { origin, state, asked }) => {
+                    Some(Draft::retry(*origin, state, asked))
+                }
+                _ => None,
+            },
+            _ => None,
+        };
+        if let Some(draft) = draft.filter(|_| is_stranger && version.is_stateless()) {
+            self.send(from, vec![Draft { is_trespass: true, ..draft }]);
+        }
+    }
+
+    /// Sends one message, or several as a batch.
+    fn send(&mut self, from: Sender, drafts: Vec<Draft>) {
+        let profile = self.history.profile_of(from.session);
+        let first = self.history.requests.len();
+        let batch = first..first + drafts.len();
+        let mut headers = String::new();
+        if let ([draft], true) = (&drafts[..], profile.version.is_stateless()) {
+            headers.extend(["Mcp-Method: ", method_of(draft.ask), "\r\n"]);
+            if !draft.name.is_empty() {
+                headers.extend(["Mcp-Name: ", &draft.name, "\r\n"]);
+            }
+        }
+        let is_answered_here =
+            profile.transport == Transport::Http && drafts[0].ask != Ask::Notification;
+        let purpose = if is_answered_here { Purpose::Call(batch.clone()) } else { Purpose::OneWay };
+
+        let mut body = String::with_capacity(256);
+        for (tag, draft) in batch.clone().zip(drafts) {
+            let own = &mut self.history.sessions[from.session].requests;
+            // Every session uses the same few ids. Where each POST has a stream, they may repeat.
+            let count =
+                if profile.transport == Transport::Http { own.len() % 7 } else { own.len() };
+            let id = if count % 3 == 2 { format!("\"{count}\"") } else { count.to_string() };
+            // A cancellation that was held up may strike a later request with the same id.
+            let requests = &self.history.requests;
+            let is_cancelled =
+                own.iter().any(|&no| requests[no].is_cancelled && requests[no].id == id);
+            own.push(tag);
+            if batch.len() > 1 {
+                body.push(if tag == first { '[' } else { ',' });
+            }
+            write_message(&mut body, profile, tag, &id, own.len(), &draft);
+            self.history.requests.push(Request {
+                session: from.session,
+                carrier: 0,
+                id,
+                ask: draft.ask,
+                handling: draft.handling,
+                sent: self.history.now,
+                batch: batch.clone(),
+                origin: draft.origin.unwrap_or(tag),
+                answers: draft.answers,
+                is_trespass: draft.is_trespass,
+                is_cancelled,
+                is_answered: false,
+                was_dispatched: false,
+                is_being_served: false,
+                is_task: false,
+                awaits_answers: false,
+                last_note: None,
+            });
+        }
+        if batch.len() > 1 {
+            body.push(']');
+        }
+        let carrier = self.post(from, purpose, &headers, &body);
+        for request in &mut self.history.requests[batch] {
+            request.carrier = carrier;
+            request.is_trespass |= self.history.exchanges[carrier].is_trespass;
+        }
+    }
+
+    fn post(&mut self, from: Sender, purpose: Purpose, headers: &str, body: &str) -> ExchangeNo {
+        match self.history.sessions[from.session].channel {
+            Some(channel)
+                if self.history.profile_of(from.session).transport == Transport::Stdio =>
+            {
+                let link = self.history.exchanges[channel].link;
+                self.transmit(link, [body, "\n"].concat().as_bytes(), from.delivery);
+                channel
+            }
+            _ => self.http(from, purpose, headers, body),
+        }
+    }
+
+    fn http(&mut self, from: Sender, purpose: Purpose, headers: &str, body: &str) -> ExchangeNo {
+        let link = self.find_link(from.client, from.delivery);
+        let (method, is_channel) = match purpose {
+            Purpose::Listen | Purpose::Resume => ("GET", false),
+            Purpose::Channel => ("GET", true),
+            Purpose::Delete => ("DELETE", false),
+            _ => ("POST", false),
+        };
+        let exchange = self.add_exchange(from, link, purpose);
+        let (own, theirs) =
+            (self.history.profiles[from.client], self.history.profile_of(from.session));
+        let id = self.history.sessions[from.session].id.as_deref();
+
+        let mut text = String::with_capacity(300 + body.len());
+        text.extend([method, " ", ["", "/other"][usize::from(own.mount)]]);
+        match (theirs.transport, id) {
+            _ if is_channel => text.push_str("/sse"),
+            (Transport::Sse, Some(id)) => text.extend(["/messages?sessionId=", id]),
+            _ => text.push_str("/mcp"),
+        }
+        text.push_str(if from.delivery == Delivery::Http10 {
+            " HTTP/1.0\r\n"
+        } else {
+            " HTTP/1.1\r\n"
+        });
+        text.extend(["Host: localhost\r\n", headers]);
+        match (theirs.transport, id) {
+            (Transport::Http, Some(id)) => text.extend(["Mcp-Session-Id: ", id, "\r\n"]),
+            (Transport::Http, None) => {
+                text.extend(["MCP-Protocol-Version: ", theirs.version.as_str(), "\r\n"])
+            }
+            _ => {}
+        }
+        text.push_str(match own.accept {
+            Accept::Json if method == "POST" => "Accept: application/json\r\n",
+            Accept::Events => "Accept: text/event-stream\r\n",
+            _ => "",
+        });
+        if self.history.auth != Auth::Open {
+            let _ = write!(text, "Authorization: Bearer t{}\r\nTag: {exchange}\r\n", own.principal);
+        }
+        let (first, second) = body.split_at(body.len() / 2);
+        let _ = match from.delivery {
+            _ if body.is_empty() => write!(text, "\r\n"),
+            Delivery::Chunked => write!(
+                text,
+                "Transfer-Encoding: chunked\r\n\r\n{:x};a=b\r\n{first}\r\n{:X}\r\n{second}\r\n0\r\n\r\n",
+                first.len(),
+                second.len()
+            ),
+            Delivery::Expect => {
+                write!(text, "Expect: 100-continue\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+            }
+            _ => write!(text, "Content-Length: {}\r\n\r\n{body}", body.len()),
+        };
+        self.transmit(link, text.as_bytes(), from.delivery);
+        exchange
+    }
+
+    fn add_exchange(&mut self, from: Sender, link: LinkNo, purpose: Purpose) -> ExchangeNo {
+        let exchange = self.history.exchanges.len();
+        let session = &mut self.history.sessions[from.session];
+        let is_stranger = session.client != from.client;
+        session.has_sent_delete |= purpose == Purpose::Delete && !is_stranger;
+        let is_trespass = is_stranger || (session.is_deleted && purpose != Purpose::Delete);
+        let names_session = session.id.is_some();
+        self.log(format_args!(
+            "client {} begins exchange {exchange} ({purpose:?}) of session {} on link {link}",
+            from.client, from.session
+        ));
+        self.history.exchanges.push(Exchange {
+            client: from.client,
+            session: from.session,
+            link,
+            purpose,
+            origin: exchange,
+            is_trespass,
+            names_session,
+            has_slow_verdict: from.delivery == Delivery::SlowVerdict,
+            awaits_verdict: false,
+            status: None,
+            is_over: false,
+            position: 0,
+            messages: Vec::new(),
+            marks: Vec::new(),
+            resumes: Vec::new(),
+        });
+        self.history.links[link].pending.push(exchange);
+        exchange
+    }
+}
+
+/// `count` is how many messages the session has sent, and so makes a token that others use too.
+fn write_message(
+    out: &mut String,
+    profile: Profile,
+    tag: RequestNo,
+    id: &str,
+    count: usize,
+    draft: &Draft,
+) {
+    let capabilities = match (profile.is_capable, profile.version.is_stateless()) {
+        (false, _) => "{}",
+        (true, false) => r#"{"elicitation":{}}"#,
+        (true, true) => r#"{"elicitation":{},"extensions":{"io.modelcontextprotocol/tasks":{}}}"#,
+    };
+    let (name, version) = (&draft.name, profile.version);
+    out.push_str(r#"{"jsonrpc":"2.0","#);
+    if draft.ask != Ask::Notification {
+        out.extend([r#""id":"#, id, ","]);
+    }
+    let _ = write!(
+        out,
+        r#""method":"{}","params":{{"tag":{tag}{}"#,
+        method_of(draft.ask),
+        draft.members
+    );
+    let _ = match draft.ask {
+        Ask::Initialize => {
+            write!(out, r#","protocolVersion":"{version}","capabilities":{capabilities}"#)
+        }
+        Ask::Tool => write!(
+            out,
+            r#","name":"{name}","arguments":{{"origin":{}}}"#,
+            draft.origin.unwrap_or(tag)
+        ),
+        Ask::Subscribe(_) | Ask::Unsubscribe(_) => write!(out, r#","uri":"{name}""#),
+        Ask::Listen(resource) => write!(
+            out,
+            r#","notifications":{{"toolsListChanged":true,"resourceSubscriptions":["res:{resource}"]}}"#
+        ),
+        Ask::GetTask | Ask::UpdateTask | Ask::CancelTask => write!(out, r#","taskId":"{name}""#),
+        Ask::Ping | Ask::Notification => Ok(()),
+    };
+    let _ = write!(out, r#","_meta":{{"progressToken":{count}"#);
+    if version.is_stateless() {
+        if count.is_multiple_of(2) {
+            out.push_str(r#","io.modelcontextprotocol/logLevel":"info""#);
+        }
+        out.extend([r#","io.modelcontextprotocol/protocolVersion":""#, version.as_str()]);
+        out.extend([r#"","io.modelcontextprotocol/clientCapabilities":"#, capabilities]);
+    }
+    out.push_str("}}}");
+}

@@ -1,0 +1,72 @@
+//! What the checkers are shown. Each fact comes before the history takes account of it.
+
+use mcploop_core::{CallId, ChildIo, Event, Json, RequestId, SendError, SessionId, Usage};
+use serde_json::Value;
+
+use super::history::{Addressee, ExchangeNo, NoteNo, RequestNo};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Fact<'a> {
+    /// A response begins.
+    Head { exchange: ExchangeNo, status: u16 },
+    /// An event with an id arrives, for the first time or not.
+    Replayable { exchange: ExchangeNo, data: &'a str },
+    /// A message arrives for the first time. `answers` is the request whose id it has.
+    Heard { exchange: ExchangeNo, message: &'a Value, answers: Option<RequestNo> },
+    /// The application takes an event.
+    Event(&'a Event),
+    /// A request reaches the server's side.
+    Dispatched(RequestNo),
+    /// The application uses a handle.
+    Command { handle: Handle, verb: Verb, result: Result<(), SendError> },
+    /// A message was accepted for sending. The history has it already.
+    Said(NoteNo),
+    /// A sender was told to wait.
+    Full(Handle, Addressee),
+    /// The server's side is handed the answer to a question.
+    Answered { note: NoteNo, answer: Option<&'a Json> },
+    /// A change is announced, to the resource with this number or to the tools.
+    Published(Option<u8>),
+    /// The bridge asks something of the host, about the process with this number.
+    ChildIo { child: usize, io: ChildIo, is_running: bool },
+    /// A child reads a client's message.
+    Reached { child: usize, mount: usize, request: RequestNo, is_stateless: bool },
+    /// The host has done all that it was asked.
+    Turn(Usage),
+    /// And the application has taken every event, so nothing happens until the next step.
+    Quiet { is_drained: bool, usage: Usage },
+    /// The run is over, and nothing may be left.
+    End(Usage),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Handle {
+    Call(CallId),
+    Session(SessionId),
+    Request(RequestId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verb {
+    /// Makes a request.
+    Create,
+    /// Answers a call, or withdraws a request.
+    End,
+    /// Answers a call with questions.
+    Ask,
+    Close,
+    /// Anything that may make the server give the call up.
+    Convert,
+    Send,
+}
+
+/// The call or session that a [`Target`](mcploop_core::Target) names.
+impl From<mcploop_core::Target> for Handle {
+    fn from(target: mcploop_core::Target) -> Self {
+        match target {
+            mcploop_core::Target::Call(call) => Self::Call(call),
+            mcploop_core::Target::Session(session) => Self::Session(session),
+            other => panic!("the simulator does not know {other:?}"),
+        }
+    }
+}

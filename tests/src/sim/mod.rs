@@ -1,0 +1,104 @@
+//! A deterministic simulation of a server, its clients and its application or children, on a virtual clock.
+//!
+//! A [`Source`] of choices becomes a [`Script`]. Running it injects the script's faults, heals
+//! them, and requires the server to drain, while the checkers watch. `docs/testing.md` has more.
+
+mod app;
+mod bridge;
+mod check;
+mod clients;
+mod coverage;
+mod fact;
+pub mod generate;
+mod hear;
+mod history;
+mod net;
+pub mod script;
+mod shrink;
+mod source;
+mod world;
+
+use std::fmt::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use self::check::Violation;
+pub use self::coverage::Coverage;
+use self::script::Script;
+pub use self::source::Source;
+use self::world::World;
+
+/// The script of a seed: for the server if it is even, and for the bridge if it is odd.
+pub fn script_of(seed: u64) -> Script {
+    let generate =
+        if seed.is_multiple_of(2) { generate::server_script } else { generate::bridge_script };
+    generate(&mut Source::Seed(seed))
+}
+
+/// Runs a script past every checker.
+pub fn run(script: &Script) -> Result<Coverage, Violation> {
+    let world = play(script, false);
+    world.violation.map_or(Ok(world.coverage), Err)
+}
+
+/// Everything that happens in a run, as text.
+pub fn trace(script: &Script) -> String {
+    let mut text = String::new();
+    let (settings, defaults) =
+        (format!("{:#?}", script.config), format!("{:#?}", mcploop_core::Config::default()));
+    let changed = settings.lines().filter(|line| !defaults.lines().any(|default| default == *line));
+    let _ = writeln!(text, "settings: {}", changed.map(str::trim).collect::<Vec<_>>().join(" "));
+    let _ = writeln!(text, "authentication: {:?}", script.auth);
+    if let Some(bridged) = &script.bridged {
+        let _ = writeln!(text, "{bridged:?}");
+    }
+    for (client, profile) in script.clients.iter().enumerate() {
+        let _ = writeln!(text, "client {client}: {profile:?}");
+    }
+    text + &play(script, true).trace.unwrap_or_default()
+}
+
+/// The fewest of a failing script's steps that still upset the same checker.
+pub fn shrink(script: &Script) -> Script {
+    let checker = |script: &Script| run(script).err().map(|violation| violation.checker);
+    let wanted = checker(script);
+    shrink::shrink(script.clone(), |candidate| checker(candidate) == wanted)
+}
+
+/// Runs a script, and panics with a short trace if it breaks a promise.
+pub fn assert_sound(script: &Script, name: &dyn std::fmt::Display) -> Coverage {
+    run(script)
+        .unwrap_or_else(|violation| panic!("{}\n{name}\n{violation}", trace(&shrink(script))))
+}
+
+fn play(script: &Script, is_traced: bool) -> World {
+    let play_once = |is_split| {
+        let mut world = World::new(script, is_split, is_traced);
+        let played = catch_unwind(AssertUnwindSafe(|| match &script.bridged {
+            None => world.run(script, &mut app::App::default()),
+            Some(bridged) => {
+                let mut host = bridge::Host::new(bridged, &mut world);
+                world.run(script, &mut host)
+            }
+        }));
+        if let Err(panic) = played {
+            let text = panic
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or(panic.downcast_ref::<&str>().copied());
+            world.fail("panic", text.unwrap_or_default().into());
+        }
+        world
+    };
+    let mut split = play_once(true);
+    // What is shed depends on what is buffered at the moment, and so rightly on the splits.
+    if split.violation.is_none() && split.history.never_sheds() {
+        let whole = play_once(false);
+        if whole.violation.is_some() {
+            return whole;
+        }
+        if let Err(problem) = check::splitting::compare(&whole.sockets, &split.sockets) {
+            split.fail("splitting", problem);
+        }
+    }
+    split
+}

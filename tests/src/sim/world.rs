@@ -1,0 +1,264 @@
+//! The host's loop, on a virtual clock.
+
+use std::fmt::{self, Write};
+use std::time::Duration;
+
+use mcploop_core::{Authentication, Server, Time, Token};
+
+use super::check::{self, Checker, Violation};
+use super::clients::Client;
+use super::coverage::Coverage;
+use super::fact::Fact;
+use super::history::History;
+use super::net::Socket;
+use super::script::{Auth, Ending, Fault, Mishap, Pick, Script, Step, Work};
+use super::source::Source;
+
+/// A moment in 2027, so that responses carry a date.
+const START: Time = Time::from_micros(1_800_000_000_000_000);
+
+/// More turns than any finite amount of work needs.
+const MOST_TURNS: usize = 10_000;
+
+/// What serves the calls.
+pub(super) trait Backend {
+    /// Handles what is waiting. False if nothing was.
+    fn turn(&mut self, world: &mut World) -> bool;
+
+    fn work(&mut self, world: &mut World, work: Work);
+
+    /// Answers whatever it has been keeping. False if there was nothing.
+    fn heal(&mut self, world: &mut World) -> bool;
+
+    /// Whether events may be waiting although the host has nothing to do.
+    fn is_paused(&self) -> bool;
+
+    fn next_deadline(&self) -> Option<Time> {
+        None
+    }
+
+    fn handle_timeout(&mut self, _world: &mut World) {}
+
+    fn befall(&mut self, _world: &mut World, _pick: Pick, _mishap: Mishap) {}
+
+    /// Whether it holds nothing, once the server has stopped.
+    fn is_finished(&self) -> bool {
+        true
+    }
+}
+
+pub(super) struct World {
+    pub server: Server,
+    pub history: History,
+    pub clients: Vec<Client>,
+    /// One for each of the history's links.
+    pub sockets: Vec<Socket>,
+    /// Where reads and writes are split. `None` leaves them whole.
+    pub splits: Option<Source<'static>>,
+    pub coverage: Coverage,
+    pub trace: Option<String>,
+    pub violation: Option<Violation>,
+    checkers: Vec<Box<dyn Checker>>,
+    revoked: [bool; 2],
+}
+
+impl World {
+    pub fn new(script: &Script, is_split: bool, is_traced: bool) -> Self {
+        let mut world = Self {
+            server: Server::new(script.config.clone(), [script.splits; 32]),
+            history: History::new(script, START),
+            clients: script.clients.iter().map(|_| Client::default()).collect(),
+            sockets: Vec::new(),
+            splits: is_split.then_some(Source::Seed(script.splits.into())),
+            coverage: Coverage::default(),
+            trace: is_traced.then(String::new),
+            violation: None,
+            checkers: check::all(),
+            revoked: [false; 2],
+        };
+        world.server.handle_timeout(START);
+        world.install_authentication();
+        world
+    }
+
+    pub fn run(&mut self, script: &Script, backend: &mut dyn Backend) {
+        self.settle(backend);
+        let mut together = 0;
+        for (index, &step) in script.steps.iter().enumerate() {
+            self.heading(format_args!("step {index}: {step:?}"));
+            self.step(step, backend);
+            together = if let Step::Together(count) = step { count } else { together.max(1) - 1 };
+            if together == 0 {
+                self.settle(backend);
+            }
+            if self.violation.is_some() {
+                return;
+            }
+        }
+        backend.work(self, Work::Continue);
+        self.settle(backend);
+        if script.ending == Ending::Heal {
+            self.heal(backend);
+            self.leave(backend);
+        }
+        self.stop(backend);
+    }
+
+    /// Shows a fact to every checker.
+    pub fn observe(&mut self, fact: Fact<'_>) {
+        self.coverage.observe(&fact, &self.history);
+        for checker in &mut self.checkers {
+            if let Err(problem) = checker.observe(&fact, &self.history) {
+                let name = checker.name();
+                return self.fail(name, problem);
+            }
+        }
+    }
+
+    /// Only the first violation counts: the rest may follow from it.
+    pub fn fail(&mut self, checker: &'static str, problem: String) {
+        if self.violation.is_none() {
+            self.log(format_args!("VIOLATION ({checker}): {problem}"));
+            self.violation = Some(Violation { checker, problem });
+        }
+    }
+
+    pub fn log(&mut self, line: fmt::Arguments<'_>) {
+        if let Some(trace) = self.trace.as_mut().filter(|_| self.violation.is_none()) {
+            let _ = writeln!(trace, "    {line}");
+        }
+    }
+
+    fn heading(&mut self, line: fmt::Arguments<'_>) {
+        if let Some(trace) = self.trace.as_mut().filter(|_| self.violation.is_none()) {
+            let _ = writeln!(trace, "[{:?}] {line}", self.history.now.since(START));
+        }
+    }
+
+    fn step(&mut self, step: Step, backend: &mut dyn Backend) {
+        match step {
+            Step::Client(client, act, delivery) => {
+                let client = usize::from(client) % self.clients.len();
+                if self.connect_for(client, act) {
+                    self.settle(backend);
+                }
+                self.act(client, act, delivery);
+            }
+            Step::Net(pick, fault) => self.strike(pick, fault),
+            Step::Child(pick, mishap) => backend.befall(self, pick, mishap),
+            Step::Serve(work) => backend.work(self, work),
+            Step::Wait(duration) => self.wake_at(self.history.now + duration, backend),
+            Step::NextDeadline => {
+                if let Some(deadline) = self.next_deadline(backend) {
+                    self.wake_at(deadline, backend);
+                }
+            }
+            Step::Together(_) => {}
+            Step::Revoke(principal) if self.history.auth == Auth::Tokens => {
+                (self.revoked[usize::from(principal) % 2], self.history.has_revoked) = (true, true);
+                self.install_authentication();
+            }
+            Step::Revoke(_) => {}
+            Step::ShutDown => {
+                self.history.is_stopping = true;
+                self.server.endpoint_mut().shut_down();
+            }
+            Step::ShutDownNow => {
+                self.history.is_stopping = true;
+                self.server.endpoint_mut().shut_down_now();
+            }
+        }
+    }
+
+    fn install_authentication(&mut self) {
+        let valid = (0..2).filter(|&principal| !self.revoked[principal]);
+        let tokens =
+            valid.map(|principal| Token::new(&format!("{principal}"), format!("t{principal}")));
+        self.server.endpoint_mut().set_authentication(match self.history.auth {
+            Auth::Open => Authentication::None,
+            Auth::Tokens => Authentication::Tokens(tokens.collect()),
+            Auth::Host => Authentication::Host,
+        });
+    }
+
+    fn next_deadline(&self, backend: &dyn Backend) -> Option<Time> {
+        self.server.next_deadline().into_iter().chain(backend.next_deadline()).min()
+    }
+
+    pub fn wake_at(&mut self, time: Time, backend: &mut dyn Backend) {
+        self.history.now = self.history.now.max(time);
+        self.server.handle_timeout(self.history.now);
+        backend.handle_timeout(self);
+    }
+
+    /// Runs the loop until it would sleep.
+    fn settle(&mut self, backend: &mut dyn Backend) {
+        let mut turns = 0;
+        loop {
+            self.do_io();
+            if !backend.turn(self) {
+                break;
+            }
+            turns += 1;
+            if turns == MOST_TURNS {
+                return self.fail("host", "the loop never sleeps".into());
+            }
+        }
+        let usage = self.server.endpoint().usage();
+        self.observe(Fact::Turn(usage));
+        if !backend.is_paused() {
+            self.observe(Fact::Quiet { is_drained: self.server.endpoint().is_drained(), usage });
+        }
+    }
+
+    fn heal(&mut self, backend: &mut dyn Backend) {
+        self.heading(format_args!("every fault is healed"));
+        (0..self.sockets.len()).for_each(|link| self.apply(link, Fault::Heal));
+        for _ in 0..MOST_TURNS {
+            self.settle(backend);
+            if !(backend.heal(self) | self.answer_everything()) || self.violation.is_some() {
+                return;
+            }
+        }
+        self.fail("host", "the calls never come to an end".into());
+    }
+
+    /// With its clients gone, the server must come to hold nothing by its timers alone.
+    fn leave(&mut self, backend: &mut dyn Backend) {
+        self.heading(format_args!("the clients vanish"));
+        (0..self.sockets.len()).for_each(|link| self.apply(link, Fault::Drop));
+        let limits = &self.history.config.limits;
+        if ![limits.session_idle, limits.input_timeout, limits.task_ttl].contains(&Duration::MAX) {
+            self.run_out_timers(backend, true);
+            self.observe(Fact::End(self.server.endpoint().usage()));
+        }
+    }
+
+    fn stop(&mut self, backend: &mut dyn Backend) {
+        self.heading(format_args!("the server is stopped"));
+        self.step(Step::ShutDown, backend);
+        self.run_out_timers(backend, false);
+        if !self.server.is_finished() || !backend.is_finished() {
+            self.fail("host", "the server never finishes its stop".into());
+        }
+
+        self.observe(Fact::End(self.server.endpoint().usage()));
+    }
+
+    fn run_out_timers(&mut self, backend: &mut dyn Backend, is_healed: bool) {
+        self.settle(backend);
+        // The host wakes later each time, or a short keep-alive would make this loop long.
+        for round in 0..40 {
+            let Some(deadline) = self.next_deadline(backend) else { return };
+            let earliest = self.history.now + Duration::from_millis(1 << round);
+            self.wake_at(deadline.max(earliest), backend);
+            self.heading(format_args!("a deadline"));
+            self.settle(backend);
+            // A call that waited for a child may have reached one only now.
+            while is_healed && backend.heal(self) {
+                self.settle(backend);
+            }
+        }
+        self.fail("host", "the timers never run out".into());
+    }
+}

@@ -1,0 +1,103 @@
+//! Scripts that once broke a promise, cut down. Seeds change with the generator; these do not.
+
+use mcploop_core::{BridgeConfig, Config, Server, Time, Version, Wire};
+use mcploop_tests::request::Request;
+use mcploop_tests::sim;
+use mcploop_tests::sim::script::*;
+
+const SESSION: Profile = Profile::new(Transport::Http, Version::V2025_11_25);
+
+fn act(act: Act) -> Step {
+    Step::Client(0, act, Delivery::Plain)
+}
+
+fn call(handling: Handling) -> Step {
+    act(Act::Request(Ask::Tool, handling, 0))
+}
+
+fn bridged(script: Script, era: Era) -> Script {
+    let bridged = Bridged { config: BridgeConfig::default(), servers: vec![(era, Start::Prompt)] };
+    Script { bridged: Some(bridged), ..script }
+}
+
+/// `situation` shows that the script still gets as far as it was written to.
+#[track_caller]
+fn check(script: &Script, situation: &str) {
+    let coverage = sim::assert_sound(script, &"a regression");
+    assert!(coverage.situations().any(|reached| reached == situation), "{}", sim::trace(script));
+}
+
+#[test]
+fn a_stop_ends_with_its_last_call_though_that_is_answered_between_events() {
+    let steps = [call(Handling::Hold), Step::ShutDown, Step::Serve(Work::Answer(0, 0))];
+    check(&Script::new(&[SESSION], &steps), "shutdown");
+}
+
+#[test]
+fn a_call_does_not_come_again_after_the_application_has_ended_it() {
+    let steps = [
+        call(Handling::Question(1)),
+        Step::Serve(Work::Pause),
+        act(Act::Answer(0, Reply::Accept)),
+        Step::Serve(Work::Fail(0)),
+    ];
+    check(&Script::new(&[SESSION], &steps), "expired");
+}
+
+#[test]
+fn a_new_get_wakes_a_sender_that_waits_on_the_old_one() {
+    let steps = [
+        act(Act::Listen),
+        Step::Net(0, Fault::Drop),
+        Step::Serve(Work::NotifySession(0, 3, 600)),
+        act(Act::Listen),
+    ];
+    let mut script = Script::new(&[SESSION], &steps);
+    script.config.limits.stream_bytes = 512;
+    check(&script, "writable again");
+}
+
+#[test]
+fn a_channel_whose_batch_is_shed_is_not_left_waiting() {
+    for transport in [Transport::Sse, Transport::Stdio] {
+        let steps = [act(Act::Batch(2, Handling::Hold)), Step::Serve(Work::Answer(0, 4000))];
+        let mut script = Script::new(&[Profile::new(transport, Version::V2025_03_26)], &steps);
+        script.config.limits.total_bytes = 3000;
+        check(&script, "disconnected");
+    }
+}
+
+#[test]
+fn what_a_stream_sends_before_it_is_broken_off_does_not_depend_on_the_writes() {
+    for (transport, splits) in
+        [Transport::Http, Transport::Stdio].into_iter().flat_map(|t| (0..8).map(move |s| (t, s)))
+    {
+        let steps = [
+            Step::Client(0, Act::Listen, Delivery::Unread),
+            Step::Serve(Work::Publish(0, 4)),
+            Step::Serve(Work::Publish(0, 24)),
+        ];
+        let mut script = Script::new(&[Profile::new(transport, Version::V2026_07_28)], &steps);
+        (script.config.limits.stream_bytes, script.splits) = (512, splits);
+        check(&script, "change heard");
+    }
+}
+
+#[test]
+fn a_child_waits_for_a_slow_reader_of_a_batch_on_a_channel() {
+    let steps = [act(Act::Batch(1, Handling::Stream(3)))];
+    let mut script = Script::new(&[Profile::new(Transport::Stdio, Version::V2025_03_26)], &steps);
+    script.config.limits.stream_bytes = 1;
+    check(&bridged(script, Era::Handshake), "child paused");
+}
+
+#[test]
+fn a_chunk_size_counts_against_the_limit_only_once_its_line_is_whole() {
+    let request = Request::post("{}").chunked(2).raw_body("fffffffffx\r\n").to_bytes();
+    for piece in [1, request.len()] {
+        let mut server = Server::new(Config::default(), [0; 32]);
+        let connection = server.open(Time::ZERO, Wire::Http);
+        request.chunks(piece).for_each(|bytes| server.receive(Time::ZERO, connection, bytes));
+        assert!(server.output(connection).starts_with(b"HTTP/1.1 400 "), "in pieces of {piece}");
+    }
+}
