@@ -28,6 +28,10 @@ use crate::wire::media::Accept;
 use crate::wire::message::{Field, Kind, Malformed, Message, Payload};
 use crate::wire::request::{Header, RequestHead};
 
+/// How many times its budget an HTTP+SSE stream may hold before requests are refused. More than
+/// one, since a single talkative call keeps the stream full for a client that is merely slow.
+const CHANNEL_BUDGETS: usize = 4;
+
 /// Where a message came from.
 #[derive(Debug)]
 pub(super) struct Source {
@@ -127,9 +131,13 @@ impl Endpoint {
         // A cancellation or an answer adds nothing, and may be what frees the session.
         let is_one_way =
             matches!(payload, Payload::Single(message) if message.kind() != Kind::Request);
+        let most_unsent = self.config.limits.stream_bytes.saturating_mul(CHANNEL_BUDGETS);
+        let has_room = |&stream: &Key| {
+            self.streams.get(stream).is_some_and(|s| s.outbox.unsent_bytes() <= most_unsent)
+        };
         let stream = (self.listener(session))
-            .filter(|_| is_one_way || !self.is_session_over_budget(session))
-            .ok_or_else(|| RpcError::past_limit(429, "session_bytes"))?;
+            .filter(|stream| is_one_way || has_room(stream))
+            .ok_or_else(|| RpcError::past_limit(429, "stream_bytes"))?;
         Ok((Some(session), Destination::Channel(stream)))
     }
 

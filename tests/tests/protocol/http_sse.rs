@@ -79,14 +79,13 @@ fn a_client_that_is_behind_on_its_stream_can_still_call_and_cancel() {
 
 #[test]
 fn a_client_that_never_reads_cannot_queue_replies_without_end() {
-    let mut rig = Rig::with(|config| {
-        (config.limits.stream_bytes, config.limits.session_bytes) = (4 * KIB, 16 * KIB);
-    });
+    let mut rig = Rig::with(|config| config.limits.stream_bytes = 4 * KIB);
     let (stream, url) = rig.sse_session(V2024_11, json!({}));
     rig.stop_reading(stream);
     let ping = Request::sse_post(&url, rpc::ping(1));
     let refusal = (0..1000).map(|_| rig.ask(&ping)).find(|response| response.status != 202);
-    assert_limit(&refusal.unwrap(), 429, "session_bytes");
+    assert_limit(&refusal.unwrap(), 429, "stream_bytes");
+    assert!(rig.usage().buffered_bytes < 24 * KIB);
     assert_eq!(rig.ask(&Request::sse_post(&url, rpc::cancel(1))).status, 202);
     rig.read_again(stream);
     assert_eq!(rig.ask(&ping).status, 202);
