@@ -6,6 +6,8 @@ import { describe, test } from "node:test";
 import { describeKind, eventually, HEADERS, KINDS, Peer, setting } from "./client.mjs";
 
 const url = setting("MCP_URL");
+// A stdio log does not name its call, so a bridge cannot deliver it while calls share the child.
+const MAY_WITHHOLD = Boolean(process.env.STATELESS_CALLS_OVERLAP_IN_CHILD);
 const AWKWARD = 'a\r\n\r\ndata: "b" \\ \0 \u0085 \u2028 é 🦀';
 
 for (const kind of KINDS) {
@@ -49,15 +51,16 @@ for (const kind of KINDS) {
 
     test("P5: a client receives only its own notifications", async (t) => {
       const peers = [await Peer.during(t, url, kind), await Peer.during(t, url, kind)];
-      for (const round of ["first", "second"]) {
-        await Promise.all(
-          peers.map((peer, at) =>
-            peer.call("announce", { text: `${round} ${at}` }, { logs: true }),
-          ),
-        );
-      }
-      for (const [at, peer] of peers.entries()) {
-        await eventually(() => assert.deepEqual(peer.logs, [`first ${at}`, `second ${at}`]));
+      /** @type {(at: number, when: string) => Promise<string>} */
+      const announce = (at, when) =>
+        peers[at].call("announce", { text: `${when} ${at}` }, { logs: true });
+      await Promise.all([announce(0, "together"), announce(1, "together")]);
+      for (const at of [0, 1]) await announce(at, "alone");
+
+      for (const [at, { logs }] of peers.entries()) {
+        await eventually(() => assert.equal(logs.at(-1), `alone ${at}`));
+        const isWithheld = MAY_WITHHOLD && kind.era === "stateless" && logs.length === 1;
+        assert.deepEqual(logs.slice(0, -1), isWithheld ? [] : [`together ${at}`]);
       }
     });
 

@@ -35,16 +35,26 @@ for (const kind of KINDS) {
         await eventually(() => assert.deepEqual(peer.progress, [1, 2, 3]));
       });
 
-      await t.test("sampling", async () => {
-        const text = await peer.call("trigger-sampling-request", { prompt: "a haiku" });
-        assert.match(text, /"text": "re: .* context: a haiku"/);
-      });
+      if (process.env.SESSIONS_SHARE_CHILD && kind.era !== "stateless") {
+        await t.test("a shared child is told that it cannot ask", async () => {
+          const asking = /^trigger-(sampling|elicitation)/;
+          assert.deepEqual(
+            (await peer.toolNames()).filter((name) => asking.test(name)),
+            [],
+          );
+        });
+      } else {
+        await t.test("sampling", async () => {
+          const text = await peer.call("trigger-sampling-request", { prompt: "a haiku" });
+          assert.match(text, /"text": "re: .* context: a haiku"/);
+        });
 
-      await t.test("elicitation", async () => {
-        const text = await peer.call("trigger-elicitation-request");
-        assert.equal(peer.questions.length, 1);
-        assert.ok(text.includes(`- Name: re: ${peer.questions[0]}`), text);
-      });
+        await t.test("elicitation", async () => {
+          const text = await peer.call("trigger-elicitation-request");
+          assert.equal(peer.questions.length, 1);
+          assert.ok(text.includes(`- Name: re: ${peer.questions[0]}`), text);
+        });
+      }
 
       await t.test("subscriptions", async () => {
         const uri = `demo://resource/dynamic/text/${KINDS.indexOf(kind) + 1}`;

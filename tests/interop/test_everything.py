@@ -1,5 +1,7 @@
 """The reference server-everything, which speaks only the handshake era, through the bridge."""
 
+import os
+
 import pytest
 from peer import eventually
 
@@ -14,12 +16,15 @@ async def test_progress_sampling_elicitation_and_subscriptions(connect, era):
         assert "Steps: 3" in text
         await eventually(lambda: peer.progress, [1, 2, 3])
 
-        text = await peer.call("trigger-sampling-request", prompt="a haiku")
-        assert '"re: Resource trigger-sampling-request context: a haiku"' in text
+        if os.getenv("SESSIONS_SHARE_CHILD") and era != "stateless":
+            assert "trigger-elicitation-request" not in await peer.tool_names()
+        else:
+            text = await peer.call("trigger-sampling-request", prompt="a haiku")
+            assert '"re: Resource trigger-sampling-request context: a haiku"' in text
 
-        text = await peer.call("trigger-elicitation-request")
-        [question] = peer.questions
-        assert f"- Name: re: {question}" in text
+            text = await peer.call("trigger-elicitation-request")
+            [question] = peer.questions
+            assert f"- Name: re: {question}" in text
 
         uri = "demo://resource/dynamic/text/9"
         await peer.subscribe(uri)
