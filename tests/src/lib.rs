@@ -5,6 +5,7 @@
 //! framing.
 
 pub mod client;
+pub mod fake_child;
 pub mod process;
 pub mod request;
 pub mod response;

@@ -220,13 +220,13 @@ impl Bridge {
         }
     }
 
-    fn log_undelivered(&self, endpoint: &mut Endpoint, key: Key, message: &Message, why: &str) {
+    fn log_undelivered(&mut self, endpoint: &mut Endpoint, key: Key, message: &Message, why: &str) {
         let params = message.present(Field::Params).unwrap_or_default();
         // The operator is the only one left to hear of a child's troubles.
         let level = json::member(params, "level").and_then(Level::from_json);
         let level =
             level.filter(|&level| level >= Level::Warning).map_or(Level::Debug, |_| Level::Info);
-        self.log(endpoint, key, level, "child notification not delivered", |record| {
+        self.log_output(endpoint, key, level, "child notification not delivered", |record| {
             record.add("method", excerpt(message.method()));
             record.add("cause", why);
             if message.method() == LOG_METHOD {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::alarms::Alarm;
 use super::child::{Pending, Process};
 use super::{Bridge, ChildId, ChildIo};
-use crate::endpoint::{Endpoint, Level, Target};
+use crate::endpoint::{Endpoint, Level, LogRecord, Target};
 use crate::server::buffers::Queue;
 use crate::table::Key;
 use crate::time::Time;
@@ -22,6 +22,8 @@ use crate::wire::message::{Message, Payload};
 
 /// The rest of a longer line of stderr is dropped.
 const LONGEST_STDERR_LINE: usize = 4096;
+/// How many lines one child may cause in the log each second. The rest are counted as dropped.
+const LOG_LINES_PER_SECOND: u32 = 1000;
 const PAUSE_RECHECK: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
@@ -39,6 +41,8 @@ pub(super) struct Pipes {
     /// The child is gone, so there is no point in waiting for a client.
     pub(super) is_flushing: bool,
     stderr: Vec<u8>,
+    /// A second, and the lines that were logged in it.
+    logged: (u64, u32),
     pub(super) charged: usize,
 }
 
@@ -123,7 +127,7 @@ impl Bridge {
         let Some(child) = self.children.get_mut(key) else { return };
         let line = core::mem::take(&mut child.pipes.stderr);
         if let line @ [_, ..] = line.trim_ascii_end() {
-            self.log(endpoint, key, Level::Info, "child stderr", |record| {
+            self.log_output(endpoint, key, Level::Info, "child stderr", |record| {
                 record.add("line", String::from_utf8_lossy(line));
             });
         }
@@ -262,7 +266,7 @@ impl Bridge {
                 Some(Line::Skipped { id, has_method }) => {
                     self.alarms.clear(Alarm::LongLine(key));
                     let why = RpcError::past_size(502, "line_bytes", limit).message();
-                    self.skip(endpoint, key, "", &why);
+                    self.skip(endpoint, key, b"", &why);
                     self.fail_unreadable(endpoint, key, id, has_method, &why);
                 }
                 None => break,
@@ -272,6 +276,10 @@ impl Bridge {
     }
 
     fn take_line(&mut self, endpoint: &mut Endpoint, key: Key, line: Bytes) {
+        // Plain text may come by the megabyte, and describing a parse error takes long.
+        if !line.contains(&b'{') {
+            return self.skip(endpoint, key, &line, "It is not JSON-RPC");
+        }
         let limits = &endpoint.config().limits;
         let why = match Payload::parse(line.clone(), limits.json_depth, limits.calls_per_session) {
             Ok(Payload::Single(message)) => return self.offer(endpoint, key, message),
@@ -279,16 +287,19 @@ impl Bridge {
                 for element in elements {
                     match Message::parse(element.clone()) {
                         Ok(message) => self.offer(endpoint, key, message),
-                        Err(bad) => {
-                            self.skip(endpoint, key, element.as_str(), &bad.error.message())
-                        }
+                        Err(bad) => self.skip(
+                            endpoint,
+                            key,
+                            element.as_str().as_bytes(),
+                            &bad.error.message(),
+                        ),
                     }
                 }
                 return;
             }
             Err(malformed) => malformed.error.message(),
         };
-        self.skip(endpoint, key, &String::from_utf8_lossy(&line[..line.len().min(256)]), &why);
+        self.skip(endpoint, key, &line, &why);
         // Junk is never answered. But a client must not wait for a response that came out broken.
         if memchr::memmem::find(&line, b"\"jsonrpc\"").is_some() {
             let (mut skimmer, mut line) = (LineReader::default(), &line[..]);
@@ -299,9 +310,30 @@ impl Bridge {
         }
     }
 
-    fn skip(&self, endpoint: &mut Endpoint, key: Key, line: &str, why: &str) {
-        self.log(endpoint, key, Level::Warning, "child output skipped", |record| {
-            record.add("line", excerpt(line));
+    /// Logs something that a child can cause as often as it likes.
+    pub(super) fn log_output(
+        &mut self,
+        endpoint: &mut Endpoint,
+        key: Key,
+        level: Level,
+        message: &'static str,
+        describe: impl FnOnce(&mut LogRecord),
+    ) {
+        let Some(child) = self.children.get_mut(key).filter(|_| endpoint.wants_log(level)) else {
+            return;
+        };
+        let ((second, lines), now) = (child.pipes.logged, endpoint.now().seconds());
+        let lines = if second == now { lines } else { 0 };
+        if lines == LOG_LINES_PER_SECOND {
+            return endpoint.record_dropped_log_lines(1);
+        }
+        child.pipes.logged = (now, lines + 1);
+        self.log(endpoint, key, level, message, describe);
+    }
+
+    fn skip(&mut self, endpoint: &mut Endpoint, key: Key, line: &[u8], why: &str) {
+        self.log_output(endpoint, key, Level::Warning, "child output skipped", |record| {
+            record.add("line", excerpt(&String::from_utf8_lossy(&line[..line.len().min(256)])));
             record.add("cause", why);
         });
     }

@@ -131,8 +131,12 @@ impl Bridge {
                 }
             }
         }
-        let Some(pool) = self.pools.get(key) else { return };
-        let is_over = match &pool.owner {
+        self.dissolve_if_over(endpoint, key);
+        self.grow(endpoint, key);
+    }
+
+    fn dissolve_if_over(&mut self, endpoint: &mut Endpoint, key: Key) {
+        let is_over = self.pools.get(key).is_some_and(|pool| match &pool.owner {
             Some(owner) => owner.is_closed && !self.jobs.contains_key(&owner.initialize),
             None => {
                 pool.children.is_empty()
@@ -140,8 +144,10 @@ impl Bridge {
                     && pool.waiting.iter().all(BTreeMap::is_empty)
                     && !self.alarms.is_set(Alarm::Restart(key))
             }
-        };
-        if is_over { self.dissolve(endpoint, key) } else { self.grow(endpoint, key) }
+        });
+        if is_over {
+            self.dissolve(endpoint, key);
+        }
     }
 
     fn grow(&mut self, endpoint: &mut Endpoint, key: Key) {
@@ -154,7 +160,9 @@ impl Bridge {
             if !self.make_room(endpoint, is_stuck) {
                 if is_empty {
                     self.fail_waiting(endpoint, key, &RpcError::overloaded("max_children"));
-                    self.back_off(endpoint, key, false);
+                    self.dissolve_if_over(endpoint, key);
+                    // What is left has watchers, who have no next call to try again with.
+                    self.back_off(endpoint, key);
                 }
                 return;
             }
@@ -202,7 +210,7 @@ impl Bridge {
         self.stop(endpoint, child);
         match session {
             Some(session) => drop(endpoint.close_session(session, CloseReason::Evicted)),
-            None => self.alarms.set(Alarm::Restart(pool), endpoint.now(), Duration::ZERO),
+            None => self.dissolve_if_over(endpoint, pool),
         }
         true
     }
@@ -213,7 +221,9 @@ impl Bridge {
         child.is_unused()
             && child.upstream.waiting_calls().next().is_none()
             && pool.is_some_and(|pool| {
-                pool.owner.is_none() && (pool.children.len() > 1 || pool.watchers.len() == 0)
+                pool.owner.is_none()
+                    && pool.waiting.iter().all(BTreeMap::is_empty)
+                    && (pool.children.len() > 1 || pool.watchers.len() == 0)
             })
     }
 
@@ -263,7 +273,8 @@ impl Bridge {
         if !child.is_stateless {
             self.complete_handshake(endpoint, key);
             // Each call has a level of its own, which the endpoint applies.
-            if translate::declares(&greeting, &["logging"]) && !self.config.shared {
+            let has_readers = !self.config.shared || abilities != Abilities::NONE;
+            if has_readers && translate::declares(&greeting, &["logging"]) {
                 let params = Json::from_static(r#"{"level":"debug"}"#);
                 self.request(endpoint, key, "logging/setLevel", Some(&params), None);
             }
@@ -295,23 +306,18 @@ impl Bridge {
         match session {
             // Its state went with its child, so the client has to know, and start again.
             Some(session) => drop(endpoint.close_session(session, CloseReason::Failed)),
-            None => self.back_off(endpoint, key, true),
+            None => self.back_off(endpoint, key),
         }
         self.pump(endpoint, key);
     }
 
-    /// Keeps a common pool from starting a child for a while. At the cap that only matters to
-    /// watchers, who have no next call to try again with.
-    fn back_off(&mut self, endpoint: &Endpoint, key: Key, has_failed: bool) {
-        let Some(pool) = self.pools.get_mut(key).filter(|pool| pool.owner.is_none()) else {
-            return;
-        };
-        pool.failures = pool.failures.saturating_add(has_failed.into());
-        let wait = match has_failed || pool.watchers.len() > 0 {
-            true => backoff(pool.failures.max(1), LONGEST_BACKOFF),
-            false => Duration::ZERO,
-        };
-        self.alarms.set(Alarm::Restart(key), endpoint.now(), wait);
+    /// Keeps a common pool from starting a child for a while.
+    fn back_off(&mut self, endpoint: &Endpoint, key: Key) {
+        if let Some(pool) = self.pools.get_mut(key).filter(|pool| pool.owner.is_none()) {
+            pool.failures = pool.failures.saturating_add(1);
+            let wait = backoff(pool.failures, LONGEST_BACKOFF);
+            self.alarms.set(Alarm::Restart(key), endpoint.now(), wait);
+        }
     }
 
     fn fail_waiting(&mut self, endpoint: &mut Endpoint, key: Key, error: &RpcError) {

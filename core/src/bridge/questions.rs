@@ -114,7 +114,7 @@ impl Bridge {
                 Err(refusal) => refusal,
             },
         };
-        self.log(endpoint, key, Level::Info, "child request refused", |record| {
+        self.log_output(endpoint, key, Level::Info, "child request refused", |record| {
             record.add("method", excerpt(method));
             record.add("cause", refusal);
         });

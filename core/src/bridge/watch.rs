@@ -37,6 +37,8 @@ pub(super) struct Upstream {
     waiting: VecDeque<(u64, CallId)>,
     /// The listen whose notices count. Its successor takes over when that is acknowledged.
     listen: Option<u64>,
+    /// What it acknowledged of that listen.
+    agreed: BTreeSet<Topic>,
 }
 
 impl Upstream {
@@ -193,7 +195,8 @@ impl Bridge {
             |topic: &&Topic| !LISTS.contains(topic) || translate::offers(greeting, topic);
         let filter = Topic::filter(pool.watchers.topics().filter(is_offered));
         if filter.as_str() == "{}" {
-            return self.end_listens_before(endpoint, key, u64::MAX);
+            self.end_listens_before(endpoint, key, u64::MAX);
+            return self.confirm_due(endpoint, key);
         }
         let params = translate::own_params(Some(&filter));
         self.request_confirmation(endpoint, key, "subscriptions/listen", &params, Pending::Listen);
@@ -229,7 +232,6 @@ impl Bridge {
         for id in ended {
             self.send_cancellation(endpoint, key, id);
         }
-        self.confirm_due(endpoint, key);
     }
 
     pub(super) fn take_acknowledgement(
@@ -245,10 +247,12 @@ impl Bridge {
                 .is_some_and(|it| it.is_stateless && it.upstream.unconfirmed.remove(&id))
         {
             self.end_listens_before(endpoint, key, id);
-            self.children
-                .get_mut(key)
-                .into_iter()
-                .for_each(|child| child.upstream.listen = Some(id));
+            let agreed =
+                Topic::in_filter(message.json(Field::Params), usize::MAX).unwrap_or_default();
+            if let Some(child) = self.children.get_mut(key) {
+                (child.upstream.listen, child.upstream.agreed) = (Some(id), agreed);
+            }
+            self.confirm_due(endpoint, key);
         }
     }
 
@@ -320,8 +324,11 @@ impl Bridge {
         job.stage = Stage::Listening;
         let pool = job.pool.and_then(|pool| self.pools.get(pool));
         let topics = pool.into_iter().flat_map(|pool| pool.watchers.topics_of(id.into()));
+        let child = self.children.get(key).filter(|child| child.is_stateless);
+        let agreed =
+            topics.filter(|topic| child.is_none_or(|it| it.upstream.agreed.contains(topic)));
         // If this fails, `Cancelled` follows.
-        let _ = endpoint.open_listen(id, Ok(topics.cloned().collect()));
+        let _ = endpoint.open_listen(id, Ok(agreed.cloned().collect()));
     }
 
     /// Gives a change notice to those of a child's pool who watch for it.

@@ -58,6 +58,10 @@ impl Endpoint {
         self.log.records.pop_front()
     }
 
+    pub(crate) fn wants_log(&self, level: Level) -> bool {
+        self.log.level.is_some_and(|wanted| level >= wanted)
+    }
+
     /// `describe` runs only if the record is wanted.
     #[inline]
     pub(crate) fn log(
@@ -66,7 +70,7 @@ impl Endpoint {
         message: &'static str,
         describe: impl FnOnce(&Self, &mut LogRecord),
     ) {
-        if self.log.level.is_none_or(|wanted| level < wanted) {
+        if !self.wants_log(level) {
             return;
         }
         if self.log.records.len() == MOST_RECORDS {

@@ -70,6 +70,34 @@ impl Topic {
         filter.finish()
     }
 
+    /// Reads the parameters of a listen request or acknowledgement, with `room` for names.
+    pub(crate) fn in_filter(
+        params: Option<Json>,
+        mut room: usize,
+    ) -> Result<BTreeSet<Self>, RpcError> {
+        let invalid =
+            || RpcError::invalid_params("params.notifications is not a valid subscription filter");
+        let filter = params.and_then(|params| params.get("notifications"));
+        let filter = filter.filter(Json::is_object).ok_or_else(invalid)?;
+        let member = |key| json::member(filter.as_str(), key).filter(|&raw| raw != "null");
+        let lists = Self::LISTS.into_iter().filter(|(_, key)| member(key) == Some("true"));
+        let mut topics: BTreeSet<_> = lists.map(|(topic, _)| topic).collect();
+        for (key, is_task) in [("resourceSubscriptions", false), ("taskIds", true)] {
+            let Some(list) = member(key) else { continue };
+            if !list.starts_with('[') {
+                return Err(invalid());
+            }
+            let names = json::elements(list, room)
+                .ok_or_else(|| RpcError::past_limit(429, "subscriptions"))?;
+            room -= names.len();
+            for name in names {
+                let name = json::string(name).ok_or_else(invalid)?.into_owned();
+                topics.insert(if is_task { Self::Task(name) } else { Self::Resource(name) });
+            }
+        }
+        Ok(topics)
+    }
+
     fn size(&self) -> usize {
         match self {
             Self::Resource(name) | Self::Task(name) => OVERHEAD + 2 * name.len(),
@@ -296,29 +324,9 @@ impl Endpoint {
     }
 
     pub(crate) fn requested_topics(&self, call: &Call) -> Result<BTreeSet<Topic>, RpcError> {
-        let invalid =
-            || RpcError::invalid_params("params.notifications is not a valid subscription filter");
-        let filter = call.params().and_then(|params| params.get("notifications"));
-        let filter = filter.filter(Json::is_object).ok_or_else(invalid)?;
-        let member = |key| json::member(filter.as_str(), key).filter(|&raw| raw != "null");
-        let lists = Topic::LISTS.into_iter().filter(|(_, key)| member(key) == Some("true"));
-        let mut topics: BTreeSet<_> = lists.map(|(topic, _)| topic).collect();
-        let mut room = self.config.limits.subscriptions;
-        for (key, is_task) in [("resourceSubscriptions", false), ("taskIds", true)] {
-            let Some(list) = member(key) else { continue };
-            if !list.starts_with('[') {
-                return Err(invalid());
-            }
-            let names = json::elements(list, room)
-                .ok_or_else(|| RpcError::past_limit(429, "subscriptions"))?;
-            room -= names.len();
-            if is_task && !names.is_empty() {
-                call.require_tasks()?;
-            }
-            for name in names {
-                let name = json::string(name).ok_or_else(invalid)?.into_owned();
-                topics.insert(if is_task { Topic::Task(name) } else { Topic::Resource(name) });
-            }
+        let topics = Topic::in_filter(call.params(), self.config.limits.subscriptions)?;
+        if topics.iter().any(|topic| matches!(topic, Topic::Task(_))) {
+            call.require_tasks()?;
         }
         Ok(topics)
     }

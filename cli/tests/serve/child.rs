@@ -1,0 +1,97 @@
+//! The child of these tests is the test binary itself, run for its one test below. The harness's
+//! own output is then junk on stdout, as real servers have it.
+
+use std::io::{BufRead, Write};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+use std::{env, fs, io, process, thread};
+
+use mcploop_tests::fake_child::{Era, FakeChild, text};
+use mcploop_tests::rpc;
+use serde_json::{Value, json};
+
+/// Set to an era, it makes the test below serve.
+pub const ERA: &str = "FAKE_CHILD_ERA";
+/// How many milliseconds `initialize` takes.
+pub const DELAY: &str = "FAKE_CHILD_DELAY";
+
+/// No process of these tests lives longer, whatever goes wrong.
+const LIFETIME: Duration = Duration::from_secs(300);
+
+pub fn command_line() -> Vec<String> {
+    let program = env::current_exe().unwrap().display().to_string();
+    [&program, "--exact", "child::the_fake_child_serves_stdio", "--nocapture"]
+        .map(String::from)
+        .into()
+}
+
+#[test]
+fn the_fake_child_serves_stdio() {
+    match env::var(ERA).as_deref() {
+        Ok("Handshake") => serve(Era::Handshake),
+        Ok("Stateless") => serve(Era::Stateless),
+        Ok(_) => serve(Era::Dual),
+        Err(_) => {}
+    }
+    let words = command_line();
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).env(ERA, "Dual").stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    writeln!(child.stdin.take().unwrap(), "{}", rpc::initialize(rpc::V2025_11, json!({}))).unwrap();
+    assert!(
+        String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap().contains("serverInfo")
+    );
+}
+
+/// A [`FakeChild`] named by its process id, with some tools that only a process can have.
+fn serve(era: Era) -> ! {
+    let mut fake = FakeChild::new(era, process::id());
+    println!();
+    eprintln!("fake child is up");
+    for line in io::stdin().lock().lines() {
+        let message: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        let answer =
+            |value: Value| println!("{}", rpc::result(message["id"].clone(), text(&value)));
+        if let (Ok(millis), true) = (env::var(DELAY), message["method"] == "initialize") {
+            thread::sleep(Duration::from_millis(millis.parse().unwrap()));
+        }
+        match message["params"]["name"].as_str() {
+            Some("crash") => process::exit(3),
+            Some("deafen") => {
+                answer(json!(process::id()));
+                thread::sleep(LIFETIME);
+            }
+            // It keeps the pipes open, and heeds only SIGKILL.
+            Some("spawn") => {
+                let script =
+                    format!("trap '' TERM; echo trapped >&2; exec sleep {}", LIFETIME.as_secs());
+                #[expect(clippy::zombie_processes, reason = "ending it is the bridge's job")]
+                let grandchild = Command::new("sh").args(["-c", &script]).spawn().unwrap();
+                answer(json!(grandchild.id()));
+            }
+            Some("flood") => {
+                let params =
+                    json!({"progressToken": "t", "progress": 1, "message": "x".repeat(4000)});
+                let line = format!("{}\n", rpc::notification("notifications/progress", params));
+                for _ in 0..message["params"]["arguments"]["lines"].as_u64().unwrap() {
+                    io::stdout().write_all(line.as_bytes()).unwrap();
+                }
+                answer(json!("flooded"));
+            }
+            Some("inspect") => {
+                let read = |file| fs::read_to_string(format!("/proc/self/{file}")).unwrap();
+                let links = fs::read_dir("/proc/self/fd")
+                    .unwrap()
+                    .flat_map(|it| fs::read_link(it.ok()?.path()).ok());
+                answer(json!({
+                    "env": env::vars().collect::<std::collections::BTreeMap<_, _>>(),
+                    "cwd": env::current_dir().unwrap(),
+                    "descriptors": links.collect::<Vec<_>>(),
+                    "status": read("status"), "limits": read("limits"),
+                }));
+            }
+            _ => fake.handle(&message).iter().for_each(|reply| println!("{reply}")),
+        }
+    }
+    process::exit(0)
+}

@@ -1,0 +1,9 @@
+//! `mcploop serve` with real processes. They are counted through `/proc`, so this needs Linux.
+
+#![cfg(target_os = "linux")]
+
+mod child;
+mod processes;
+mod start_up;
+mod support;
+mod traffic;

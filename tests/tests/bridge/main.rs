@@ -1,0 +1,11 @@
+//! The bridge on a virtual clock, between HTTP bytes and the bytes of fake children.
+
+mod caller;
+mod eras;
+mod flow;
+mod probing;
+mod promises;
+mod questions;
+mod rig;
+mod sharing;
+mod supervision;

@@ -1,0 +1,342 @@
+//! A host for a server and a bridge, with no OS under it.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use mcploop_core::{
+    Authentication, Bridge, BridgeConfig, ChildId, ChildIo, Config, ConnectionId, Io, Level,
+    Server, Time, Token, Wire,
+};
+use mcploop_tests::fake_child::{Era, FakeChild};
+use mcploop_tests::request::Request;
+use mcploop_tests::response::{Response, ResponseReader};
+use serde_json::Value;
+
+/// What a child does with a method, in place of the right thing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quirk {
+    Ignores,
+    Dies,
+    /// It reads nothing more.
+    Hangs,
+    TakesMs(u64),
+}
+
+pub struct Setup {
+    pub config: Config,
+    pub bridge: BridgeConfig,
+    pub quirks: Vec<(&'static str, Quirk)>,
+    /// Mounts whose command cannot be started.
+    pub broken: Vec<usize>,
+    /// Lets in `alice` and `bob`, whose tokens are their names.
+    pub has_users: bool,
+}
+
+pub struct Process {
+    id: ChildId,
+    pub fake: FakeChild,
+    /// Every line of its stdin.
+    pub lines: Vec<String>,
+    output: VecDeque<(Time, Vec<u8>)>,
+    /// What was done to stop it, and at which millisecond.
+    pub stops: Vec<(&'static str, u64)>,
+    pub is_alive: bool,
+    pub is_paused: bool,
+    /// It does not read its stdin.
+    pub is_deaf: bool,
+    /// It ends only on SIGKILL.
+    pub is_stubborn: bool,
+    /// A descendant keeps its stdout open.
+    pub has_descendant: bool,
+}
+
+struct Connection {
+    id: ConnectionId,
+    reader: ResponseReader,
+    is_stalled: bool,
+}
+
+/// When dropped, it shuts down and checks that nothing is left.
+pub struct Rig {
+    pub server: Server,
+    bridge: Bridge,
+    pub era: Era,
+    pub setup: Setup,
+    now: Time,
+    connections: Vec<Connection>,
+    /// In the order of their start. The first is the probe.
+    pub processes: Vec<Process>,
+    pub log: Vec<String>,
+}
+
+impl Rig {
+    pub fn new(era: Era) -> Self {
+        Self::with(era, |_| {})
+    }
+
+    pub fn with(era: Era, configure: impl FnOnce(&mut Setup)) -> Self {
+        let (config, bridge) = Default::default();
+        let mut setup = Setup { config, bridge, quirks: vec![], broken: vec![], has_users: false };
+        configure(&mut setup);
+        let mut server = Server::new(setup.config.clone(), [7; 32]);
+        server.endpoint_mut().set_log_level(Some(Level::Debug));
+        if setup.has_users {
+            let tokens = ["alice", "bob"].map(|name| Token::new(name, name));
+            server.endpoint_mut().set_authentication(Authentication::Tokens(tokens.into()));
+        }
+        let bridge = Bridge::new(setup.bridge.clone(), server.endpoint_mut());
+        let (connections, processes, log) = Default::default();
+        let mut rig =
+            Self { server, bridge, era, setup, now: Time::ZERO, connections, processes, log };
+        rig.run();
+        rig
+    }
+
+    /// Sends a request on a new connection, and returns that connection's number.
+    pub fn send(&mut self, request: &Request) -> usize {
+        let id = self.server.open(self.now, Wire::Http);
+        self.server.receive(self.now, id, &request.to_bytes());
+        self.connections.push(Connection { id, reader: Default::default(), is_stalled: false });
+        self.run();
+        self.connections.len() - 1
+    }
+
+    /// Sends a request that must be answered with no time passing.
+    #[track_caller]
+    pub fn exchange(&mut self, request: &Request) -> Response {
+        let connection = self.send(request);
+        self.finished(connection)
+    }
+
+    /// As much of a connection's response as has come.
+    pub fn response(&self, connection: usize) -> Option<&Response> {
+        self.connections[connection].reader.current()
+    }
+
+    pub fn is_finished(&self, connection: usize) -> bool {
+        self.response(connection).is_some_and(|response| response.complete)
+    }
+
+    #[track_caller]
+    pub fn finished(&self, connection: usize) -> Response {
+        assert!(self.is_finished(connection), "unfinished: {:?}", self.response(connection));
+        self.response(connection).unwrap().clone()
+    }
+
+    pub fn messages(&self, connection: usize) -> Vec<Value> {
+        self.response(connection).map(Response::messages).unwrap_or_default()
+    }
+
+    pub fn disconnect(&mut self, connection: usize) {
+        self.server.close(self.now, self.connections[connection].id);
+        self.run();
+    }
+
+    /// Makes a client stop reading, or read again.
+    pub fn stall(&mut self, connection: usize, is_stalled: bool) {
+        self.connections[connection].is_stalled = is_stalled;
+        self.flush(connection);
+        self.run();
+    }
+
+    pub fn health(&mut self) -> u16 {
+        self.exchange(&Request::new("GET", "/healthz")).status
+    }
+
+    /// The number of the process that was started last.
+    pub fn newest(&self) -> usize {
+        self.processes.len() - 1
+    }
+
+    pub fn alive(&self) -> usize {
+        self.processes.iter().filter(|process| process.is_alive).count()
+    }
+
+    /// The messages with this method that a process has read. A response has the empty method.
+    pub fn received(&self, process: usize, method: &str) -> Vec<Value> {
+        let all =
+            self.processes[process].lines.iter().map(|line| serde_json::from_str(line).unwrap());
+        all.filter(|it: &Value| it["method"].as_str().unwrap_or_default() == method).collect()
+    }
+
+    /// Makes a process write a line.
+    pub fn say(&mut self, process: usize, line: impl ToString) {
+        self.write(process, (line.to_string() + "\n").as_bytes());
+    }
+
+    pub fn write(&mut self, process: usize, bytes: &[u8]) {
+        self.processes[process].output.push_back((self.now, bytes.into()));
+        self.run();
+    }
+
+    pub fn write_stderr(&mut self, process: usize, bytes: &[u8]) {
+        self.bridge.receive_stderr(self.server.endpoint_mut(), self.processes[process].id, bytes);
+        self.run();
+    }
+
+    pub fn crash(&mut self, process: usize) {
+        self.exit(process, "exit code 1");
+        self.run();
+    }
+
+    pub fn logged(&self, text: &str) -> usize {
+        self.log.iter().filter(|line| line.contains(text)).count()
+    }
+
+    pub fn advance(&mut self, millis: u64) {
+        let end = self.now + Duration::from_millis(millis);
+        while self.now < end {
+            let outputs = self.processes.iter().filter_map(|it| Some(it.output.front()?.0));
+            let timers = [self.server.next_deadline(), self.bridge.next_deadline()];
+            let due = timers.into_iter().flatten().chain(outputs.filter(|&at| at > self.now));
+            self.now = due.min().map_or(end, |due| due.clamp(self.now, end));
+            self.server.handle_timeout(self.now);
+            self.bridge.handle_timeout(self.server.endpoint_mut(), self.now);
+            self.run();
+        }
+    }
+
+    /// Does all that can be done with no time passing.
+    pub fn run(&mut self) {
+        loop {
+            if let Some(event) = self.server.endpoint_mut().poll_event() {
+                self.bridge.handle_event(self.server.endpoint_mut(), event);
+            } else if let Some(io) = self.bridge.poll_io(self.server.endpoint_mut()) {
+                self.carry_out(io);
+            } else if let Some(io) = self.server.poll_io() {
+                if let Io::Write(id) = io {
+                    self.flush(self.connections.iter().position(|it| it.id == id).unwrap());
+                }
+            } else if !self.server.endpoint().has_events() && !self.read_a_child() {
+                break;
+            }
+        }
+        assert!(self.alive() <= self.setup.bridge.max_children, "too many processes");
+        while let Some(record) = self.server.endpoint_mut().poll_log() {
+            let fields = record.fields().map(|(name, value)| format!(" {name}={value}"));
+            self.log.push(format!("{}{}", record.message(), fields.collect::<String>()));
+        }
+    }
+
+    fn flush(&mut self, connection: usize) {
+        let Connection { id, reader, is_stalled } = &mut self.connections[connection];
+        while let (bytes @ [_, ..], false) = (self.server.output(*id), *is_stalled) {
+            reader.feed(bytes);
+            self.server.written(*id, bytes.len());
+        }
+    }
+
+    fn read_a_child(&mut self) -> bool {
+        for process in self.processes.iter_mut().filter(|it| it.is_alive && !it.is_paused) {
+            if let Some((_, bytes)) = process.output.pop_front_if(|(at, _)| *at <= self.now) {
+                self.bridge.receive_stdout(
+                    self.server.endpoint_mut(),
+                    self.now,
+                    process.id,
+                    &bytes,
+                );
+                return true;
+            }
+        }
+        false
+    }
+
+    fn carry_out(&mut self, io: ChildIo) {
+        let number = |id| self.processes.iter().position(|it| it.id == id).unwrap();
+        let (number, action) = match io {
+            ChildIo::Spawn(id, mount) => return self.spawn(id, mount),
+            ChildIo::Write(id) => return self.feed(number(id)),
+            ChildIo::PauseRead(id) | ChildIo::ResumeRead(id) => {
+                let number = number(id);
+                return self.processes[number].is_paused = io == ChildIo::PauseRead(id);
+            }
+            ChildIo::CloseStdin(id) => (number(id), "close"),
+            ChildIo::Terminate(id) => (number(id), "term"),
+            ChildIo::Kill(id) => (number(id), "kill"),
+            ChildIo::Release(id) => (number(id), "release"),
+        };
+        let process = &mut self.processes[number];
+        process.stops.push((action, self.now.as_micros() / 1000));
+        assert!(action != "release" || !process.is_alive, "released while it runs");
+        if action == "kill" || !(process.is_stubborn || (process.is_deaf && action == "close")) {
+            self.exit(number, action);
+        }
+    }
+
+    fn spawn(&mut self, id: ChildId, mount: usize) {
+        let endpoint = self.server.endpoint_mut();
+        if self.setup.broken.contains(&mount) {
+            return self.bridge.spawn_failed(endpoint, self.now, id, "no such file");
+        }
+        let number = self.processes.len();
+        self.bridge.spawned(endpoint, self.now, id, 100 + number as u32);
+        self.processes.push(Process {
+            id,
+            fake: FakeChild::new(self.era, number),
+            lines: vec![],
+            output: VecDeque::new(),
+            stops: vec![],
+            is_alive: true,
+            is_paused: false,
+            is_deaf: false,
+            is_stubborn: false,
+            has_descendant: false,
+        });
+    }
+
+    /// Lets a process read all that waits for it.
+    pub fn feed(&mut self, number: usize) {
+        let process = &mut self.processes[number];
+        if process.is_deaf || !process.is_alive {
+            return;
+        }
+        let input = String::from_utf8(self.bridge.input(process.id).into()).unwrap();
+        self.bridge.written(self.server.endpoint_mut(), process.id, input.len());
+        for line in input.lines() {
+            let process = &mut self.processes[number];
+            process.lines.push(line.into());
+            let Ok(message) = serde_json::from_str::<Value>(line) else { continue };
+            let quirk = self.setup.quirks.iter().find(|(method, _)| message["method"] == *method);
+            let delay = match quirk.map(|&(_, quirk)| quirk) {
+                Some(Quirk::Ignores) => continue,
+                Some(Quirk::Dies) => return self.exit(number, "exit code 1"),
+                Some(Quirk::Hangs) => return process.is_deaf = true,
+                Some(Quirk::TakesMs(millis)) => Duration::from_millis(millis),
+                None => Duration::ZERO,
+            };
+            for reply in process.fake.handle(&message) {
+                process.output.push_back((self.now + delay, format!("{reply}\n").into()));
+            }
+        }
+    }
+
+    fn exit(&mut self, number: usize, status: &str) {
+        let (process, endpoint) = (&mut self.processes[number], self.server.endpoint_mut());
+        if std::mem::take(&mut process.is_alive) {
+            self.bridge.exited(endpoint, self.now, process.id, status);
+            if !process.has_descendant {
+                self.bridge.receive_stdout_eof(endpoint, self.now, process.id);
+            }
+        }
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let skipped = self.log.len().saturating_sub(40);
+            return eprintln!("{}", self.log[skipped..].join("\n"));
+        }
+        self.server.endpoint_mut().shut_down();
+        self.run();
+        self.advance(20_000);
+        assert!(self.server.is_finished() && self.bridge.is_finished(), "{:#?}", self.bridge);
+        assert_eq!(
+            (self.bridge.next_deadline(), self.server.endpoint().usage().buffered_bytes),
+            (None, 0)
+        );
+        for process in &self.processes {
+            assert_eq!(process.stops.last().map(|&(action, _)| action), Some("release"));
+        }
+    }
+}
