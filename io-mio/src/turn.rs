@@ -43,7 +43,8 @@ impl<A: Application> Runner<A> {
         let started = self.clock.now();
         self.bell.begin_turn();
         let batch = self.log.batch();
-        self.is_busy = false;
+        // A full batch may have left events behind, which raise no new edge for an outer loop.
+        self.is_busy = self.events.iter().count() == self.events.capacity();
         self.server.handle_timeout(started);
         self.note_events();
         self.follow_stop_request();
