@@ -108,7 +108,8 @@ impl Limits {
             tasks: 4,
             stream_bytes: 4 * KIB,
             session_bytes: 16 * KIB,
-            total_bytes: 96 * KIB,
+            // Buffers grow by doubling, and for a moment exist twice as they do.
+            total_bytes: 64 * KIB,
             ..Self::default()
         }
     }
