@@ -77,7 +77,10 @@ impl Bridge {
         let Some(era) = backend.era else {
             match backend.outage() {
                 Some(error) => self.answer(endpoint, id, Err(error)),
-                None => drop(backend.waiting.insert(arrival, id)),
+                None => {
+                    backend.waiting.insert(arrival, id);
+                    self.make_room_for_probe(endpoint, call.mount());
+                }
             }
             return pool.into_iter().for_each(|pool| self.pump(endpoint, pool));
         };

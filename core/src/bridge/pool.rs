@@ -191,7 +191,7 @@ impl Bridge {
     }
 
     /// Whether another child may start, if need be in place of one that is idle.
-    fn make_room(&mut self, endpoint: &mut Endpoint, may_evict: bool) -> bool {
+    pub(super) fn make_room(&mut self, endpoint: &mut Endpoint, may_evict: bool) -> bool {
         // Both walks are bounded by `max_children`, and are made only to start a process.
         let serving = || self.children.iter().filter_map(|(key, c)| Some((key, c, c.pool?)));
         if serving().count() < self.config.max_children {

@@ -207,6 +207,22 @@ impl Bridge {
             Step::Initialize => self.send_initialize(endpoint, key, Abilities::NONE),
             _ => self.send_discover(endpoint, key),
         }
+        self.make_room_for_probe(endpoint, mount);
+    }
+
+    /// At `max_children` a probe waits for a free place, but the calls behind it must not.
+    pub(super) fn make_room_for_probe(&mut self, endpoint: &mut Endpoint, mount: usize) {
+        let mut unspawned = self.unspawned.iter().filter_map(|&key| self.children.get(key));
+        if !self.backends[mount].waiting.is_empty()
+            && unspawned.any(|child| child.mount == mount && child.pool.is_none())
+            && !self.make_room(endpoint, true)
+        {
+            for call in core::mem::take(&mut self.backends[mount].waiting).into_values() {
+                let pool = self.jobs.get(&call).and_then(|job| job.pool);
+                self.answer(endpoint, call, Err(RpcError::overloaded("max_children")));
+                pool.into_iter().for_each(|pool| self.pump(endpoint, pool));
+            }
+        }
     }
 
     fn release_waiting(&mut self, endpoint: &mut Endpoint, mount: usize) {

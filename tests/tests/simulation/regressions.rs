@@ -1,5 +1,7 @@
 //! Scripts that once broke a promise, cut down. Seeds change with the generator; these do not.
 
+use std::time::Duration;
+
 use mcploop_core::{BridgeConfig, Config, Server, Time, Version, Wire};
 use mcploop_tests::request::Request;
 use mcploop_tests::sim;
@@ -99,5 +101,25 @@ fn a_chunk_size_counts_against_the_limit_only_once_its_line_is_whole() {
         let connection = server.open(Time::ZERO, Wire::Http);
         request.chunks(piece).for_each(|bytes| server.receive(Time::ZERO, connection, bytes));
         assert!(server.output(connection).starts_with(b"HTTP/1.1 400 "), "in pieces of {piece}");
+    }
+}
+
+#[test]
+fn a_call_does_not_wait_for_ever_behind_a_probe_that_has_no_room() {
+    for (handling, situation) in [(Handling::Answer, "evicted"), (Handling::Hold, "status 503")] {
+        let steps = [
+            // Both probes of the second server die. While it backs off, a session takes the one place.
+            Step::Child(0, Mishap::Crash),
+            Step::Child(0, Mishap::Crash),
+            call(handling),
+            Step::Wait(Duration::from_secs(1)),
+            Step::Client(1, Act::Connect(Handling::Answer), Delivery::Plain),
+        ];
+        let mut script = Script::new(&[SESSION, Profile { mount: 1, ..SESSION }], &steps);
+        script.config.mounts.push("/other".into());
+        let mut config = BridgeConfig::default();
+        config.max_children = 1;
+        let servers = vec![(Era::Handshake, Start::Prompt), (Era::Handshake, Start::Slow)];
+        check(&Script { bridged: Some(Bridged { config, servers }), ..script }, situation);
     }
 }
