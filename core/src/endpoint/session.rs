@@ -422,7 +422,7 @@ impl Endpoint {
         let mut spared_stream = None;
         for call in self.calls_of(key) {
             match self.calls.get(call).filter(is_spared).map(|state| state.sink) {
-                Some(Sink::Stream(stream)) => {
+                Some(Sink::Stream(stream)) if self.streams.contains(stream) => {
                     spared_stream = Some(stream);
                     self.disown_call(call);
                 }

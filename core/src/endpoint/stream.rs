@@ -350,7 +350,8 @@ impl Endpoint {
         let holds_session = matches!(stream.role, Role::Channel(_))
             || stream.batch.as_ref().is_some_and(|batch| batch.channel.is_some())
             || (stream.opens_session && stream.state != State::Finished);
-        match stream.session {
+        // An `initialize` that outlived its session is kept for its POST alone.
+        match stream.session.filter(|&session| self.sessions.table.contains(session)) {
             Some(session) if holds_session => {
                 self.unlink_session(session, CloseReason::Disconnected)
             }

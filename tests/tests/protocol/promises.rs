@@ -74,6 +74,20 @@ fn p2_closing_never_waits_for_a_pending_initialize() {
 }
 
 #[test]
+fn p2_an_initialize_that_has_lost_both_its_session_and_its_post_is_cancelled() {
+    for is_busy in [false, true] {
+        let mut rig = Rig::new();
+        let (post, call, id) = pending_initialize(&mut rig);
+        rig.is_busy = is_busy;
+        rig.ask(&Request::delete(&id));
+        rig.disconnect(post);
+        rig.is_busy = false;
+        rig.settle();
+        assert_eq!((rig.cancelled(), rig.usage().calls), (vec![call], 0));
+    }
+}
+
+#[test]
 fn p3_what_was_accepted_before_the_close_is_delivered_before_it() {
     let mut rig = Rig::new();
     let session = rig.session(V2025_11);
