@@ -51,6 +51,8 @@ pub(super) struct Child {
     pub(super) upstream: Upstream,
     /// Until then, a log may come from a call that was cancelled.
     pub(super) unsure_until: Time,
+    /// The id of the last [`Pending::Receipt`].
+    pub(super) receipt: u64,
     pub(super) last_used: Time,
 }
 
@@ -89,6 +91,8 @@ pub(super) enum Pending {
     Initialize,
     Subscribe(String),
     Listen,
+    /// Nobody. The answer shows that the child has read every cancellation before it.
+    Receipt,
 }
 
 impl Child {
@@ -192,6 +196,7 @@ impl Bridge {
             relayed: Vec::new(),
             upstream: Upstream::default(),
             unsure_until: Time::ZERO,
+            receipt: 0,
             last_used: now,
         });
         self.unspawned.push_back(key);

@@ -295,9 +295,7 @@ impl Bridge {
         let Some(child) = self.children.get_mut(key) else { return };
         child.pending.remove(&id);
         child.calls -= 1;
-        if child.is_stateless {
-            child.unsure_until = endpoint.now() + self.config.stop_grace;
-        } else if call.kind().may_need_input() {
+        if child.is_stateless || call.kind().may_need_input() {
             child.unsure_until = Time::NEVER;
         }
         // A cancelled call is never answered, so nothing would say when a held child is clean.
@@ -305,7 +303,20 @@ impl Bridge {
         if call.kind() != Method::Initialize {
             self.send_cancellation(endpoint, key, id);
         }
+        self.ask_for_receipt(endpoint, key);
         if is_spoiled { self.stop(endpoint, key) } else { self.resume(endpoint, key) }
+    }
+
+    /// A stateless child falls silent about a call once it has read the cancellation, and a busy
+    /// one may take any time to. The answer to a request that follows shows that it has.
+    fn ask_for_receipt(&mut self, endpoint: &mut Endpoint, key: Key) {
+        let is_shared = self.children.get(key).is_some_and(|child| self.owner_of(child).is_none());
+        if let Some(child) = self.children.get_mut(key).filter(|c| is_shared && c.is_stateless) {
+            child.pending.remove(&child.receipt);
+            child.receipt = child.last_id + 1;
+            let params = translate::own_params(None);
+            self.request(endpoint, key, "server/discover", Some(&params), Some(Pending::Receipt));
+        }
     }
 
     /// Sends `notifications/initialized` once, and before any call. A client's may be overtaken.

@@ -89,6 +89,11 @@ impl Bridge {
                 self.take_subscribed(endpoint, key, id, uri, answer)
             }
             (Pending::Listen, answer) => self.take_listen_end(endpoint, key, id, answer.is_ok()),
+            (Pending::Receipt, _) => {
+                if let Some(child) = self.children.get_mut(key) {
+                    child.unsure_until = endpoint.now() + self.config.stop_grace;
+                }
+            }
         }
     }
 

@@ -123,3 +123,18 @@ fn a_call_does_not_wait_for_ever_behind_a_probe_that_has_no_room() {
         check(&Script { bridged: Some(Bridged { config, servers }), ..script }, situation);
     }
 }
+
+#[test]
+fn the_log_of_a_child_that_has_yet_to_read_a_cancellation_reaches_nobody_else() {
+    let steps = [
+        call(Handling::Hold),
+        Step::Child(0, Mishap::Sleep),
+        act(Act::Cancel(0)),
+        Step::Wait(Duration::from_secs(5)),
+        Step::Client(1, Act::Request(Ask::Tool, Handling::Hold, 0), Delivery::Plain),
+        Step::Serve(Work::NotifySession(0, 1, 0)),
+    ];
+    let mut script = bridged(Script::new(&[SESSION, SESSION], &steps), Era::Stateless);
+    script.bridged.iter_mut().for_each(|bridged| bridged.config.shared = true);
+    check(&script, "session to stateless child");
+}

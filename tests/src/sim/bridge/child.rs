@@ -347,9 +347,8 @@ impl Child {
 
     fn log(&mut self, world: &mut World, at: usize, count: u8, size: u16) {
         let call = self.calls[at].clone();
-        // A stateless server logs only for a call that asks it to, and the bridge allows it a
-        // moment to learn that one was cancelled.
-        if call.wants_logs && !(call.is_stateless && (call.is_cancelled || self.is_deaf)) {
+        // A stateless server logs only for a call that asks it to, and that it knows to be running.
+        if call.wants_logs && !(call.is_stateless && call.is_cancelled) {
             for _ in 0..count {
                 let note = world.history.add_note(Addressee::Call(call.request), true, 0);
                 self.notify("message", note, format_args!(r#""level":"error""#), size);
