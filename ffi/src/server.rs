@@ -1,0 +1,243 @@
+//! The server as a whole: its life, its clock, and what it offers.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::mem::MaybeUninit;
+
+use mcploop_core::{
+    App, Authentication, CloseReason, ConnectionId, Endpoint, Gone, Scope, SessionId, Time, Tool,
+    Topic,
+};
+
+use crate::boundary::{Failure, NONE, Result, Status, Text, give, guard, invalid, required, slice};
+use crate::call::{self, Calls};
+use crate::event::{Event, EventKind};
+use crate::settings::{Setting, Settings};
+
+/// The bytes of a seed.
+pub const MCPLOOP_SEED_BYTES: usize = 32;
+
+/// A server, with its tools, connections, sessions and calls.
+pub struct Server {
+    pub(crate) core: mcploop_core::Server,
+    pub(crate) app: App<Calls>,
+    pub(crate) calls: Calls,
+    /// The host's tag for each connection that it holds open.
+    pub(crate) connections: BTreeMap<ConnectionId, u64>,
+    has_panicked: bool,
+}
+
+impl Server {
+    fn new(settings: Settings, seed: [u8; MCPLOOP_SEED_BYTES], now: Time) -> Result<Self> {
+        let (Some(name), Some(version)) = (&settings.name, &settings.version) else {
+            return Err(invalid("the settings name and version are required"));
+        };
+        // A client may connect before the first tool is added.
+        let mut app = App::<Calls>::new(name, version)
+            .offering(Topic::Tools)
+            .fallback(call::method_handler())
+            .on_close(|scope, session| {
+                let closed = Event::new(EventKind::McploopSessionClosed, session.id().to_bits(), 0);
+                scope.state.events.push_back(closed);
+            });
+        if let Some(instructions) = &settings.instructions {
+            app = app.instructions(instructions);
+        }
+        let mut core = mcploop_core::Server::new(settings.config, seed);
+        core.handle_timeout(now);
+        if !settings.tokens.is_empty() {
+            core.endpoint_mut().set_authentication(Authentication::Tokens(settings.tokens));
+        }
+        let (calls, connections) = Default::default();
+        Ok(Self { core, app, calls, connections, has_panicked: false })
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.core.endpoint().now()
+    }
+
+    pub(crate) fn endpoint(&mut self) -> &mut Endpoint {
+        self.core.endpoint_mut()
+    }
+
+    fn scope(&mut self) -> Scope<'_, Calls> {
+        self.app.scope(self.core.endpoint_mut(), &mut self.calls)
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Server").field(&self.app).finish()
+    }
+}
+
+/// Runs the body of an entry point that takes a server. A panic may leave that half changed, so it
+/// is not entered again.
+pub(crate) fn enter(
+    server: Option<&mut Server>,
+    body: impl FnOnce(&mut Server) -> Result,
+) -> Status {
+    guard(|| {
+        let server = required(server, "the server")?;
+        if std::mem::replace(&mut server.has_panicked, true) {
+            return Err(Failure(Status::McploopPanic, "this server panicked earlier".into()));
+        }
+        let outcome = body(server);
+        server.has_panicked = false;
+        outcome
+    })
+}
+
+/// Makes a server, which `mcploop_free` frees.
+///
+/// `seed` must be unpredictable and new at each start, since session ids are derived from it. For
+/// `now_us` see `mcploop_advance`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mcploop_new(
+    settings: *const Setting,
+    setting_count: usize,
+    seed: *const u8,
+    seed_len: usize,
+    now_us: u64,
+    server: Option<&mut MaybeUninit<Box<Server>>>,
+) -> Status {
+    let make = || {
+        let mut parsed = Settings::default();
+        // SAFETY: the host's pointers are valid for their lengths.
+        let seed = unsafe {
+            for Setting { name, value } in slice(settings, setting_count, "the settings")? {
+                parsed.set(&name.read("a setting's name")?, value.read("a setting's value")?)?;
+            }
+            slice(seed, seed_len, "the seed")?
+        };
+        let seed = seed.try_into().map_err(|_| invalid("the seed must be 32 bytes"))?;
+        Server::new(parsed, seed, Time::from_micros(now_us)).map(Box::new)
+    };
+    guard(|| give(server, make))
+}
+
+/// Frees a server, and all that it lent. Null is allowed. The host closes its own sockets.
+#[unsafe(no_mangle)]
+pub extern "C" fn mcploop_free(server: Option<Box<Server>>) {
+    guard(|| {
+        drop(server);
+        Ok(())
+    });
+}
+
+/// Offers a tool, or replaces the one of that name. Clients that are connected are told.
+///
+/// `schema` is the JSON Schema of its arguments, and must describe an object. It is for the client:
+/// the host checks the arguments that it reads. `tag` comes back with each call of the tool.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mcploop_add_tool(
+    server: Option<&mut Server>,
+    name: Text,
+    description: Text,
+    schema: Text,
+    tag: u64,
+) -> Status {
+    enter(server, |server| {
+        // SAFETY: the host's pointers are valid for their lengths.
+        let tool = unsafe {
+            let (name, description) =
+                (name.read("the name")?, description.read("the description")?);
+            Tool::with_schema(&name, &description, schema.read_object("the schema")?)
+        };
+        server.scope().add_tool(tool, call::tool_handler(tag)).map_err(invalid)
+    })
+}
+
+/// Withdraws a tool. Its running calls go on. `MCPLOOP_NONE` if there is no such tool.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mcploop_remove_tool(server: Option<&mut Server>, name: Text) -> Status {
+    enter(server, |server| {
+        // SAFETY: the host's pointer is valid for its length.
+        let name = unsafe { name.read("the name") }?;
+        server.scope().remove_tool(&name).then_some(()).ok_or(NONE)
+    })
+}
+
+/// Takes the requests of a JSON-RPC method that the server does not answer itself. They arrive as
+/// calls with this `tag`, and their `params` as the arguments.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mcploop_add_method(
+    server: Option<&mut Server>,
+    method: Text,
+    tag: u64,
+) -> Status {
+    enter(server, |server| {
+        // SAFETY: the host's pointer is valid for its length.
+        server.calls.methods.insert(unsafe { method.read("the method") }?, tag);
+        Ok(())
+    })
+}
+
+/// Sets the clock, and acts on the timers that are due. Call it first each time the host wakes.
+///
+/// The time is in microseconds, and an earlier one than the last is ignored. Use a monotonic clock.
+/// If it counts from the Unix epoch, responses also carry a `Date`.
+#[unsafe(no_mangle)]
+pub extern "C" fn mcploop_advance(server: Option<&mut Server>, now_us: u64) -> Status {
+    enter(server, |server| {
+        server.core.handle_timeout(Time::from_micros(now_us));
+        Ok(())
+    })
+}
+
+/// When the host must wake at the latest. `MCPLOOP_NONE` if no timer is set.
+#[unsafe(no_mangle)]
+pub extern "C" fn mcploop_deadline(
+    server: Option<&mut Server>,
+    deadline_us: Option<&mut MaybeUninit<u64>>,
+) -> Status {
+    enter(server, |server| {
+        give(deadline_us, || server.core.next_deadline().map(Time::as_micros).ok_or(NONE))
+    })
+}
+
+/// Ends a session. Its unanswered calls are cancelled, and `MCPLOOP_SESSION_CLOSED` follows.
+#[unsafe(no_mangle)]
+pub extern "C" fn mcploop_close_session(server: Option<&mut Server>, session: u64) -> Status {
+    enter(server, |server| {
+        let session = SessionId::from_bits(session).ok_or(Gone)?;
+        server.endpoint().peer(session).ok_or(Gone)?;
+        // Through the app's queue, so that it overtakes no answer that the host has given.
+        server.app.remote().run(move |scope| {
+            scope.endpoint().close_session(session, CloseReason::Application).unwrap_or_default();
+        });
+        Ok(())
+    })
+}
+
+/// Begins a graceful stop: new calls are refused, and running ones have `drain_timeout_ms` to
+/// finish. Go on with the loop until `mcploop_poll` returns `MCPLOOP_FINISHED`.
+#[unsafe(no_mangle)]
+pub extern "C" fn mcploop_shut_down(server: Option<&mut Server>) -> Status {
+    enter(server, |server| {
+        server.endpoint().shut_down();
+        Ok(())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mcploop_last_error;
+
+    // No input causes a panic, so the tests in C cannot reach this.
+    #[test]
+    fn a_panic_is_a_status_and_leaves_the_server_fit_only_to_be_freed() {
+        let (name, version) = (Some("test".into()), Some("1".into()));
+        let settings = Settings { name, version, ..Settings::default() };
+        let mut server = Box::new(Server::new(settings, [0; 32], Time::ZERO).unwrap());
+        assert_eq!(mcploop_advance(Some(&mut server), 1), Status::McploopOk);
+
+        assert_eq!(enter(Some(&mut server), |_| panic!("a bug")), Status::McploopPanic);
+        // SAFETY: the text is lent until the next error.
+        let why = unsafe { mcploop_last_error().read("the error") }.unwrap();
+        assert_eq!(why, "mcploop panicked: a bug");
+        assert_eq!(mcploop_advance(Some(&mut server), 2), Status::McploopPanic);
+        mcploop_free(Some(server));
+    }
+}
