@@ -1,0 +1,326 @@
+// Tests of the C interface, through the header and the shared library, on a virtual clock. Under
+// valgrind they also check the lifetimes that the header states.
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mcploop.h"
+
+#define T MCPLOOP_TEXT
+#define EXPECT(condition) expect(condition, #condition, __LINE__)
+#define OK(call) EXPECT((call) == MCPLOOP_OK)
+#define REFUSED(call, why) EXPECT((call) == MCPLOOP_INVALID && contains(mcploop_last_error(), why))
+
+#define STATELESS                                                                                  \
+    "\"_meta\":{\"progressToken\":\"p\",\"io.modelcontextprotocol/clientCapabilities\":{},"        \
+    "\"io.modelcontextprotocol/protocolVersion\":\"2026-07-28\"}"
+#define REQUEST(method, params)                                                                    \
+    "{\"jsonrpc\":\"2.0\",\"id\":7,\"method\":\"" method "\",\"params\":{" params "}}\n"
+#define CALL(arguments)                                                                            \
+    REQUEST("tools/call", "\"name\":\"t\\u006fol\",\"arguments\":" arguments "," STATELESS)
+#define SESSION_CALL REQUEST("tools/call", "\"name\":\"tool\"")
+#define INITIALIZE                                                                                 \
+    REQUEST("initialize", "\"protocolVersion\":\"2025-11-25\",\"capabilities\":{},"                \
+                          "\"clientInfo\":{\"name\":\"test\",\"version\":\"1\"}")
+
+enum { CONNECTION_TAG = 11, TOOL_TAG = 22, METHOD_TAG = 33 };
+
+static const uint8_t seed[MCPLOOP_SEED_BYTES] = {1};
+static mcploop_server *server;
+static uint64_t connection;
+// What the server has written since `wrote` last looked.
+static char output[16 * 1024];
+static int checks;
+
+static void expect(bool condition, const char *text, int line) {
+    checks++;
+    if (condition) return;
+    mcploop_text why = mcploop_last_error();
+    fprintf(stderr, "abi.c:%d: %s\nlast error: %.*s\noutput: %s\n", line, text, (int)why.len,
+            why.data, output);
+    exit(1);
+}
+
+static mcploop_text text(const char *string) { return (mcploop_text){string, strlen(string)}; }
+
+static bool equals(mcploop_text left, mcploop_text right) {
+    return left.len == right.len && memcmp(left.data, right.data, left.len) == 0;
+}
+
+static bool contains(mcploop_text whole, const char *part) {
+    for (size_t len = strlen(part), at = 0; at + len <= whole.len; at++)
+        if (memcmp(whole.data + at, part, len) == 0) return true;
+    return false;
+}
+
+static mcploop_status make(const char *name, const char *value) {
+    mcploop_setting settings[] = {
+        {T("name"), T("abi")}, {T("version"), T("1")}, {text(name), text(value)}};
+    return mcploop_new(settings, 3, seed, sizeof seed, 0, &server);
+}
+
+// Replaces the server with one that has this setting, a tool, a method and a connection.
+static void start(uint32_t wire, const char *name, const char *value) {
+    mcploop_free(server);
+    output[0] = '\0';
+    OK(make(name, value));
+    OK(mcploop_add_tool(server, T("tool"), T("A \"tool\""), T("{\"type\":\n\"object\"}"), TOOL_TAG));
+    OK(mcploop_add_method(server, T("own/method"), METHOD_TAG));
+    OK(mcploop_open(server, wire, CONNECTION_TAG, &connection));
+}
+
+static void start_lines(void) { start(MCPLOOP_WIRE_LINES, "instructions", "Be kind"); }
+
+static void send(const char *bytes) {
+    OK(mcploop_receive(server, connection, (const uint8_t *)bytes, strlen(bytes)));
+}
+
+// The next event that is not a write. Its kind is 0 if there is none.
+static mcploop_event next(void) {
+    mcploop_event event;
+    const uint8_t *data;
+    size_t len;
+    while (mcploop_poll(server, &event) == MCPLOOP_OK) {
+        if (event.kind != MCPLOOP_WRITE) return event;
+        EXPECT(event.id == connection && event.tag == CONNECTION_TAG);
+        while (mcploop_output(server, connection, &data, &len) == MCPLOOP_OK) {
+            EXPECT(strlen(output) + len < sizeof output);
+            strncat(output, (const char *)data, len);
+            OK(mcploop_written(server, connection, len));
+        }
+    }
+    return (mcploop_event){0};
+}
+
+static bool wrote(const char *part) {
+    EXPECT(next().kind == 0);
+    if (!strstr(output, part)) return false;
+    output[0] = '\0';
+    return true;
+}
+
+static uint64_t call_of(const char *request) {
+    send(request);
+    mcploop_event event = next();
+    EXPECT(event.kind == MCPLOOP_CALL);
+    return event.id;
+}
+
+static bool field_is(uint64_t call, uint32_t field, const char *expected) {
+    mcploop_text value;
+    return mcploop_call_field(server, call, field, &value) == MCPLOOP_OK &&
+           equals(value, text(expected));
+}
+
+static void the_protocol_is_answered_for_the_host(void) {
+    start_lines();
+    send(REQUEST("server/discover", STATELESS));
+    EXPECT(wrote("\"instructions\":\"Be kind\""));
+    send(REQUEST("tools/list", STATELESS));
+    EXPECT(wrote("\"description\":\"A \\\"tool\\\"\""));
+    send(REQUEST("other/method", STATELESS));
+    EXPECT(wrote("-32601"));
+    send(REQUEST("subscriptions/listen", "\"notifications\":{\"toolsListChanged\":true}," STATELESS));
+    EXPECT(wrote("notifications/subscriptions/acknowledged"));
+    OK(mcploop_remove_tool(server, T("tool")));
+    EXPECT(wrote("notifications/tools/list_changed"));
+    EXPECT(mcploop_remove_tool(server, T("tool")) == MCPLOOP_NONE);
+}
+
+static void a_call_is_read_without_parsing(void) {
+    start_lines();
+    send(CALL("{\"s\":\"a\\n\\u0000\\u00e9\",\"min\":-9223372036854775808,\"two\":2.0,\"half\":0.5,"
+              "\"huge\":9223372036854775808,\"yes\":true,\"nil\":null}"));
+    mcploop_event event = next();
+    uint64_t call = event.id, session;
+    mcploop_text string, other;
+    int64_t integer;
+    double number;
+    bool boolean;
+    EXPECT(event.kind == MCPLOOP_CALL && event.tag == TOOL_TAG);
+    EXPECT(field_is(call, MCPLOOP_FIELD_METHOD, "tools/call"));
+    EXPECT(field_is(call, MCPLOOP_FIELD_TOOL, "tool"));
+    EXPECT(field_is(call, MCPLOOP_FIELD_REVISION, "2026-07-28"));
+    EXPECT(mcploop_call_field(server, call, MCPLOOP_FIELD_PRINCIPAL, &other) == MCPLOOP_NONE);
+    EXPECT(mcploop_call_session(server, call, &session) == MCPLOOP_NONE);
+
+    OK(mcploop_argument_string(server, call, T("s"), &string));
+    OK(mcploop_argument_string(server, call, T("s"), &other));
+    OK(mcploop_argument_integer(server, call, T("min"), &integer));
+    EXPECT(integer == INT64_MIN);
+    OK(mcploop_argument_integer(server, call, T("two"), &integer));
+    EXPECT(integer == 2);
+    OK(mcploop_argument_number(server, call, T("half"), &number));
+    OK(mcploop_argument_boolean(server, call, T("yes"), &boolean));
+    EXPECT(number == 0.5 && boolean);
+    EXPECT(mcploop_argument_integer(server, call, T("half"), &integer) == MCPLOOP_WRONG_TYPE);
+    EXPECT(mcploop_argument_integer(server, call, T("huge"), &integer) == MCPLOOP_WRONG_TYPE);
+    EXPECT(mcploop_argument_string(server, call, T("two"), &other) == MCPLOOP_WRONG_TYPE);
+    EXPECT(equals(mcploop_last_error(), T("`two` must be a string")));
+    EXPECT(mcploop_argument_integer(server, call, T("nil"), &integer) == MCPLOOP_NONE);
+    EXPECT(mcploop_argument_integer(server, call, T("absent"), &integer) == MCPLOOP_NONE);
+    EXPECT(integer == 2);
+
+    // What a call lent outlives other calls, and may be its own answer.
+    for (int other_calls = 0; other_calls < 20; other_calls++) call_of(CALL("{}"));
+    EXPECT(equals(string, T("a\n\0\xc3\xa9")));
+    OK(mcploop_respond_text(server, call, string));
+    EXPECT(wrote("\"text\":\"a\\n\\u0000\xc3\xa9\""));
+    EXPECT(mcploop_respond_text(server, call, T("again")) == MCPLOOP_GONE);
+}
+
+static void a_call_is_answered_in_each_way(void) {
+    start_lines();
+    uint64_t call = call_of(CALL("{ \"a\" : 1e999 }"));
+    EXPECT(field_is(call, MCPLOOP_FIELD_ARGUMENTS, "{ \"a\" : 1e999 }"));
+    OK(mcploop_progress(server, call, 1, 2, T("half")));
+    EXPECT(wrote("\"progress\":1,\"total\":2,\"message\":\"half\""));
+    REFUSED(mcploop_progress(server, call, NAN, 0, T("")), "finite");
+    REFUSED(mcploop_respond_json(server, call, T("{")), "not JSON");
+    REFUSED(mcploop_respond_json(server, call, T("[]")), "not a JSON object");
+    REFUSED(mcploop_respond_text(server, call, T("\xff")), "not UTF-8");
+    OK(mcploop_respond_json(server, call, T(" {\"content\":\r\n[],\"n\":12345678901234567890123}")));
+    EXPECT(next().kind == 0 && strchr(output, '\n') == output + strlen(output) - 1);
+    EXPECT(wrote("\"n\":12345678901234567890123"));
+
+    OK(mcploop_respond_error(server, call_of(CALL("{}")), T("no")));
+    EXPECT(wrote("\"isError\":true"));
+
+    send(REQUEST("own/method", "\"n\":3," STATELESS));
+    mcploop_event event = next();
+    int64_t n;
+    EXPECT(event.tag == METHOD_TAG && field_is(event.id, MCPLOOP_FIELD_METHOD, "own/method"));
+    EXPECT(mcploop_argument_integer(server, event.id, T("n"), &n) == MCPLOOP_OK && n == 3);
+    REFUSED(mcploop_respond_text(server, event.id, T("text")), "mcploop_respond_json");
+    OK(mcploop_respond_error(server, event.id, T("no")));
+    EXPECT(wrote("-32603"));
+}
+
+static void progress_meets_backpressure(void) {
+    start(MCPLOOP_WIRE_LINES, "limits", "small");
+    uint64_t call = call_of(CALL("{}"));
+    int sent = 0;
+    while (sent < 1000 && mcploop_progress(server, call, sent, 0, T("")) == MCPLOOP_OK) sent++;
+    EXPECT(sent > 0 && mcploop_progress(server, call, sent, 0, T("")) == MCPLOOP_FULL);
+    EXPECT(wrote("\"progress\":0}"));
+    OK(mcploop_progress(server, call, sent, 0, T("")));
+}
+
+static void cancellation_and_close_are_told_once(void) {
+    const char *cancel = "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\","
+                         "\"params\":{\"requestId\":7}}\n";
+    start_lines();
+    send(INITIALIZE);
+    EXPECT(wrote("\"serverInfo\":{\"name\":\"abi\""));
+    uint64_t call = call_of(SESSION_CALL), session;
+    OK(mcploop_call_session(server, call, &session));
+    send(cancel);
+    mcploop_event event = next();
+    EXPECT(event.kind == MCPLOOP_CANCELLED && event.id == call && event.tag == TOOL_TAG);
+    EXPECT(mcploop_respond_text(server, call, T("late")) == MCPLOOP_GONE);
+
+    // The host that answers first is not told of a call that it has forgotten.
+    call = call_of(SESSION_CALL);
+    send(cancel);
+    OK(mcploop_respond_text(server, call, T("crossed")));
+    EXPECT(next().kind == 0 && !output[0]);
+
+    call = call_of(SESSION_CALL);
+    OK(mcploop_respond_text(server, call_of(SESSION_CALL), T("goodbye")));
+    OK(mcploop_close_session(server, session));
+    event = next();
+    EXPECT(event.kind == MCPLOOP_CANCELLED && event.id == call);
+    event = next();
+    EXPECT(event.kind == MCPLOOP_SESSION_CLOSED && event.id == session);
+    while ((event = next()).kind) EXPECT(event.kind != MCPLOOP_SESSION_CLOSED);
+    EXPECT(strstr(output, "goodbye"));
+    EXPECT(mcploop_close_session(server, session) == MCPLOOP_GONE);
+}
+
+static void post(const char *authorization) {
+    char request[1024];
+    snprintf(request, sizeof request,
+             "POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+             "MCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: tool\r\n"
+             "Authorization: %s\r\nContent-Length: %zu\r\n\r\n%s",
+             authorization, strlen(CALL("{}")), CALL("{}"));
+    send(request);
+}
+
+static void a_token_names_its_principal(void) {
+    start(MCPLOOP_WIRE_HTTP, "token", "operator:s3cret:s3cret");
+    post("Bearer s3cret:s3cret");
+    uint64_t call = next().id;
+    EXPECT(field_is(call, MCPLOOP_FIELD_PRINCIPAL, "operator"));
+    OK(mcploop_respond_text(server, call, T("")));
+    EXPECT(wrote("HTTP/1.1 200"));
+    post("Bearer wrong");
+    while (next().kind) {}
+    EXPECT(wrote("HTTP/1.1 401"));
+}
+
+static void timers_follow_the_hosts_clock(void) {
+    start(MCPLOOP_WIRE_HTTP, "drain_timeout_ms", "1500");
+    post("None");
+    uint64_t call = next().id, deadline;
+    mcploop_event event;
+    OK(mcploop_shut_down(server));
+    EXPECT(mcploop_poll(server, &event) == MCPLOOP_NONE);
+    EXPECT(mcploop_deadline(server, &deadline) == MCPLOOP_OK && deadline == 1500000);
+    OK(mcploop_advance(server, deadline));
+    event = next();
+    EXPECT(event.kind == MCPLOOP_CANCELLED && event.id == call);
+    event = next();
+    EXPECT(event.kind == MCPLOOP_CLOSE && event.tag == CONNECTION_TAG && strstr(output, " 503 "));
+    EXPECT(mcploop_receive_eof(server, connection) == MCPLOOP_GONE);
+    EXPECT(mcploop_poll(server, &event) == MCPLOOP_FINISHED);
+    EXPECT(mcploop_deadline(server, &deadline) == MCPLOOP_NONE);
+}
+
+static void misuse_is_refused_with_its_cause(void) {
+    start_lines();
+    mcploop_server *before = server;
+    REFUSED(make("body_byte", "1"), "no setting \"body_byte\"");
+    REFUSED(make("body_bytes", "-1"), "body_bytes must be a whole number");
+    REFUSED(make("token", "secret"), "PRINCIPAL:SECRET");
+    REFUSED(mcploop_new(NULL, 0, seed, sizeof seed, 0, &server), "name and version");
+    REFUSED(mcploop_new(NULL, 0, seed, 16, 0, &server), "32 bytes");
+    EXPECT(server == before);
+
+    uint64_t other;
+    REFUSED(mcploop_advance(NULL, 0), "the server is null");
+    REFUSED(mcploop_open(server, 99, 0, &other), "no wire 99");
+    REFUSED(mcploop_receive(server, connection, NULL, 1), "null");
+    REFUSED(mcploop_receive(server, connection, seed, (size_t)-1), "negative");
+    REFUSED(mcploop_written(server, connection, 1), "more was written");
+    REFUSED(mcploop_add_tool(server, T("t"), T(""), T("{}"), 0), "inputSchema");
+    OK(mcploop_receive(server, connection, NULL, 0));
+    send(CALL("{}"));
+    REFUSED(mcploop_poll(server, NULL), "null");
+    EXPECT(next().kind == MCPLOOP_CALL);
+
+    OK(mcploop_close(server, connection));
+    EXPECT(next().kind == MCPLOOP_CANCELLED);
+    OK(mcploop_open(server, MCPLOOP_WIRE_HTTP, 0, &other));
+    uint64_t stale[] = {0, 1, connection, UINT64_MAX};
+    for (size_t i = 0; i < sizeof stale / sizeof *stale; i++) {
+        EXPECT(mcploop_close(server, stale[i]) == MCPLOOP_GONE);
+        EXPECT(mcploop_respond_error(server, stale[i], T("")) == MCPLOOP_GONE);
+    }
+}
+
+int main(void) {
+    the_protocol_is_answered_for_the_host();
+    a_call_is_read_without_parsing();
+    a_call_is_answered_in_each_way();
+    progress_meets_backpressure();
+    cancellation_and_close_are_told_once();
+    a_token_names_its_principal();
+    timers_follow_the_hosts_clock();
+    misuse_is_refused_with_its_cause();
+    mcploop_free(server);
+    printf("ok: %d checks\n", checks);
+    return 0;
+}
