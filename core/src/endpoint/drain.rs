@@ -89,8 +89,10 @@ impl Endpoint {
         for session in self.sessions.table.keys() {
             self.unlink_session(session, CloseReason::Shutdown);
         }
+        // Not a refusal: a 503 would invite a proxy to repeat a call that has already begun.
+        let error = RpcError::internal("The server is shutting down, and cut this call short");
         for call in self.calls.keys() {
-            self.abandon_call(call, self.check_serving().err());
+            self.abandon_call(call, Some(error.clone()));
         }
         for task in self.tasks.keys() {
             self.drop_task(task);

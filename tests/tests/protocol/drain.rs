@@ -60,7 +60,9 @@ fn calls_that_outlast_the_drain_fail_with_an_error() {
             rig.wait(seconds(10))
         }
         for (post, call) in held {
-            assert!(message_of(&rig.take(post).reply()).contains("shutting down"));
+            let response = rig.take(post);
+            assert_ne!(response.status, 503, "a call that has begun must not invite a retry");
+            assert!(message_of(&response.reply()).contains("shutting down"));
             assert!(rig.cancelled().contains(&call));
         }
         assert_eq!(rig.closes(), [CloseReason::Shutdown; 2]);
