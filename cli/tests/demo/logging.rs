@@ -50,6 +50,7 @@ fn in_json_each_line_is_an_object_that_keeps_the_text() {
     let log = hostile_log(&["-v", "--log-format", "json"]);
     let records: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(records.iter().all(|record| record["time"].is_string() && record["level"].is_string()));
+    assert!(records.iter().any(|it| it["message"] == "call ended" && it["ms"].is_u64()), "{log}");
     for field in ["client", "name", "method"] {
         assert!(records.iter().any(|record| record[field] == HOSTILE), "{field} in {log}");
     }

@@ -3,6 +3,7 @@
 mod format;
 mod stderr;
 
+use log::kv::Value;
 use log::{Level, LevelFilter};
 use mcploop_core::Endpoint;
 use mio::Registry;
@@ -41,7 +42,8 @@ impl LogPump {
                 Severity::Warning => Level::Warn,
                 _ => Level::Error,
             };
-            let fields: Vec<_> = record.fields().collect();
+            let fields: Vec<_> =
+                record.fields().map(|(name, text)| (name, typed(name, text))).collect();
             log::logger().log(
                 &log::Record::builder()
                     .level(level)
@@ -54,6 +56,12 @@ impl LogPump {
         follow_log_level(endpoint);
         endpoint.record_dropped_log_lines(batch.end(registry, &mut self.is_watching));
     }
+}
+
+/// The core's fields are all text. Those that are numbers should be numbers in a JSON log.
+fn typed<'a>(name: &str, text: &'a str) -> Value<'a> {
+    let number = matches!(name, "ms" | "pid").then(|| text.parse::<i64>().ok());
+    number.flatten().map_or(text.into(), Value::from)
 }
 
 fn follow_log_level(endpoint: &mut Endpoint) {
