@@ -8,6 +8,10 @@ use std::process::Command;
 const LAUNCHERS: [&str; 12] =
     ["npx", "bunx", "uvx", "uv", "pipx", "node", "bun", "deno", "python", "python3", "run", "env"];
 
+/// Files and folders that any project has, so that the folder above makes the better name.
+const COMMONPLACE: [&str; 9] =
+    ["bin", "build", "cli", "dist", "index", "lib", "main", "server", "src"];
+
 /// A command that inherits this process's environment, except for `MCPLOOP_*`.
 pub fn without_our_secrets(program: &OsStr) -> Command {
     let mut command = Command::new(program);
@@ -22,7 +26,9 @@ pub fn without_our_secrets(program: &OsStr) -> Command {
 /// What to call a server in the log: `server-git` for `npx -y @scope/server-git@2`.
 pub fn name(words: &[String]) -> String {
     let base = |word: &str| {
-        let name = Path::new(word).file_name().and_then(OsStr::to_str).unwrap_or("server");
+        let mut parts = Path::new(word).ancestors().filter_map(|path| path.file_name()?.to_str());
+        let is_telling = |part: &&str| !COMMONPLACE.contains(&part.split('.').next().unwrap_or(""));
+        let name = parts.clone().find(is_telling).or(parts.next()).unwrap_or("server");
         String::from(name.split('@').find(|part| !part.is_empty()).unwrap_or(name))
     };
     let is_name = |word: &String| !LAUNCHERS.contains(&word.as_str());
@@ -81,6 +87,8 @@ mod tests {
         for (line, expected) in [
             ("npx -y @scope/server-git@2 /repo", "server-git"),
             ("/usr/bin/python3 -m weather", "weather"),
+            ("node /opt/weather/dist/index.js", "weather"),
+            ("python3 src/server.py", "server.py"),
             ("./target/db --password hunter2", "db"),
             ("node --token hunter2 main.js", "node"),
             ("env KEY=hunter2 db", "env"),
