@@ -117,14 +117,19 @@ pub struct Root {
 /// The call fails at once if the client lacks the capability.
 impl Call {
     /// Asks the user to fill in a form with the fields of `T`: strings, numbers, booleans, enums
-    /// and lists of enums.
+    /// and lists of enums. Any other field fails the call, with an error that names it.
+    ///
+    /// The answer is checked by deserializing it, and no further.
     #[cfg(feature = "schemars")]
     pub fn elicit<T: DeserializeOwned + schemars::JsonSchema>(
         &self,
         key: &str,
         message: &str,
     ) -> Result<Elicited<T>> {
-        self.elicit_with_schema(key, message, super::schema::form::<T>())
+        let schema = super::form::form::<T>(self.peer().version()).map_err(|why| {
+            RpcError::internal(&format!("The form '{key}' cannot be shown: {why}"))
+        })?;
+        self.elicit_with_schema(key, message, schema)
     }
 
     /// Asks the user to fill in a form that `schema` describes.

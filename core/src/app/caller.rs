@@ -134,8 +134,8 @@ impl Caller {
     }
 
     /// Tells every client that cares that `topic` has changed.
-    pub fn publish(&self, topic: Topic) {
-        self.mailbox.post(Letter::Publish(topic));
+    pub fn publish(&self, topic: &Topic) {
+        self.mailbox.post(Letter::Publish(topic.clone()));
     }
 
     /// Goes on as a task: see [`TaskMode::Manual`](crate::TaskMode::Manual). Fails if the client

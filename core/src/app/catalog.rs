@@ -217,6 +217,6 @@ fn write_page(
     page
 }
 
-fn describes_object(schema: &Json) -> bool {
+pub(super) fn describes_object(schema: &Json) -> bool {
     json::member(schema.as_str(), "type") == Some("\"object\"")
 }

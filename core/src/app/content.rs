@@ -49,6 +49,11 @@ impl Content {
         Self { json, fallback: Some((Version::V2025_06_18, resource.uri.clone())) }
     }
 
+    /// Any other block, as it is sent: a `tool_use` or `tool_result` for sampling, say.
+    pub fn raw(block: impl Into<Json>) -> Self {
+        Self { json: block.into(), fallback: None }
+    }
+
     /// Sets `annotations`: an object with any of `audience`, `priority` and `lastModified`.
     #[must_use]
     pub fn annotations(self, annotations: impl Into<Json>) -> Self {

@@ -9,10 +9,12 @@ use serde::Serialize;
 
 use super::caller::{Caller, Reply, log_params};
 use super::error::Result;
+use super::guarded;
 use super::jobs::Owner;
+use super::route::panicked;
 use super::runtime::{Runtime, Timer};
 use super::scope::Scope;
-use crate::endpoint::{Call, Endpoint, LOG_METHOD, Level, SendError};
+use crate::endpoint::{Call, Endpoint, LOG_METHOD, Level, SendError, Topic};
 use crate::wire::json::Json;
 
 /// What an inline or deferred handler works with. It derefs to the [`Call`], which has the peer,
@@ -26,7 +28,7 @@ pub struct Context<'a, S = ()> {
 }
 
 impl<S: 'static> Context<'_, S> {
-    /// The rest of the app: to change its lists, publish a change or set a timer of its own.
+    /// The rest of the app: to change its lists, or set a timer of its own.
     pub fn scope(&mut self) -> Scope<'_, S> {
         Scope { state: self.state, endpoint: self.endpoint, runtime: self.runtime }
     }
@@ -61,6 +63,11 @@ impl<S: 'static> Context<'_, S> {
     /// Sends any notification to this client alone.
     pub fn notify(&mut self, method: &str, params: Option<&Json>) -> Result<(), SendError> {
         self.endpoint.notify(self.call.id(), method, params)
+    }
+
+    /// Tells every client that cares that `topic` has changed.
+    pub fn publish(&mut self, topic: &Topic) {
+        self.endpoint.publish(topic);
     }
 
     /// Goes on as a task: see [`TaskMode::Manual`](crate::TaskMode::Manual). Fails if the client
@@ -106,7 +113,7 @@ impl<S: 'static> Context<'_, S> {
         let (call, owner) = (reply.id(), Owner::of(&reply));
         let work = Box::new(move |wait| {
             reply.caller.wait = wait;
-            let result = work(&reply);
+            let result = guarded(|| work(&reply)).unwrap_or_else(panicked);
             reply.send(result);
         });
         if let Some(pending) = self.runtime.pending.get_mut(&call) {

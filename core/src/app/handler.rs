@@ -47,7 +47,8 @@ type Run<S, A, R> = Box<dyn Fn(&mut Context<'_, S>, A, &Encoder<R>) -> Result<Op
 /// | [`deferred`](Self::deferred) | on the loop, and answers later | waiting |
 /// | [`blocking`](Self::blocking) | on a worker thread | files, databases, CPU |
 ///
-/// A panic in any of them fails that one call.
+/// A panic in any of them fails that one call. A closure that uses the state must name its type:
+/// `Handler::inline(|cx: &mut Context<Counter>, NoArguments| ...)`.
 pub struct Handler<S, A, R>(Run<S, A, R>);
 
 impl<S: 'static, A: 'static, R: 'static> Handler<S, A, R> {

@@ -8,11 +8,11 @@ use crate::endpoint::Call;
 use crate::wire::error::RpcError;
 use crate::wire::json::{self, Json};
 
-const KEYWORD: &str = "x-mcp-header";
+pub(super) const KEYWORD: &str = "x-mcp-header";
 
 #[derive(Debug)]
 pub(super) struct Mirror {
-    header: String,
+    pub(super) header: String,
     path: Vec<String>,
 }
 
@@ -28,9 +28,12 @@ impl Mirror {
     }
 
     pub(super) fn check(&self, call: &Call, arguments: &Json) -> Result<(), RpcError> {
-        let value =
-            self.path.iter().try_fold(arguments.as_str(), |object, key| json::member(object, key));
-        call.check_mirrored(&self.header, value)
+        call.check_mirrored(&self.header, self.argument(arguments))
+    }
+
+    /// The raw value that the header mirrors.
+    pub(super) fn argument<'a>(&self, arguments: &'a Json) -> Option<&'a str> {
+        self.path.iter().try_fold(arguments.as_str(), |object, key| json::member(object, key))
     }
 }
 
@@ -68,12 +71,9 @@ fn annotation(
     let path = path
         .filter(|path| !path.is_empty())
         .ok_or_else(|| invalid("is not reached by `properties` alone"))?;
-    let kind = json::member(schema, "type").unwrap_or_default();
-    let kinds = json::elements(kind, usize::MAX).unwrap_or(alloc::vec![kind]);
-    if !kinds
-        .iter()
-        .all(|&kind| matches!(kind, "\"string\"" | "\"integer\"" | "\"boolean\"" | "\"null\""))
-    {
+    // A list of types counts as none: the official TypeScript client hides such a tool.
+    let kind = json::member(schema, "type").and_then(json::string);
+    if !matches!(kind.as_deref(), Some("string" | "integer" | "boolean")) {
         return Err(invalid("is not on a string, an integer or a boolean"));
     }
     if found.iter().any(|other| other.header.eq_ignore_ascii_case(&header)) {

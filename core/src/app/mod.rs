@@ -8,6 +8,8 @@ mod context;
 mod decode;
 mod describe;
 mod error;
+#[cfg(feature = "schemars")]
+mod form;
 mod handler;
 mod jobs;
 mod mailbox;
@@ -139,7 +141,7 @@ impl<S: 'static> App<S> {
     /// Adds a tool.
     ///
     /// # Panics
-    /// If its schema describes no object, or has an invalid `x-mcp-header`.
+    /// If the name is taken, or its schema describes no object or has an invalid `x-mcp-header`.
     #[must_use]
     #[track_caller]
     pub fn with_tool<A: DeserializeOwned + 'static, R: ToolOutput + 'static>(
@@ -147,15 +149,28 @@ impl<S: 'static> App<S> {
         tool: Tool<A>,
         handler: Handler<S, A, R>,
     ) -> Self {
+        expect_new(self.runtime.catalog.tools.0.contains_key(&tool.name), "tool", &tool.name);
         expect_valid(self.runtime.catalog.add_tool(tool, handler));
         self
+    }
+
+    /// Adds a resource or a template with an inline handler. It is short for
+    /// [`with_resource`](Self::with_resource) of [`Handler::inline`].
+    #[must_use]
+    #[track_caller]
+    pub fn resource<A: DeserializeOwned + 'static, R: Into<ResourceResult> + 'static>(
+        self,
+        resource: Resource,
+        handler: impl Fn(&mut Context<'_, S>, A) -> Result<R> + 'static,
+    ) -> Self {
+        self.with_resource(resource, Handler::inline(handler))
     }
 
     /// Adds a resource or a template. Clients can subscribe to any URI, and hear of it when it is
     /// [published](Scope::publish).
     ///
     /// # Panics
-    /// If it is a template that cannot be matched.
+    /// If the URI is taken, or it is a template that cannot be matched.
     #[must_use]
     #[track_caller]
     pub fn with_resource<A: DeserializeOwned + 'static, R: Into<ResourceResult> + 'static>(
@@ -163,6 +178,10 @@ impl<S: 'static> App<S> {
         resource: Resource,
         handler: Handler<S, A, R>,
     ) -> Self {
+        let (catalog, uri) = (&self.runtime.catalog, &resource.uri);
+        let is_taken =
+            catalog.resources.0.contains_key(uri) || catalog.templates.0.contains_key(uri);
+        expect_new(is_taken, "resource", uri);
         expect_valid(self.runtime.catalog.add_resource(resource, handler));
         self
     }
@@ -171,6 +190,7 @@ impl<S: 'static> App<S> {
     /// [`Prompt::new`] and [`Handler::inline`].
     #[cfg(feature = "schemars")]
     #[must_use]
+    #[track_caller]
     pub fn prompt<A, R>(
         self,
         name: &str,
@@ -185,12 +205,21 @@ impl<S: 'static> App<S> {
     }
 
     /// Adds a prompt.
+    ///
+    /// # Panics
+    /// If the name is taken.
     #[must_use]
+    #[track_caller]
     pub fn with_prompt<A: DeserializeOwned + 'static, R: Into<PromptResult> + 'static>(
         mut self,
         prompt: Prompt<A>,
         handler: Handler<S, A, R>,
     ) -> Self {
+        expect_new(
+            self.runtime.catalog.prompts.0.contains_key(&prompt.name),
+            "prompt",
+            &prompt.name,
+        );
         self.runtime.catalog.add_prompt(prompt, handler);
         self
     }
@@ -220,13 +249,17 @@ impl<S: 'static> App<S> {
 
     /// Runs when a session opens. `initialize` is answered when it finishes, which may be later,
     /// and an error refuses the session. The session can close in the meantime.
+    ///
+    /// A stateless client opens no session, so this is no place to check who may call. That is for
+    /// the [`authenticator`](Self::authenticator).
     #[must_use]
     pub fn on_open(self, handler: Handler<S, NoArguments, ()>) -> Self {
         Self { on_open: Some(handler.erase(|(), _| Ok(Object::new().into()))), ..self }
     }
 
     /// Runs exactly once for each session, when it has closed. To finish the clean-up later, keep
-    /// the [`ClosedSession`]. No client waits for it.
+    /// the [`ClosedSession`]. No client waits for it. A session that is refused for lack of room
+    /// reaches neither hook.
     #[must_use]
     pub fn on_close(self, hook: impl Fn(&mut Scope<'_, S>, ClosedSession) + 'static) -> Self {
         Self { on_close: Some(Box::new(hook)), ..self }
@@ -291,6 +324,11 @@ impl<S> fmt::Debug for App<S> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("App").field(&self.listing).finish()
     }
+}
+
+#[track_caller]
+fn expect_new(is_taken: bool, kind: &str, name: &str) {
+    assert!(!is_taken, "{kind} '{name}' is added twice");
 }
 
 #[track_caller]

@@ -30,25 +30,10 @@ impl<A> Prompt<A> {
     where
         A: schemars::JsonSchema,
     {
-        let schema = super::schema::input::<A>();
-        let required: Vec<String> =
-            schema.get("required").and_then(|names| names.decode().ok()).unwrap_or_default();
-        let mut fields = Vec::new();
-        json::for_each_member(
-            json::member(schema.as_str(), "properties").unwrap_or_default(),
-            |name, field| {
-                fields.push((
-                    String::from(name),
-                    json::member(field, "description").and_then(json::string),
-                ));
-            },
-        );
-        // Clients ask for arguments in this order, so the required ones come first, as declared.
-        fields.sort_by_key(|(name, _)| {
-            required.iter().position(|other| other == name).unwrap_or(usize::MAX)
-        });
-        fields.into_iter().fold(Self::named(name, description), |prompt, (name, description)| {
-            prompt.argument(&name, &description.unwrap_or_default(), required.contains(&name))
+        let fields = super::schema::fields(&super::schema::input::<A>()).into_iter();
+        fields.fold(Self::named(name, description), |prompt, (name, field, is_required)| {
+            let description = json::member(field.as_str(), "description").and_then(json::string);
+            prompt.argument(&name, &description.unwrap_or_default(), is_required)
         })
     }
 

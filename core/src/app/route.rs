@@ -6,6 +6,7 @@ use super::catalog::ToolDetails;
 use super::context::Context;
 use super::error::{Kind, Result};
 use super::handler::{Body, Erased, invalid_arguments};
+use super::prompt::Completion;
 use super::tool::{TaskMode, ToolResult};
 use super::{App, guarded};
 use crate::endpoint::method::Method;
@@ -81,13 +82,16 @@ impl<S: 'static> App<S> {
         members.finish()
     }
 
-    fn route(&self, endpoint: &mut Endpoint, call: &Call) -> Result<Route<S>> {
+    fn route(&mut self, endpoint: &mut Endpoint, call: &Call) -> Result<Route<S>> {
         if self.authenticator.is_some() && call.peer().principal().is_none() && call.is_over_http()
         {
             // It was admitted before the first step could tell the endpoint to ask.
             return Err(
                 RpcError::refuse(503, "verdict", "The credential cannot be checked yet").into()
             );
+        }
+        if call.kind() == Method::Initialize {
+            return self.route_initialize(endpoint, call);
         }
         let (catalog, size) = (&self.runtime.catalog, self.page_size);
         let has_resources = || catalog.offers(&Topic::Resources);
@@ -147,8 +151,15 @@ impl<S: 'static> App<S> {
                 name().map(|_| Route::Answer(Object::new()))?
             }
             (Method::SetLevel, _) => Route::Answer(Object::new()),
-            (Method::Complete, Some(handler)) => Route::Handler(handler.clone(), params()),
-            (Method::Initialize, _) => self.route_initialize(endpoint, call)?,
+            (Method::Complete, Some(handler)) => {
+                let completion = params().decode::<Completion>().ok();
+                if let Some(prompt) = completion.as_ref().and_then(Completion::prompt)
+                    && !catalog.prompts.0.contains_key(prompt)
+                {
+                    return Err(unknown("prompt", prompt).into());
+                }
+                Route::Handler(handler.clone(), params())
+            }
             (Method::Discover, _) => {
                 let mut members = Object::new();
                 self.introduce(call, members.raw("supportedVersions", &Version::supported()));
@@ -169,10 +180,11 @@ impl<S: 'static> App<S> {
         })
     }
 
-    fn route_initialize(&self, endpoint: &Endpoint, call: &Call) -> Result<Route<S>> {
+    fn route_initialize(&mut self, endpoint: &Endpoint, call: &Call) -> Result<Route<S>> {
         if self.runtime.cleaning.len() + endpoint.usage().sessions
             > endpoint.config().limits.sessions
         {
+            self.runtime.turned_away.extend(call.session());
             return Err(RpcError::overloaded("sessions").into());
         }
         Ok(match self.on_open.clone().filter(|_| call.session().is_some()) {

@@ -47,6 +47,8 @@ pub(super) struct Runtime<S> {
     pub(super) session_states: BTreeMap<SessionId, Vec<Box<dyn Any>>>,
     /// Closed sessions whose clean-up has not finished.
     pub(super) cleaning: BTreeSet<SessionId>,
+    /// Sessions that were refused because of those. No hook hears of them, or they would add more.
+    pub(super) turned_away: BTreeSet<SessionId>,
     pub(super) jobs: Jobs,
     pub(super) mailbox: Arc<Mailbox>,
 }
@@ -60,6 +62,7 @@ impl<S: 'static> Runtime<S> {
             timers_set: 0,
             session_states: BTreeMap::new(),
             cleaning: BTreeSet::new(),
+            turned_away: BTreeSet::new(),
             jobs: Jobs::new(),
             mailbox: Arc::default(),
         }

@@ -1,14 +1,17 @@
 //! JSON Schemas derived from Rust types.
 
 use alloc::borrow::Cow;
+use alloc::string::String;
 use alloc::vec::Vec;
 
 use schemars::generate::SchemaSettings;
+use schemars::transform::transform_subschemas;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value};
 
 use super::decode::NoArguments;
-use crate::wire::json::Json;
+use super::mirror;
+use crate::wire::json::{self, Json};
 
 impl JsonSchema for NoArguments {
     fn schema_name() -> Cow<'static, str> {
@@ -21,23 +24,47 @@ impl JsonSchema for NoArguments {
 }
 
 pub(super) fn input<T: JsonSchema>() -> Json {
-    tidy(generator(false).into_root_schema_for::<T>()).into()
+    tidy(generator(false).into_root_schema_for::<T>())
 }
 
 pub(super) fn output<T: JsonSchema>() -> Json {
-    tidy(generator(true).into_root_schema_for::<T>()).into()
+    tidy(generator(true).into_root_schema_for::<T>())
 }
 
-/// The flat subset that elicitation allows: no null, no references and few formats.
-pub(super) fn form<T: JsonSchema>() -> Json {
-    let mut schema = tidy(generator(false).into_root_schema_for::<T>());
-    if let Some(object) = schema.as_object_mut() {
-        object.retain(|key, _| matches!(key.as_str(), "type" | "properties" | "required"));
-        let properties = object.entry("properties").or_insert_with(|| Map::new().into());
-        let fields = properties.as_object_mut().into_iter().flat_map(Map::values_mut);
-        fields.filter_map(Value::as_object_mut).for_each(simplify_field);
+/// Each property's name and schema, and whether it is required. Clients ask a user for them in this
+/// order, so the required ones come first, as they were declared.
+pub(super) fn fields(schema: &Json) -> Vec<(String, Json, bool)> {
+    let required: Vec<String> =
+        schema.get("required").and_then(|names| names.decode().ok()).unwrap_or_default();
+    let rank = |name: &str| required.iter().position(|other| other == name);
+    let mut fields = Vec::new();
+    let properties = json::member(schema.as_str(), "properties").unwrap_or_default();
+    json::for_each_member(properties, |name, field| {
+        fields.push((String::from(name), schema.slice(field), rank(name).is_some()));
+    });
+    fields.sort_by_key(|(name, ..)| rank(name).unwrap_or(usize::MAX));
+    fields
+}
+
+/// Turns the "T or null" of an `Option<T>` into "T". The field can still be left out.
+pub(super) fn forbid_null(field: &mut Map<String, Value>) {
+    if let Some(Value::Array(choices)) = field.get("anyOf")
+        && let [Value::Object(some), none] = choices.as_slice()
+        && none["type"] == "null"
+    {
+        let own = core::mem::replace(field, some.clone());
+        field.extend(own.into_iter().filter(|(key, _)| key != "anyOf"));
     }
-    schema.into()
+    if let Some(Value::Array(types)) = field.get("type")
+        && let [some, none] = types.as_slice()
+        && none == "null"
+    {
+        field.insert("type".into(), some.clone());
+    }
+    if let Some(Value::Array(values)) = field.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
+    field.retain(|key, value| key != "default" || !value.is_null());
 }
 
 fn generator(for_output: bool) -> SchemaGenerator {
@@ -47,53 +74,26 @@ fn generator(for_output: bool) -> SchemaGenerator {
     if for_output { settings.for_serialize() } else { settings }.into_generator()
 }
 
-/// The title is the name of a Rust type, which tells a model nothing.
-fn tidy(mut schema: Schema) -> Value {
+fn tidy(mut schema: Schema) -> Json {
+    // The title is the name of a Rust type, which tells a model nothing.
     schema.remove("title");
-    schema.to_value()
+    tidy_within(&mut schema);
+    schema.to_value().into()
 }
 
-fn simplify_field(field: &mut Map<alloc::string::String, Value>) {
-    // `Option<T>` is "T or null". A form leaves the field out instead.
-    if let Some(Value::Array(choices)) = field.remove("anyOf") {
-        let some = choices.into_iter().find(|choice| choice["type"] != "null");
-        if let Some(Value::Object(some)) = some {
-            let own = core::mem::replace(field, some);
-            field.extend(own);
+fn tidy_within(schema: &mut Schema) {
+    if let Some(object) = schema.as_object_mut() {
+        // `uint32` and its kin are no formats of JSON Schema, and clients warn of each one.
+        let is_rust_number = |format: &str| {
+            let kind = format.trim_end_matches(|c: char| c.is_ascii_digit());
+            matches!(kind, "int" | "uint" | "float" | "double")
+        };
+        if object.get("format").and_then(Value::as_str).is_some_and(is_rust_number) {
+            object.remove("format");
+        }
+        if object.contains_key(mirror::KEYWORD) {
+            forbid_null(object);
         }
     }
-    if let Some(Value::Array(types)) = field.get("type") {
-        let some = types.iter().find(|name| *name != "null").cloned().unwrap_or_default();
-        field.insert("type".into(), some);
-    }
-    if let Some(Value::Array(values)) = field.get_mut("enum") {
-        values.retain(|value| !value.is_null());
-    }
-    if let Some(choices) = titled_choices(field) {
-        field.extend([("type".into(), "string".into()), ("oneOf".into(), choices)]);
-    }
-    if let Some(items) = field.get_mut("items")
-        && let Some(choices) = items.as_object().and_then(titled_choices)
-    {
-        *items = Map::from_iter([("anyOf".into(), choices)]).into();
-    }
-    field.retain(|key, value| match key.as_str() {
-        "default" => !value.is_null(),
-        "format" => matches!(value.as_str(), Some("email" | "uri" | "date" | "date-time")),
-        _ => true,
-    });
-}
-
-/// The variants of an enum that documents some of them, each with a title.
-fn titled_choices(schema: &Map<alloc::string::String, Value>) -> Option<Value> {
-    let mut choices = Vec::new();
-    for choice in schema.get("oneOf")?.as_array()? {
-        for value in
-            choice.get("const").into_iter().chain(choice["enum"].as_array().into_iter().flatten())
-        {
-            let title = choice.get("title").or(choice.get("description")).unwrap_or(value);
-            choices.push(Value::from_iter([("const", value.clone()), ("title", title.clone())]));
-        }
-    }
-    Some(choices.into())
+    transform_subschemas(&mut tidy_within, schema);
 }

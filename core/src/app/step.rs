@@ -118,6 +118,7 @@ impl<S: 'static> App<S> {
             (Event::Writable(Target::Call(call)), ..) => {
                 return self.resume_sending(endpoint, state, call);
             }
+            (Event::SessionClosed(id, _), ..) if scope.runtime.turned_away.remove(&id) => {}
             (Event::SessionClosed(id, reason), Some(hook), _) => {
                 scope.runtime.cleaning.insert(id);
                 let closed = ClosedSession { id, reason, mailbox: scope.runtime.mailbox.clone() };

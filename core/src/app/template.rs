@@ -65,22 +65,28 @@ impl Template {
             + self.variables.iter().map(|variable| variable.suffix.len()).sum::<usize>()
     }
 
-    /// The variables as an object of strings. Each ends at the first place that it can, so the
-    /// time is linear.
+    /// The variables as an object of strings. The last `{+name}` takes what the others leave, and
+    /// each of those is as short as it can be, so the time is linear.
     pub(super) fn matches(&self, uri: &str) -> Option<Json> {
         let (uri, query) =
             uri.split_once('?').filter(|_| !self.query.is_empty()).unwrap_or((uri, ""));
         let mut rest = uri.strip_prefix(&self.prefix)?;
         let mut values = Object::new();
-        for (at, Variable { name, spans_segments, suffix }) in self.variables.iter().enumerate() {
-            let is_last = at + 1 == self.variables.len();
-            let value;
-            (value, rest) =
-                if is_last { (rest.strip_suffix(suffix)?, "") } else { rest.split_once(suffix)? };
-            if value.is_empty() || (!spans_segments && value.contains(['/', '?', '#'])) {
-                return None;
+        if let Some(last) = self.variables.last() {
+            rest = rest.strip_suffix(&last.suffix)?;
+            let widest = self.variables.iter().rposition(|variable| variable.spans_segments);
+            let (before, others) =
+                self.variables.split_at(widest.unwrap_or(self.variables.len() - 1));
+            let mut value;
+            for variable in before {
+                (value, rest) = rest.split_once(&variable.suffix)?;
+                variable.take(value, &mut values)?;
             }
-            values.text(name, &percent_decode_str(value).decode_utf8().ok()?);
+            for pair in others.windows(2).rev() {
+                (rest, value) = rest.rsplit_once(&pair[0].suffix)?;
+                pair[1].take(value, &mut values)?;
+            }
+            others[0].take(core::mem::take(&mut rest), &mut values)?;
         }
         for name in &self.query {
             if let Some(value) =
@@ -90,6 +96,16 @@ impl Template {
             }
         }
         rest.is_empty().then(|| values.finish())
+    }
+}
+
+impl Variable {
+    fn take(&self, value: &str, values: &mut Object) -> Option<()> {
+        if value.is_empty() || (!self.spans_segments && value.contains(['/', '?', '#'])) {
+            return None;
+        }
+        values.text(&self.name, &percent_decode_str(value).decode_utf8().ok()?);
+        Some(())
     }
 }
 
@@ -107,6 +123,10 @@ mod tests {
             r#"{"t":"a b","id":"1.2"}"#
         );
         assert_eq!(matches("file:///{+path}", "file:///a/b").unwrap(), r#"{"path":"a/b"}"#);
+        assert_eq!(
+            matches("git://{repo}/{+dir}/{file}.{ext}", "git://r/a/b/c.d.rs").unwrap(),
+            r#"{"repo":"r","ext":"rs","file":"c.d","dir":"a/b"}"#
+        );
         assert_eq!(matches("q://all{?a,ab}", "q://all?ab=1&c=2").unwrap(), r#"{"ab":"1"}"#);
         assert_eq!(matches("file:///{name}", "file:///a/b"), None);
         assert_eq!(matches("q://all{?a}", "q://allowed"), None);

@@ -15,15 +15,22 @@ use serde_json::{Map, Value, json};
 use super::App;
 use crate::endpoint::method::Method;
 use crate::endpoint::peer::TASKS_EXTENSION;
-use crate::endpoint::{Config, Endpoint, Part, Version};
+use crate::endpoint::{Config, Endpoint, ExchangeId, Part, Version};
 use crate::time::Time;
 use crate::timers::earliest;
 use crate::wire::error::RpcError;
+use crate::wire::json;
 use crate::wire::message::meta_key;
 use crate::wire::request::RequestHead;
 
 /// How much virtual time a call may take before it counts as stuck.
 const PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// How often a stateless call may be sent back for more input.
+const MOST_ROUNDS: usize = 100;
+
+/// The code with which the official clients report that they gave up.
+const TIMED_OUT: i64 = -32001;
 
 type Answerer = Box<dyn FnMut(&str, &Value) -> Value>;
 
@@ -54,7 +61,10 @@ pub struct TestClient<S = ()> {
     capabilities: Value,
     headers: Vec<(String, String)>,
     answerer: Option<Answerer>,
+    timeout: Option<Duration>,
     session: Option<String>,
+    /// The result of the session's `initialize`.
+    introduction: Value,
     requests_sent: u64,
     responses: BTreeMap<u64, Value>,
     notifications: Vec<Value>,
@@ -71,7 +81,9 @@ impl<S: 'static> TestClient<S> {
             capabilities: json!({}),
             headers: Vec::new(),
             answerer: None,
+            timeout: None,
             session: None,
+            introduction: Value::Null,
             requests_sent: 0,
             responses: BTreeMap::new(),
             notifications: Vec::new(),
@@ -84,11 +96,25 @@ impl<S: 'static> TestClient<S> {
         Self { version, ..self }
     }
 
-    /// Sends this HTTP header with every request.
+    /// Gives the server other settings, such as limits. Call it before the first request.
+    #[must_use]
+    pub fn config(self, config: Config) -> Self {
+        Self { endpoint: Endpoint::new(config, [0; 32]), ..self }
+    }
+
+    /// Sends this HTTP header with every request, in place of any other of its name.
     #[must_use]
     pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.retain(|(other, _)| !other.eq_ignore_ascii_case(name));
         self.headers.push((name.into(), value.into()));
         self
+    }
+
+    /// Cancels any request that takes longer than this on the virtual clock. It then returns error
+    /// -32001.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
     }
 
     /// Declares elicitation, sampling and roots. `answer` gets the method and the parameters of
@@ -108,6 +134,14 @@ impl<S: 'static> TestClient<S> {
         self.version(Version::V2026_07_28)
     }
 
+    /// What the server says of itself: the result of `initialize`, or of `server/discover`.
+    pub fn introduction(&mut self) -> Result<Value, RpcError> {
+        if self.version.is_stateless() {
+            return self.request("server/discover", json!({}));
+        }
+        self.connect().map(|()| self.introduction.clone())
+    }
+
     /// Calls a tool, and returns its result.
     pub fn call_tool(&mut self, name: &str, arguments: Value) -> Result<Value, RpcError> {
         self.request("tools/call", json!({ "name": name, "arguments": arguments }))
@@ -117,12 +151,11 @@ impl<S: 'static> TestClient<S> {
     /// it hears is among the [`notifications`](Self::notifications).
     ///
     /// # Panics
-    /// If nothing on the virtual clock answers it, as when the handler waits for a real thread.
+    /// If nothing on the virtual clock answers it, as when the handler waits for a real thread, and
+    /// there is no [`timeout`](Self::timeout).
     pub fn request(&mut self, method: &str, mut params: Value) -> Result<Value, RpcError> {
-        if self.session.is_none() && !self.version.is_stateless() {
-            self.connect()?;
-        }
-        loop {
+        self.connect()?;
+        for _ in 0..=MOST_ROUNDS {
             let result = self.exchange(method, params.clone())?;
             if result["resultType"] != "input_required" {
                 return Ok(result);
@@ -133,6 +166,14 @@ impl<S: 'static> TestClient<S> {
             params["inputResponses"] = answers.into();
             params["requestState"] = result["requestState"].clone();
         }
+        Err(RpcError::internal(&format!("The call asked for input more than {MOST_ROUNDS} times")))
+    }
+
+    /// Sends a notification. It fails only if the session cannot be opened.
+    pub fn notify(&mut self, method: &str, params: Value) -> Result<(), RpcError> {
+        self.connect()?;
+        self.send("POST", Some(json!({ "jsonrpc": "2.0", "method": method, "params": params })));
+        Ok(())
     }
 
     /// Takes the notifications that have arrived, each with its `method` and `params`.
@@ -156,9 +197,13 @@ impl<S: 'static> TestClient<S> {
     }
 
     fn connect(&mut self) -> Result<(), RpcError> {
+        if self.session.is_some() || self.version.is_stateless() {
+            return Ok(());
+        }
         let client = json!({ "name": "test", "version": "0" });
         let hello = json!({ "protocolVersion": self.version.as_str(), "capabilities": self.capabilities, "clientInfo": client });
-        self.exchange("initialize", hello).inspect_err(|_| self.session = None)?;
+        self.introduction =
+            self.exchange("initialize", hello).inspect_err(|_| self.session = None)?;
         self.send("POST", Some(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })));
         self.send("GET", None);
         self.exchange("logging/setLevel", json!({ "level": "debug" })).map(drop)
@@ -166,7 +211,8 @@ impl<S: 'static> TestClient<S> {
 
     fn exchange(&mut self, method: &str, mut params: Value) -> Result<Value, RpcError> {
         self.requests_sent += 1;
-        let (id, deadline) = (self.requests_sent, self.endpoint.now() + PATIENCE);
+        let (id, deadline) =
+            (self.requests_sent, self.endpoint.now() + self.timeout.unwrap_or(PATIENCE));
         let meta = &mut params["_meta"];
         meta["progressToken"] = id.into();
         if self.version.is_stateless() {
@@ -174,7 +220,7 @@ impl<S: 'static> TestClient<S> {
             meta[meta_key::CAPABILITIES] = self.capabilities.clone();
             meta[meta_key::LOG_LEVEL] = "debug".into();
         }
-        self.send(
+        let exchange = self.send(
             "POST",
             Some(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })),
         );
@@ -187,25 +233,34 @@ impl<S: 'static> TestClient<S> {
                     return Err(RpcError::from_json(response["error"].take().into()));
                 }
                 None if Method::named(method) == Method::Listen => return Ok(json!({})),
-                None => {
-                    assert!(self.tick(deadline), "{method} was not answered on the virtual clock")
-                }
+                None if self.tick(deadline) => {}
+                None => break,
             }
         }
+        assert!(self.timeout.is_some(), "{method} was not answered on the virtual clock");
+        self.endpoint.handle_timeout(deadline);
+        if self.session.is_some() {
+            self.notify("notifications/cancelled", json!({ "requestId": id }))?;
+        }
+        self.endpoint.disconnect(deadline, exchange);
+        self.settle();
+        Err(RpcError::new(TIMED_OUT, "Request timed out"))
     }
 
-    fn send(&mut self, http_method: &str, message: Option<Value>) {
+    fn send(&mut self, http_method: &str, message: Option<Value>) -> ExchangeId {
         let mut head = RequestHead::new(http_method, "/mcp");
-        let mut add = |name: &str, value: &str| head.push_header(name, value.as_bytes());
+        self.headers.iter().for_each(|(name, value)| head.push_header(name, value.as_bytes()));
+        let mut add = |name: &str, value: &str| {
+            if !self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name)) {
+                head.push_header(name, value.as_bytes());
+            }
+        };
         add("MCP-Protocol-Version", self.version.as_str());
         self.session.iter().for_each(|session| add("Mcp-Session-Id", session));
-        self.headers.iter().for_each(|(name, value)| add(name, value));
         if let Some(message) = &message {
             message["method"].as_str().into_iter().for_each(|method| add("Mcp-Method", method));
-            if let Some(name) =
-                ["name", "uri", "taskId"].iter().find_map(|key| message["params"][key].as_str())
-            {
-                add("Mcp-Name", &format!("=?base64?{}?=", STANDARD.encode(name)));
+            for (name, value) in self.mirrored(&message["params"]) {
+                add(&name, &format!("=?base64?{}?=", STANDARD.encode(value)));
             }
         }
         self.settle();
@@ -217,6 +272,26 @@ impl<S: 'static> TestClient<S> {
             message.map(|m| format!("{m}")).unwrap_or_default().into(),
         );
         self.settle();
+        exchange
+    }
+
+    /// The headers that repeat a request's name and its tool's `x-mcp-header` arguments.
+    fn mirrored(&self, params: &Value) -> Vec<(String, String)> {
+        let Some(name) = ["name", "uri", "taskId"].iter().find_map(|key| params[key].as_str())
+        else {
+            return Vec::new();
+        };
+        let (tool, arguments) =
+            (self.app.runtime.catalog.tools.0.get(name), params["arguments"].clone().into());
+        let mirrors =
+            tool.into_iter().flat_map(|tool| &tool.details.mirrors).filter_map(|mirror| {
+                let raw = mirror.argument(&arguments).filter(|&raw| raw != "null")?;
+                Some((
+                    format!("Mcp-Param-{}", mirror.header),
+                    json::string(raw).unwrap_or(raw.into()).into(),
+                ))
+            });
+        mirrors.chain([("Mcp-Name".into(), name.into())]).collect()
     }
 
     /// Jumps to the next deadline, unless that is after `end`.
@@ -235,8 +310,9 @@ impl<S: 'static> TestClient<S> {
                     self.take_part(part);
                 }
             } else if self.app.step(&mut self.endpoint, &mut self.state).is_none() {
-                let Some(mut job) = self.app.poll_job() else { return };
-                job.run();
+                let Some(job) = self.app.poll_job() else { return };
+                // Nothing reads while the job has the thread, so its notices pile up unrefused.
+                job.waiting_with(|_| {}).run();
             }
         }
     }
