@@ -376,26 +376,26 @@ struct Item {
 
 fn resources(app: App) -> App {
     let text = |uri, name| Resource::new(uri, name).mime_type("text/plain");
-    app.with_resource(
+    app.resource(
         text("test://static-text", "static-text").description("A line of text"),
-        Handler::inline(|_, NoArguments| Ok("This is the content of the static text resource.")),
+        |_, NoArguments| Ok("This is the content of the static text resource."),
     )
-    .with_resource(
+    .resource(
         text("test://watched-resource", "watched-resource").description("One to subscribe to"),
-        Handler::inline(|_, NoArguments| Ok("This resource can be watched.")),
+        |_, NoArguments| Ok("This resource can be watched."),
     )
-    .with_resource(
+    .resource(
         Resource::new("test://static-binary", "static-binary")
             .description("One pixel")
             .mime_type("image/png"),
-        Handler::inline(|_, NoArguments| Ok(PNG.to_vec())),
+        |_, NoArguments| Ok(PNG.to_vec()),
     )
-    .with_resource(
+    .resource(
         Resource::template("test://template/{id}/data", "item").mime_type("application/json"),
-        Handler::inline(|_, Item { id }| {
+        |_, Item { id }| {
             let data = format!("Data for ID: {id}");
             Ok(json!({ "id": id, "templateTest": true, "data": data }).to_string())
-        }),
+        },
     )
 }
 
