@@ -12,3 +12,13 @@ pub mod response;
 pub mod rpc;
 pub mod sim;
 pub mod sse;
+
+/// Compiles the Rust blocks of the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+
+    #[doc = include_str!("../../docs/guide.md")]
+    struct Guide;
+}
