@@ -15,11 +15,11 @@ use serde::de::DeserializeOwned;
 
 use super::error::InvalidDefinition;
 use super::handler::{Erased, Handler};
-use super::mirror::Mirror;
 use super::prompt::{Prompt, PromptResult};
 use super::resource::{Resource, ResourceResult};
 use super::template::Template;
 use super::tool::{TaskMode, Tool, ToolOutput};
+use crate::endpoint::mirror::Mirror;
 use crate::endpoint::{Call, Topic};
 use crate::wire::error::RpcError;
 use crate::wire::json::{self, Json, Object};

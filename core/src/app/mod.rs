@@ -13,7 +13,6 @@ mod form;
 mod handler;
 mod jobs;
 mod mailbox;
-mod mirror;
 mod prompt;
 mod resource;
 mod route;

@@ -50,6 +50,11 @@ impl Bridge {
         if !endpoint.is_live(id.into()) {
             return;
         }
+        if call.kind() == Method::CallTool
+            && let Err(error) = self.backends[call.mount()].mirrors.check(&call)
+        {
+            return self.answer(endpoint, id, Err(error));
+        }
         let mut pool = call.session().and_then(|session| self.sessions.get(&session).copied());
         if let Some(session) = call.session().filter(|_| call.kind() == Method::Initialize)
             && !self.config.shared

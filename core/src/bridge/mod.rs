@@ -8,7 +8,7 @@
 //! | `probe` | which era a backend speaks, and whether it can start |
 //! | `pool` | who shares a child, and when one is started or evicted |
 //! | `child`, `pipes` | a process's life, and its bytes |
-//! | `jobs` | what a client sends to a child |
+//! | `jobs`, `mirrors` | what a client sends to a child, and whether its headers agree |
 //! | `output` | who owns what a child sends |
 //! | `questions`, `watch` | requests for input, and subscriptions, across eras |
 //! | `translate` | the JSON that differs between eras |
@@ -17,6 +17,7 @@ mod alarms;
 mod child;
 mod config;
 mod jobs;
+mod mirrors;
 mod output;
 mod pipes;
 mod pool;

@@ -120,6 +120,9 @@ impl Bridge {
             (child.is_stateless, child.mount, child.hold.is_some());
         let (Some(pool), Some(job)) = (child.pool, self.jobs.get(&id)) else { return };
         let has_initialized = job.call.kind() == Method::Initialize && answer.is_ok();
+        if let (Method::ListTools, Ok(list)) = (job.call.kind(), &answer) {
+            self.backends[mount].mirrors.learn(list);
+        }
         let outcome = match answer {
             Ok(result) if is_stateless => self.outcome_of(&job.call, result, endpoint.now()),
             answer => answer.into(),

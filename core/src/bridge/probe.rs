@@ -12,6 +12,7 @@ use core::time::Duration;
 use super::Bridge;
 use super::alarms::{Alarm, backoff};
 use super::child::{Pending, Phase};
+use super::mirrors::Mirrors;
 use super::translate::{self, Abilities};
 use crate::endpoint::{CallId, Endpoint, Level, Version};
 use crate::table::Key;
@@ -56,6 +57,7 @@ pub(super) struct Backend {
     pub(super) greetings: BTreeMap<Abilities, Json>,
     /// Calls that came before the era was known, by arrival.
     pub(super) waiting: BTreeMap<u64, CallId>,
+    pub(super) mirrors: Mirrors,
     is_probing: bool,
     failures: u32,
     /// Why the last probe failed.

@@ -18,6 +18,8 @@ mod limits;
 mod log;
 pub(crate) mod method;
 mod metrics;
+#[cfg(any(feature = "app", feature = "bridge"))]
+pub(crate) mod mirror;
 mod origin;
 mod outbox;
 pub(crate) mod peer;

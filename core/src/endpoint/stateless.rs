@@ -59,8 +59,8 @@ pub(super) fn check_version_header(head: &RequestHead) -> Result<Option<Version>
 
 impl Call {
     /// Checks that `Mcp-Param-{name}` mirrors `argument`, a raw JSON value.
-    #[cfg(feature = "app")]
-    pub(crate) fn check_mirrored(
+    #[cfg(any(feature = "app", feature = "bridge"))]
+    pub(super) fn check_mirrored(
         &self,
         name: &str,
         argument: Option<&str>,

@@ -7,7 +7,7 @@ use mcploop_tests::rpc::{self, text_of};
 use serde_json::json;
 
 use crate::caller::{Caller, Kind, askable, retry, tool};
-use crate::rig::Rig;
+use crate::rig::{Quirk, Rig};
 
 const ERAS: [Era; 3] = [Era::Handshake, Era::Stateless, Era::Dual];
 
@@ -229,5 +229,28 @@ fn roots_are_hidden_unless_the_operator_forwards_them() {
             }
             assert_eq!(json!(ticket.messages(&rig)).to_string().contains("roots/list"), forwards);
         }
+    }
+}
+
+#[test]
+fn mirrored_headers_are_checked_by_the_latest_list_of_tools() {
+    let mut rig =
+        Rig::with(Era::Handshake, |setup| setup.quirks.push(("tools/list", Quirk::Ignores)));
+    let caller = Caller::new(&mut rig, Kind::Stateless);
+    let call = caller.request(tool(1, "echo", "eu"));
+    let requests = [
+        call.clone().header("Mcp-Param-Region", "eu"),
+        call.clone().header("Mcp-Param-Region", "us"),
+        call,
+    ];
+    for (property, statuses) in [
+        (json!({"type": "string", "x-mcp-header": "Region"}), [200, 400, 400]),
+        (json!({"type": "string"}), [200, 200, 200]),
+    ] {
+        caller.send(&mut rig, rpc::request(1, "tools/list", json!({})));
+        let id = rig.received(1, "tools/list").pop().unwrap()["id"].take();
+        let echo = json!({"name": "echo", "inputSchema": {"properties": {"text": property}}});
+        rig.say(1, rpc::result(id, json!({"tools": [echo]})));
+        assert_eq!(requests.each_ref().map(|request| rig.exchange(request).status), statuses);
     }
 }

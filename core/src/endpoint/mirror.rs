@@ -4,35 +4,39 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use crate::endpoint::Call;
+use super::event::Call;
 use crate::wire::error::RpcError;
 use crate::wire::json::{self, Json};
 
-pub(super) const KEYWORD: &str = "x-mcp-header";
+pub(crate) const KEYWORD: &str = "x-mcp-header";
 
 #[derive(Debug)]
-pub(super) struct Mirror {
-    pub(super) header: String,
+pub(crate) struct Mirror {
+    pub(crate) header: String,
     path: Vec<String>,
 }
 
 impl Mirror {
     /// The annotations of an `inputSchema`. A client would hide a tool that has an invalid one,
     /// so that is an error here, where the author sees it.
-    pub(super) fn find_all(schema: &Json) -> Result<Vec<Self>, String> {
+    pub(crate) fn find_all(schema: &Json) -> Result<Vec<Self>, String> {
         let mut found = Vec::new();
-        if schema.as_str().contains(KEYWORD) {
+        if Self::may_be_in(schema) {
             visit(schema.as_str(), Some(&[]), &mut found)?;
         }
         Ok(found)
     }
 
-    pub(super) fn check(&self, call: &Call, arguments: &Json) -> Result<(), RpcError> {
+    pub(crate) fn may_be_in(json: &Json) -> bool {
+        json.as_str().contains(KEYWORD)
+    }
+
+    pub(crate) fn check(&self, call: &Call, arguments: &Json) -> Result<(), RpcError> {
         call.check_mirrored(&self.header, self.argument(arguments))
     }
 
     /// The raw value that the header mirrors.
-    pub(super) fn argument<'a>(&self, arguments: &'a Json) -> Option<&'a str> {
+    pub(crate) fn argument<'a>(&self, arguments: &'a Json) -> Option<&'a str> {
         self.path.iter().try_fold(arguments.as_str(), |object, key| json::member(object, key))
     }
 }

@@ -1,0 +1,47 @@
+//! Checks `Mcp-Param-*` headers for a child, which sees no headers.
+//!
+//! Which arguments a tool mirrors is learned from the `tools/list` results that pass through.
+
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use crate::endpoint::Call;
+use crate::endpoint::mirror::Mirror;
+use crate::wire::error::RpcError;
+use crate::wire::json::{self, Json};
+
+/// Bounds the table, for a server that keeps making up tools.
+const MOST_TOOLS: usize = 4096;
+
+/// Only tools that mirror something have an entry.
+#[derive(Debug, Default)]
+pub(super) struct Mirrors(BTreeMap<String, Vec<Mirror>>);
+
+impl Mirrors {
+    pub(super) fn learn(&mut self, list: &Json) {
+        if self.0.is_empty() && !Mirror::may_be_in(list) {
+            return;
+        }
+        let tools = json::member(list.as_str(), "tools");
+        for tool in tools.and_then(|tools| json::elements(tools, usize::MAX)).into_iter().flatten()
+        {
+            let Some(name) = json::member(tool, "name").and_then(json::string) else { continue };
+            // Clients hide a tool whose annotations are invalid.
+            let mirrors = json::member(tool, "inputSchema")
+                .and_then(|schema| Mirror::find_all(&list.slice(schema)).ok())
+                .filter(|mirrors| !mirrors.is_empty());
+            self.0.remove(&*name);
+            if let Some(mirrors) = mirrors.filter(|_| self.0.len() < MOST_TOOLS) {
+                self.0.insert(name.into(), mirrors);
+            }
+        }
+    }
+
+    /// For a `tools/call`.
+    pub(super) fn check(&self, call: &Call) -> Result<(), RpcError> {
+        let Some(mirrors) = call.name().and_then(|name| self.0.get(&*name)) else { return Ok(()) };
+        let arguments = call.arguments().unwrap_or(Json::empty());
+        mirrors.iter().try_for_each(|mirror| mirror.check(call, &arguments))
+    }
+}
