@@ -1,0 +1,127 @@
+"""The targets, and the tables that hold figures against them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from measures import Series
+from servers import DEMO, FLOOR, RMCP, SERVE, SUPERGATEWAY
+
+Results = dict[str, Series]
+KIB, MIB = 1024, 1024 * 1024
+
+
+def significant(number: float) -> str:
+    return f"{number:,.{2 if number < 10 else 1 if number < 100 else 0}f}"
+
+
+def duration(us: float) -> str:
+    return f"{significant(us)} µs" if us < 1000 else f"{significant(us / 1000)} ms"
+
+
+def size(count: float) -> str:
+    if count < KIB:
+        return f"{count:.0f} B"
+    return f"{significant(count / KIB)} KiB" if count < MIB else f"{significant(count / MIB)} MiB"
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    show: Callable[[float], str] = duration
+
+
+ROWS = {
+    "session": Row("CPU per echo call, in a session"),
+    "stateless": Row("CPU per echo call, stateless"),
+    "bridged": Row("CPU per bridged call"),
+    "cycle": Row("CPU per session cycle"),
+    "large": Row("CPU per 1 MB echo"),
+    "large-lines": Row("CPU per 1 MB echo, in lines of 80 bytes"),
+    "idle-session": Row("Memory per idle session", size),
+    "open-get": Row("Memory per session with an open GET", size),
+    "rest": Row("Resident memory at rest", size),
+    "size": Row("Binary size", size),
+    "ping": Row("Latency of ping beside pending initializes"),
+    "core-scale": Row("CPU per call as sessions grow, in the core"),
+    "socket-scale": Row("CPU per call as open streams grow"),
+    "sustained": Row("CPU per call over 80 s of load"),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """`subject` may be at most `limit`, or with a `reference`, `limit` times that."""
+
+    row: str
+    subject: str
+    limit: float
+    reference: str | None = None
+
+    def judge(self, series: Series) -> list[str]:
+        row, value = ROWS[self.row], series[self.subject]["value"]
+        cells = [row.title, f"{self.subject}: {row.show(value)}"]
+        if self.reference is None:
+            return [*cells, "", "", f"at most {row.show(self.limit)}", _verdict(value, self.limit)]
+        if self.reference not in series:
+            return [*cells, self.reference, "", "", "not measured"]
+        other = series[self.reference]["value"]
+        cells.append(f"{self.reference}: {row.show(other)}")
+        if self.limit < 1:
+            cells += [f"{other / value:.1f} times less", f"at least {1 / self.limit:g} times less"]
+        else:
+            cells += [f"{value / other:.2f} times", f"at most {self.limit:g} times"]
+        return [*cells, _verdict(value, self.limit * other)]
+
+
+def _verdict(value: float, limit: float) -> str:
+    return "met" if value <= limit else "**missed**"
+
+
+TARGETS = [
+    Target("session", DEMO, 1.3, FLOOR),
+    Target("session", DEMO, 1 / 3, RMCP),
+    Target("stateless", DEMO, 1.3, FLOOR),
+    Target("stateless", DEMO, 1 / 3, RMCP),
+    Target("bridged", SERVE, 1 / 25, SUPERGATEWAY),
+    Target("cycle", DEMO, 1 / 4, RMCP),
+    Target("large", DEMO, 1 / 3, RMCP),
+    Target("idle-session", DEMO, 512),
+    Target("open-get", DEMO, 1.5 * KIB),
+    Target("rest", DEMO, 3.5 * MIB),
+    Target("rest", SERVE, 3.5 * MIB),
+    Target("size", "mcploop", 2 * MIB),
+    Target("size", "mcploop hello", MIB),
+    Target("ping", "100 pending", 1.1, "idle"),
+    Target("core-scale", "1,000,000 sessions", 1.25, "100 sessions"),
+    Target("socket-scale", "10,000 streams", 1.25, "100 streams"),
+    Target("sustained", "last 20 s", 1.25, "first 20 s"),
+]
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A Markdown table that also reads well in a terminal."""
+    lines = [header, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
+
+
+def targets_table(results: Results) -> str:
+    rows = [target.judge(results[target.row]) for target in TARGETS if target.row in results]
+    return table(["Measure", "Figure", "Beside", "Ratio", "Target", "Result"], rows)
+
+
+def figures_table(results: Results) -> str:
+    def rows() -> Iterator[list[str]]:
+        for key, series in results.items():
+            row = ROWS[key]
+            for at, (name, sample) in enumerate(series.items()):
+                bounds = [row.show(sample[end]) for end in ("low", "high") if end in sample]
+                yield [
+                    *("" if at else row.title, name, row.show(sample["value"])),
+                    " to ".join(dict.fromkeys(bounds)),
+                    f"{sample['rate']:,.0f}" if "rate" in sample else "",
+                    *(duration(sample[p]) if p in sample else "" for p in ("p50", "p99")),
+                ]
+
+    return table(["Measure", "Of", "Median", "Range", "Per second", "p50", "p99"], rows())
