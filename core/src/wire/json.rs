@@ -4,12 +4,15 @@ use alloc::borrow::Cow;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt;
+use core::iter::from_fn;
 
 use bytes::Bytes;
 use bytestring::ByteString;
-use serde::de::{Deserializer as _, MapAccess, Visitor};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
+
+use super::walk::Walk;
 
 /// One valid JSON value, held as its text. Cloning copies no bytes.
 ///
@@ -78,12 +81,12 @@ impl Json {
     /// their bytes and order. Anything but an object counts as an empty one.
     pub(crate) fn with(&self, edits: &[(&str, Option<&str>)]) -> Self {
         let mut object = Object::with_capacity(self.len() + 64);
-        for_each_raw_member(self.as_str(), &mut |key, value| {
+        for (key, value) in raw_members(self.as_str()) {
             let name = string(key);
             if !edits.iter().any(|(edited, _)| name.as_deref() == Some(edited)) {
                 object.quoted_key(key).push_str(value);
             }
-        });
+        }
         for (key, value) in edits {
             if let Some(value) = value {
                 object.raw(key, value);
@@ -97,7 +100,7 @@ impl core::str::FromStr for Json {
     type Err = serde_json::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        serde_json::from_str::<&RawValue>(text).map(|raw| Self::trusted(raw.get()))
+        serde_json::from_str(text).map(|IgnoredAny| Self::trusted(text.trim_ascii()))
     }
 }
 
@@ -256,93 +259,25 @@ pub(crate) fn member<'a>(object: &'a str, key: &str) -> Option<&'a str> {
 
 /// Visits each member of `object` with its name and raw value. Other values have no members.
 pub(crate) fn for_each_member<'a>(object: &'a str, mut visit: impl FnMut(&str, &'a str)) {
-    for_each_raw_member(object, &mut |key, value| {
+    for (key, value) in raw_members(object) {
         if let Some(name) = string(key) {
             visit(&name, value);
         }
-    });
+    }
 }
 
-fn for_each_raw_member<'a>(object: &'a str, visit: &mut dyn FnMut(&'a str, &'a str)) {
-    struct Members<'v, 'a>(&'v mut dyn FnMut(&'a str, &'a str));
-
-    impl<'a> Visitor<'a> for Members<'_, 'a> {
-        type Value = ();
-
-        fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-            formatter.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
-            while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-                (self.0)(key.get(), value.get());
-            }
-            Ok(())
-        }
-    }
-
-    if object.starts_with('{') {
-        // The text is valid JSON and an object, so this cannot fail.
-        let _ = serde_json::Deserializer::from_str(object).deserialize_map(Members(visit));
-    }
+fn raw_members(object: &str) -> impl Iterator<Item = (&str, &str)> {
+    let mut walk = Walk::new(if object.starts_with('{') { object } else { "" });
+    walk.enter(b'{');
+    from_fn(move || Some((walk.next()?, walk.next()?)))
 }
 
 /// The raw elements of `text`. `None` if it is no array, or has more than `most` elements.
 pub(crate) fn elements(text: &str, most: usize) -> Option<Vec<&str>> {
-    struct Elements(usize);
-
-    impl<'a> Visitor<'a> for Elements {
-        type Value = Vec<&'a str>;
-
-        fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-            formatter.write_str("an array")
-        }
-
-        fn visit_seq<A: serde::de::SeqAccess<'a>>(
-            self,
-            mut seq: A,
-        ) -> Result<Self::Value, A::Error> {
-            let mut elements = Vec::new();
-            while let Some(element) = seq.next_element::<&RawValue>()? {
-                if elements.len() == self.0 {
-                    return Err(serde::de::Error::custom("too many elements"));
-                }
-                elements.push(element.get());
-            }
-            Ok(elements)
-        }
-    }
-
-    serde_json::Deserializer::from_str(text).deserialize_seq(Elements(most)).ok()
-}
-
-/// Whether valid JSON nests deeper than `limit`. Raw values skip serde_json's own check.
-pub(crate) fn is_deeper_than(text: &[u8], limit: usize) -> bool {
-    if text.len() / 2 <= limit || memchr::memchr2_iter(b'{', b'[', text).nth(limit).is_none() {
-        return false;
-    }
-    let (mut depth, mut at) = (0usize, 0);
-    while let Some(&byte) = text.get(at) {
-        at += 1;
-        match byte {
-            b'{' | b'[' if depth == limit => return true,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            b'"' => {
-                while let Some(found) =
-                    text.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
-                {
-                    at += found + 1;
-                    if text[at - 1] == b'"' {
-                        break;
-                    }
-                    at += 1;
-                }
-            }
-            _ => {}
-        }
-    }
-    false
+    let mut walk = Walk::new(text);
+    walk.enter(b'[').then_some(())?;
+    let elements: Vec<_> = from_fn(|| walk.next()).take(most.saturating_add(1)).collect();
+    (elements.len() <= most).then_some(elements)
 }
 
 #[cfg(test)]
@@ -354,11 +289,5 @@ mod tests {
         let json: Json = r#"{"a":1e400, "\u0062":2,"c":[ 18446744073709551617 ]}"#.parse().unwrap();
         let edited = json.with(&[("b", None), ("d", Some("true"))]);
         assert_eq!(edited.as_str(), r#"{"a":1e400,"c":[ 18446744073709551617 ],"d":true}"#);
-    }
-
-    #[test]
-    fn brackets_in_strings_are_not_depth() {
-        assert!(!is_deeper_than(br#"[["[[[\"[[[\\",[]]]"#, 3));
-        assert!(is_deeper_than(br#"[["[[[\"[[[\\",[[]]]]"#, 3));
     }
 }

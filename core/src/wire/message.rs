@@ -1,8 +1,8 @@
-//! The JSON-RPC envelope, read in one pass with no copy.
+//! The JSON-RPC envelope, read with no copy.
 //!
-//! The visitor is written by hand because derived ones read `"id":null` as absent, accept an
-//! array for a struct and fail on escaped keys. It notes where each routed member lies, and
-//! refuses a message that has one twice: another parser might pick the other.
+//! serde_json checks the text. A walk over it then notes where each routed member lies, since a
+//! derived struct would read `"id":null` as absent, accept an array and fail on escaped keys. A
+//! message that has a routed member twice is refused: another parser might pick the other.
 
 use alloc::borrow::Cow;
 use alloc::format;
@@ -11,12 +11,12 @@ use core::fmt;
 
 use bytes::{Buf, Bytes};
 use bytestring::ByteString;
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
 use super::Span;
 use super::error::RpcError;
 use super::json::{self, Json};
+use super::walk::Walk;
 
 /// The reserved keys of `_meta`.
 pub(crate) mod meta_key {
@@ -104,21 +104,14 @@ impl Payload {
             return Err(anonymous(RpcError::bad_request("A message cannot exceed 4 GiB")));
         }
         let text = ByteString::try_from(bytes).map_err(|error| not_json(&error))?;
-        // Not known to be JSON yet: both branches check that first.
+        serde_json::from_str::<IgnoredAny>(&text).map_err(|error| not_json(&error))?;
         let text = Json::trusted(text);
-        let check_depth =
-            |text: &Json| match json::is_deeper_than(text.as_str().as_bytes(), max_depth) {
-                true => Err(RpcError::past_size(400, "json_depth", max_depth)),
-                false => Ok(()),
-            };
         if text.is_object() {
-            let message = Message::parse(text)?;
-            check_depth(&message.text)
-                .map_err(|error| Malformed { id: message.request_id(), error })?;
-            return Ok(Self::Single(message));
+            return Message::parse_to_depth(text, max_depth).map(Self::Single);
         }
-        text.decode::<IgnoredAny>().map_err(|error| not_json(&error))?;
-        check_depth(&text).map_err(anonymous)?;
+        let mut walk = Walk::new(text.as_str());
+        walk.next();
+        check_depth(walk.deepest(), max_depth).map_err(anonymous)?;
         if !text.as_str().starts_with('[') {
             return Err(anonymous(invalid("it is not an object")));
         }
@@ -136,18 +129,18 @@ impl Message {
         if !text.is_object() {
             return Err(Malformed { id: None, error: invalid("it is not an object") });
         }
-        let mut scan =
-            Scan { text: text.as_str().as_bytes(), spans: Default::default(), repeated: None };
-        let mut reader = serde_json::Deserializer::from_str(text.as_str());
-        Members { scan: &mut scan, parent: None, start: 0 }
-            .deserialize(&mut reader)
-            .and_then(|_| reader.end())
-            .map_err(|error| not_json(&error))?;
-        let Scan { spans, repeated, .. } = scan;
+        Self::parse_to_depth(text, usize::MAX)
+    }
+
+    fn parse_to_depth(text: Json, max_depth: usize) -> Result<Self, Malformed> {
+        let mut scan = Scan { text: text.as_str(), spans: Default::default(), repeated: None };
+        let mut walk = Walk::new(scan.text);
+        scan.read_value(&mut walk, None);
+        let (Scan { spans, repeated, .. }, depth) = (scan, walk.deepest());
         let mut message = Self { text, spans, kind: Kind::Request, unescaped_method: None };
         let checked = match repeated {
             Some(field) => Err(invalid(&format!("the member {field:?} is given twice"))),
-            None => message.classify(),
+            None => message.classify().and_then(|()| check_depth(depth, max_depth)),
         };
         match checked {
             Ok(()) => Ok(message),
@@ -251,6 +244,11 @@ fn is_id(raw: &str) -> bool {
     matches!(raw.as_bytes().first(), Some(b'"' | b'-' | b'0'..=b'9'))
 }
 
+/// Skipped values escape serde_json's own limit.
+fn check_depth(depth: usize, limit: usize) -> Result<(), RpcError> {
+    if depth > limit { Err(RpcError::past_size(400, "json_depth", limit)) } else { Ok(()) }
+}
+
 fn invalid(why: &str) -> RpcError {
     RpcError::bad_request(&format!("Not a valid JSON-RPC message: {why}"))
 }
@@ -269,27 +267,35 @@ fn trim_start(mut bytes: &[u8]) -> &[u8] {
 }
 
 struct Scan<'a> {
-    text: &'a [u8],
+    text: &'a str,
     spans: [Span; FIELD_COUNT],
     repeated: Option<Field>,
 }
 
-impl Scan<'_> {
-    fn range_of(&self, raw: &RawValue) -> core::ops::Range<usize> {
-        Span::of(raw.get().as_bytes(), self.text).range().unwrap_or_default()
+impl<'a> Scan<'a> {
+    /// Steps over the next value. If it is an object, its routed members are noted.
+    fn read_value(&mut self, walk: &mut Walk<'a>, parent: Option<Field>) {
+        if !walk.enter(b'{') {
+            walk.next();
+            return;
+        }
+        while let Some(key) = walk.next() {
+            let field = field_named(parent, key.get(1..key.len() - 1).unwrap_or_default())
+                .or_else(|| field_named(parent, &json::string(key)?));
+            let value = match field {
+                Some(Field::Params | Field::Meta) => {
+                    walk.extent(|walk| self.read_value(walk, field))
+                }
+                _ => walk.next(),
+            };
+            let (Some(field), Some(value)) = (field, value) else { continue };
+            let span = Span::of(value.as_bytes(), self.text.as_bytes());
+            let earlier = core::mem::replace(&mut self.spans[field as usize], span);
+            if earlier != Span::default() && self.repeated != Some(Field::Id) {
+                self.repeated = Some(field);
+            }
+        }
     }
-
-    /// The first position from `at` that is not white space.
-    fn next_token(&self, at: usize) -> usize {
-        self.text.len() - trim_start(self.text.get(at..).unwrap_or_default()).len()
-    }
-}
-
-/// Reads the object that begins at `start`, and yields the position after it.
-struct Members<'s, 'a> {
-    scan: &'s mut Scan<'a>,
-    parent: Option<Field>,
-    start: usize,
 }
 
 fn field_named(parent: Option<Field>, name: &str) -> Option<Field> {
@@ -314,51 +320,6 @@ fn field_named(parent: Option<Field>, name: &str) -> Option<Field> {
         (Some(Field::Meta), meta_key::LOG_LEVEL) => Field::LogLevel,
         _ => return None,
     })
-}
-
-impl<'a> DeserializeSeed<'a> for Members<'_, 'a> {
-    type Value = usize;
-
-    fn deserialize<D: Deserializer<'a>>(self, reader: D) -> Result<usize, D::Error> {
-        reader.deserialize_map(self)
-    }
-}
-
-impl<'a> Visitor<'a> for Members<'_, 'a> {
-    type Value = usize;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<usize, A::Error> {
-        let Self { scan, parent, start } = self;
-        let mut end = start + 1;
-        while let Some(key) = map.next_key::<&RawValue>()? {
-            let quoted = key.get();
-            let field = field_named(parent, &quoted[1..quoted.len() - 1])
-                .or_else(|| field_named(parent, &json::string(quoted)?));
-            // serde yields a value either raw or visited. To have both for the two objects that
-            // we enter, their extent is worked out from the positions of their neighbours.
-            let inner = matches!(field, Some(Field::Params | Field::Meta))
-                .then(|| scan.next_token(scan.next_token(scan.range_of(key).end) + 1))
-                .filter(|&start| scan.text.get(start) == Some(&b'{'));
-            let value = match inner {
-                Some(start) => {
-                    start..map.next_value_seed(Members { scan, parent: field, start })?
-                }
-                None => scan.range_of(map.next_value()?),
-            };
-            end = value.end;
-            if let Some(field) = field {
-                let earlier = core::mem::replace(&mut scan.spans[field as usize], Span::new(value));
-                if earlier != Span::default() && scan.repeated != Some(Field::Id) {
-                    scan.repeated = Some(field);
-                }
-            }
-        }
-        Ok(scan.next_token(end) + 1)
-    }
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ pub(crate) mod media;
 pub(crate) mod message;
 pub(crate) mod request;
 pub(crate) mod response;
+mod walk;
 
 use core::ops::Range;
 
