@@ -36,8 +36,13 @@ impl Time {
     /// This moment as `2026-07-28T09:30:00.000Z`.
     pub fn to_rfc3339(self) -> String {
         let (year, month, day) = self.date();
-        let millis = self.0 / 1000 % 1000;
-        format!("{year:04}-{month:02}-{day:02}T{}.{millis:03}Z", self.time_of_day())
+        let mut text = String::with_capacity(24);
+        push_number(&mut text, year, 4, '-');
+        push_number(&mut text, month, 2, '-');
+        push_number(&mut text, day, 2, 'T');
+        self.push_time_of_day(&mut text, '.');
+        push_number(&mut text, self.0 / 1000 % 1000, 3, 'Z');
+        text
     }
 
     /// The value of an HTTP `Date` header, unless the host plainly has no calendar.
@@ -48,35 +53,50 @@ impl Time {
         let (year, month, day) = self.date();
         let weekday = WEEKDAYS[(self.seconds() / 86_400 % 7) as usize];
         let month = MONTHS[month as usize - 1];
-        (year >= 2024)
-            .then(|| format!("{weekday}, {day:02} {month} {year} {} GMT", self.time_of_day()))
+        let mut text = format!("{weekday}, {day:02} {month} {year} ");
+        self.push_time_of_day(&mut text, ' ');
+        (year >= 2024).then(|| text + "GMT")
     }
 
     pub(crate) fn seconds(self) -> u64 {
         self.0 / 1_000_000
     }
 
-    fn time_of_day(self) -> String {
+    fn push_time_of_day(self, text: &mut String, after: char) {
         let seconds = self.seconds();
-        format!("{:02}:{:02}:{:02}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60)
+        push_number(text, seconds / 3600 % 24, 2, ':');
+        push_number(text, seconds / 60 % 60, 2, ':');
+        push_number(text, seconds % 60, 2, after);
     }
 
     fn date(self) -> (u64, u64, u64) {
-        const DAYS_IN_400_YEARS: u64 = 146_097;
-        let is_leap =
-            |y: u64| y.is_multiple_of(4) && (!y.is_multiple_of(100) || y.is_multiple_of(400));
+        let leap_years_through = |year: u64| year / 4 - year / 100 + year / 400;
+        let days_before =
+            |year| (year - 1970) * 365 + leap_years_through(year - 1) - leap_years_through(1969);
         let days = self.seconds() / 86_400;
-        let (mut year, mut day) = (1970 + days / DAYS_IN_400_YEARS * 400, days % DAYS_IN_400_YEARS);
-        while let Some(rest) = day.checked_sub(365 + u64::from(is_leap(year))) {
-            (year, day) = (year + 1, rest);
+        // Leap days make this guess too late, never too early.
+        let mut year = 1970 + days / 365;
+        while days_before(year) > days {
+            year -= 1;
         }
+        let mut day = days - days_before(year);
+        let february = 28 + leap_years_through(year) - leap_years_through(year - 1);
         let mut month = 1;
-        for length in [31, 28 + u64::from(is_leap(year)), 31, 30, 31, 30, 31, 31, 30, 31, 30] {
+        for length in [31, february, 31, 30, 31, 30, 31, 31, 30, 31, 30] {
             let Some(rest) = day.checked_sub(length) else { break };
             (month, day) = (month + 1, rest);
         }
         (year, month, day + 1)
     }
+}
+
+/// Pads with zeros. Each log line has seven of these, and `format!` is several times slower.
+fn push_number(text: &mut String, number: u64, width: usize, after: char) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(number);
+    (digits.len()..width).for_each(|_| text.push('0'));
+    text.push_str(digits);
+    text.push(after);
 }
 
 /// Saturates, so `Duration::MAX` is a way to say "never".
@@ -100,6 +120,8 @@ mod tests {
         assert_eq!(at(1_709_251_199).to_rfc3339(), "2024-02-29T23:59:59.007Z");
         assert_eq!(at(4_107_542_400).to_rfc3339(), "2100-03-01T00:00:00.007Z");
         assert_eq!(at(1_798_761_599).to_http_date().unwrap(), "Thu, 31 Dec 2026 23:59:59 GMT");
+        assert_eq!(at(978_307_199).to_rfc3339(), "2000-12-31T23:59:59.007Z");
+        assert_eq!(at(253_402_300_800).to_rfc3339(), "10000-01-01T00:00:00.007Z");
         assert_eq!(at(5).to_http_date(), None);
         assert_eq!(at(5) + Duration::MAX, Time::NEVER);
     }

@@ -1,6 +1,7 @@
 //! Unguessable ids, derived from the host's seed.
 
 use alloc::string::String;
+use core::array::from_fn;
 use core::fmt;
 
 use hmac::{Hmac, KeyInit, Mac};
@@ -94,12 +95,10 @@ impl Secret {
         {
             return None;
         }
-        let word = |at: usize| {
-            digits[at..at + 8]
-                .iter()
-                .fold(0, |word, digit| word << 4 | u32::from((digit & 15) + 9 * (digit >> 6)))
-        };
-        Some((Self([0, 8, 16, 24, 32].map(word)), word(40) ^ word(0)))
+        let values = digits.map(|digit| (digit & 15) + 9 * (digit >> 6));
+        let bytes: [u8; Self::DIGITS / 2] = from_fn(|at| values[2 * at] << 4 | values[2 * at + 1]);
+        let word = |at: usize| u32::from_be_bytes(from_fn(|place| bytes[at + place]));
+        Some((Self([0, 4, 8, 12, 16].map(word)), word(20) ^ word(0)))
     }
 }
 

@@ -27,7 +27,10 @@ impl ResponseHead {
     pub(crate) fn new(status: u16, content: Content, mut extra: Headers) -> Self {
         // The one gate through which any text reaches a header.
         for (_, value) in &mut extra {
-            value.retain(|character| matches!(character, ' '..='~'));
+            // A fold has no early exit, so it is vectorized.
+            if !value.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~')) {
+                value.retain(|character| matches!(character, ' '..='~'));
+            }
         }
         Self { status, content, extra }
     }
@@ -63,6 +66,7 @@ impl ResponseHead {
     }
 }
 
+#[inline]
 pub(crate) fn push_header(out: &mut Vec<u8>, name: &str, value: &str) {
     out.extend_from_slice(name.as_bytes());
     out.extend_from_slice(b": ");

@@ -54,7 +54,11 @@ impl<'kv> VisitSource<'kv> for Fields<'_> {
         self.line.push_str(before_key);
         push_escaped(self.line, key.as_str(), true);
         self.line.extend([after_key, quote]);
-        push_escaped(self.line, &text, true);
+        if is_word {
+            self.line.push_str(&text);
+        } else {
+            push_escaped(self.line, &text, true);
+        }
         self.line.push_str(quote);
         Ok(())
     }
@@ -63,6 +67,9 @@ impl<'kv> VisitSource<'kv> for Fields<'_> {
 /// JSON's escapes, also for what JSON lets pass: C1 controls, and the characters that break a line
 /// or turn its direction.
 fn push_escaped(line: &mut String, text: &str, is_quoted: bool) {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\') {
+        return line.push_str(text);
+    }
     for character in text.chars() {
         match character {
             '"' | '\\' if is_quoted => line.extend(['\\', character]),
