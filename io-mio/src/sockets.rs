@@ -12,7 +12,11 @@ use mio::{Registry, Token};
 
 use crate::transport::Transport;
 
-const READ_BUDGET: usize = 128 * 1024;
+const READ_BYTES: usize = 128 * 1024;
+/// Only a socket that is in the middle of one message gets more than one read. Large messages are
+/// then mostly handled one after another, while in the cache, and do not all pile up side by side.
+const READS_PER_TURN: usize = 8;
+/// The write that passes this is not cut short, since the kernel's buffer bounds it.
 const WRITE_BUDGET: usize = 512 * 1024;
 
 #[derive(Debug)]
@@ -55,7 +59,7 @@ impl Sockets {
         Self {
             slots: Vec::new(),
             queue: VecDeque::new(),
-            buffer: vec![0; READ_BUDGET],
+            buffer: vec![0; READ_BYTES],
             turn: 0,
             has_stdio_closed: false,
         }
@@ -137,22 +141,16 @@ impl Sockets {
             }
             return;
         }
-        match socket.transport.read(&mut self.buffer) {
-            Ok(0) => {
-                socket.has_seen_eof = true;
-                server.receive_eof(now, id);
+        for _ in 0..READS_PER_TURN {
+            let has_more = self.read(server, registry, now, id);
+            if !has_more || server.endpoint().has_events() || !server.output(id).is_empty() {
+                break;
             }
-            Ok(count) => {
-                let is_drained =
-                    count < self.buffer.len() && socket.transport.is_drained_by_short_read();
-                socket.can_read = !is_drained || socket.has_eof_waiting;
-                server.receive(now, id, &self.buffer[..count]);
-            }
-            Err(error) if error.kind() == ErrorKind::WouldBlock => socket.can_read = false,
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(_) => return self.close(server, registry, id),
+            // The server may be asking for a pause.
+            self.carry_out(server, registry);
         }
-        if socket.wants_read() || socket.is_hung_up {
+        if find(&mut self.slots, id).is_some_and(|socket| socket.wants_read() || socket.is_hung_up)
+        {
             self.enqueue(id);
         }
     }
@@ -183,6 +181,38 @@ impl Sockets {
         }
     }
 
+    /// Reads once. True if there may be more.
+    fn read(
+        &mut self,
+        server: &mut Server,
+        registry: &Registry,
+        now: Time,
+        id: ConnectionId,
+    ) -> bool {
+        let Some(socket) = find(&mut self.slots, id).filter(|socket| socket.wants_read()) else {
+            return false;
+        };
+        match socket.transport.read(&mut self.buffer) {
+            Ok(0) => {
+                socket.has_seen_eof = true;
+                server.receive_eof(now, id);
+            }
+            Ok(count) => {
+                let is_drained =
+                    count < self.buffer.len() && socket.transport.is_drained_by_short_read();
+                socket.can_read = !is_drained || socket.has_eof_waiting;
+                server.receive(now, id, &self.buffer[..count]);
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => socket.can_read = false,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(_) => {
+                self.close(server, registry, id);
+                return false;
+            }
+        }
+        socket.wants_read()
+    }
+
     fn write(&mut self, server: &mut Server, registry: &Registry, id: ConnectionId) {
         let Some(socket) = find(&mut self.slots, id) else { return };
         if std::mem::replace(&mut socket.turn, self.turn) != self.turn {
@@ -191,13 +221,12 @@ impl Sockets {
         while socket.can_write
             && let bytes @ [_, ..] = server.output(id)
         {
-            let budget = WRITE_BUDGET - socket.written as usize;
-            if budget == 0 {
+            if socket.written as usize >= WRITE_BUDGET {
                 return self.enqueue(id);
             }
-            match socket.transport.write(&bytes[..bytes.len().min(budget)]) {
+            match socket.transport.write(bytes) {
                 Ok(count @ 1..) => {
-                    socket.written += count as u32;
+                    socket.written += count.min(WRITE_BUDGET) as u32;
                     server.written(id, count);
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => socket.can_write = false,
