@@ -19,7 +19,8 @@ for (const scenario of scenarios) {
   const verdicts = checks.filter((check) => check.status !== "INFO");
   for (const { id, status, description, errorMessage } of verdicts) {
     counts[status] = (counts[status] ?? 0) + 1;
-    if (status !== "SUCCESS") console.log(`${status} ${name}/${id}: ${errorMessage ?? description}`);
+    if (status !== "SUCCESS")
+      console.log(`${status} ${name}/${id}: ${errorMessage ?? description}`);
   }
   // A warning marks a SHOULD that was missed or could not be tested, which is no pass either.
   if (verdicts.length === 0) console.log(`FAILURE ${name}: it ran no check`);
