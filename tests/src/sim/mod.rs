@@ -13,6 +13,7 @@ pub mod generate;
 mod hear;
 mod history;
 mod net;
+mod post;
 pub mod script;
 mod shrink;
 mod source;
