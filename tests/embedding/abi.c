@@ -261,6 +261,20 @@ static void a_token_names_its_principal(void) {
     EXPECT(wrote("HTTP/1.1 401"));
 }
 
+static void reading_pauses_behind_a_call_and_a_refusal_lingers(void) {
+    start(MCPLOOP_WIRE_HTTP, "head_bytes", "512");
+    post("None");
+    uint64_t call = next().id;
+    for (int piece = 0; piece < 100; piece++) send("no HTTP ");
+    mcploop_event event = next();
+    EXPECT(event.kind == MCPLOOP_PAUSE_READ && event.tag == CONNECTION_TAG);
+    OK(mcploop_respond_text(server, call, T("first")));
+    EXPECT(next().kind == MCPLOOP_RESUME_READ);
+    EXPECT(next().kind == MCPLOOP_SHUTDOWN_WRITE && strstr(output, "first"));
+    OK(mcploop_receive_eof(server, connection));
+    EXPECT(next().kind == MCPLOOP_CLOSE && strstr(output, "HTTP/1.1 4"));
+}
+
 static void timers_follow_the_hosts_clock(void) {
     start(MCPLOOP_WIRE_HTTP, "drain_timeout_ms", "1500");
     post("None");
@@ -318,6 +332,7 @@ int main(void) {
     progress_meets_backpressure();
     cancellation_and_close_are_told_once();
     a_token_names_its_principal();
+    reading_pauses_behind_a_call_and_a_refusal_lingers();
     timers_follow_the_hosts_clock();
     misuse_is_refused_with_its_cause();
     mcploop_free(server);
