@@ -25,8 +25,9 @@ pub(super) const SESSION_HEADER: &str = "Mcp-Session-Id";
 /// after `Whole`, `End` or `Abort`.
 #[derive(Clone, Debug)]
 pub enum Part {
-    /// The head is accepted. Read the body, up to [`Limits::body_bytes`](crate::Limits), and pass
-    /// it to [`Endpoint::receive_body`]. A refusal comes in place of this, so it costs no buffer.
+    /// The head is accepted. Read the body and pass it to [`Endpoint::receive_body`]. Stop once it
+    /// is longer than [`Limits::body_bytes`](crate::Limits) and pass that much, which gets 413.
+    /// A refusal of the head comes in place of this, so it costs no buffer.
     WantBody,
     /// A complete response.
     Whole(ResponseHead, Bytes),
