@@ -89,13 +89,11 @@ impl Running {
         }
     }
 
-    /// Does one piece of work, if there is any.
+    /// Does one piece of work, if there is any. Pipes come last, since they may never run dry.
     pub(super) fn step(&mut self, host: Host<'_>) -> bool {
         let now = host.endpoint.now();
         if let Some(event) = host.endpoint.poll_event() {
             self.bridge.handle_event(host.endpoint, event);
-        } else if let Some(index) = self.ready.pop_front() {
-            self.serve(index, host);
         } else if std::mem::take(&mut self.has_exits) {
             // Signals merge, so one may stand for any number of children.
             let exited = self
@@ -107,6 +105,8 @@ impl Running {
             }
         } else if self.bridge.next_deadline().is_some_and(|deadline| deadline <= now) {
             self.bridge.handle_timeout(host.endpoint, now);
+        } else if let Some(index) = self.ready.pop_front() {
+            self.serve(index, host);
         } else {
             return false;
         }
