@@ -10,6 +10,8 @@ use rustix::process::{
     Pid, Resource, Signal, WaitId, WaitIdOptions, getrlimit, kill_process_group, setrlimit, waitid,
 };
 
+const CHATTY_READ_BYTES: usize = 1024;
+
 /// Sets a command up, once, for every child that it will start.
 #[allow(unsafe_code)]
 pub(super) fn prepare(command: &mut Command) {
@@ -77,6 +79,8 @@ pub(super) struct Output {
     pub(super) is_ready: bool,
     /// No further event will come, so only the end of the file ends the reading.
     pub(super) is_hung_up: bool,
+    /// Its last read was of lines too short to be messages.
+    is_chatty: bool,
 }
 
 impl Process {
@@ -158,7 +162,17 @@ impl Output {
             pipe.set_nonblocking(true)?;
             registry.register(pipe, token, Interest::READABLE)?;
         }
-        Ok(Self { pipe, is_ready: false, is_hung_up: false })
+        Ok(Self { pipe, is_ready: false, is_hung_up: false, is_chatty: false })
+    }
+
+    /// Reads one turn's share. Work goes by the line, so a flood of short lines gets fewer bytes.
+    pub(super) fn read_share<'a>(&mut self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        let share = if self.is_chatty { CHATTY_READ_BYTES } else { buffer.len() };
+        let bytes = self.read(&mut buffer[..share])?;
+        let sample = bytes.get(..CHATTY_READ_BYTES).unwrap_or_default();
+        self.is_chatty =
+            sample.iter().filter(|&&byte| byte == b'\n').count() > CHATTY_READ_BYTES / 32;
+        Some(bytes)
     }
 
     /// Reads once. `None` if there is nothing to read now, and an empty slice, once, at the end.
@@ -174,5 +188,21 @@ impl Output {
             _ => self.is_ready = count == buffer.len() || self.is_hung_up,
         }
         Some(&buffer[..count])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_lines_are_read_in_small_shares_until_they_end() {
+        let (mut sender, receiver) = mio::unix::pipe::new().unwrap();
+        let poll = mio::Poll::new().unwrap();
+        let mut output = Output::new(Some(receiver), poll.registry(), Token(0)).unwrap();
+        sender.write_all(&[b"y\n".repeat(2560), vec![b'x'; 3072]].concat()).unwrap();
+        let mut buffer = [0; 4096];
+        let shares = std::iter::from_fn(|| output.read_share(&mut buffer).map(<[u8]>::len));
+        assert_eq!(shares.collect::<Vec<_>>(), [4096, 1024, 1024, 2048]);
     }
 }

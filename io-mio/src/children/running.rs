@@ -178,12 +178,12 @@ impl Running {
         let (id, now, Process { stdout, stderr, .. }) =
             (slot.id, host.endpoint.now(), &mut slot.process);
         if stderr.is_ready
-            && let Some(bytes) = stderr.read(&mut self.buffer)
+            && let Some(bytes) = stderr.read_share(&mut self.buffer)
         {
             self.bridge.receive_stderr(host.endpoint, id, bytes);
         }
         if stdout.is_ready && !slot.is_paused {
-            match stdout.read(&mut self.buffer) {
+            match stdout.read_share(&mut self.buffer) {
                 Some([]) => self.bridge.receive_stdout_eof(host.endpoint, now, id),
                 Some(bytes) => self.bridge.receive_stdout(host.endpoint, now, id, bytes),
                 None => {}
