@@ -1,4 +1,4 @@
-// tally.js DIRECTORY COUNT: reads the suite's results, and fails unless COUNT scenarios passed.
+// tally.mjs DIRECTORY COUNT: reads the suite's results, and fails unless COUNT scenarios passed.
 
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
