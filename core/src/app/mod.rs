@@ -271,7 +271,8 @@ impl<S: 'static> App<S> {
     }
 
     /// Decides on the credential of every HTTP request, now or later, before its body is read.
-    /// This replaces any [`Authentication`](crate::Authentication) that the endpoint had.
+    /// This replaces any [`Authentication`](crate::Authentication) that the endpoint had. While
+    /// [`Limits::calls`](crate::Limits) applicants are undecided, further requests get 503.
     #[must_use]
     pub fn authenticator(self, hook: impl Fn(&mut Scope<'_, S>, Applicant) + 'static) -> Self {
         Self { authenticator: Some(Box::new(hook)), ..self }

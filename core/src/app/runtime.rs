@@ -49,6 +49,8 @@ pub(super) struct Runtime<S> {
     pub(super) cleaning: BTreeSet<SessionId>,
     /// Sessions that were refused because of those. No hook hears of them, or they would add more.
     pub(super) turned_away: BTreeSet<SessionId>,
+    /// How many requests the authenticator has yet to decide on, whether or not they still wait.
+    pub(super) applicants: usize,
     pub(super) jobs: Jobs,
     pub(super) mailbox: Arc<Mailbox>,
 }
@@ -63,6 +65,7 @@ impl<S: 'static> Runtime<S> {
             session_states: BTreeMap::new(),
             cleaning: BTreeSet::new(),
             turned_away: BTreeSet::new(),
+            applicants: 0,
             jobs: Jobs::new(),
             mailbox: Arc::default(),
         }

@@ -138,7 +138,11 @@ impl<S: 'static> App<S> {
                     verdict: Verdict::Unavailable,
                     mailbox: scope.runtime.mailbox.clone(),
                 };
-                self.authenticator.as_ref().map(|hook| guarded(|| hook(&mut scope, applicant)));
+                // A hook's queue outlives the connections, so their limit does not bound it.
+                scope.runtime.applicants += 1;
+                let has_room = scope.runtime.applicants <= scope.endpoint.config().limits.calls;
+                let hook = self.authenticator.as_ref().filter(|_| has_room);
+                hook.map(|hook| guarded(|| hook(&mut scope, applicant)));
                 return Activity::Other("authenticator");
             }
             _ => {}
@@ -158,6 +162,7 @@ impl<S: 'static> App<S> {
             Letter::StartTask(call) => endpoint.start_task(call).unwrap_or_default(),
             Letter::Publish(topic) => endpoint.publish(&topic),
             Letter::Verdict(exchange, verdict) => {
+                self.runtime.applicants -= 1;
                 endpoint.authenticate(exchange, verdict).unwrap_or_default()
             }
             Letter::JobDone(owner) => self.runtime.jobs.finish(owner),

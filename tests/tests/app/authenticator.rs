@@ -2,12 +2,12 @@
 
 use std::sync::mpsc;
 
-use mcploop_mio::{App, NoArguments, Verdict};
+use mcploop_mio::{App, Applicant, Config, NoArguments, Verdict};
 use mcploop_tests::request::Request;
 use mcploop_tests::rpc;
 use serde_json::json;
 
-use crate::support::{Served, receive};
+use crate::support::{ERAS, Served, client, receive};
 
 fn whoami() -> App {
     App::new("a", "1")
@@ -55,5 +55,21 @@ fn a_slow_verdict_holds_up_no_other_request() {
         assert_eq!(applicant.credential().token(), Some(name));
         applicant.decide(Verdict::Allow(name.into()));
         assert_eq!(rpc::text_of(&client.response().reply()), format!("Some({name:?})"));
+    }
+}
+
+#[test]
+fn undecided_applicants_are_bounded_even_after_their_requests_have_ended() {
+    let mut config = Config::default();
+    config.limits.calls = 2;
+    let app = App::<Vec<Applicant>>::new("a", "1")
+        .authenticator(|scope, applicant| scope.state.push(applicant));
+    let mut client = client(app, ERAS[1]).config(config);
+    for _ in 0..2 {
+        for held in [1, 2, 2] {
+            assert_eq!(client.introduction().unwrap_err().code(), -32603);
+            assert_eq!(client.state.len(), held);
+        }
+        client.state.clear();
     }
 }
