@@ -67,7 +67,16 @@ fn script(source: &mut Source<'_>, auth: Auth, bridged: Option<Bridged>) -> Scri
     while steps.len() < count && !source.is_spent() {
         steps.push(step(source, &weights, clients.len(), &config.limits));
     }
-    Script { config, auth, bridged, clients, steps, splits, ending }
+    Script {
+        config,
+        auth,
+        bridged,
+        clients,
+        steps,
+        splits,
+        is_compared: splits.is_multiple_of(4),
+        ending,
+    }
 }
 
 /// Default settings, with a few of them made tight.

@@ -92,7 +92,7 @@ fn play(script: &Script, is_traced: bool) -> World {
     };
     let mut split = play_once(true);
     // What is shed depends on what is buffered at the moment, and so rightly on the splits.
-    if split.violation.is_none() && split.history.never_sheds() {
+    if script.is_compared && split.violation.is_none() && split.history.never_sheds() {
         let whole = play_once(false);
         if whole.violation.is_some() {
             return whole;

@@ -25,6 +25,8 @@ pub struct Script {
     pub steps: Vec<Step>,
     /// Seeds the places at which reads and writes are split.
     pub splits: u8,
+    /// Whether to run it again with nothing split, and compare. That doubles its cost.
+    pub is_compared: bool,
     /// How the run is brought to rest.
     pub ending: Ending,
 }
@@ -50,6 +52,7 @@ impl Script {
             clients,
             steps,
             splits: 0,
+            is_compared: true,
             ending: Ending::Heal,
         }
     }
