@@ -40,7 +40,7 @@ handle! {
     ChildId
 }
 
-/// What the host should do to a child.
+/// What the host should do to a child. A host must handle each, so no variant will be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChildIo {
     /// Start the server of this mount in a process group of its own, with three pipes. Answer

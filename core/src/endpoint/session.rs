@@ -136,7 +136,7 @@ impl Endpoint {
     }
 
     /// When a session was last used, if it has no call and no open stream now.
-    pub fn idle_since(&self, session: SessionId) -> Option<Time> {
+    pub(crate) fn idle_since(&self, session: SessionId) -> Option<Time> {
         let session = self.sessions.table.get(session.0).filter(|session| !session.is_closing())?;
         let is_attached =
             |&stream: &Key| self.streams.get(stream).is_some_and(|s| s.exchange.is_some());

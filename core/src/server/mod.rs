@@ -50,7 +50,7 @@ pub enum Wire {
     Lines,
 }
 
-/// What the host should do to a connection.
+/// What the host should do to a connection. A host must handle each, so no variant will be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Io {
     /// Write [`Server::output`] until it is empty, waiting for the socket if need be. This is not
