@@ -246,11 +246,17 @@ fn costly_message(kind: u8, random: &mut fastrand::Rng) -> Value {
         10 => json!(vec![json!({"jsonrpc": "2.0", "method": "a"}); size / 32]),
         11 => json!(vec![rpc::call(id, "slow", json!({"text": &text[..size / 5]})); 4]),
         12 => rpc::call(id, "echo", json!({"text": vec![[0; 0]; size / 3]})),
+        13 => {
+            // As a tree, these would take a hundred times their size.
+            let arguments = json!({"text": vec![json!({"": 1.0}); size / 9]});
+            let call = rpc::call(id, ["ask", "echo"][random.usize(..2)], arguments);
+            rpc::with_meta(call, rpc::META_CAPABILITIES, json!({"roots": {}}))
+        }
         _ => rpc::notification("notifications/roots/list_changed", json!({"a": text})),
     }
 }
 
-const KINDS: u8 = 14;
+const KINDS: u8 = 15;
 
 /// Each seed keeps to a few kinds of abuse, so that one kind can fill every limit.
 fn abuse(host: &mut Host, seed: u64) {
@@ -305,7 +311,7 @@ fn abuse(host: &mut Host, seed: u64) {
 
 #[test]
 fn hostile_clients_cannot_outgrow_the_heap_or_leave_it_unfit() {
-    let seeds = std::env::var("MCPLOOP_HEAP_SEEDS").map_or(42, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("MCPLOOP_HEAP_SEEDS").map_or(45, |seeds| seeds.parse().unwrap());
     let peak_of = |seed| {
         let mut host = Host::new();
         abuse(&mut host, seed);

@@ -5,13 +5,10 @@ use alloc::string::{String, ToString};
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 
 use crate::wire::error::excerpt;
 use crate::wire::json::{self, Json};
-
-/// A tree takes many times the memory of its text, so none is built of a larger input.
-const LARGEST_TREE: usize = 256 * 1024;
+use crate::wire::respell::with_plain_integers;
 
 /// The arguments of a handler that takes none. Any that are sent are ignored.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,25 +53,6 @@ pub(super) fn decode<T: DeserializeOwned>(mut input: Json, are_strings: bool) ->
         }
     }
     Err("too many members are strings in place of numbers".into())
-}
-
-/// To JSON Schema `5.0` is an integer, and some clients have no other way to write one. `None` if
-/// there is no such number.
-fn with_plain_integers(input: &Json) -> Option<Json> {
-    fn rewrite(value: &mut Value) -> usize {
-        match value {
-            Value::Array(items) => items.iter_mut().map(rewrite).sum(),
-            Value::Object(members) => members.values_mut().map(rewrite).sum(),
-            Value::Number(number) if number.is_f64() => {
-                // Beyond 2^53 a double may stand for another integer than the one that was written.
-                let whole = number.as_f64().filter(|&n| n.abs() < 9e15 && n == n as i64 as f64);
-                whole.map(|whole| *number = (whole as i64).into()).is_some().into()
-            }
-            _ => 0,
-        }
-    }
-    let mut tree = (input.len() <= LARGEST_TREE).then(|| input.decode().ok())??;
-    (rewrite(&mut tree) > 0).then(|| tree.into())
 }
 
 fn unquoted(object: &Json, key: &str) -> Option<Json> {

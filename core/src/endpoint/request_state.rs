@@ -19,8 +19,9 @@ use super::secrets::{Secrets, Signer, node_prefix};
 use crate::wire::error::RpcError;
 use crate::wire::json::{self, Json, Object};
 use crate::wire::message::Field;
+use crate::wire::respell::canonical;
 
-/// Larger arguments are signed as they were written, since a tree of them could be huge.
+/// Larger arguments are signed as they were written, since each level of them is read again.
 const LARGEST_CANONICAL_ARGUMENTS: usize = 64 * 1024;
 
 const MOST_ANSWERS: usize = 256;
@@ -137,7 +138,9 @@ fn signatures<'a>(
     call: &'a Call,
     payload: &'a [u8],
 ) -> impl Iterator<Item = [u8; 32]> + 'a {
-    let arguments = canonical(call.arguments().unwrap_or(Json::empty()));
+    // A retry may order or space its arguments differently.
+    let arguments = call.arguments().unwrap_or(Json::empty());
+    let respelled = (arguments.len() <= LARGEST_CANONICAL_ARGUMENTS).then(|| canonical(&arguments));
     keys.0.iter().map(move |key| {
         key.sign(&[
             &[u8::from(call.peer().principal().is_some())],
@@ -145,18 +148,8 @@ fn signatures<'a>(
             &call.received.mount.to_le_bytes(),
             call.method().as_bytes(),
             call.name().unwrap_or_default().as_bytes(),
-            arguments.as_str().as_bytes(),
+            respelled.as_deref().unwrap_or(arguments.as_str()).as_bytes(),
             payload,
         ])
-    })
-}
-
-/// One spelling of some JSON, since a retry may order or space it differently.
-fn canonical(json: Json) -> Json {
-    let tree = (json.len() <= LARGEST_CANONICAL_ARGUMENTS)
-        .then(|| json.decode::<serde_json::Value>().ok());
-    tree.flatten().map_or(json, |mut tree| {
-        tree.sort_all_objects();
-        tree.into()
     })
 }

@@ -9,6 +9,7 @@ pub(crate) mod lines;
 pub(crate) mod media;
 pub(crate) mod message;
 pub(crate) mod request;
+pub(crate) mod respell;
 pub(crate) mod response;
 mod walk;
 

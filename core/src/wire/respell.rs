@@ -1,0 +1,120 @@
+//! The same JSON in another spelling. No tree is built: one can take 100 times its text's memory.
+
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::iter::from_fn;
+
+use super::json::{self, Json};
+use super::walk::Walk;
+
+/// Anything deeper is kept as it was written.
+const DEEPEST: usize = 32;
+/// So is an object with more members.
+const MOST_MEMBERS: usize = 256;
+
+/// One spelling for every order of members, spacing and choice of escapes.
+pub(crate) fn canonical(json: &Json) -> String {
+    let mut text = String::with_capacity(json.len());
+    push_canonical(&mut text, json.as_str(), 0);
+    text
+}
+
+fn push_canonical(out: &mut String, value: &str, depth: usize) {
+    let mut walk = Walk::new(value);
+    if depth > DEEPEST {
+        out.push_str(value);
+    } else if walk.enter(b'[') {
+        out.push('[');
+        while let Some(element) = walk.next() {
+            push_canonical(out, element, depth + 1);
+            out.push(',');
+        }
+        close(out, ']');
+    } else if walk.enter(b'{') {
+        let members = from_fn(|| Some((walk.next()?, walk.next()?)));
+        let mut members: Vec<_> = members.take(MOST_MEMBERS + 1).collect();
+        if members.len() > MOST_MEMBERS {
+            return out.push_str(value);
+        }
+        // Stable, so that of duplicates the same one stays last.
+        members.sort_by(|(a, _), (b, _)| json::string(a).cmp(&json::string(b)));
+        out.push('{');
+        for (key, value) in members {
+            push_scalar(out, key);
+            out.push(':');
+            push_canonical(out, value, depth + 1);
+            out.push(',');
+        }
+        close(out, '}');
+    } else {
+        push_scalar(out, value);
+    }
+}
+
+fn close(out: &mut String, bracket: char) {
+    out.truncate(out.len() - usize::from(out.ends_with(',')));
+    out.push(bracket);
+}
+
+fn push_scalar(out: &mut String, scalar: &str) {
+    match (json::string(scalar), double(scalar).and_then(serde_json::Number::from_f64)) {
+        (Some(text), _) => json::push_string(out, &text),
+        (_, Some(number)) => out.push_str(&number.to_string()),
+        _ => out.push_str(scalar),
+    }
+}
+
+/// The value of a number that is written with a fraction or an exponent.
+fn double(scalar: &str) -> Option<f64> {
+    let is_number = scalar.starts_with(|first: char| first == '-' || first.is_ascii_digit());
+    (is_number && scalar.contains(['.', 'e', 'E'])).then(|| serde_json::from_str(scalar).ok())?
+}
+
+/// To JSON Schema `5.0` is an integer, and some clients have no other way to write one. `None` if
+/// there is no such number.
+#[cfg(feature = "app")]
+pub(crate) fn with_plain_integers(json: &Json) -> Option<Json> {
+    let text = json.as_str();
+    let (mut walk, mut depth, mut out, mut copied) = (Walk::new(text), 0_usize, String::new(), 0);
+    loop {
+        if walk.enter(b'[') || walk.enter(b'{') {
+            depth += 1;
+        } else if let Some(scalar) = walk.next() {
+            // Beyond 2^53 a double may stand for another integer than the one that was written.
+            let whole = double(scalar).filter(|&n| n.abs() < 9e15 && n == n as i64 as f64);
+            let Some(whole) = whole else { continue };
+            let place = super::Span::of(scalar.as_bytes(), text.as_bytes()).range()?;
+            out.extend([&text[copied..place.start], itoa::Buffer::new().format(whole as i64)]);
+            copied = place.end;
+        } else if depth > 1 {
+            depth -= 1;
+        } else {
+            return (copied > 0).then(|| Json::trusted(out + &text[copied..]));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_value_agree_and_those_of_others_differ() {
+        let of = |text: &str| canonical(&text.parse().unwrap());
+        let spelling = r#"{"a":[1.5,{"x":{},"y":[]},"é,"],"b":true}"#;
+        assert_eq!(of(r#"{ "b":true, "\u0061":[15e-1, {"y":[ ],"x":{}}, "\u00e9,"] }"#), spelling);
+        assert_ne!(of("[1,2]"), of("[2,1]"));
+        assert_ne!(of(r#"{"a":1,"a":2}"#), of(r#"{"a":2,"a":1}"#));
+        assert_ne!(of("[18446744073709551617]"), of("[18446744073709551618]"));
+    }
+
+    #[test]
+    #[cfg(feature = "app")]
+    fn only_whole_doubles_become_integers() {
+        let of = |text: &str| with_plain_integers(&text.parse().unwrap());
+        let plain = of(r#"{"a":[{"b":5.0}, -1e2],"5.0":"\"5.0","c":[0.5,1e400,true],"d":2.00}"#);
+        let expected = r#"{"a":[{"b":5}, -100],"5.0":"\"5.0","c":[0.5,1e400,true],"d":2}"#;
+        assert_eq!(plain.unwrap().as_str(), expected);
+        assert_eq!(of(r#"{"a":[1,1.5,1e16,false]}"#), None);
+    }
+}
