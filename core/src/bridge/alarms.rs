@@ -19,6 +19,8 @@ pub(super) enum Alarm {
     Paused(Key),
     /// A child's overlong line has not ended.
     LongLine(Key),
+    /// What looked like a response behind other text was not followed by a real one.
+    Garbled(Key),
     /// The retry for which a child is held has not come.
     Parked(Key),
     /// A child ended the `subscriptions/listen` that it was sent.

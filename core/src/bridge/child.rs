@@ -321,7 +321,9 @@ impl Bridge {
         for call in calls {
             self.answer(endpoint, call, Err(RpcError::internal(&format!("The server {cause}"))));
         }
-        for alarm in [Alarm::Paused, Alarm::LongLine, Alarm::Parked, Alarm::Relisten] {
+        for alarm in
+            [Alarm::Paused, Alarm::LongLine, Alarm::Garbled, Alarm::Parked, Alarm::Relisten]
+        {
             self.alarms.clear(alarm(key));
         }
         self.enter_phase(endpoint, key, Phase::Stopping(Sent::EndOfInput));

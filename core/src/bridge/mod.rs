@@ -174,6 +174,7 @@ impl Bridge {
                 Alarm::LongLine(child) => {
                     self.lose(endpoint, child, "wrote past the limit `line_bytes`")
                 }
+                Alarm::Garbled(child) => self.fail_garbled(endpoint, child),
                 Alarm::Parked(child) => self.give_up_on_retry(endpoint, child),
                 Alarm::Relisten(child) => self.listen_upstream(endpoint, child),
                 Alarm::Waiting(call) => self.stop_waiting(endpoint, call),

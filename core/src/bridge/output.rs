@@ -116,6 +116,13 @@ impl Bridge {
         let Some(child) = self.children.get_mut(key) else { return };
         child.calls -= 1;
         child.last_used = endpoint.now();
+        // A log that trails this result must not pass for that of a call which overlapped it.
+        if child.is_stateless
+            && may_read_logs(endpoint, id)
+            && child.running().any(|other| may_read_logs(endpoint, other))
+        {
+            child.unsure_until = child.unsure_until.max(endpoint.now() + self.config.stop_grace);
+        }
         let (is_stateless, mount, is_held) =
             (child.is_stateless, child.mount, child.hold.is_some());
         let (Some(pool), Some(job)) = (child.pool, self.jobs.get(&id)) else { return };
@@ -261,8 +268,11 @@ pub(super) fn target_in_session(endpoint: &Endpoint, child: &Child, owner: &Owne
 
 /// A stateless child logs only for calls that ask it to. If one did, the log is that one's.
 fn sole_log_reader(endpoint: &Endpoint, child: &Child) -> Option<CallId> {
-    // A call that has ended, but whose `Cancelled` is still to come, may have asked.
-    let mut readers =
-        child.running().filter(|&call| endpoint.client_log_level(call.into()) != Ok(None));
+    let mut readers = child.running().filter(|&call| may_read_logs(endpoint, call));
     readers.next().filter(|_| readers.next().is_none() && endpoint.now() >= child.unsure_until)
+}
+
+/// A call that has ended, but whose `Cancelled` is still to come, may have asked for logs.
+fn may_read_logs(endpoint: &Endpoint, call: CallId) -> bool {
+    endpoint.client_log_level(call.into()) != Ok(None)
 }

@@ -1,7 +1,7 @@
 //! A child's bytes: what waits for its stdin, and the lines of its stdout and stderr.
 
-use alloc::collections::VecDeque;
-use alloc::string::String;
+use alloc::collections::{BTreeSet, VecDeque};
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::time::Duration;
 
@@ -9,6 +9,7 @@ use bytes::Bytes;
 
 use super::alarms::Alarm;
 use super::child::{Pending, Process};
+use super::output::own_id;
 use super::{Bridge, ChildId, ChildIo};
 use crate::endpoint::{Endpoint, Level, LogRecord, Target};
 use crate::server::buffers::Queue;
@@ -25,6 +26,8 @@ const LONGEST_STDERR_LINE: usize = 4096;
 /// How many lines one child may cause in the log each second. The rest are counted as dropped.
 const LOG_LINES_PER_SECOND: u32 = 1000;
 const PAUSE_RECHECK: Duration = Duration::from_secs(1);
+/// How long after a debug print of a response the response itself may come.
+const GARBLED_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(super) struct Pipes {
@@ -38,6 +41,8 @@ pub(super) struct Pipes {
     /// What was read behind `stalled`.
     backlog: Vec<u8>,
     is_paused: bool,
+    /// Pending requests whose response was seen only behind other text.
+    garbled: BTreeSet<u64>,
     /// The child is gone, so there is no point in waiting for a client.
     pub(super) is_flushing: bool,
     stderr: Vec<u8>,
@@ -180,7 +185,7 @@ impl Bridge {
         }
     }
 
-    /// Brings the host and the budget up to date with a child.
+    /// Brings the host, the budget and the drain up to date with a child.
     pub(super) fn settle(&mut self, endpoint: &mut Endpoint, key: Key) {
         let Some(child) = self.children.get_mut(key) else { return };
         let (id, is_stopping) = (ChildId(key), child.is_stopping());
@@ -206,6 +211,7 @@ impl Bridge {
             + pipes.stalled.iter().map(Message::len).sum::<usize>()
             + child.hold.as_ref().map_or(0, |hold| hold.size());
         endpoint.charge_child(key, &mut pipes.charged, held);
+        endpoint.set_parked(key, child.is_parked());
     }
 
     /// Frees what a child holds, unless it has let go of it since it was condemned.
@@ -277,9 +283,9 @@ impl Bridge {
 
     fn take_line(&mut self, endpoint: &mut Endpoint, key: Key, line: Bytes) {
         // Plain text may come by the megabyte, and describing a parse error takes long.
-        if !line.contains(&b'{') {
+        let Some(start) = memchr::memchr(b'{', &line) else {
             return self.skip(endpoint, key, &line, "It is not JSON-RPC");
-        }
+        };
         let limits = &endpoint.config().limits;
         let why = match Payload::parse(line.clone(), limits.json_depth, limits.calls_per_session) {
             Ok(Payload::Single(message)) => return self.offer(endpoint, key, message),
@@ -302,11 +308,37 @@ impl Bridge {
         self.skip(endpoint, key, &line, &why);
         // Junk is never answered. But a client must not wait for a response that came out broken.
         if memchr::memmem::find(&line, b"\"jsonrpc\"").is_some() {
-            let (mut skimmer, mut line) = (LineReader::default(), &line[..]);
-            while skimmer.next(&mut line, 0).is_some() {}
-            if let Some(Line::Skipped { id, has_method: false }) = skimmer.finish() {
-                self.fail_unreadable(endpoint, key, id, false, &why);
+            let (mut skimmer, mut rest) = (LineReader::default(), &line[start..]);
+            while skimmer.next(&mut rest, 0).is_some() {}
+            if let Some(Line::Skipped { id: Some(id), has_method: false }) = skimmer.finish() {
+                match line[..start].trim_ascii().is_empty() {
+                    true => self.fail_unreadable(endpoint, key, Some(id), false, &why),
+                    false => self.note_garbled(endpoint.now(), key, &id),
+                }
             }
+        }
+    }
+
+    /// A response behind other text is either a debug print, which the real one follows, or the
+    /// real one after a print that lacked its newline. Only waiting tells them apart.
+    fn note_garbled(&mut self, now: Time, key: Key, id: &Json) {
+        let Some(child) = self.children.get_mut(key) else { return };
+        child.pipes.garbled.retain(|id| child.pending.contains_key(id));
+        if let Some(id) = own_id(id.as_str()).filter(|id| child.pending.contains_key(id)) {
+            child.pipes.garbled.insert(id);
+            self.alarms.set(Alarm::Garbled(key), now, GARBLED_PATIENCE);
+        }
+    }
+
+    pub(super) fn fail_garbled(&mut self, endpoint: &mut Endpoint, key: Key) {
+        let Some(pipes) = self.children.get_mut(key).map(|child| &mut child.pipes) else { return };
+        // The real response may be among what a paused child has yet to be read of.
+        if pipes.is_paused {
+            return self.alarms.set(Alarm::Garbled(key), endpoint.now(), GARBLED_PATIENCE);
+        }
+        for id in core::mem::take(&mut pipes.garbled) {
+            let id = Some(Json::trusted(id.to_string()));
+            self.fail_unreadable(endpoint, key, id, false, "Other text precedes it on its line");
         }
     }
 

@@ -202,6 +202,7 @@ impl Bridge {
         child.pending.insert(hold.id, Pending::Parked);
         child.calls -= 1;
         self.alarms.set(Alarm::Parked(key), endpoint.now(), endpoint.config().limits.input_timeout);
+        self.settle(endpoint, key);
         self.answer(endpoint, call, Outcome::NeedsInput(questions.memo(ticket)));
     }
 
@@ -244,6 +245,7 @@ impl Bridge {
         if has_more {
             self.park(endpoint, key);
         }
+        self.settle(endpoint, key);
     }
 
     /// A parked child has finished its call without the answers.

@@ -300,6 +300,13 @@ impl Endpoint {
             Some(Transport::Lines) => declares_version(message, session.is_some()),
             Some(Transport::Streamable | Transport::Sse) => false,
         };
+        let is_retry = is_stateless
+            && method.may_need_input()
+            && message.present(Field::RequestState).is_some();
+        // A task that runs on through the drain can still be polled, and a question answered.
+        if !(method.is_about_a_task() || (is_retry && self.awaits_retry())) {
+            self.check_serving()?;
+        }
         self.check_room(method, source.owner)?;
         if is_stateless {
             if self.config.sessions == Sessions::Always {
@@ -334,10 +341,6 @@ impl Endpoint {
     }
 
     fn check_room(&mut self, method: Method, owner: Option<Key>) -> Result<(), RpcError> {
-        // A task that runs on through the drain can still be polled.
-        if !method.is_about_a_task() {
-            self.check_serving()?;
-        }
         if method == Method::Ping {
             return Ok(());
         }

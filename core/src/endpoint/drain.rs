@@ -77,7 +77,23 @@ impl Endpoint {
 
     /// Whether a stop has nothing more to wait for.
     pub(super) fn is_drain_due(&self) -> bool {
-        self.drain.deadline().is_some_and(|deadline| self.calls.is_empty() || deadline <= self.now)
+        let is_idle = self.calls.is_empty() && self.parked.is_empty();
+        self.drain.deadline().is_some_and(|deadline| is_idle || deadline <= self.now)
+    }
+
+    /// A parked child's call is still running, and no other replica can finish it. So a stop
+    /// waits for its retry.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn set_parked(&mut self, child: crate::table::Key, is_parked: bool) {
+        match is_parked {
+            true => self.parked.insert(child),
+            false => self.parked.remove(&child),
+        };
+    }
+
+    /// Whether a stop is waiting for a retry.
+    pub(super) fn awaits_retry(&self) -> bool {
+        self.drain.deadline().is_some() && !self.parked.is_empty()
     }
 
     pub(super) fn continue_drain(&mut self) {

@@ -34,7 +34,7 @@ mod stream;
 pub(crate) mod subscriptions;
 mod tasks;
 
-use alloc::collections::VecDeque;
+use alloc::collections::{BTreeSet, VecDeque};
 use core::time::Duration;
 
 pub use self::auth::{Authentication, Credential, Token, Verdict};
@@ -89,6 +89,8 @@ pub struct Endpoint {
     state_keys: request_state::StateKeys,
     auth: auth::Auth,
     drain: drain::Drain,
+    /// Bridged children in the middle of a call, whose stateless client has gone to fetch answers.
+    parked: BTreeSet<Key>,
     streams_named: u64,
     metrics: metrics::Metrics,
     log: log::Log,
@@ -150,6 +152,7 @@ impl Endpoint {
             secrets,
             auth: auth::Auth::Open,
             drain: drain::Drain::Serving,
+            parked: BTreeSet::new(),
             streams_named: 0,
             metrics: Default::default(),
             log: Default::default(),

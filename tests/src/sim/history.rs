@@ -34,6 +34,8 @@ pub(super) struct History {
     /// Set if children serve the calls, and not the simulator's application.
     pub bridge: Option<BridgeConfig>,
     pub children: usize,
+    /// The living children that have asked a stateless client, and so may wait for its retry.
+    pub askers: Vec<usize>,
     pub is_stopping: bool,
     pub has_revoked: bool,
 }
@@ -172,6 +174,7 @@ impl History {
             notes: Vec::new(),
             bridge: None,
             children: 0,
+            askers: Vec::new(),
             is_stopping: false,
             has_revoked: false,
         }

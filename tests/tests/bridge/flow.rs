@@ -56,6 +56,23 @@ fn junk_is_logged_and_skipped_and_never_answered() {
 }
 
 #[test]
+fn a_response_behind_other_text_fails_its_call_only_if_no_real_one_follows() {
+    let mut rig = Rig::new(Era::Handshake);
+    let caller = Caller::new(&mut rig, Kind::Session);
+    let (ticket, id) = hanging(&mut rig, &caller);
+    let response = rpc::result(id, text(&json!("real")));
+    rig.say(1, format!("[debug] sending {response}"));
+    rig.say(1, format!("sending {response}"));
+    rig.say(1, response);
+    assert_eq!(text_of(&ticket.last(&rig)), "real");
+
+    let (ticket, id) = hanging(&mut rig, &caller);
+    rig.say(1, format!("Working... {}", rpc::result(id, json!({}))));
+    rig.advance(1000);
+    assert!(ticket.last(&rig)["error"]["message"].as_str().unwrap().contains("Other text"));
+}
+
+#[test]
 fn an_unreadable_response_fails_its_own_call_only() {
     let (long, deep) = (format!("\"{}\"", "x".repeat(5000)), "[".repeat(200) + &"]".repeat(200));
     for (result, cause) in [(&*long, "line_bytes"), (&deep, "json_depth"), ("NaN", "Parse error")] {

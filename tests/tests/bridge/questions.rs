@@ -34,6 +34,25 @@ fn each_retry_reaches_the_child_that_asked_and_counts_once() {
 }
 
 #[test]
+fn a_stop_waits_for_the_retry_of_a_held_child_until_its_timeout() {
+    for is_answered in [true, false] {
+        let mut rig = Rig::new(Era::Handshake);
+        let (caller, call) = (stateless(&mut rig), tool(1, "ask", ""));
+        let again = retry(call.clone(), &caller.call(&mut rig, call.clone()), json!({"n": 1}));
+        rig.server.endpoint_mut().shut_down();
+        rig.advance(9999);
+        assert_eq!(rig.alive(), 1);
+        let refusal = caller.call(&mut rig, call);
+        assert_eq!(refusal["error"]["message"], "The server is shutting down");
+        match is_answered {
+            true => assert_eq!(text_of(&caller.call(&mut rig, again)), r#"{"n":1}"#),
+            false => rig.advance(1),
+        }
+        assert_eq!(rig.alive(), 0);
+    }
+}
+
+#[test]
 fn another_principal_s_retry_is_refused() {
     for era in [Era::Handshake, Era::Stateless] {
         let mut rig = Rig::with(era, |setup| setup.has_users = true);

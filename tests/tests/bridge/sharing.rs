@@ -179,6 +179,19 @@ fn a_stateless_child_s_log_goes_to_the_one_call_that_asked_for_logs() {
 }
 
 #[test]
+fn a_log_that_trails_a_result_does_not_reach_a_call_that_overlapped_it() {
+    let mut rig = Rig::new(Era::Stateless);
+    let caller = Caller::new(&mut rig, Kind::Stateless);
+    let [_, other] = [0; 2].map(|_| caller.send(&mut rig, logging(tool(1, "hang", ""))));
+    let first = rig.received(1, "tools/call")[0]["id"].clone();
+    rig.say(1, rpc::result(first, text(&json!("done"))));
+    rig.say(1, log("the first call's"));
+    rig.advance(2000);
+    rig.say(1, log("its own"));
+    assert_eq!(other.messages(&rig), [log("its own")]);
+}
+
+#[test]
 fn a_session_s_own_child_reaches_it_outside_any_one_call() {
     let mut rig = Rig::new(Era::Handshake);
     let mut caller = Caller::with(&mut rig, Kind::Session, "alice", askable());

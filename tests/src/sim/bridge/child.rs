@@ -102,6 +102,7 @@ impl Child {
     /// It will serve nothing more, and what it has said may not arrive.
     pub fn give_up(&mut self, world: &mut World) {
         self.has_given_up = true;
+        world.history.askers.retain(|&no| no != self.no);
         self.calls.clear();
         self.subscriptions.clear();
         self.notes.drain(..).for_each(|note| world.history.notes[note].may_stray = true);
@@ -374,16 +375,17 @@ impl Child {
             (0..count).map(|_| world.history.add_note(Addressee::Call(request), true, 0)).collect();
         let question =
             |note| format!(r#""method":"elicitation/create","params":{{"note":{note}}}"#);
+        let session = world.history.requests[request].session;
+        let is_retried = world.history.profile_of(session).version.is_stateless();
         if !is_stateless {
+            world.history.askers.extend(is_retried.then_some(self.no));
             notes.iter().for_each(|&note| {
                 self.say(format_args!(r#"{{"jsonrpc":"2.0","id":{note},{}}}"#, question(note)))
             });
             return self.calls[at].questions.extend(notes);
         }
         // The bridge asks a session itself, and then sends the same request again.
-        let session = world.history.requests[request].session;
-        world.history.requests[request].awaits_answers =
-            !world.history.profile_of(session).version.is_stateless();
+        world.history.requests[request].awaits_answers = !is_retried;
         let questions: Vec<_> =
             notes.iter().map(|&note| format!(r#""q{note}":{{{}}}"#, question(note))).collect();
         let (id, questions) = (self.calls.remove(at).id, questions.join(","));

@@ -50,8 +50,9 @@ impl Checker for Delay {
                 }));
             }
             Fact::Quiet { is_drained, usage } => {
+                let has_calls = usage.calls > 0 || !history.askers.is_empty();
                 ensure!(
-                    is_drained || !history.is_stopping || usage.calls > 0,
+                    is_drained || !history.is_stopping || has_calls,
                     "the stop waits, though no call is left"
                 );
                 self.check_senders(history)?;
