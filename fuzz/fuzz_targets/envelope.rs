@@ -135,14 +135,16 @@ fn compare(tree: &Value, text: &[u8], outcome: &Outcome) {
 
     let mut replies = outcome.replies();
     for message in messages.iter().filter(|message| kind_of(message) == Some(Kind::Request)) {
-        let is_its_reply = |reply: &Value| {
-            let is_echo = reply["result"] == message["params"]
-                || reply["result"] == Value::Object(Map::new());
-            reply["id"] == message["id"] && (is_echo || reply["error"].is_object())
+        // Ids may repeat in a batch, so an exact echo is preferred to a reply that any could get.
+        let find = |fits: &dyn Fn(&Value) -> bool| {
+            replies.iter().position(|reply| reply["id"] == message["id"] && fits(reply))
         };
-        let at = replies
-            .iter()
-            .position(is_its_reply)
+        let at = find(&|reply| reply.get("result") == Some(&message["params"]))
+            .or_else(|| {
+                find(&|reply| {
+                    reply["result"] == Value::Object(Map::new()) || reply["error"].is_object()
+                })
+            })
             .unwrap_or_else(|| panic!("{message} has no reply: {outcome:?}"));
         replies.remove(at);
     }

@@ -365,7 +365,8 @@ impl Host {
                 // Nothing but its own child may hold a session up.
                 Some(child) => !child.is_flowing() || !child.is_ready,
                 _ => {
-                    !request.was_dispatched && !is_calm
+                    // A child that dies of `initialize` is replaced.
+                    (!request.was_dispatched || request.ask == Ask::Initialize) && !is_calm
                         || self
                             .children
                             .iter()

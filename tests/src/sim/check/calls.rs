@@ -149,6 +149,7 @@ impl Calls {
             // The POST of an `initialize` still gets its answer, whatever became of the session.
             let is_spared = record.ask == Ask::Initialize
                 && session.channel.is_none()
+                && history.exchanges[record.carrier].resumes.is_empty()
                 && history.exchanges[record.carrier].status.is_some()
                 && history.links[history.exchanges[record.carrier].link].is_open
                 && session.id.is_some();
