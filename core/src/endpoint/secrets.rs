@@ -1,7 +1,6 @@
 //! Unguessable ids, derived from the host's seed.
 
 use alloc::string::String;
-use core::array::from_fn;
 use core::fmt;
 
 use hmac::{Hmac, KeyInit, Mac};
@@ -91,14 +90,12 @@ impl Secret {
             None => text,
         };
         let digits: &[u8; Self::DIGITS] = digits.try_into().ok()?;
-        if !digits.iter().fold(true, |all, digit| all & matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
-        {
-            return None;
+        let mut words = [0; Self::DIGITS / 8];
+        for (word, &digits) in words.iter_mut().zip(digits.as_chunks().0) {
+            *word = from_hex(digits)?;
         }
-        let values = digits.map(|digit| (digit & 15) + 9 * (digit >> 6));
-        let bytes: [u8; Self::DIGITS / 2] = from_fn(|at| values[2 * at] << 4 | values[2 * at + 1]);
-        let word = |at: usize| u32::from_be_bytes(from_fn(|place| bytes[at + place]));
-        Some((Self([0, 4, 8, 12, 16].map(word)), word(20) ^ word(0)))
+        let [secret @ .., slot] = words;
+        Some((Self(secret), slot ^ secret[0]))
     }
 }
 
@@ -114,9 +111,44 @@ pub(super) fn node_prefix(node: Option<&NodeId>) -> String {
 }
 
 fn push_hex(text: &mut String, word: u32) {
-    text.extend(
-        (0..8)
-            .rev()
-            .map(|place| char::from(b"0123456789abcdef"[(word >> (place * 4)) as usize & 15])),
-    );
+    text.push_str(str::from_utf8(&to_hex(word)).unwrap_or_default());
+}
+
+// Each request has 48 digits to read. These two work on eight at once, in the bytes of a `u64`.
+
+const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+
+#[inline]
+fn to_hex(word: u32) -> [u8; 8] {
+    let halves = u64::from(word >> 16) << 32 | u64::from(word & 0xffff);
+    let bytes = (halves << 8 | halves) & 0x00ff_00ff_00ff_00ff;
+    let values = (bytes << 4 | bytes) & (15 * EACH_BYTE);
+    let is_letter = (values + 6 * EACH_BYTE) >> 4 & EACH_BYTE;
+    (values + u64::from(b'0') * EACH_BYTE + u64::from(b'a' - b'0' - 10) * is_letter).to_be_bytes()
+}
+
+/// Takes only what `to_hex` writes.
+fn from_hex(digits: [u8; 8]) -> Option<u32> {
+    let text = u64::from_be_bytes(digits);
+    let values = (text & (15 * EACH_BYTE)) + 9 * (text >> 6 & EACH_BYTE);
+    let bytes = (values >> 4 | values) & 0x00ff_00ff_00ff_00ff;
+    let halves = (bytes >> 8 | bytes) & 0x0000_ffff_0000_ffff;
+    let word = (halves >> 16 | halves) as u32;
+    (to_hex(word) == digits).then_some(word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_lowercase_hex_is_read_in_every_place() {
+        for (place, byte) in (0..8).flat_map(|place| (0..=255).map(move |byte| (place, byte))) {
+            let mut digits = *b"09af1b8e";
+            digits[place] = byte;
+            let expected = matches!(byte, b'0'..=b'9' | b'a'..=b'f')
+                .then(|| u32::from_str_radix(str::from_utf8(&digits).unwrap(), 16).unwrap());
+            assert_eq!(from_hex(digits), expected, "{digits:?}");
+        }
+    }
 }

@@ -198,17 +198,26 @@ impl Object {
 
 /// Appends `text` as a JSON string.
 pub(crate) fn push_string(out: &mut String, text: &str) {
-    // A fold has no early exit, so it is vectorized. Most text then needs one copy and no more.
-    let is_plain = |block: &[u8]| {
-        !block.iter().fold(false, |found, &b| found | (b < 0x20) | (b == b'"') | (b == b'\\'))
-    };
-    if text.as_bytes().chunks(4096).all(is_plain) {
+    if !needs_escapes(text.as_bytes()) {
         out.push('"');
         out.push_str(text);
         out.push('"');
     } else {
         out.push_str(&serde_json::to_string(text).unwrap_or_default());
     }
+}
+
+/// Most text does not, and finding that out is several times faster than escaping it.
+fn needs_escapes(text: &[u8]) -> bool {
+    // Taking 0x20 from a smaller byte sets its top bit, which was clear.
+    let has_control = |&word: &[u8; 8]| {
+        let word = u64::from_ne_bytes(word);
+        word.wrapping_sub(0x2020_2020_2020_2020) & !word & 0x8080_8080_8080_8080 != 0
+    };
+    let (words, rest) = text.as_chunks();
+    words.iter().any(has_control)
+        || rest.iter().any(|&byte| byte < 0x20)
+        || memchr::memchr2(b'"', b'\\', text).is_some()
 }
 
 /// `text` as a JSON string.
@@ -234,7 +243,7 @@ pub(crate) fn array<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> Strin
 /// The content of the valid JSON value `raw`, if it is a string.
 pub(crate) fn string(raw: &str) -> Option<Cow<'_, str>> {
     let inner = raw.strip_prefix('"')?.strip_suffix('"')?;
-    if inner.as_bytes().contains(&b'\\') {
+    if memchr::memchr(b'\\', inner.as_bytes()).is_some() {
         serde_json::from_str(raw).ok().map(Cow::Owned)
     } else {
         Some(Cow::Borrowed(inner))
@@ -289,5 +298,14 @@ mod tests {
         let json: Json = r#"{"a":1e400, "\u0062":2,"c":[ 18446744073709551617 ]}"#.parse().unwrap();
         let edited = json.with(&[("b", None), ("d", Some("true"))]);
         assert_eq!(edited.as_str(), r#"{"a":1e400,"c":[ 18446744073709551617 ],"d":true}"#);
+    }
+
+    #[test]
+    fn a_string_is_written_as_serde_json_would() {
+        for (at, character) in (0..=17).flat_map(|at| ('\0'..'\u{100}').map(move |c| (at, c))) {
+            let mut text = " ".repeat(17);
+            text.insert(at, character);
+            assert_eq!(quote(&text), serde_json::to_string(&text).unwrap());
+        }
     }
 }

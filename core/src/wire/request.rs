@@ -50,6 +50,32 @@ const HEADERS: [(Header, &str); 15] = [
     (Header::ContentEncoding, "content-encoding"),
 ];
 
+static FOLDED_NAMES: [[u64; 3]; HEADERS.len()] = {
+    let (mut names, mut at) = ([[0; 3]; HEADERS.len()], 0);
+    while at < names.len() {
+        names[at] = folded(HEADERS[at].1.as_bytes()).expect("a known name is short");
+        at += 1;
+    }
+    names
+};
+
+/// A short name and its length as three words, the same for every case of its letters.
+#[inline]
+const fn folded(name: &[u8]) -> Option<[u64; 3]> {
+    // Setting bit 5 lowers a letter, and turns no other byte of a token into a letter or `-`.
+    const fn lower(word: [u8; 8]) -> u64 {
+        u64::from_ne_bytes(word) | u64::from_ne_bytes([0x20; 8])
+    }
+    let mut words = [[0; 8]; 3];
+    let Some((text, [.., length])) = words.as_flattened_mut().split_at_mut_checked(name.len())
+    else {
+        return None;
+    };
+    text.copy_from_slice(name);
+    *length = name.len() as u8;
+    Some([lower(words[0]), lower(words[1]), lower(words[2])])
+}
+
 /// The method, target and headers of an HTTP request.
 #[derive(Clone)]
 pub struct RequestHead {
@@ -155,6 +181,7 @@ impl RequestHead {
         }
     }
 
+    #[inline]
     pub(crate) fn get(&self, header: Header) -> Option<&[u8]> {
         self.bytes(self.known[header as usize])
     }
@@ -202,12 +229,12 @@ impl RequestHead {
     }
 
     fn index(&mut self, name: &[u8], value: Span) {
-        // Setting bit 5 lowers a letter, and turns no other byte of a token into a letter or `-`.
-        let is = |known: &str| {
-            known.len() == name.len()
-                && name.iter().zip(known.bytes()).fold(0, |d, (a, b)| d | ((a | 0x20) ^ b)) == 0
+        let Some(name) = folded(name) else { return };
+        let Some(at) = FOLDED_NAMES.iter().position(|known| known[0] == name[0] && *known == name)
+        else {
+            return;
         };
-        let Some(&(header, _)) = HEADERS.iter().find(|(_, known)| is(known)) else { return };
+        let header = HEADERS[at].0;
         match self.get(header) {
             None => self.known[header as usize] = value,
             Some(first)

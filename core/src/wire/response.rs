@@ -27,8 +27,7 @@ impl ResponseHead {
     pub(crate) fn new(status: u16, content: Content, mut extra: Headers) -> Self {
         // The one gate through which any text reaches a header.
         for (_, value) in &mut extra {
-            // A fold has no early exit, so it is vectorized.
-            if !value.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~')) {
+            if !value.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
                 value.retain(|character| matches!(character, ' '..='~'));
             }
         }

@@ -6,14 +6,14 @@
 #[derive(Debug)]
 pub(super) struct Walk<'a> {
     text: &'a str,
-    at: usize,
+    rest: &'a [u8],
     depth: usize,
     deepest: usize,
 }
 
 impl<'a> Walk<'a> {
     pub(super) fn new(text: &'a str) -> Self {
-        Self { text, at: 0, depth: 0, deepest: 0 }
+        Self { text, rest: text.as_bytes(), depth: 0, deepest: 0 }
     }
 
     /// The most brackets that have been open at once.
@@ -23,83 +23,92 @@ impl<'a> Walk<'a> {
 
     /// Steps into the next value, if it begins with `bracket`.
     pub(super) fn enter(&mut self, bracket: u8) -> bool {
-        let is_there = self.peek() == Some(bracket);
-        if is_there {
-            self.open();
-        }
-        is_there
+        let Some(inside) = skip_separators(self.rest).strip_prefix(&[bracket]) else {
+            return false;
+        };
+        self.rest = inside;
+        self.open();
+        true
     }
 
     /// The next value, which in an object is a key and then its value. At the end of an array or
     /// object it steps out of that, and returns `None`.
     pub(super) fn next(&mut self) -> Option<&'a str> {
-        let first = self.peek()?;
-        let (start, depth) = (self.at, self.depth);
-        match first {
-            b'"' => self.skip_string(),
-            b'}' | b']' => {
-                self.close();
+        let start = skip_separators(self.rest);
+        self.rest = match start.split_first()? {
+            (b'"', inside) => skip_string(inside),
+            (b'{' | b'[', inside) => self.skip_nested(inside),
+            (b'}' | b']', after) => {
+                (self.rest, self.depth) = (after, self.depth.saturating_sub(1));
                 return None;
             }
-            b'{' | b'[' => {
-                self.open();
-                while self.depth > depth {
-                    match self.rest().first()? {
-                        b'"' => self.skip_string(),
-                        b'{' | b'[' => self.open(),
-                        b'}' | b']' => self.close(),
-                        _ => self.at += 1,
-                    }
-                }
-            }
-            _ => self.skip_while(|byte| byte > b' ' && !matches!(byte, b',' | b'}' | b']')),
-        }
-        self.text.get(start..self.at)
+            (_, rest) => skip_scalar(rest),
+        };
+        self.text_from(start)
     }
 
     /// The text from where the next value begins to where `visit` leaves off.
     pub(super) fn extent(&mut self, visit: impl FnOnce(&mut Self)) -> Option<&'a str> {
-        self.peek();
-        let start = self.at;
+        let start = skip_separators(self.rest);
         visit(self);
-        self.text.get(start..self.at)
+        self.text_from(start)
     }
 
-    fn rest(&self) -> &'a [u8] {
-        self.text.as_bytes().get(self.at..).unwrap_or_default()
-    }
-
-    /// The first byte of the next value or closing bracket.
-    fn peek(&mut self) -> Option<u8> {
-        self.skip_while(|byte| byte <= b' ' || matches!(byte, b',' | b':'));
-        self.rest().first().copied()
-    }
-
-    fn skip_while(&mut self, is_skipped: impl Fn(u8) -> bool) {
-        self.at += self.rest().iter().take_while(|&&byte| is_skipped(byte)).count();
+    #[inline]
+    fn text_from(&self, start: &[u8]) -> Option<&'a str> {
+        self.text.get(self.text.len() - start.len()..self.text.len() - self.rest.len())
     }
 
     fn open(&mut self) {
-        (self.at, self.depth) = (self.at + 1, self.depth + 1);
+        self.depth += 1;
         self.deepest = self.deepest.max(self.depth);
     }
 
-    fn close(&mut self) {
-        (self.at, self.depth) = (self.at + 1, self.depth.saturating_sub(1));
-    }
-
-    fn skip_string(&mut self) {
-        self.at += 1;
-        loop {
-            let rest = self.rest();
-            let length = memchr::memchr(b'"', rest).unwrap_or(rest.len());
-            self.at += length + 1;
-            // After an odd number of backslashes, a quote is part of the string.
-            if rest[..length].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0 {
-                return;
+    fn skip_nested(&mut self, mut rest: &'a [u8]) -> &'a [u8] {
+        let outside = self.depth;
+        self.open();
+        while self.depth > outside
+            && let [byte, after @ ..] = rest
+        {
+            rest = after;
+            match byte {
+                b'"' => rest = skip_string(rest),
+                b'{' | b'[' => self.open(),
+                b'}' | b']' => self.depth -= 1,
+                _ => {}
             }
         }
+        rest
     }
+}
+
+#[inline]
+fn skip_separators(mut rest: &[u8]) -> &[u8] {
+    while let [b',' | b':' | ..=b' ', after @ ..] = rest {
+        rest = after;
+    }
+    rest
+}
+
+fn skip_scalar(mut rest: &[u8]) -> &[u8] {
+    while let [b'0'..=b'9' | b'a'..=b'z' | b'E' | b'.' | b'+' | b'-', after @ ..] = rest {
+        rest = after;
+    }
+    rest
+}
+
+/// From after a string's opening quote to after its closing one.
+#[inline]
+fn skip_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr(b'"', rest) {
+        let backslashes = rest[..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
+        rest = &rest[at + 1..];
+        // After an odd number of them, a quote is part of the string.
+        if backslashes % 2 == 0 {
+            return rest;
+        }
+    }
+    &[]
 }
 
 #[cfg(test)]
@@ -114,8 +123,10 @@ mod tests {
     /// Every text of up to four pieces. Most are not JSON, and those only have to end.
     #[test]
     fn elements_lie_where_serde_json_finds_them() {
-        let pieces =
-            ["\"", "\\", "\\\"", "\"]\"", "[", "]", "{\"}\" :", "}", ",", "-1e2", "\n", "é"];
+        let pieces = [
+            "\"", "\\", "\\\"", "\"]\"", "[", "]", "{\"}\" :", "}", ",", "-1.5E+2", "null", "\n",
+            "é",
+        ];
         let mut valid = 0;
         for length in 0..=4 {
             for number in 0..pieces.len().pow(length) {
