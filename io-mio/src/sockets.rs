@@ -56,6 +56,7 @@ pub(crate) struct Sockets {
 
 impl Sockets {
     pub(crate) fn new() -> Self {
+        keep_freed_memory();
         Self {
             slots: Vec::new(),
             queue: VecDeque::new(),
@@ -253,6 +254,13 @@ impl Sockets {
             socket.transport.close(registry);
         }
     }
+}
+
+/// glibc returns free memory to the kernel beyond twice the largest block that it has unmapped
+/// (see mallopt(3)). The few copies of one large message are always more than that, so each would
+/// fault all its pages in anew. Freeing this block, which is never touched, lets 8 MiB be kept.
+fn keep_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
 }
 
 fn find(slots: &mut [Option<Socket>], id: ConnectionId) -> Option<&mut Socket> {
