@@ -49,8 +49,11 @@ def _profile(row: str, count: int) -> tuple[int, int, int]:
         work(server, client, count)
     profile = path.read_text()
     instructions, system_calls = map(int, profile.partition("\ntotals:")[2].split()[:2])
-    calls = re.findall(r"^cfn=(\w+)\ncalls=(\d+)", profile, re.MULTILINE)
-    return instructions, sum(int(n) for callee, n in calls if callee in ALLOCATORS), system_calls
+    calls = re.findall(r"^cfn=(\w+)\S*\ncalls=(\d+)", profile, re.MULTILINE)
+    allocations = sum(int(n) for callee, n in calls if callee in ALLOCATORS)
+    # Reading the clock is a system call only under valgrind.
+    system_calls -= sum(int(n) for callee, n in calls if callee == "clock_gettime")
+    return instructions, allocations, system_calls
 
 
 def counts_table(rows: list[str]) -> str:
