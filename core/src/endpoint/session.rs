@@ -419,11 +419,11 @@ impl Endpoint {
         let may_outlive = transport == Transport::Streamable
             && !matches!(reason, CloseReason::Shutdown | CloseReason::Disconnected);
         let is_spared = |state: &&CallState| may_outlive && state.call.kind() == Method::Initialize;
-        let mut spared_stream = None;
+        let mut spared = None;
         for call in self.calls_of(key) {
             match self.calls.get(call).filter(is_spared).map(|state| state.sink) {
                 Some(Sink::Stream(stream)) if self.streams.contains(stream) => {
-                    spared_stream = Some(stream);
+                    spared = Some((call, stream));
                     self.disown_call(call);
                 }
                 _ => {
@@ -433,6 +433,9 @@ impl Endpoint {
             }
         }
         self.fail_requests(key);
+        // An `initialize` that was waiting for an answer has just ended with its question.
+        let spared_stream = spared.filter(|&(call, _)| self.calls.contains(call)).map(|it| it.1);
+
         let Some(mut session) = self.sessions.table.remove(key) else { return };
         self.ledger.charge(Holder::Session(key), &mut session.charged, 0);
         self.subscriptions.listening.remove(&key);

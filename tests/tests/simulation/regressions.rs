@@ -138,3 +138,12 @@ fn the_log_of_a_child_that_has_yet_to_read_a_cancellation_reaches_nobody_else() 
     script.bridged.iter_mut().for_each(|bridged| bridged.config.shared = true);
     check(&script, "session to stateless child");
 }
+
+#[test]
+fn the_stream_of_an_initialize_that_ends_with_its_session_goes_too() {
+    let steps =
+        [act(Act::Connect(Handling::Question(1))), Step::Net(0, Fault::Drop), act(Act::Delete)];
+    let mut script = Script::new(&[SESSION], &steps);
+    script.config.limits.replay_age = Duration::MAX;
+    check(&script, "deleted");
+}

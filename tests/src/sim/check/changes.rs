@@ -39,18 +39,15 @@ impl Checker for Changes {
                 for &request in self.granted.iter().filter(|&&request| {
                     covers(request, resource, history) && holds(request, history)
                 }) {
-                    let to = match history.requests[request].ask {
-                        Ask::Listen(_) => Addressee::Call(request),
-                        _ => Addressee::Session(history.requests[request].session),
-                    };
-                    let outlet = history.outlet(to).filter(|&outlet| history.is_healthy(outlet));
-                    self.owed.extend(outlet.map(|outlet| (outlet, request)));
+                    self.owed
+                        .extend(healthy_outlet(request, history).map(|outlet| (outlet, request)));
                 }
             }
             Fact::Quiet { .. } => {
                 for (exchange, request) in self.owed.drain(..) {
                     ensure!(
-                        !history.is_healthy(exchange) || !holds(request, history),
+                        healthy_outlet(request, history) != Some(exchange)
+                            || !holds(request, history),
                         "the subscriber of request {request} missed a change"
                     );
                 }
@@ -95,6 +92,15 @@ impl Changes {
         self.owed.retain(|&(outlet, request)| outlet != exchange || !is_wanted(request));
         Ok(())
     }
+}
+
+/// Where a subscription's notices must arrive, if its client is reading there and nowhere else.
+fn healthy_outlet(request: RequestNo, history: &History) -> Option<ExchangeNo> {
+    let to = match history.requests[request].ask {
+        Ask::Listen(_) => Addressee::Call(request),
+        _ => Addressee::Session(history.requests[request].session),
+    };
+    history.outlet(to).filter(|&outlet| history.is_healthy(outlet))
 }
 
 fn covers(request: RequestNo, resource: Option<u8>, history: &History) -> bool {
