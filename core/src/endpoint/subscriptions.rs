@@ -81,7 +81,9 @@ impl Topic {
         let filter = filter.filter(Json::is_object).ok_or_else(invalid)?;
         let member = |key| json::member(filter.as_str(), key).filter(|&raw| raw != "null");
         let lists = Self::LISTS.into_iter().filter(|(_, key)| member(key) == Some("true"));
-        let mut topics: BTreeSet<_> = lists.map(|(topic, _)| topic).collect();
+        // `collect` would sort first, and link in several kilobytes of code for that.
+        let mut topics = BTreeSet::new();
+        topics.extend(lists.map(|(topic, _)| topic));
         for (key, is_task) in [("resourceSubscriptions", false), ("taskIds", true)] {
             let Some(list) = member(key) else { continue };
             if !list.starts_with('[') {
