@@ -113,9 +113,8 @@ def targets_table(results: Results) -> str:
 
 def figures_table(results: Results) -> str:
     def rows() -> Iterator[list[str]]:
-        for key, series in results.items():
-            row = ROWS[key]
-            for at, (name, sample) in enumerate(series.items()):
+        for key, row in ROWS.items():
+            for at, (name, sample) in enumerate(results.get(key, {}).items()):
                 bounds = [row.show(sample[end]) for end in ("low", "high") if end in sample]
                 yield [
                     *("" if at else row.title, name, row.show(sample["value"])),
