@@ -11,7 +11,7 @@ use crate::endpoint::send::{LOG_METHOD, PROGRESS_METHOD};
 use crate::endpoint::{CallId, Endpoint, Level, SendError, Target};
 use crate::table::Key;
 use crate::wire::error::{RpcError, excerpt};
-use crate::wire::json::{self, Json};
+use crate::wire::json::{self, Json, own_id};
 use crate::wire::message::{Field, Kind, Message};
 
 /// The message has to wait until its client has read more.
@@ -249,11 +249,6 @@ impl Bridge {
             }
         });
     }
-}
-
-/// The number in an id or token that the bridge made. Some servers return it as a string.
-pub(super) fn own_id(raw: &str) -> Option<u64> {
-    raw.trim_matches('"').parse().ok()
 }
 
 /// The stream on which a private child reaches its session. They all lead to the same client, so

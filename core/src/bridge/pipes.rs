@@ -9,7 +9,6 @@ use bytes::Bytes;
 
 use super::alarms::Alarm;
 use super::child::{Pending, Process};
-use super::output::own_id;
 use super::{Bridge, ChildId, ChildIo};
 use crate::endpoint::{Endpoint, Level, LogRecord, Target};
 use crate::server::buffers::Queue;
@@ -17,7 +16,7 @@ use crate::table::Key;
 use crate::time::Time;
 use crate::wire::error::{RpcError, excerpt};
 use crate::wire::frame;
-use crate::wire::json::{Json, Object};
+use crate::wire::json::{Json, Object, own_id};
 use crate::wire::lines::{Line, LineReader};
 use crate::wire::message::{Message, Payload};
 

@@ -14,7 +14,6 @@ use super::Bridge;
 use super::alarms::Alarm;
 use super::child::{Pending, Phase};
 use super::jobs::Stage;
-use super::output::own_id;
 use super::translate;
 use crate::endpoint::method::Method;
 use crate::endpoint::{Call, CallId, Endpoint, SessionId, Target, Topic};
@@ -367,5 +366,5 @@ impl Bridge {
 }
 
 fn subscription_id(message: &Message) -> Option<u64> {
-    own_id(json::member(message.present(Field::Meta)?, meta_key::SUBSCRIPTION)?)
+    json::own_id(json::member(message.present(Field::Meta)?, meta_key::SUBSCRIPTION)?)
 }

@@ -82,7 +82,7 @@ impl Endpoint {
 
     /// Takes a client's response. One that answers nothing is dropped.
     pub(super) fn accept_answer(&mut self, session: Key, id: &str, answer: Result<Json, RpcError>) {
-        let number = json::string(id).unwrap_or(id.into()).parse().ok();
+        let number = json::own_id(id).and_then(|id| u32::try_from(id).ok());
         let requests =
             self.sessions.table.get(session).map_or(&[][..], |session| &session.requests);
         let found = requests

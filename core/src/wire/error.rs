@@ -92,7 +92,7 @@ impl RpcError {
 
     /// An error that a peer sent. It goes on byte for byte, if it is well formed.
     pub(crate) fn from_json(json: Json) -> Self {
-        match json.get("code").and_then(|code| code.as_str().parse().ok()) {
+        match json.get("code").and_then(|code| json::integer(code.as_str())) {
             Some(code) => Self { code, json, refusal: None },
             None => Self::internal("The peer sent a malformed error").with_data(&json),
         }

@@ -250,9 +250,26 @@ pub(crate) fn string(raw: &str) -> Option<Cow<'_, str>> {
     }
 }
 
-/// Whether two raw ids or tokens are the same, however their strings are escaped.
+/// Whether two raw ids or tokens are the same, however they are spelled.
 pub(crate) fn same_id(a: &str, b: &str) -> bool {
-    a == b || string(a).is_some_and(|a| Some(a) == string(b))
+    a == b
+        || string(a).is_some_and(|a| Some(a) == string(b))
+        || integer(a).is_some_and(|a| Some(a) == integer(b))
+}
+
+/// The number in an id or token that was made here. Some peers return it as a string.
+pub(crate) fn own_id(raw: &str) -> Option<u64> {
+    integer(raw.trim_matches('"'))?.try_into().ok()
+}
+
+/// The value of `raw`, if that is a whole number. A peer that keeps every number as a double
+/// writes 3 as `3.0` or `3e0`.
+pub(crate) fn integer(raw: &str) -> Option<i64> {
+    raw.parse().ok().or_else(|| {
+        // Beyond 2^53 two integers can share a double.
+        let double = serde_json::from_str::<f64>(raw).ok().filter(|n| n.abs() < 9e15)?;
+        Some(double as i64).filter(|&whole| whole as f64 == double)
+    })
 }
 
 /// The raw value of the last member named `key`.
@@ -298,6 +315,18 @@ mod tests {
         let json: Json = r#"{"a":1e400, "\u0062":2,"c":[ 18446744073709551617 ]}"#.parse().unwrap();
         let edited = json.with(&[("b", None), ("d", Some("true"))]);
         assert_eq!(edited.as_str(), r#"{"a":1e400,"c":[ 18446744073709551617 ],"d":true}"#);
+    }
+
+    #[test]
+    fn ids_are_the_same_only_if_their_values_are() {
+        for (a, b) in
+            [("3", "3.0"), ("1000000", "1e+06"), ("-2", "-2.00"), (r#""a""#, r#""\u0061""#)]
+        {
+            assert!(same_id(a, b), "{a} {b}");
+        }
+        for (a, b) in [("3", "3.5"), ("3", r#""3""#), ("9007199254740993", "9007199254740992.0")] {
+            assert!(!same_id(a, b), "{a} {b}");
+        }
     }
 
     #[test]

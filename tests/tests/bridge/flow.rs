@@ -56,6 +56,23 @@ fn junk_is_logged_and_skipped_and_never_answered() {
 }
 
 #[test]
+fn a_child_may_write_every_number_as_a_double() {
+    for is_shared in [false, true] {
+        let mut rig = Rig::with(Era::Handshake, |setup| setup.bridge.shared = is_shared);
+        let caller = Caller::new(&mut rig, Kind::Session);
+        let ticket = caller.send(&mut rig, rpc::with_meta(tool(1, "hang", ""), "progressToken", 7));
+        let call = rig.received(1, "tools/call").pop().unwrap();
+        let double = |number: &Value| json!(number.as_f64());
+        rig.write(1, flood(&double(&call["params"]["_meta"]["progressToken"]), 1).as_bytes());
+        let error = json!({"code": -32602.0, "message": "no"});
+        rig.say(1, json!({"jsonrpc": "2.0", "id": double(&call["id"]), "error": error}));
+        let [progress, response] = &ticket.messages(&rig)[..] else { panic!("{is_shared}") };
+        assert_eq!(progress["params"]["progressToken"].as_f64(), Some(7.0));
+        assert_eq!((&response["id"], &response["error"]), (&json!(1), &error));
+    }
+}
+
+#[test]
 fn a_response_behind_other_text_fails_its_call_only_if_no_real_one_follows() {
     let mut rig = Rig::new(Era::Handshake);
     let caller = Caller::new(&mut rig, Kind::Session);

@@ -74,6 +74,19 @@ fn a_session_is_sent_requests_and_the_call_comes_again_with_all_answers() {
 }
 
 #[test]
+fn an_answer_may_spell_its_id_as_a_double_or_a_string() {
+    for id in [json!(1.0), json!("1")] {
+        let mut rig = Rig::new();
+        let session = rig.session_with(V2025_11, able());
+        let (post, call) = rig.hold(&session.post(slow(1)));
+        ask(&mut rig, call, question("name"));
+        assert_eq!(rig.drain(post)[0]["id"], 1);
+        rig.ask(&session.post(rpc::result(id, json!({"n": 1}))));
+        assert_eq!(answer_to(&rig, "name"), Some(json!({"n": 1})));
+    }
+}
+
+#[test]
 fn http_sse_and_stdio_are_asked_on_their_one_stream() {
     let mut rig = Rig::new();
     let (stream, url) = rig.sse_session(V2025_06, able());
