@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use mcploop_core::{Caller, Job};
 
+pub(crate) const WORKER_NAME: &str = "mcploop-worker";
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
@@ -36,7 +37,7 @@ impl Pool {
         if queue.idle <= queue.jobs.len() {
             let shared = self.0.clone();
             if let Err(error) =
-                thread::Builder::new().name("mcploop-worker".into()).spawn(move || shared.work())
+                thread::Builder::new().name(WORKER_NAME.into()).spawn(move || shared.work())
             {
                 // Dropping the job fails its call.
                 return log::error!(error = error.to_string().as_str(); "cannot start a worker thread");

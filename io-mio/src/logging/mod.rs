@@ -1,6 +1,7 @@
 //! The operator's log: from the core to the `log` crate, and from there to stderr.
 
 mod format;
+mod panics;
 mod stderr;
 
 use log::kv::Value;

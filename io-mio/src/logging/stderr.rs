@@ -24,6 +24,9 @@ thread_local! {
 ///
 /// On Unix it never blocks: when nobody reads stderr, lines are dropped and counted. Another logger
 /// works too, but holds up the whole server whenever it waits. Fails if a logger is set already.
+///
+/// A handler's panic becomes a line of this log, in place of going to the panic hook. A hook that is
+/// set afterwards takes them back, and so does `RUST_BACKTRACE=1`.
 pub fn log_to_stderr(level: LevelFilter, format: LogFormat) -> io::Result<()> {
     #[cfg(unix)]
     let stream = crate::stdio::SharedStream::writer(std::os::fd::AsFd::as_fd(&io::stderr()))?;
@@ -33,6 +36,7 @@ pub fn log_to_stderr(level: LevelFilter, format: LogFormat) -> io::Result<()> {
     log::set_logger(LOGGER.get_or_init(|| Logger(Mutex::new(sink))))
         .map_err(|_| io::Error::new(ErrorKind::AlreadyExists, "a logger is set already"))?;
     log::set_max_level(level);
+    super::panics::log_panics();
     Ok(())
 }
 
@@ -126,6 +130,11 @@ impl Batch {
     pub(super) fn begin() -> Self {
         IS_BATCHING.set(true);
         Self(())
+    }
+
+    /// Whether this thread is within a turn of the loop.
+    pub(super) fn is_open() -> bool {
+        IS_BATCHING.get()
     }
 
     /// Writes the lines, and has the loop woken if some must wait. Returns how many were dropped.

@@ -24,7 +24,11 @@ fn app() -> App {
             std::thread::sleep(Duration::from_millis(ms));
             Ok("hogged")
         })
-        .tool("panic", "Panics", |_, NoArguments| -> Result<()> { panic!("on purpose") })
+        .tool("panic", "Panics", |_, Text { text }| -> Result<()> { panic!("{text}") })
+        .with_tool(
+            Tool::new("panic_later", "Panics on a worker"),
+            Handler::blocking(|_, Text { text }| -> Result<()> { panic!("{text}") }),
+        )
         .tool("change", "Announces new tools", |cx, NoArguments| {
             cx.publish(&mcploop_mio::Topic::Tools);
             Ok("changed")

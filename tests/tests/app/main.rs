@@ -9,6 +9,7 @@ mod handlers;
 mod lines;
 mod lists;
 mod mirrored;
+mod panics;
 mod pool;
 mod prompts;
 mod resources;

@@ -71,7 +71,8 @@ fn a_session_calls_is_asked_and_hears_of_changes() {
     lines.initialize();
     let big = "é\n".repeat(200_000);
     assert_eq!(rpc::text_of(&lines.exchange(&rpc::call(1, "echo", json!({"text": big})))), big);
-    assert_eq!(lines.exchange(&rpc::call(2, "panic", json!({})))["error"]["code"], -32603);
+    let panic = rpc::call(2, "panic", json!({"text": "on purpose"}));
+    assert_eq!(lines.exchange(&panic)["error"]["code"], -32603);
 
     let question = lines.exchange(&rpc::call(3, "ask", json!({})));
     assert_eq!(question["method"], "elicitation/create");
