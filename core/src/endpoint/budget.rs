@@ -111,7 +111,8 @@ impl Endpoint {
     }
 
     fn shed_one(&mut self) -> bool {
-        let error = || RpcError::overloaded("total_bytes");
+        // Not 503, which would invite the client to repeat a call that may have begun.
+        let error = || RpcError::past_limit(500, "total_bytes");
         if self.ledger.ranked.last().is_none_or(|&(bytes, _)| bytes < SMALLEST_OFFENDER)
             && let Some(stream) = self.timers.replay.pop_due(Time::NEVER, &self.streams)
         {
@@ -126,7 +127,9 @@ impl Endpoint {
             }
             #[cfg(feature = "bridge")]
             Holder::Child(child) => self.ledger.condemned_children.push((child, bytes)),
-            Holder::Exchange(exchange) => self.cut_off(exchange, &error()),
+            Holder::Exchange(exchange) => {
+                self.cut_off(exchange, &RpcError::overloaded("total_bytes"))
+            }
             Holder::Call(call) => self.abandon_call(call, Some(error())),
             Holder::Session(session) => self.unlink_session(session, CloseReason::Evicted),
             Holder::Task(task) => self.drop_task(task),

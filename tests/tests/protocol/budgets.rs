@@ -108,6 +108,16 @@ fn past_the_total_the_largest_upload_is_refused_and_not_the_latest() {
 }
 
 #[test]
+fn past_the_total_a_call_that_has_begun_is_not_invited_to_try_again() {
+    let mut rig = Rig::with(|config| config.limits.total_bytes = MIB);
+    let large = rpc::call(1, "slow", json!({"text": "x".repeat(800 * KIB)}));
+    let (post, call) = rig.hold(&Request::stateless(large));
+    uploading(&mut rig, 300 * KIB);
+    assert_limit(&rig.take(post), 500, "total_bytes");
+    assert_eq!(rig.cancelled(), [call]);
+}
+
+#[test]
 fn past_the_total_the_worst_offender_goes_whatever_it_holds() {
     for kind in ["stream", "call", "response", "session"] {
         let mut rig = Rig::with(|config| config.limits.total_bytes = 1400 * KIB);
