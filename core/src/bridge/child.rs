@@ -158,7 +158,8 @@ impl Bridge {
         child.process = Process::Exited;
         let fault = child.fault.take();
         let level = match fault {
-            _ if child.is_probe => Level::Debug,
+            // A probe may die of the probing. One that is the first sign of an outage says why.
+            _ if child.is_probe && !self.backends[child.mount].has_just_failed() => Level::Debug,
             Some(_) => Level::Warning,
             None => Level::Info,
         };

@@ -65,6 +65,10 @@ pub(super) struct Backend {
 }
 
 impl Backend {
+    pub(super) fn has_just_failed(&self) -> bool {
+        self.failures == 1 && !self.is_probing
+    }
+
     /// The error for a call that has no probe to wait for.
     pub(super) fn outage(&self) -> Option<RpcError> {
         self.fault.as_deref().filter(|_| !self.is_probing).map(unavailable)

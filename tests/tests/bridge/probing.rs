@@ -1,5 +1,6 @@
 //! Finding a child's era, and telling the truth about health.
 
+use mcploop_core::Level;
 use mcploop_tests::fake_child::Era;
 use mcploop_tests::request::Request;
 use mcploop_tests::rpc;
@@ -81,6 +82,16 @@ fn a_command_that_breaks_later_turns_unhealthy() {
     assert_eq!(reply["error"]["message"], "The server ended with exit code 1");
     rig.advance(1000);
     assert_eq!(rig.health(), 503);
+}
+
+#[test]
+fn the_exit_code_of_a_command_that_dies_at_once_is_logged_once_by_default() {
+    let mut rig = Rig::with(Era::Handshake, |setup| {
+        setup.quirks = vec![("server/discover", Quirk::Dies), ("initialize", Quirk::Dies)];
+        setup.log_level = Level::Info;
+    });
+    rig.advance(600_000);
+    assert_eq!((rig.logged("child exited"), rig.logged("status=exit code 1")), (1, 1));
 }
 
 #[test]

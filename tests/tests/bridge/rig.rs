@@ -30,6 +30,7 @@ pub struct Setup {
     pub broken: Vec<usize>,
     /// Lets in `alice` and `bob`, whose tokens are their names.
     pub has_users: bool,
+    pub log_level: Level,
 }
 
 pub struct Process {
@@ -76,10 +77,17 @@ impl Rig {
 
     pub fn with(era: Era, configure: impl FnOnce(&mut Setup)) -> Self {
         let (config, bridge) = Default::default();
-        let mut setup = Setup { config, bridge, quirks: vec![], broken: vec![], has_users: false };
+        let mut setup = Setup {
+            config,
+            bridge,
+            quirks: vec![],
+            broken: vec![],
+            has_users: false,
+            log_level: Level::Debug,
+        };
         configure(&mut setup);
         let mut server = Server::new(setup.config.clone(), [7; 32]);
-        server.endpoint_mut().set_log_level(Some(Level::Debug));
+        server.endpoint_mut().set_log_level(Some(setup.log_level));
         if setup.has_users {
             let tokens = ["alice", "bob"].map(|name| Token::new(name, name));
             server.endpoint_mut().set_authentication(Authentication::Tokens(tokens.into()));
