@@ -74,7 +74,10 @@ class Response:
     def result(self, request_id: int) -> Any:
         """The result of that request, from plain JSON or from the last event of a stream."""
         body = self.expect(200).body
-        reply = json.loads(body if body.startswith(b"{") else body.rpartition(b"data: ")[2])
+        if not body.startswith(b"{"):
+            # The event's id may follow its data.
+            body = body.rpartition(b"data: ")[2].partition(b"\n")[0]
+        reply = json.loads(body)
         if reply.get("id") != request_id or "result" not in reply:
             raise WrongReply(f"not the result of request {request_id}: {body[:300]!r}")
         return reply["result"]
