@@ -161,7 +161,9 @@ impl ToolResult {
         if let Some(result) = self.raw {
             return Body::Raw(result);
         }
-        let mut members = Object::with_capacity(self.text.as_ref().map_or(0, String::len) + 256);
+        // With room for some escapes, so that a large text is not moved again for its last bytes.
+        let length = self.text.as_ref().map_or(0, String::len);
+        let mut members = Object::with_capacity(length + length / 8 + 256);
         let list = members.key("content");
         list.push('[');
         if let Some(text) = &self.text {

@@ -12,6 +12,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
+pub(crate) use super::escape::{push_string, quote};
 use super::walk::Walk;
 
 /// One valid JSON value, held as its text. Cloning copies no bytes.
@@ -196,37 +197,6 @@ impl Object {
     }
 }
 
-/// Appends `text` as a JSON string.
-pub(crate) fn push_string(out: &mut String, text: &str) {
-    if !needs_escapes(text.as_bytes()) {
-        out.push('"');
-        out.push_str(text);
-        out.push('"');
-    } else {
-        out.push_str(&serde_json::to_string(text).unwrap_or_default());
-    }
-}
-
-/// Most text does not, and finding that out is several times faster than escaping it.
-fn needs_escapes(text: &[u8]) -> bool {
-    // Taking 0x20 from a smaller byte sets its top bit, which was clear.
-    let has_control = |&word: &[u8; 8]| {
-        let word = u64::from_ne_bytes(word);
-        word.wrapping_sub(0x2020_2020_2020_2020) & !word & 0x8080_8080_8080_8080 != 0
-    };
-    let (words, rest) = text.as_chunks();
-    words.iter().any(has_control)
-        || rest.iter().any(|&byte| byte < 0x20)
-        || memchr::memchr2(b'"', b'\\', text).is_some()
-}
-
-/// `text` as a JSON string.
-pub(crate) fn quote(text: &str) -> String {
-    let mut quoted = String::with_capacity(text.len() + 2);
-    push_string(&mut quoted, text);
-    quoted
-}
-
 /// A JSON array of values that are already JSON.
 pub(crate) fn array<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> String {
     let mut text = String::from("[");
@@ -326,15 +296,6 @@ mod tests {
         }
         for (a, b) in [("3", "3.5"), ("3", r#""3""#), ("9007199254740993", "9007199254740992.0")] {
             assert!(!same_id(a, b), "{a} {b}");
-        }
-    }
-
-    #[test]
-    fn a_string_is_written_as_serde_json_would() {
-        for (at, character) in (0..=17).flat_map(|at| ('\0'..'\u{100}').map(move |c| (at, c))) {
-            let mut text = " ".repeat(17);
-            text.insert(at, character);
-            assert_eq!(quote(&text), serde_json::to_string(&text).unwrap());
         }
     }
 }

@@ -3,6 +3,7 @@
 
 pub(crate) mod chunked;
 pub(crate) mod error;
+mod escape;
 pub(crate) mod frame;
 pub(crate) mod json;
 pub(crate) mod lines;
