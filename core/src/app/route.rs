@@ -13,7 +13,7 @@ use crate::endpoint::method::Method;
 use crate::endpoint::peer::TASKS_EXTENSION;
 use crate::endpoint::{Call, Endpoint, Outcome, Topic, Version};
 use crate::wire::error::{RpcError, excerpt};
-use crate::wire::json::{self, Json, Object};
+use crate::wire::json::{Json, Object};
 use crate::wire::message::meta_key;
 
 enum Route<S> {
@@ -222,7 +222,6 @@ impl<S: 'static> App<S> {
     /// What `initialize` and `server/discover` both say.
     fn introduce(&self, call: &Call, members: &mut Object) {
         let catalog = &self.runtime.catalog;
-        let tasks = format!("{{{}:{{}}}}", json::quote(TASKS_EXTENSION));
         let mut capabilities = Object::new();
         for (is_offered, name, settings) in [
             (true, "logging", "{}"),
@@ -234,11 +233,14 @@ impl<S: 'static> App<S> {
                 r#"{"subscribe":true,"listChanged":true}"#,
             ),
             (self.completion.is_some(), "completions", "{}"),
-            (catalog.has_tasks && call.is_stateless(), "extensions", &tasks),
         ] {
             if is_offered {
                 capabilities.raw(name, settings);
             }
+        }
+        if catalog.has_tasks && call.is_stateless() {
+            capabilities
+                .raw("extensions", Object::new().raw(TASKS_EXTENSION, "{}").finish().as_str());
         }
         members.raw("capabilities", capabilities.finish().as_str());
         if let Some(instructions) = &self.instructions {

@@ -170,11 +170,12 @@ impl Endpoint {
                 return Err(error);
             }
         }
-        match session_header(head) {
-            _ if self.config.sessions == Sessions::Never => Ok((None, destination)),
-            Err(_) if is_initialize => Ok((None, destination)),
-            id => Ok((Some(self.find_session(exchange, id?, Route::Mcp, mount)?), destination)),
+        let is_opening = is_initialize && head.get(Header::SessionId).is_none_or(<[u8]>::is_empty);
+        if is_opening || self.config.sessions == Sessions::Never {
+            return Ok((None, destination));
         }
+        let session = self.find_session(exchange, session_header(head)?, Route::Mcp, mount)?;
+        Ok((Some(session), destination))
     }
 
     fn check_batch(
