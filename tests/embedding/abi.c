@@ -287,7 +287,8 @@ static void timers_follow_the_hosts_clock(void) {
     event = next();
     EXPECT(event.kind == MCPLOOP_CANCELLED && event.id == call);
     event = next();
-    EXPECT(event.kind == MCPLOOP_CLOSE && event.tag == CONNECTION_TAG && strstr(output, " 503 "));
+    EXPECT(event.kind == MCPLOOP_CLOSE && event.tag == CONNECTION_TAG);
+    EXPECT(strstr(output, "HTTP/1.1 200 ") && strstr(output, "cut this call short"));
     EXPECT(mcploop_receive_eof(server, connection) == MCPLOOP_GONE);
     EXPECT(mcploop_poll(server, &event) == MCPLOOP_FINISHED);
     EXPECT(mcploop_deadline(server, &deadline) == MCPLOOP_NONE);
