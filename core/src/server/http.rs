@@ -257,7 +257,8 @@ impl Http {
             Part::Abort => self.keep_alive = false,
         }
         (link.exchange, link.made_progress, self.is_streaming) = (None, true, false);
-        if !self.keep_alive {
+        // A response that began before the stop has promised to keep the connection, and cannot.
+        if !self.keep_alive || endpoint.is_drained() {
             let is_quiet = input.is_empty() && matches!(self.reading, Reading::Head(_));
             link.ending.get_or_insert(if is_quiet { Ending::Flush } else { Ending::Linger });
         }
