@@ -60,7 +60,12 @@ impl Endpoint {
     /// Whether a stop is complete, and the application has taken its last event. The host may
     /// still have output to flush.
     pub fn is_drained(&self) -> bool {
-        matches!(self.drain, Drain::Over(_)) && self.calls.is_empty() && self.events.is_empty()
+        self.is_drain_over() && self.calls.is_empty() && self.events.is_empty()
+    }
+
+    /// Whether a stop has ended every call. Unlike `is_drained`, no later event undoes this.
+    pub(crate) fn is_drain_over(&self) -> bool {
+        matches!(self.drain, Drain::Over(_))
     }
 
     /// Whether a stop has had all the time that it is allowed.

@@ -258,7 +258,7 @@ impl Http {
         }
         (link.exchange, link.made_progress, self.is_streaming) = (None, true, false);
         // A response that began before the stop has promised to keep the connection, and cannot.
-        if !self.keep_alive || endpoint.is_drained() {
+        if !self.keep_alive || endpoint.is_drain_over() {
             let is_quiet = input.is_empty() && matches!(self.reading, Reading::Head(_));
             link.ending.get_or_insert(if is_quiet { Ending::Flush } else { Ending::Linger });
         }

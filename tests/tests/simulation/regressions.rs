@@ -150,15 +150,19 @@ fn the_stream_of_an_initialize_that_ends_with_its_session_goes_too() {
 
 #[test]
 fn a_request_behind_the_last_response_of_a_stop_is_not_read_however_that_is_written() {
-    let steps = [
-        act(Act::Connect(Handling::Answer)),
-        Step::Client(0, Act::Request(Ask::Tool, Handling::Chat(3), 0), Delivery::Unread),
-        Step::ShutDownNow,
-        Step::Client(0, Act::Notify, Delivery::Pipelined),
-    ];
-    let mut script = Script::new(&[SESSION], &steps);
-    script.config.limits.stream_bytes = 512;
-    for splits in 0..=u8::MAX {
-        check(&Script { splits, ..script.clone() }, "shutdown");
+    // Once a send has been refused, drawing the response raises an event after the last one.
+    for more_notes in [0, 9] {
+        let steps = [
+            act(Act::Connect(Handling::Answer)),
+            Step::Client(0, Act::Request(Ask::Tool, Handling::Chat(3), 0), Delivery::Unread),
+            Step::Serve(Work::NotifyCall(0, more_notes, 0)),
+            Step::ShutDownNow,
+            Step::Client(0, Act::Notify, Delivery::Pipelined),
+        ];
+        let mut script = Script::new(&[SESSION], &steps);
+        script.config.limits.stream_bytes = 512;
+        for splits in 0..=u8::MAX {
+            check(&Script { splits, ..script.clone() }, "shutdown");
+        }
     }
 }
