@@ -179,8 +179,10 @@ fn kind_of(message: &Value) -> Option<Kind> {
 }
 
 /// The members that decide where a message goes. A proxy must not be able to read them otherwise.
-fn routing(message: &Value) -> [&Value; 4] {
+/// An array or object leads nowhere, whatever is in it.
+fn routing(message: &Value) -> [Option<&Value>; 4] {
     [&message["id"], &message["method"], &message["params"]["name"], &message["params"]["uri"]]
+        .map(|value| (!value.is_array() && !value.is_object()).then_some(value))
 }
 
 fn is_about(event: &Event, message: &Value) -> bool {
