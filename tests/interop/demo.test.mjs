@@ -54,13 +54,15 @@ for (const kind of KINDS) {
       /** @type {(at: number, when: string) => Promise<string>} */
       const announce = (at, when) =>
         peers[at].call("announce", { text: `${when} ${at}` }, { logs: true });
-      await Promise.all([announce(0, "together"), announce(1, "together")]);
+      // In this order, since a bridge goes on withholding for a while after calls have overlapped.
       for (const at of [0, 1]) await announce(at, "alone");
+      await Promise.all([announce(0, "together"), announce(1, "together")]);
 
       for (const [at, { logs }] of peers.entries()) {
-        await eventually(() => assert.equal(logs.at(-1), `alone ${at}`));
-        const isWithheld = MAY_WITHHOLD && kind.era === "stateless" && logs.length === 1;
-        assert.deepEqual(logs.slice(0, -1), isWithheld ? [] : [`together ${at}`]);
+        await eventually(() => {
+          const isWithheld = MAY_WITHHOLD && kind.era === "stateless" && logs.length === 1;
+          assert.deepEqual(logs, [`alone ${at}`, ...(isWithheld ? [] : [`together ${at}`])]);
+        });
       }
     });
 

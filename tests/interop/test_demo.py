@@ -1,7 +1,6 @@
 """The demo's tools, and the flows P5 to P7. Other clients may be using the server."""
 
 import asyncio
-import os
 import time
 from contextlib import AsyncExitStack
 from urllib.error import HTTPError
@@ -12,8 +11,6 @@ from peer import HEADERS, ToolError, eventually
 
 pytestmark = pytest.mark.anyio
 
-# A stdio log does not name its call, so a bridge cannot deliver it while calls share the child.
-MAY_WITHHOLD = bool(os.getenv("STATELESS_CALLS_OVERLAP_IN_CHILD"))
 AWKWARD = 'a\r\n\r\ndata: "b" \\ \0 \x85 \u2028 é 🦀'
 
 
@@ -62,10 +59,8 @@ async def test_p5_a_client_receives_only_its_own_notifications(connect, era):
         for name, peer in peers.items():
             await peer.call("announce", text=f"alone {name}")
 
-        await eventually(lambda: one.logs[-1:] + two.logs[-1:], ["alone one", "alone two"])
-        for name, peer in peers.items():
-            is_withheld = MAY_WITHHOLD and era == "stateless" and len(peer.logs) == 1
-            assert peer.logs[:-1] == ([] if is_withheld else [f"together {name}"])
+        expected = [[f"together {name}", f"alone {name}"] for name in peers]
+        await eventually(lambda: [one.logs, two.logs], expected)
 
 
 async def test_p6_after_termination_a_fresh_connection_gets_a_new_session(connect, url):
