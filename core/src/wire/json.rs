@@ -235,11 +235,12 @@ pub(crate) fn own_id(raw: &str) -> Option<u64> {
 /// The value of `raw`, if that is a whole number. A peer that keeps every number as a double
 /// writes 3 as `3.0` or `3e0`.
 pub(crate) fn integer(raw: &str) -> Option<i64> {
-    raw.parse().ok().or_else(|| {
-        // Beyond 2^53 two integers can share a double.
-        let double = serde_json::from_str::<f64>(raw).ok().filter(|n| n.abs() < 9e15)?;
-        Some(double as i64).filter(|&whole| whole as f64 == double)
-    })
+    raw.parse().ok().or_else(|| whole(serde_json::from_str(raw).ok()?))
+}
+
+/// The one integer that `double` stands for. Beyond 2^53 it could stand for several.
+pub(super) fn whole(double: f64) -> Option<i64> {
+    Some(double as i64).filter(|&whole| double.abs() < 9e15 && whole as f64 == double)
 }
 
 /// The raw value of the last member named `key`.

@@ -80,11 +80,9 @@ pub(crate) fn with_plain_integers(json: &Json) -> Option<Json> {
         if walk.enter(b'[') || walk.enter(b'{') {
             depth += 1;
         } else if let Some(scalar) = walk.next() {
-            // Beyond 2^53 a double may stand for another integer than the one that was written.
-            let whole = double(scalar).filter(|&n| n.abs() < 9e15 && n == n as i64 as f64);
-            let Some(whole) = whole else { continue };
+            let Some(whole) = double(scalar).and_then(json::whole) else { continue };
             let place = super::Span::of(scalar.as_bytes(), text.as_bytes()).range()?;
-            out.extend([&text[copied..place.start], itoa::Buffer::new().format(whole as i64)]);
+            out.extend([&text[copied..place.start], itoa::Buffer::new().format(whole)]);
             copied = place.end;
         } else if depth > 1 {
             depth -= 1;
