@@ -14,7 +14,7 @@ use super::call::Tally;
 use super::config::Sessions;
 use super::event::{Event, ExchangeId, Notification, Received, SessionId};
 use super::exchange::Incoming;
-use super::gate::{Route, session_header};
+use super::gate::{Route, named_session, session_header};
 use super::method::Method;
 use super::peer::{Level, Peer, Principal, Version};
 use super::session::Transport;
@@ -170,7 +170,7 @@ impl Endpoint {
                 return Err(error);
             }
         }
-        let is_opening = is_initialize && head.get(Header::SessionId).is_none_or(<[u8]>::is_empty);
+        let is_opening = is_initialize && named_session(head).is_none();
         if is_opening || self.config.sessions == Sessions::Never {
             return Ok((None, destination));
         }

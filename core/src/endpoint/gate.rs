@@ -221,8 +221,13 @@ impl Endpoint {
     }
 }
 
+/// The id in the session header. An empty one names no session.
+pub(super) fn named_session(head: &RequestHead) -> Option<&[u8]> {
+    head.get(Header::SessionId).filter(|id| !id.is_empty())
+}
+
 pub(super) fn session_header(head: &RequestHead) -> Result<&[u8], RpcError> {
-    head.get(Header::SessionId).filter(|id| !id.is_empty()).ok_or_else(|| {
+    named_session(head).ok_or_else(|| {
         RpcError::refuse(
             400,
             "no_session",
