@@ -1,15 +1,17 @@
 //! Runs a range of the simulator's seeds, or replays one.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hasher};
 use std::process::ExitCode;
 use std::time::Instant;
 
 use mcploop_tests::sim;
 
 const USAGE: &str = "\
-usage: sim FIRST..END    run these seeds, and report those that fail
-       sim SEED          replay one seed with a trace, cut down to what matters if it fails
-       sim SEED --full   replay every step of it";
+usage: sim FIRST..END             run these seeds, and report those that fail
+       sim FIRST..END --digests   print a hash of each seed's trace, to compare two builds
+       sim SEED                   replay one seed with a trace, cut down to what matters if it fails
+       sim SEED --full            replay every step of it";
 
 /// A range stops after this many failures.
 const MOST_FAILURES: usize = 20;
@@ -21,6 +23,13 @@ fn main() -> ExitCode {
     };
     let is_sound = match &arguments[..] {
         [seeds] if let Some(seeds) = range(seeds) => sweep(seeds),
+        [seeds, flag]
+            if flag == "--digests"
+                && let Some(seeds) = range(seeds) =>
+        {
+            print_digests(seeds);
+            true
+        }
         [seed] if let Ok(seed) = seed.parse() => replay(seed, false),
         [seed, flag]
             if flag == "--full"
@@ -62,6 +71,14 @@ fn sweep(seeds: std::ops::Range<u64>) -> bool {
         println!("replay with: cargo run -p mcploop-tests --bin sim -- {seed}");
     }
     failures.is_empty()
+}
+
+fn print_digests(seeds: std::ops::Range<u64>) {
+    for seed in seeds {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(sim::trace(&sim::script_of(seed)).as_bytes());
+        println!("{seed} {:016x}", hasher.finish());
+    }
 }
 
 fn replay(seed: u64, is_full: bool) -> bool {
