@@ -61,8 +61,7 @@ mod bridge;
 mod endpoint;
 mod server;
 mod table;
-mod time;
-mod timers;
+mod util;
 mod wire;
 
 pub use bytes::Bytes;
@@ -85,8 +84,7 @@ pub use self::endpoint::{
     Usage, Verdict, Version,
 };
 pub use self::server::{ConnectionId, Io, Server, Wire};
-pub use self::time::Time;
-pub use self::wire::error::RpcError;
+pub use self::util::Time;
+pub use self::wire::http::{RequestHead, ResponseHead};
 pub use self::wire::json::Json;
-pub use self::wire::request::RequestHead;
-pub use self::wire::response::ResponseHead;
+pub use self::wire::rpc::RpcError;

@@ -15,8 +15,8 @@ use super::describe::with_text;
 use super::error::{Error, Kind, Result};
 use super::prompt::messages;
 use crate::endpoint::{Call, Questions, Version};
-use crate::wire::error::RpcError;
 use crate::wire::json::{self, Json, Object};
+use crate::wire::rpc::RpcError;
 
 /// What a user did with a question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

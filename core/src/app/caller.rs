@@ -15,8 +15,8 @@ use super::error::Result;
 use super::handler::Encoder;
 use super::mailbox::{Letter, Mailbox, Notice};
 use crate::endpoint::{Call, LOG_METHOD, Level, PROGRESS_METHOD, SendError, Topic};
-use crate::wire::error::RpcError;
 use crate::wire::json::{Json, Object};
+use crate::wire::rpc::RpcError;
 
 /// What the loop and the handles of one call share.
 #[derive(Debug, Default)]

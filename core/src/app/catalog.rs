@@ -21,8 +21,8 @@ use super::template::Template;
 use super::tool::{TaskMode, Tool, ToolOutput};
 use crate::endpoint::mirror::Mirror;
 use crate::endpoint::{Call, Topic};
-use crate::wire::error::RpcError;
 use crate::wire::json::{self, Json, Object};
+use crate::wire::rpc::RpcError;
 
 /// Checks a tool's arguments against its schema.
 pub(super) type Check = Box<dyn Fn(&Json) -> Result<(), String>>;

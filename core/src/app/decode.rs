@@ -6,9 +6,9 @@ use alloc::string::{String, ToString};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
-use crate::wire::error::excerpt;
+use crate::wire::json::respell::with_plain_integers;
 use crate::wire::json::{self, Json};
-use crate::wire::respell::with_plain_integers;
+use crate::wire::rpc::excerpt;
 
 /// The arguments of a handler that takes none. Any that are sent are ignored.
 #[derive(Clone, Copy, Debug, Default)]

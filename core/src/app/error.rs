@@ -5,7 +5,7 @@ use alloc::string::{String, ToString};
 use core::fmt;
 
 use crate::endpoint::Questions;
-use crate::wire::error::RpcError;
+use crate::wire::rpc::RpcError;
 
 /// What handlers return.
 pub type Result<T, E = Error> = core::result::Result<T, E>;

@@ -14,8 +14,8 @@ use super::decode::decode;
 use super::error::{Error, Result};
 use crate::endpoint::Call;
 use crate::endpoint::method::Method;
-use crate::wire::error::RpcError;
 use crate::wire::json::{Json, Object};
+use crate::wire::rpc::RpcError;
 
 /// A result on its way to the client.
 #[derive(Debug)]

@@ -94,7 +94,7 @@ impl<S: 'static> App<S> {
         let listing = Object::new().text("name", name).text("version", version).finish();
         Self {
             signature: Object::new()
-                .raw(crate::wire::message::meta_key::SERVER_INFO, listing.as_str())
+                .raw(crate::wire::rpc::meta_key::SERVER_INFO, listing.as_str())
                 .finish(),
             listing,
             instructions: None,

@@ -12,9 +12,8 @@ use super::{App, guarded};
 use crate::endpoint::method::Method;
 use crate::endpoint::peer::TASKS_EXTENSION;
 use crate::endpoint::{Call, Endpoint, Outcome, Topic, Version};
-use crate::wire::error::{RpcError, excerpt};
 use crate::wire::json::{Json, Object};
-use crate::wire::message::meta_key;
+use crate::wire::rpc::{RpcError, excerpt, meta_key};
 
 enum Route<S> {
     /// Run a handler on this input.

@@ -14,7 +14,7 @@ use super::jobs::{Jobs, Owner};
 use super::mailbox::{Mailbox, Notice};
 use super::scope::Scope;
 use crate::endpoint::{Call, CallId, Endpoint, SendError, SessionId};
-use crate::time::Time;
+use crate::util::Time;
 
 pub(super) type Continuation<S> = Box<dyn FnOnce(&mut Context<'_, S>)>;
 pub(super) type Chore<S> = Box<dyn FnOnce(&mut Scope<'_, S>)>;

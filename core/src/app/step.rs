@@ -11,9 +11,8 @@ use super::runtime::{Continuation, Timer};
 use super::scope::Scope;
 use super::{App, guarded};
 use crate::endpoint::{Authentication, Call, CallId, Endpoint, Event, Target, Verdict};
-use crate::time::Time;
-use crate::wire::error::excerpt;
-use crate::wire::message::Field;
+use crate::util::Time;
+use crate::wire::rpc::{Field, excerpt};
 
 /// What one [`App::step`] did. It displays as the name of the handler, for a host that times them.
 #[derive(Debug)]

@@ -16,12 +16,10 @@ use super::App;
 use crate::endpoint::method::Method;
 use crate::endpoint::peer::TASKS_EXTENSION;
 use crate::endpoint::{Config, Endpoint, ExchangeId, Part, Version};
-use crate::time::Time;
-use crate::timers::earliest;
-use crate::wire::error::RpcError;
+use crate::util::{Time, earliest};
+use crate::wire::http::RequestHead;
 use crate::wire::json;
-use crate::wire::message::meta_key;
-use crate::wire::request::RequestHead;
+use crate::wire::rpc::{RpcError, meta_key};
 
 /// How much virtual time a call may take before it counts as stuck.
 const PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);

@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use crate::endpoint::CallId;
 use crate::table::Key;
-use crate::time::Time;
+use crate::util::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Alarm {

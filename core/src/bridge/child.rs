@@ -21,9 +21,9 @@ use super::watch::{Upstream, session_subscription};
 use super::{Bridge, ChildId, ChildIo, probe};
 use crate::endpoint::{CallId, Endpoint, Level, LogRecord, RequestId};
 use crate::table::Key;
-use crate::time::Time;
-use crate::wire::error::RpcError;
+use crate::util::Time;
 use crate::wire::json::Json;
+use crate::wire::rpc::RpcError;
 
 #[derive(Debug)]
 pub(super) struct Child {

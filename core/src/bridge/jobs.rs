@@ -13,11 +13,9 @@ use super::translate::{self, Abilities, Crossing};
 use crate::endpoint::method::Method;
 use crate::endpoint::{Call, CallId, Endpoint, Notification, Outcome};
 use crate::table::Key;
-use crate::time::Time;
-use crate::wire::error::RpcError;
-use crate::wire::frame;
+use crate::util::Time;
 use crate::wire::json::{self, Json};
-use crate::wire::message::Field;
+use crate::wire::rpc::{Field, RpcError, frame};
 
 const INITIALIZED: &str = "notifications/initialized";
 

@@ -8,8 +8,8 @@ use alloc::vec::Vec;
 
 use crate::endpoint::Call;
 use crate::endpoint::mirror::Mirror;
-use crate::wire::error::RpcError;
 use crate::wire::json::{self, Json};
+use crate::wire::rpc::RpcError;
 
 /// Bounds the table, for a server that keeps making up tools.
 const MOST_TOOLS: usize = 4096;

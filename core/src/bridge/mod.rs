@@ -33,7 +33,7 @@ use self::alarms::{Alarm, Alarms};
 pub use self::config::BridgeConfig;
 use crate::endpoint::{CallId, Endpoint, Event, RequestId, SessionId};
 use crate::table::{Key, Table, handle};
-use crate::time::Time;
+use crate::util::Time;
 
 handle! {
     /// One child process, from [`ChildIo::Spawn`] to [`ChildIo::Release`].

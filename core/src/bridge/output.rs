@@ -1,18 +1,16 @@
 //! Who owns what a child sends. A message with no sure owner reaches no client.
 
-use super::Bridge;
 use super::child::{Child, Pending, Phase};
 use super::pool::Owner;
 use super::probe::Era;
-use super::translate;
 use super::watch::is_change_notice;
+use super::{Bridge, translate};
 use crate::endpoint::method::Method;
 use crate::endpoint::send::{LOG_METHOD, PROGRESS_METHOD};
 use crate::endpoint::{CallId, Endpoint, Level, SendError, Target};
 use crate::table::Key;
-use crate::wire::error::{RpcError, excerpt};
 use crate::wire::json::{self, Json, own_id};
-use crate::wire::message::{Field, Kind, Message};
+use crate::wire::rpc::{Field, Kind, Message, RpcError, excerpt};
 
 /// The message has to wait until its client has read more.
 #[derive(Clone, Copy, Debug)]

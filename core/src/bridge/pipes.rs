@@ -11,14 +11,11 @@ use super::alarms::Alarm;
 use super::child::{Pending, Process};
 use super::{Bridge, ChildId, ChildIo};
 use crate::endpoint::{Endpoint, Level, LogRecord, Target};
-use crate::server::buffers::Queue;
 use crate::table::Key;
-use crate::time::Time;
-use crate::wire::error::{RpcError, excerpt};
-use crate::wire::frame;
+use crate::util::{ByteQueue, Time};
 use crate::wire::json::{Json, Object, own_id};
-use crate::wire::lines::{Line, LineReader};
-use crate::wire::message::{Message, Payload};
+use crate::wire::lines::{Line, LineReader, push_line};
+use crate::wire::rpc::{Message, Payload, RpcError, excerpt, frame};
 
 /// The rest of a longer line of stderr is dropped.
 const LONGEST_STDERR_LINE: usize = 4096;
@@ -30,7 +27,7 @@ const GARBLED_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(super) struct Pipes {
-    stdin: Queue,
+    stdin: ByteQueue,
     is_writing: bool,
     is_stdin_open: bool,
     pub(super) is_stdout_open: bool,
@@ -60,7 +57,7 @@ impl Pipes {
     }
 
     pub(super) fn discard_input(&mut self) {
-        self.stdin = Queue::default();
+        self.stdin = ByteQueue::default();
     }
 
     pub(super) fn discard_output(&mut self) {
@@ -179,7 +176,7 @@ impl Bridge {
     /// Queues a message, whatever its size. The total budget is the last resort.
     pub(super) fn send(&mut self, endpoint: &mut Endpoint, key: Key, message: &[u8]) {
         if let Some(child) = self.children.get_mut(key).filter(|child| !child.is_stopping()) {
-            frame::push_line(child.pipes.stdin.tail(), message);
+            push_line(child.pipes.stdin.tail(), message);
             self.settle(endpoint, key);
         }
     }

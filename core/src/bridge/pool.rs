@@ -19,9 +19,9 @@ use crate::endpoint::peer::Principal;
 use crate::endpoint::subscriptions::Index;
 use crate::endpoint::{CallId, CloseReason, Endpoint, SessionId};
 use crate::table::Key;
-use crate::time::Time;
-use crate::wire::error::RpcError;
+use crate::util::Time;
 use crate::wire::json::Json;
+use crate::wire::rpc::RpcError;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 

@@ -16,8 +16,8 @@ use super::mirrors::Mirrors;
 use super::translate::{self, Abilities};
 use crate::endpoint::{CallId, Endpoint, Level, Version};
 use crate::table::Key;
-use crate::wire::error::RpcError;
 use crate::wire::json::Json;
+use crate::wire::rpc::RpcError;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 

@@ -17,10 +17,9 @@ use super::jobs::Stage;
 use super::output::{Stall, target_in_session};
 use crate::endpoint::{Call, Endpoint, Level, Outcome, Questions, RequestId, SendError};
 use crate::table::Key;
-use crate::time::Time;
-use crate::wire::error::{RpcError, excerpt};
+use crate::util::Time;
 use crate::wire::json::{self, Json, Object};
-use crate::wire::message::{Field, Message};
+use crate::wire::rpc::{Field, Message, RpcError, excerpt};
 
 const ELICIT: &str = "elicitation/create";
 const LIST_ROOTS: &str = "roots/list";

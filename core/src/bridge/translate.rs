@@ -6,7 +6,7 @@ use crate::endpoint::peer::TASKS_EXTENSION;
 use crate::endpoint::{Call, Level, Peer, Topic, Version};
 use crate::wire::Span;
 use crate::wire::json::{self, Json, Object};
-use crate::wire::message::{Field, meta_key};
+use crate::wire::rpc::{Field, meta_key};
 
 const OWN_INFO: &str =
     concat!(r#"{"name":"mcploop","version":""#, env!("CARGO_PKG_VERSION"), "\"}");

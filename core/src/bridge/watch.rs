@@ -10,17 +10,15 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::Bridge;
 use super::alarms::Alarm;
 use super::child::{Pending, Phase};
 use super::jobs::Stage;
-use super::translate;
+use super::{Bridge, translate};
 use crate::endpoint::method::Method;
 use crate::endpoint::{Call, CallId, Endpoint, SessionId, Target, Topic};
 use crate::table::Key;
-use crate::wire::error::RpcError;
 use crate::wire::json::{self, Json, Object};
-use crate::wire::message::{Field, Message, meta_key};
+use crate::wire::rpc::{Field, Message, RpcError, meta_key};
 
 const LISTS: [Topic; 3] = [Topic::Tools, Topic::Prompts, Topic::Resources];
 const RELISTEN_DELAY: Duration = Duration::from_secs(1);

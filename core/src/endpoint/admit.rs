@@ -21,12 +21,10 @@ use super::session::Transport;
 use super::stream::Reply;
 use super::{Endpoint, stateless};
 use crate::table::Key;
-use crate::wire::error::RpcError;
-use crate::wire::frame;
+use crate::wire::http::media::Accept;
+use crate::wire::http::{Header, RequestHead};
 use crate::wire::json::{self, Json};
-use crate::wire::media::Accept;
-use crate::wire::message::{Field, Kind, Malformed, Message, Payload};
-use crate::wire::request::{Header, RequestHead};
+use crate::wire::rpc::{Field, Kind, Malformed, Message, Payload, RpcError, frame};
 
 /// How many times its budget an HTTP+SSE stream may hold before requests are refused. More than
 /// one, since a single talkative call keeps the stream full for a client that is merely slow.

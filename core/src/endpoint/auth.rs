@@ -16,10 +16,9 @@ use super::gate::METADATA_PATH;
 use super::peer::Principal;
 use super::session::Transport;
 use crate::table::Key;
-use crate::wire::error::RpcError;
+use crate::wire::http::{Content, Header, RequestHead};
 use crate::wire::json::{self, Object};
-use crate::wire::request::{Header, RequestHead};
-use crate::wire::response::Content;
+use crate::wire::rpc::RpcError;
 
 /// How HTTP requests are authenticated. Stdio and other line connections never are.
 ///

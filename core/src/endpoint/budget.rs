@@ -6,8 +6,8 @@ use alloc::vec::Vec;
 use super::Endpoint;
 use super::event::CloseReason;
 use crate::table::Key;
-use crate::time::Time;
-use crate::wire::error::RpcError;
+use crate::util::Time;
+use crate::wire::rpc::RpcError;
 
 /// Smaller holders are counted but not ranked. Their number is bounded by the other limits.
 const SMALLEST_RANKED: usize = 1024;

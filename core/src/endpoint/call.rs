@@ -12,11 +12,9 @@ use super::peer::Level;
 use super::stream::Reply;
 use super::{Endpoint, Holder, stateless};
 use crate::table::Key;
-use crate::time::Time;
-use crate::wire::error::{RpcError, excerpt};
-use crate::wire::frame;
+use crate::util::Time;
 use crate::wire::json::{self, Json};
-use crate::wire::message::Field;
+use crate::wire::rpc::{Field, RpcError, excerpt, frame};
 
 #[derive(Debug)]
 pub(super) struct CallState {

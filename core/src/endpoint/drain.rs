@@ -2,8 +2,8 @@
 
 use super::Endpoint;
 use super::event::CloseReason;
-use crate::time::Time;
-use crate::wire::error::RpcError;
+use crate::util::Time;
+use crate::wire::rpc::RpcError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Drain {

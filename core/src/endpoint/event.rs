@@ -11,10 +11,9 @@ use super::input::{Questions, Round};
 use super::method::Method;
 use super::peer::{Level, Peer};
 use crate::table::handle;
-use crate::wire::error::RpcError;
+use crate::wire::http::RequestHead;
 use crate::wire::json::Json;
-use crate::wire::message::{Field, Message};
-use crate::wire::request::RequestHead;
+use crate::wire::rpc::{Field, Message, RpcError};
 
 handle! {
     /// One HTTP request and its response.

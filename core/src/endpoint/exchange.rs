@@ -11,11 +11,9 @@ use super::gate::Route;
 use super::peer::Principal;
 use super::{Endpoint, Holder};
 use crate::table::Key;
-use crate::time::Time;
-use crate::wire::error::RpcError;
-use crate::wire::frame;
-use crate::wire::request::RequestHead;
-use crate::wire::response::{Content, Headers, ResponseHead};
+use crate::util::Time;
+use crate::wire::http::{Content, Headers, RequestHead, ResponseHead};
+use crate::wire::rpc::{RpcError, frame};
 
 pub(super) const SESSION_HEADER: &str = "Mcp-Session-Id";
 

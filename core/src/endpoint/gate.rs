@@ -12,10 +12,9 @@ use super::exchange::{Incoming, Part};
 use super::peer::Version;
 use super::{Endpoint, origin, stateless};
 use crate::table::Key;
-use crate::wire::error::RpcError;
-use crate::wire::media::{self, Accept};
-use crate::wire::request::{Header, RequestHead};
-use crate::wire::response::Content;
+use crate::wire::http::media::{self, Accept};
+use crate::wire::http::{Content, Header, RequestHead};
+use crate::wire::rpc::RpcError;
 
 pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 

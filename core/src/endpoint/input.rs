@@ -14,8 +14,8 @@ use super::call::{Phase, Sink, Tally};
 use super::event::{Call, CallId, Event, Gone};
 use super::{Endpoint, Queued};
 use crate::table::Key;
-use crate::wire::error::RpcError;
 use crate::wire::json::{Json, Object};
+use crate::wire::rpc::RpcError;
 
 /// Stops an application that asks a session without end.
 const MOST_ROUNDS: u8 = 100;

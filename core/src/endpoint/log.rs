@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use super::Endpoint;
 use super::peer::Level;
-use crate::wire::error::RpcError;
+use crate::wire::rpc::RpcError;
 
 /// Bounds the queue of a host that turned the log on and does not drain it.
 const MOST_RECORDS: usize = 4096;

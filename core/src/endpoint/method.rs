@@ -43,7 +43,7 @@ methods! {
     CancelTask "tasks/cancel",
 }
 
-use crate::wire::message::Field;
+use crate::wire::rpc::Field;
 
 impl Method {
     /// Whether the method exists in the stateless era, or else in the handshake era.

@@ -5,8 +5,8 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::event::Call;
-use crate::wire::error::RpcError;
 use crate::wire::json::{self, Json};
+use crate::wire::rpc::RpcError;
 
 pub(crate) const KEYWORD: &str = "x-mcp-header";
 

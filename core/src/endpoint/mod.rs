@@ -54,8 +54,7 @@ pub use self::peer::{Level, Peer, Version};
 pub(crate) use self::send::{LOG_METHOD, PROGRESS_METHOD};
 pub use self::subscriptions::Topic;
 use crate::table::{Key, Table};
-use crate::time::Time;
-use crate::timers::{TimerQueue, earliest};
+use crate::util::{Time, TimerQueue, earliest};
 
 /// How long a session's POST waits for a result before it becomes a stream that can be resumed.
 const HOLD: Duration = Duration::from_millis(200);

@@ -5,8 +5,8 @@ use alloc::string::String;
 use core::net::{Ipv4Addr, Ipv6Addr};
 
 use super::config::Config;
-use crate::wire::error::{RpcError, excerpt};
-use crate::wire::request::{Header, RequestHead};
+use crate::wire::http::{Header, RequestHead};
+use crate::wire::rpc::{RpcError, excerpt};
 
 pub(super) fn check_host(config: &Config, head: &RequestHead) -> Result<(), RpcError> {
     let Some(host) = head.get(Header::Host) else { return Ok(()) };

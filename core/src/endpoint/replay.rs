@@ -7,9 +7,9 @@ use super::exchange::Part;
 use super::peer::Version;
 use super::stream::{Role, State, Stream};
 use crate::table::Key;
-use crate::time::Time;
-use crate::wire::error::RpcError;
-use crate::wire::frame::{self, EventId};
+use crate::util::Time;
+use crate::wire::http::sse::{self, EventId};
+use crate::wire::rpc::RpcError;
 
 impl Endpoint {
     /// Ends the HTTP response of a call that goes on, and tells the client to come back for the
@@ -169,7 +169,7 @@ impl Endpoint {
             .map(|s| s.peer.version);
         if version == Some(Version::V2025_11_25) && stream.may_be_primed() {
             let id = EventId { stream: stream.name, position: stream.outbox.cursor() };
-            frame::push_priming(&mut exchange.aside, id, self.config.retry.as_millis());
+            sse::push_priming(&mut exchange.aside, id, self.config.retry.as_millis());
             (stream.is_resumable, exchange.is_primed) = (true, true);
             self.timers.poll.set(exchange_key, self.now);
         }

@@ -16,10 +16,9 @@ use super::Endpoint;
 use super::event::Call;
 use super::input::{Question, Round};
 use super::secrets::{Secrets, Signer, node_prefix};
-use crate::wire::error::RpcError;
+use crate::wire::json::respell::canonical;
 use crate::wire::json::{self, Json, Object};
-use crate::wire::message::Field;
-use crate::wire::respell::canonical;
+use crate::wire::rpc::{Field, RpcError};
 
 /// Larger arguments are signed as they were written, since each level of them is read again.
 const LARGEST_CANONICAL_ARGUMENTS: usize = 64 * 1024;

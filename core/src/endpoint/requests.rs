@@ -6,9 +6,8 @@ use alloc::string::{String, ToString};
 use super::Endpoint;
 use super::event::{Event, Gone, RequestId, SendError, Target};
 use crate::table::Key;
-use crate::wire::error::RpcError;
-use crate::wire::frame;
 use crate::wire::json::{self, Json, Object};
+use crate::wire::rpc::{RpcError, frame};
 
 #[derive(Debug)]
 pub(super) struct Pending {

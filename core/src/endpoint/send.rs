@@ -10,9 +10,8 @@ use super::event::{Call, CallId, ExchangeId, Gone, SendError, Target};
 use super::peer::Level;
 use super::session::Transport;
 use crate::table::Key;
-use crate::wire::frame;
 use crate::wire::json::{self, Json, Object};
-use crate::wire::message::{Field, meta_key};
+use crate::wire::rpc::{Field, frame, meta_key};
 
 pub(crate) const LOG_METHOD: &str = "notifications/message";
 pub(crate) const PROGRESS_METHOD: &str = "notifications/progress";

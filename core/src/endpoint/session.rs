@@ -33,10 +33,9 @@ use super::peer::{Level, Peer, Principal, Version};
 use super::secrets::Secret;
 use super::{Endpoint, Holder, Queued};
 use crate::table::{Key, Table};
-use crate::time::Time;
-use crate::timers::earliest;
-use crate::wire::error::{RpcError, excerpt};
+use crate::util::{Time, earliest};
 use crate::wire::json::{self, Json};
+use crate::wire::rpc::{RpcError, excerpt};
 
 const TOMBSTONE_AGE: Duration = Duration::from_secs(60);
 const MOST_TOMBSTONES: usize = 16_384;

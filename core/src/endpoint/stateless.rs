@@ -10,10 +10,9 @@ use base64::engine::general_purpose::STANDARD;
 use super::event::Call;
 use super::method::Method;
 use super::peer::{Level, Peer, Principal, Version};
-use crate::wire::error::{RpcError, excerpt};
+use crate::wire::http::{Header, RequestHead};
 use crate::wire::json::{self, Json, Object};
-use crate::wire::message::{Field, Message, meta_key};
-use crate::wire::request::{Header, RequestHead};
+use crate::wire::rpc::{Field, Message, RpcError, excerpt, meta_key};
 
 /// Checks a request's `_meta`, and the headers that mirror its body.
 pub(super) fn describe_peer(

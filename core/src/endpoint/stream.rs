@@ -15,10 +15,11 @@ use super::outbox::Outbox;
 use super::session::Transport;
 use super::{Endpoint, Holder};
 use crate::table::Key;
-use crate::wire::error::RpcError;
-use crate::wire::frame::{self, EventId};
-use crate::wire::media::Accept;
-use crate::wire::response::Content;
+use crate::wire::http::Content;
+use crate::wire::http::media::Accept;
+use crate::wire::http::sse::{self, EventId};
+use crate::wire::lines::push_line;
+use crate::wire::rpc::{RpcError, frame};
 
 /// Small messages are joined into chunks of about this size.
 const CHUNK_BYTES: usize = 16 * 1024;
@@ -233,7 +234,7 @@ impl Endpoint {
         let Some(exchange) = self.exchanges.get_mut(key) else { return };
         let Some(stream) = exchange.stream else { return };
         if exchange.aside.is_empty() {
-            exchange.aside.extend_from_slice(frame::SSE_COMMENT);
+            exchange.aside.extend_from_slice(sse::COMMENT);
         }
         self.timers.keep_alive.set(key, self.now);
         self.trim_stream(stream);
@@ -298,12 +299,12 @@ impl Endpoint {
             && let Some(message) = stream.outbox.send()
         {
             if is_lines {
-                frame::push_line(&mut out, &message);
+                push_line(&mut out, &message);
             } else {
                 let id = (stream.name != 0)
                     .then(|| EventId { stream: stream.name, position: stream.outbox.cursor() });
                 stream.is_resumable |= id.is_some();
-                frame::push_event(&mut out, id, &message);
+                sse::push_event(&mut out, id, &message);
             }
         }
         let is_over = stream.outbox.unsent_bytes() == 0

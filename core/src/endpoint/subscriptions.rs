@@ -9,8 +9,8 @@ use super::call::{Phase, Tally};
 use super::event::{Call, CallId, Event, Gone, SessionId, Target};
 use super::method::Method;
 use crate::table::Key;
-use crate::wire::error::RpcError;
 use crate::wire::json::{self, Json, Object};
+use crate::wire::rpc::RpcError;
 
 /// What one subscription costs in the index, beyond two copies of its URI.
 const OVERHEAD: usize = 640;

@@ -14,11 +14,9 @@ use super::stream::Reply;
 use super::subscriptions::Topic;
 use super::{Endpoint, Holder};
 use crate::table::Key;
-use crate::time::Time;
-use crate::wire::error::RpcError;
-use crate::wire::frame;
+use crate::util::Time;
 use crate::wire::json::{Json, Object};
-use crate::wire::message::Field;
+use crate::wire::rpc::{Field, RpcError, frame};
 
 #[derive(Debug)]
 pub(super) struct Task {

@@ -1,8 +1,9 @@
 //! What the two codecs share: a connection's buffers, and the way it ends.
 
-use super::buffers::{Output, Queue};
 use super::http::Http;
+use super::output::Output;
 use crate::endpoint::{Endpoint, ExchangeId};
+use crate::util::ByteQueue;
 use crate::wire::lines::LineReader;
 
 /// A connection draws output from the endpoint until it has this much.
@@ -13,7 +14,7 @@ pub(super) struct Connection {
     pub(super) codec: Codec,
     pub(super) link: Link,
     /// Input that the codec is not ready for.
-    pub(super) input: Queue,
+    pub(super) input: ByteQueue,
     pub(super) wait: Option<Wait>,
     /// It came past the limit, and is kept only to be told so.
     pub(super) is_refused: bool,

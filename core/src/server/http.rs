@@ -8,11 +8,9 @@ use bytes::Bytes;
 use super::connection::{Ending, Link, Wait};
 use crate::endpoint::{Endpoint, Part};
 use crate::table::Key;
-use crate::time::Time;
-use crate::wire::chunked::BodyReader;
-use crate::wire::error::RpcError;
-use crate::wire::request::{Parsed, RequestHead};
-use crate::wire::response::{ResponseHead, push_chunk, push_header};
+use crate::util::Time;
+use crate::wire::http::{BodyReader, Parsed, RequestHead, ResponseHead, push_chunk, push_header};
+use crate::wire::rpc::RpcError;
 
 /// A refused body up to this size is skipped, which keeps the connection usable.
 const LARGEST_SKIPPED_BODY: u64 = 64 * 1024;

@@ -1,9 +1,9 @@
 //! The byte-level layer: connections, and the codecs that turn their bytes into exchanges.
 
-pub(crate) mod buffers;
 mod connection;
 mod http;
 mod lines;
+pub(crate) mod output;
 
 use alloc::collections::VecDeque;
 use core::time::Duration;
@@ -12,10 +12,9 @@ use self::connection::{Codec, Connection, Ending, Link, Wait};
 use self::http::{DateCache, Http};
 use crate::endpoint::{Config, Endpoint};
 use crate::table::{Key, Table, handle};
-use crate::time::Time;
-use crate::timers::{TimerQueue, earliest};
-use crate::wire::error::RpcError;
-use crate::wire::frame;
+use crate::util::{Time, TimerQueue, earliest};
+use crate::wire::lines::push_line;
+use crate::wire::rpc::{RpcError, frame};
 
 /// How long a refused client may go on sending before it is cut off.
 const LINGER: Duration = Duration::from_secs(10);
@@ -156,7 +155,7 @@ impl Server {
                     Ok(exchange) => link.exchange = Some(exchange),
                     Err(error) => {
                         self.endpoint.note_refusal(&error);
-                        frame::push_line(link.output.tail(), &frame::error("null", &error));
+                        push_line(link.output.tail(), &frame::error("null", &error));
                         link.ending = Some(Ending::Linger);
                     }
                 }

@@ -1,4 +1,4 @@
-//! Splits a byte stream into newline-delimited messages.
+//! Newline-delimited messages: reading them from a byte stream, and writing them.
 
 use alloc::vec::Vec;
 
@@ -109,6 +109,37 @@ impl Skimmer {
     }
 }
 
+pub(crate) fn push_line(out: &mut Vec<u8>, message: &[u8]) {
+    out.reserve(message.len() + 1);
+    push_on_one_line(out, message);
+    out.push(b'\n');
+}
+
+/// Copies valid JSON so that no client can find a line break in it. CR and LF can only be white
+/// space between tokens. U+0085, U+2028 and U+2029 can only be inside strings, where an escape
+/// means the same.
+pub(super) fn push_on_one_line(out: &mut Vec<u8>, json: &[u8]) {
+    let mut copied = 0;
+    let mut breaks = memchr::memchr2_iter(b'\n', b'\r', json).peekable();
+    let mut unicode = memchr::memchr3_iter(0x85, 0xa8, 0xa9, json).peekable();
+    while let Some(at) = match breaks.peek() {
+        Some(&at) => unicode.next_if(|&other| other < at).or_else(|| breaks.next()),
+        None => unicode.next(),
+    } {
+        let (length, replacement): (usize, &[u8]) = match json[..=at] {
+            [.., b'\n' | b'\r'] => (1, b" "),
+            [.., 0xc2, 0x85] => (2, b"\\u0085"),
+            [.., 0xe2, 0x80, 0xa8] => (3, b"\\u2028"),
+            [.., 0xe2, 0x80, 0xa9] => (3, b"\\u2029"),
+            _ => continue,
+        };
+        out.extend_from_slice(&json[copied..at + 1 - length]);
+        out.extend_from_slice(replacement);
+        copied = at + 1;
+    }
+    out.extend_from_slice(&json[copied..]);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -123,5 +154,12 @@ mod tests {
         assert_eq!((id.unwrap().as_str(), has_method), ("\"a,b\"", true));
         assert!(matches!(reader.next(&mut input, 8), Some(Line::Complete(line)) if line == "{}"));
         assert!(reader.next(&mut input, 8).is_none());
+    }
+
+    #[test]
+    fn no_kind_of_line_break_survives_framing() {
+        let mut out = Vec::new();
+        push_line(&mut out, "{\r\n\"é…\u{2028}\u{2029}\u{85}¨\":\n1}".as_bytes());
+        assert_eq!(str::from_utf8(&out).unwrap(), "{  \"é…\\u2028\\u2029\\u0085¨\": 1}\n");
     }
 }

@@ -1,18 +1,10 @@
 //! Bytes to frames and back: HTTP/1.1, server-sent events, JSON lines and the JSON-RPC envelope.
 //! Nothing here knows what a session is.
 
-pub(crate) mod chunked;
-pub(crate) mod error;
-mod escape;
-pub(crate) mod frame;
+pub(crate) mod http;
 pub(crate) mod json;
 pub(crate) mod lines;
-pub(crate) mod media;
-pub(crate) mod message;
-pub(crate) mod request;
-pub(crate) mod respell;
-pub(crate) mod response;
-mod walk;
+pub(crate) mod rpc;
 
 use core::ops::Range;
 

@@ -1,5 +1,9 @@
 //! JSON kept as text, so that numbers of any size and unknown fields pass untouched.
 
+mod escape;
+pub(crate) mod respell;
+mod walk;
+
 use alloc::borrow::Cow;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -12,8 +16,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-pub(crate) use super::escape::{push_string, quote};
-use super::walk::Walk;
+pub(crate) use self::escape::{push_string, quote};
+pub(super) use self::walk::Walk;
 
 /// One valid JSON value, held as its text. Cloning copies no bytes.
 ///
@@ -239,7 +243,7 @@ pub(crate) fn integer(raw: &str) -> Option<i64> {
 }
 
 /// The one integer that `double` stands for. Beyond 2^53 it could stand for several.
-pub(super) fn whole(double: f64) -> Option<i64> {
+fn whole(double: f64) -> Option<i64> {
     Some(double as i64).filter(|&whole| double.abs() < 9e15 && whole as f64 == double)
 }
 

@@ -13,10 +13,9 @@ use bytes::{Buf, Bytes};
 use bytestring::ByteString;
 use serde::de::IgnoredAny;
 
-use super::Span;
 use super::error::RpcError;
-use super::json::{self, Json};
-use super::walk::Walk;
+use crate::wire::Span;
+use crate::wire::json::{self, Json, Walk};
 
 /// The reserved keys of `_meta`.
 pub(crate) mod meta_key {

@@ -5,9 +5,9 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::mem::MaybeUninit;
 
-use super::Span;
 use super::chunked::BodyReader;
-use super::error::RpcError;
+use crate::wire::Span;
+use crate::wire::rpc::RpcError;
 
 const MOST_HEADERS: usize = 256;
 

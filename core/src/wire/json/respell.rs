@@ -4,8 +4,8 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::iter::from_fn;
 
-use super::json::{self, Json};
-use super::walk::Walk;
+use crate::wire::Span;
+use crate::wire::json::{self, Json, Walk};
 
 /// Anything deeper is kept as it was written.
 const DEEPEST: usize = 32;
@@ -81,7 +81,7 @@ pub(crate) fn with_plain_integers(json: &Json) -> Option<Json> {
             depth += 1;
         } else if let Some(scalar) = walk.next() {
             let Some(whole) = double(scalar).and_then(json::whole) else { continue };
-            let place = super::Span::of(scalar.as_bytes(), text.as_bytes()).range()?;
+            let place = Span::of(scalar.as_bytes(), text.as_bytes()).range()?;
             out.extend([&text[copied..place.start], itoa::Buffer::new().format(whole)]);
             copied = place.end;
         } else if depth > 1 {

@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::string::String;
 use core::fmt;
 
-use super::json::{self, Json, Object};
+use crate::wire::json::{self, Json, Object};
 
 /// A JSON-RPC error.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,55 +1,17 @@
-//! A connection's bytes in each direction. Both free their memory whenever they are empty.
+//! A connection's output. It frees its memory whenever it is empty.
 
 use alloc::vec::Vec;
 
 use bytes::{Buf, Bytes};
 
+use crate::util::ByteQueue;
+
 /// A larger body is handed to the host as it is, and not copied behind its head.
 const LARGEST_COPIED_BODY: usize = 16 * 1024;
 
-/// Bytes that are consumed from the front, at amortized constant cost.
-#[derive(Debug, Default)]
-pub(crate) struct Queue {
-    bytes: Vec<u8>,
-    start: usize,
-}
-
-impl Queue {
-    pub(crate) fn as_slice(&self) -> &[u8] {
-        &self.bytes[self.start..]
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.bytes.len() - self.start
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.bytes.is_empty()
-    }
-
-    pub(crate) fn tail(&mut self) -> &mut Vec<u8> {
-        if self.start > self.len() {
-            self.bytes.drain(..core::mem::take(&mut self.start));
-            self.bytes.shrink_to(2 * self.bytes.len());
-        }
-        &mut self.bytes
-    }
-
-    pub(crate) fn consume(&mut self, count: usize) {
-        self.start += count;
-        if self.start >= self.bytes.len() {
-            *self = Self::default();
-        }
-    }
-
-    pub(crate) fn held(&self) -> usize {
-        self.bytes.len()
-    }
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Output {
-    queue: Queue,
+    queue: ByteQueue,
     /// Follows `queue`. Nothing is added until it is written.
     large: Option<(Bytes, usize)>,
 }

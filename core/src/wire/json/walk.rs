@@ -4,7 +4,7 @@
 //! that is entered. Text that is not JSON yields nonsense here, but no panic and no endless walk.
 
 #[derive(Debug)]
-pub(super) struct Walk<'a> {
+pub(in crate::wire) struct Walk<'a> {
     text: &'a str,
     rest: &'a [u8],
     depth: usize,
@@ -12,17 +12,17 @@ pub(super) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
+    pub(in crate::wire) fn new(text: &'a str) -> Self {
         Self { text, rest: text.as_bytes(), depth: 0, deepest: 0 }
     }
 
     /// The most brackets that have been open at once.
-    pub(super) fn deepest(&self) -> usize {
+    pub(in crate::wire) fn deepest(&self) -> usize {
         self.deepest
     }
 
     /// Steps into the next value, if it begins with `bracket`.
-    pub(super) fn enter(&mut self, bracket: u8) -> bool {
+    pub(in crate::wire) fn enter(&mut self, bracket: u8) -> bool {
         let Some(inside) = skip_separators(self.rest).strip_prefix(&[bracket]) else {
             return false;
         };
@@ -33,7 +33,7 @@ impl<'a> Walk<'a> {
 
     /// The next value, which in an object is a key and then its value. At the end of an array or
     /// object it steps out of that, and returns `None`.
-    pub(super) fn next(&mut self) -> Option<&'a str> {
+    pub(in crate::wire) fn next(&mut self) -> Option<&'a str> {
         let start = skip_separators(self.rest);
         self.rest = match start.split_first()? {
             (b'"', inside) => skip_string(inside),
@@ -48,7 +48,7 @@ impl<'a> Walk<'a> {
     }
 
     /// The text from where the next value begins to where `visit` leaves off.
-    pub(super) fn extent(&mut self, visit: impl FnOnce(&mut Self)) -> Option<&'a str> {
+    pub(in crate::wire) fn extent(&mut self, visit: impl FnOnce(&mut Self)) -> Option<&'a str> {
         let start = skip_separators(self.rest);
         visit(self);
         self.text_from(start)

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use crate::table::{Key, Table};
-use crate::time::Time;
+use crate::util::Time;
 
 const NONE: u32 = u32::MAX;
 

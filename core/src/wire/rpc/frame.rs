@@ -1,0 +1,59 @@
+//! Writes JSON-RPC messages.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::error::RpcError;
+use crate::wire::json::{Json, Object};
+
+pub(crate) fn request(id: &str, method: &str, params: Option<&Json>) -> Bytes {
+    method_message(Some(id), method, params)
+}
+
+pub(crate) fn notification(method: &str, params: Option<&Json>) -> Bytes {
+    method_message(None, method, params)
+}
+
+fn method_message(id: Option<&str>, method: &str, params: Option<&Json>) -> Bytes {
+    let size = 48 + id.map_or(0, str::len) + method.len() + params.map_or(0, Json::len);
+    let mut message = Object::with_capacity(size);
+    message.raw("jsonrpc", "\"2.0\"");
+    if let Some(id) = id {
+        message.raw("id", id);
+    }
+    message.text("method", method);
+    if let Some(params) = params {
+        message.raw("params", params.as_str());
+    }
+    message.finish().into_bytes()
+}
+
+pub(crate) fn result(id: &str, result: &str) -> Bytes {
+    join(&[r#"{"jsonrpc":"2.0","id":"#, id, r#","result":"#, result, "}"])
+}
+
+pub(crate) fn error(id: &str, error: &RpcError) -> Bytes {
+    join(&[r#"{"jsonrpc":"2.0","id":"#, id, r#","error":"#, error.as_json().as_str(), "}"])
+}
+
+/// An exact fit, which `Bytes` takes over without a second allocation.
+fn join(parts: &[&str]) -> Bytes {
+    let mut text = String::with_capacity(parts.iter().map(|part| part.len()).sum());
+    for part in parts {
+        text.push_str(part);
+    }
+    text.into()
+}
+
+/// The reply to a batch.
+pub(crate) fn batch(messages: impl Iterator<Item = Bytes>) -> Bytes {
+    let mut text = Vec::new();
+    for message in messages {
+        text.push(if text.is_empty() { b'[' } else { b',' });
+        text.extend_from_slice(&message);
+    }
+    text.push(b']');
+    text.into()
+}
