@@ -59,6 +59,7 @@ mod app;
 #[cfg(feature = "bridge")]
 mod bridge;
 mod endpoint;
+mod mcp;
 mod server;
 mod table;
 mod util;
@@ -79,10 +80,10 @@ pub use self::app::{
 pub use self::bridge::{Bridge, BridgeConfig, ChildId, ChildIo};
 pub use self::endpoint::{
     Authentication, Call, CallId, CloseReason, Config, Credential, Endpoint, Event, ExchangeId,
-    Gone, InvalidNodeId, Level, Limits, LogRecord, NodeId, Notification, Outcome, Part, Peer,
-    ProtectedResource, Questions, RequestId, SendError, SessionId, Sessions, Target, Token, Topic,
-    Usage, Verdict, Version,
+    Gone, InvalidNodeId, Limits, LogRecord, NodeId, Notification, Outcome, Part, ProtectedResource,
+    Questions, RequestId, SendError, SessionId, Sessions, Target, Token, Usage, Verdict,
 };
+pub use self::mcp::{Level, Peer, Topic, Version};
 pub use self::server::{ConnectionId, Io, Server, Wire};
 pub use self::util::Time;
 pub use self::wire::http::{RequestHead, ResponseHead};

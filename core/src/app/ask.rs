@@ -14,7 +14,8 @@ use super::decode::decode;
 use super::describe::with_text;
 use super::error::{Error, Kind, Result};
 use super::prompt::messages;
-use crate::endpoint::{Call, Questions, Version};
+use crate::endpoint::{Call, Questions};
+use crate::mcp::Version;
 use crate::wire::json::{self, Json, Object};
 use crate::wire::rpc::RpcError;
 

@@ -14,7 +14,8 @@ use serde::Serialize;
 use super::error::Result;
 use super::handler::Encoder;
 use super::mailbox::{Letter, Mailbox, Notice};
-use crate::endpoint::{Call, LOG_METHOD, Level, PROGRESS_METHOD, SendError, Topic};
+use crate::endpoint::{Call, SendError};
+use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD, Topic};
 use crate::wire::json::{Json, Object};
 use crate::wire::rpc::RpcError;
 

@@ -19,8 +19,9 @@ use super::prompt::{Prompt, PromptResult};
 use super::resource::{Resource, ResourceResult};
 use super::template::Template;
 use super::tool::{TaskMode, Tool, ToolOutput};
-use crate::endpoint::mirror::Mirror;
-use crate::endpoint::{Call, Topic};
+use crate::endpoint::Call;
+use crate::mcp::Topic;
+use crate::mcp::mirror::Mirror;
 use crate::wire::json::{self, Json, Object};
 use crate::wire::rpc::RpcError;
 

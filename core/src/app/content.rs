@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::resource::{Contents, Resource};
-use crate::endpoint::Version;
+use crate::mcp::Version;
 use crate::wire::json::{Json, Object};
 
 /// Text, an image, a sound, or a resource.

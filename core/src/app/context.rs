@@ -14,7 +14,8 @@ use super::jobs::Owner;
 use super::route::panicked;
 use super::runtime::{Runtime, Timer};
 use super::scope::Scope;
-use crate::endpoint::{Call, Endpoint, LOG_METHOD, Level, SendError, Topic};
+use crate::endpoint::{Call, Endpoint, SendError};
+use crate::mcp::{LOG_METHOD, Level, Topic};
 use crate::wire::json::Json;
 
 /// What an inline or deferred handler works with. It derefs to the [`Call`], which has the peer,

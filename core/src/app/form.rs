@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::catalog::describes_object;
 use super::schema;
-use crate::endpoint::Version;
+use crate::mcp::Version;
 use crate::wire::json::{Json, Object};
 
 type Field = Map<String, Value>;

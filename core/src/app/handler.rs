@@ -13,7 +13,7 @@ use super::context::Context;
 use super::decode::decode;
 use super::error::{Error, Result};
 use crate::endpoint::Call;
-use crate::endpoint::method::Method;
+use crate::mcp::Method;
 use crate::wire::json::{Json, Object};
 use crate::wire::rpc::RpcError;
 

@@ -12,9 +12,8 @@ use super::error::Result;
 use super::handler::Body;
 use super::jobs::Owner;
 use super::scope::Scope;
-use crate::endpoint::{
-    Call, CallId, CloseReason, Credential, ExchangeId, SessionId, Topic, Verdict,
-};
+use crate::endpoint::{Call, CallId, CloseReason, Credential, ExchangeId, SessionId, Verdict};
+use crate::mcp::Topic;
 use crate::wire::json::Json;
 
 #[derive(Debug)]

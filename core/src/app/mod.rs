@@ -56,7 +56,8 @@ pub use self::test_client::TestClient;
 #[cfg(feature = "schemars")]
 pub use self::tool::Structured;
 pub use self::tool::{TaskMode, Tool, ToolOutput, ToolResult};
-use crate::endpoint::{Notification, Topic};
+use crate::endpoint::Notification;
+use crate::mcp::Topic;
 use crate::wire::json::{Json, Object};
 
 type Hook<S, T> = Option<Box<dyn Fn(&mut Scope<'_, S>, T)>>;

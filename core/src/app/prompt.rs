@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::content::Content;
 use super::describe::listing_methods;
 use super::handler::Body;
-use crate::endpoint::Version;
+use crate::mcp::Version;
 use crate::wire::json::{self, Json, Object};
 
 /// Describes a prompt whose arguments are an `A`. They arrive as strings, which may also fill

@@ -9,9 +9,8 @@ use super::handler::{Body, Erased, invalid_arguments};
 use super::prompt::Completion;
 use super::tool::{TaskMode, ToolResult};
 use super::{App, guarded};
-use crate::endpoint::method::Method;
-use crate::endpoint::peer::TASKS_EXTENSION;
-use crate::endpoint::{Call, Endpoint, Outcome, Topic, Version};
+use crate::endpoint::{Call, Endpoint, Outcome};
+use crate::mcp::{Method, TASKS_EXTENSION, Topic, Version};
 use crate::wire::json::{Json, Object};
 use crate::wire::rpc::{RpcError, excerpt, meta_key};
 
@@ -199,7 +198,11 @@ impl<S: 'static> App<S> {
         tool: &ToolDetails,
         arguments: &Json,
     ) -> Result<()> {
-        tool.mirrors.iter().try_for_each(|mirror| mirror.check(call, arguments))?;
+        if let Some(head) = call.mirroring_head() {
+            for mirror in &tool.mirrors {
+                mirror.check(head, arguments)?;
+            }
+        }
         let is_task = match tool.task {
             Some(TaskMode::Required) => call.require_tasks().map(|()| true)?,
             Some(TaskMode::Optional) => call.peer().supports_tasks(),

@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value};
 
 use super::decode::NoArguments;
-use crate::endpoint::mirror;
+use crate::mcp::mirror;
 use crate::wire::json::{self, Json};
 
 impl JsonSchema for NoArguments {

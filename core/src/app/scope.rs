@@ -13,7 +13,8 @@ use super::prompt::{Prompt, PromptResult};
 use super::resource::{Resource, ResourceResult};
 use super::runtime::{Runtime, Timer};
 use super::tool::{Tool, ToolOutput};
-use crate::endpoint::{Endpoint, SessionId, Topic};
+use crate::endpoint::{Endpoint, SessionId};
+use crate::mcp::Topic;
 
 /// The state, the lists and the timers of a running app. A change to a list reaches clients of
 /// every era as a notice.

@@ -13,9 +13,8 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
 use super::App;
-use crate::endpoint::method::Method;
-use crate::endpoint::peer::TASKS_EXTENSION;
-use crate::endpoint::{Config, Endpoint, ExchangeId, Part, Version};
+use crate::endpoint::{Config, Endpoint, ExchangeId, Part};
+use crate::mcp::{Method, TASKS_EXTENSION, Version};
 use crate::util::{Time, earliest};
 use crate::wire::http::RequestHead;
 use crate::wire::json;

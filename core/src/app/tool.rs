@@ -8,7 +8,7 @@ use super::content::Content;
 use super::describe::listing_methods;
 use super::error::Result;
 use super::handler::Body;
-use crate::endpoint::Version;
+use crate::mcp::Version;
 use crate::wire::json::{self, Json, Object};
 
 /// Describes a tool whose arguments are an `A`.

@@ -7,7 +7,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use crate::endpoint::Call;
-use crate::endpoint::mirror::Mirror;
+use crate::mcp::mirror::Mirror;
 use crate::wire::json::{self, Json};
 use crate::wire::rpc::RpcError;
 
@@ -41,7 +41,8 @@ impl Mirrors {
     /// For a `tools/call`.
     pub(super) fn check(&self, call: &Call) -> Result<(), RpcError> {
         let Some(mirrors) = call.name().and_then(|name| self.0.get(&*name)) else { return Ok(()) };
+        let Some(head) = call.mirroring_head() else { return Ok(()) };
         let arguments = call.arguments().unwrap_or(Json::empty());
-        mirrors.iter().try_for_each(|mirror| mirror.check(call, &arguments))
+        mirrors.iter().try_for_each(|mirror| mirror.check(head, &arguments))
     }
 }

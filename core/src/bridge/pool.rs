@@ -15,9 +15,8 @@ use super::alarms::{Alarm, backoff};
 use super::child::{Child, Phase};
 use super::probe::{Era, unavailable};
 use super::translate::{self, Abilities};
-use crate::endpoint::peer::Principal;
-use crate::endpoint::subscriptions::Index;
-use crate::endpoint::{CallId, CloseReason, Endpoint, SessionId};
+use crate::endpoint::{CallId, CloseReason, Endpoint, SessionId, Subscribers};
+use crate::mcp::Principal;
 use crate::table::Key;
 use crate::util::Time;
 use crate::wire::json::Json;
@@ -41,7 +40,7 @@ pub(super) struct Pool {
     pub(super) children: Vec<Key>,
     /// What waits for a child, by arrival: first what can share one, then what needs one alone.
     pub(super) waiting: [BTreeMap<u64, Waiting>; 2],
-    pub(super) watchers: Index,
+    pub(super) watchers: Subscribers,
     /// Children lost since a call was last answered.
     pub(super) failures: u32,
 }
@@ -72,7 +71,7 @@ impl Bridge {
             owner,
             children: Vec::new(),
             waiting: Default::default(),
-            watchers: Index::default(),
+            watchers: Subscribers::default(),
             failures: 0,
         })
     }

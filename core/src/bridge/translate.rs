@@ -2,8 +2,8 @@
 
 use alloc::string::String;
 
-use crate::endpoint::peer::TASKS_EXTENSION;
-use crate::endpoint::{Call, Level, Peer, Topic, Version};
+use crate::endpoint::Call;
+use crate::mcp::{Level, Peer, TASKS_EXTENSION, Topic, Version};
 use crate::wire::Span;
 use crate::wire::json::{self, Json, Object};
 use crate::wire::rpc::{Field, meta_key};

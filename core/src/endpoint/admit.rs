@@ -10,16 +10,15 @@ use alloc::vec::Vec;
 
 use bytes::Bytes;
 
+use super::Endpoint;
 use super::call::Tally;
 use super::config::Sessions;
 use super::event::{Event, ExchangeId, Notification, Received, SessionId};
 use super::exchange::Incoming;
 use super::gate::{Route, named_session, session_header};
-use super::method::Method;
-use super::peer::{Level, Peer, Principal, Version};
 use super::session::Transport;
 use super::stream::Reply;
-use super::{Endpoint, stateless};
+use crate::mcp::{Level, Method, Peer, Principal, Version, stateless};
 use crate::table::Key;
 use crate::wire::http::media::Accept;
 use crate::wire::http::{Header, RequestHead};

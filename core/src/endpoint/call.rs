@@ -7,10 +7,9 @@ use alloc::vec::Vec;
 
 use super::event::{Call, CallId, Event, Gone, Outcome, Received};
 use super::input::Asking;
-use super::method::Method;
-use super::peer::Level;
 use super::stream::Reply;
-use super::{Endpoint, Holder, stateless};
+use super::{Endpoint, Holder};
+use crate::mcp::{Level, Method, stateless};
 use crate::table::Key;
 use crate::util::Time;
 use crate::wire::json::{self, Json};
@@ -70,7 +69,7 @@ impl Endpoint {
         let state = self.calls.get(call.0).ok_or(Gone)?;
         match outcome.into() {
             Outcome::Done(result) if state.call.is_stateless() => {
-                let result = state.call.complete_result(result);
+                let result = stateless::complete_result(state.call.kind(), result);
                 self.succeed(call, &result)
             }
             Outcome::Done(result) => self.succeed(call, &result),

@@ -8,8 +8,7 @@ use core::fmt;
 
 use super::auth::Credential;
 use super::input::{Questions, Round};
-use super::method::Method;
-use super::peer::{Level, Peer};
+use crate::mcp::{Level, Method, Peer};
 use crate::table::handle;
 use crate::wire::http::RequestHead;
 use crate::wire::json::Json;
@@ -280,6 +279,12 @@ impl Call {
     #[cfg(feature = "app")]
     pub(crate) fn is_over_http(&self) -> bool {
         self.received.head.is_some()
+    }
+
+    /// The HTTP head, if this client's era repeats arguments in headers.
+    #[cfg(any(feature = "app", feature = "bridge"))]
+    pub(crate) fn mirroring_head(&self) -> Option<&RequestHead> {
+        if self.is_stateless() { self.received.head.as_deref() } else { None }
     }
 
     pub(crate) fn is_stateless(&self) -> bool {

@@ -8,8 +8,8 @@ use bytes::Bytes;
 
 use super::event::{ExchangeId, Gone};
 use super::gate::Route;
-use super::peer::Principal;
 use super::{Endpoint, Holder};
+use crate::mcp::Principal;
 use crate::table::Key;
 use crate::util::Time;
 use crate::wire::http::{Content, Headers, RequestHead, ResponseHead};

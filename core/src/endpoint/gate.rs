@@ -9,8 +9,8 @@ use bytes::Bytes;
 
 use super::config::Sessions;
 use super::exchange::{Incoming, Part};
-use super::peer::Version;
-use super::{Endpoint, origin, stateless};
+use super::{Endpoint, origin};
+use crate::mcp::{Version, stateless};
 use crate::table::Key;
 use crate::wire::http::media::{self, Accept};
 use crate::wire::http::{Content, Header, RequestHead};

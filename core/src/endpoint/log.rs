@@ -5,7 +5,7 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use super::Endpoint;
-use super::peer::Level;
+use crate::mcp::Level;
 use crate::wire::rpc::RpcError;
 
 /// Bounds the queue of a host that turned the log on and does not drain it.

@@ -9,7 +9,7 @@ use core::time::Duration;
 use super::Endpoint;
 use super::call::Tally;
 use super::event::CloseReason;
-use super::method::Method;
+use crate::mcp::Method;
 
 const BUCKETS_MS: [u64; 12] =
     [1, 5, 10, 25, 100, 250, 1000, 2500, 10_000, 30_000, 120_000, 600_000];

@@ -16,22 +16,17 @@ mod gate;
 mod input;
 mod limits;
 mod log;
-pub(crate) mod method;
 mod metrics;
-#[cfg(any(feature = "app", feature = "bridge"))]
-pub(crate) mod mirror;
 mod origin;
 mod outbox;
-pub(crate) mod peer;
 mod replay;
 mod request_state;
 mod requests;
 mod secrets;
-pub(crate) mod send;
+mod send;
 mod session;
-pub(crate) mod stateless;
 mod stream;
-pub(crate) mod subscriptions;
+mod subscriptions;
 mod tasks;
 
 use alloc::collections::{BTreeSet, VecDeque};
@@ -49,10 +44,8 @@ pub use self::input::Questions;
 pub use self::limits::Limits;
 pub use self::log::LogRecord;
 pub use self::metrics::Usage;
-pub use self::peer::{Level, Peer, Version};
-#[cfg(feature = "app")]
-pub(crate) use self::send::{LOG_METHOD, PROGRESS_METHOD};
-pub use self::subscriptions::Topic;
+#[cfg(feature = "bridge")]
+pub(crate) use self::subscriptions::Index as Subscribers;
 use crate::table::{Key, Table};
 use crate::util::{Time, TimerQueue, earliest};
 

@@ -7,14 +7,11 @@ use bytes::Bytes;
 use super::Endpoint;
 use super::call::{Phase, Sink};
 use super::event::{Call, CallId, ExchangeId, Gone, SendError, Target};
-use super::peer::Level;
 use super::session::Transport;
+use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD};
 use crate::table::Key;
 use crate::wire::json::{self, Json, Object};
 use crate::wire::rpc::{Field, frame, meta_key};
-
-pub(crate) const LOG_METHOD: &str = "notifications/message";
-pub(crate) const PROGRESS_METHOD: &str = "notifications/progress";
 
 impl Endpoint {
     /// Sends a notification to one client.

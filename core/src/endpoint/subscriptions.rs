@@ -7,104 +7,18 @@ use alloc::vec::Vec;
 use super::Endpoint;
 use super::call::{Phase, Tally};
 use super::event::{Call, CallId, Event, Gone, SessionId, Target};
-use super::method::Method;
+use crate::mcp::{Method, Topic};
 use crate::table::Key;
-use crate::wire::json::{self, Json, Object};
+use crate::wire::json::{Json, Object};
 use crate::wire::rpc::RpcError;
 
 /// What one subscription costs in the index, beyond two copies of its URI.
 const OVERHEAD: usize = 640;
 
-/// Something whose changes a client can hear of.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Topic {
-    /// The list of tools.
-    Tools,
-    /// The list of prompts.
-    Prompts,
-    /// The list of resources.
-    Resources,
-    /// The content of the resource with this URI.
-    Resource(String),
-    /// The status of the task with this id.
-    Task(String),
-}
-
-impl Topic {
-    const LISTS: [(Self, &str); 3] = [
-        (Self::Tools, "toolsListChanged"),
-        (Self::Prompts, "promptsListChanged"),
-        (Self::Resources, "resourcesListChanged"),
-    ];
-
-    pub(crate) fn method(&self) -> &'static str {
-        match self {
-            Self::Tools => "notifications/tools/list_changed",
-            Self::Prompts => "notifications/prompts/list_changed",
-            Self::Resources => "notifications/resources/list_changed",
-            Self::Resource(_) => "notifications/resources/updated",
-            Self::Task(_) => "notifications/tasks",
-        }
-    }
-
-    /// The `notifications` object of a listen request, or of its acknowledgement.
-    pub(crate) fn filter<'a>(topics: impl IntoIterator<Item = &'a Self>) -> Json {
-        let (mut filter, mut uris, mut tasks) = (Object::new(), Vec::new(), Vec::new());
-        for topic in topics {
-            match topic {
-                Self::Resource(uri) => uris.push(json::quote(uri)),
-                Self::Task(id) => tasks.push(json::quote(id)),
-                list => {
-                    Self::LISTS.iter().filter(|(topic, _)| topic == list).for_each(|(_, key)| {
-                        filter.raw(key, "true");
-                    })
-                }
-            }
-        }
-        for (key, items) in [("resourceSubscriptions", uris), ("taskIds", tasks)] {
-            if !items.is_empty() {
-                filter.raw(key, &json::array(items));
-            }
-        }
-        filter.finish()
-    }
-
-    /// Reads the parameters of a listen request or acknowledgement, with `room` for names.
-    pub(crate) fn in_filter(
-        params: Option<Json>,
-        mut room: usize,
-    ) -> Result<BTreeSet<Self>, RpcError> {
-        let invalid =
-            || RpcError::invalid_params("params.notifications is not a valid subscription filter");
-        let filter = params.and_then(|params| params.get("notifications"));
-        let filter = filter.filter(Json::is_object).ok_or_else(invalid)?;
-        let member = |key| json::member(filter.as_str(), key).filter(|&raw| raw != "null");
-        let lists = Self::LISTS.into_iter().filter(|(_, key)| member(key) == Some("true"));
-        // `collect` would sort first, and link in several kilobytes of code for that.
-        let mut topics = BTreeSet::new();
-        topics.extend(lists.map(|(topic, _)| topic));
-        for (key, is_task) in [("resourceSubscriptions", false), ("taskIds", true)] {
-            let Some(list) = member(key) else { continue };
-            if !list.starts_with('[') {
-                return Err(invalid());
-            }
-            let names = json::elements(list, room)
-                .ok_or_else(|| RpcError::past_limit(429, "subscriptions"))?;
-            room -= names.len();
-            for name in names {
-                let name = json::string(name).ok_or_else(invalid)?.into_owned();
-                topics.insert(if is_task { Self::Task(name) } else { Self::Resource(name) });
-            }
-        }
-        Ok(topics)
-    }
-
-    fn size(&self) -> usize {
-        match self {
-            Self::Resource(name) | Self::Task(name) => OVERHEAD + 2 * name.len(),
-            _ => 0,
-        }
+fn cost_of(topic: &Topic) -> usize {
+    match topic {
+        Topic::Resource(name) | Topic::Task(name) => OVERHEAD + 2 * name.len(),
+        _ => 0,
     }
 }
 
@@ -181,7 +95,7 @@ impl Endpoint {
             _ => None,
         };
         let subscribers = self.subscriptions.subscribers(topic);
-        let is_list = topic.size() == 0;
+        let is_list = cost_of(topic) == 0;
         let sessions = self
             .subscriptions
             .listening
@@ -237,7 +151,7 @@ impl Endpoint {
             }
         };
         let state = self.calls.get_mut(key).ok_or(Gone)?;
-        state.phase = Phase::Listening(topics.iter().map(Topic::size).sum());
+        state.phase = Phase::Listening(topics.iter().map(cost_of).sum());
         let is_ending =
             state.owner.is_some_and(|owner| !self.can_answer(owner)) || self.is_draining();
         for topic in &topics {
@@ -308,7 +222,7 @@ impl Endpoint {
             self.check_subscription_room(key, &uri)?;
         }
         let (subscriber, topic) = (SessionId(key).into(), Topic::Resource(uri));
-        let size = topic.size() as isize;
+        let size = cost_of(&topic) as isize;
         let change = match is_on {
             true if self.is_session_open(key)
                 && self.subscriptions.insert(subscriber, topic.clone()) =>

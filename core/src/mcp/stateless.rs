@@ -7,15 +7,13 @@ use alloc::string::String;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::event::Call;
-use super::method::Method;
-use super::peer::{Level, Peer, Principal, Version};
+use super::{Level, Method, Peer, Principal, Version};
 use crate::wire::http::{Header, RequestHead};
 use crate::wire::json::{self, Json, Object};
 use crate::wire::rpc::{Field, Message, RpcError, excerpt, meta_key};
 
 /// Checks a request's `_meta`, and the headers that mirror its body.
-pub(super) fn describe_peer(
+pub(crate) fn describe_peer(
     message: &Message,
     method: Method,
     head: Option<&RequestHead>,
@@ -49,77 +47,43 @@ pub(super) fn describe_peer(
 }
 
 /// An absent header is fine: a session knows its version.
-pub(super) fn check_version_header(head: &RequestHead) -> Result<Option<Version>, RpcError> {
+pub(crate) fn check_version_header(head: &RequestHead) -> Result<Option<Version>, RpcError> {
     let parse = |name| {
         Version::parse(name).ok_or_else(|| unsupported_version(&String::from_utf8_lossy(name)))
     };
     head.get(Header::Version).map(parse).transpose()
 }
 
-impl Call {
-    /// Checks that `Mcp-Param-{name}` mirrors `argument`, a raw JSON value.
-    #[cfg(any(feature = "app", feature = "bridge"))]
-    pub(super) fn check_mirrored(
-        &self,
-        name: &str,
-        argument: Option<&str>,
-    ) -> Result<(), RpcError> {
-        let Some(head) = self.received.head.as_ref().filter(|_| self.is_stateless()) else {
-            return Ok(());
-        };
-        let name = format!("Mcp-Param-{name}");
-        let mut values = head.values(&name);
-        let value = values.next();
-        if values.any(|other| Some(other) != value) {
-            return Err(mismatch(&format!("{name} has two values")));
-        }
-        let value = value.map(|value| decode_header(&name, value)).transpose()?;
-        let Some(argument) = argument.filter(|&raw| raw != "null") else {
-            return value.map_or(Ok(()), |_| Err(mismatch(&format!("{name} mirrors no argument"))));
-        };
-        // 42.0 is 42. Beyond 2^53 two integers can share a double, so there the text decides.
-        let number =
-            |text: &[u8]| serde_json::from_slice::<f64>(text).ok().filter(|n| n.abs() < 9e15);
-        if number(argument.as_bytes()).is_some_and(|n| Some(n) == value.as_deref().and_then(number))
-        {
-            return Ok(());
-        }
-        expect_header(&name, value.as_deref(), &json::string(argument).unwrap_or(argument.into()))
+/// Adds what a stateless client requires of a result, where it is missing.
+pub(crate) fn complete_result(method: Method, result: Json) -> Json {
+    let (mut result_type, mut has_ttl, mut has_scope) = (None, false, false);
+    json::for_each_member(result.as_str(), |name, value| match name {
+        "resultType" => result_type = Some(value),
+        "ttlMs" => has_ttl = true,
+        "cacheScope" => has_scope = true,
+        _ => {}
+    });
+    let needs_hints = method.is_cacheable() && matches!(result_type, None | Some("\"complete\""));
+    let missing = [
+        (result_type.is_none(), r#""resultType":"complete""#),
+        (needs_hints && !has_ttl, r#""ttlMs":0"#),
+        (needs_hints && !has_scope, r#""cacheScope":"private""#),
+    ];
+    let Some(members) = result.as_str().strip_suffix('}').filter(|_| missing.iter().any(|m| m.0))
+    else {
+        return result;
+    };
+    let mut text = String::with_capacity(result.len() + 64);
+    text.push_str(members.trim_ascii_end());
+    for (_, member) in missing.into_iter().filter(|(is_missing, _)| *is_missing) {
+        text.extend([if text.len() > 1 { "," } else { "" }, member]);
     }
-
-    /// Adds what a stateless client requires of a result, where it is missing.
-    pub(super) fn complete_result(&self, result: Json) -> Json {
-        let (mut result_type, mut has_ttl, mut has_scope) = (None, false, false);
-        json::for_each_member(result.as_str(), |name, value| match name {
-            "resultType" => result_type = Some(value),
-            "ttlMs" => has_ttl = true,
-            "cacheScope" => has_scope = true,
-            _ => {}
-        });
-        let needs_hints =
-            self.kind().is_cacheable() && matches!(result_type, None | Some("\"complete\""));
-        let missing = [
-            (result_type.is_none(), r#""resultType":"complete""#),
-            (needs_hints && !has_ttl, r#""ttlMs":0"#),
-            (needs_hints && !has_scope, r#""cacheScope":"private""#),
-        ];
-        let Some(members) =
-            result.as_str().strip_suffix('}').filter(|_| missing.iter().any(|m| m.0))
-        else {
-            return result;
-        };
-        let mut text = String::with_capacity(result.len() + 64);
-        text.push_str(members.trim_ascii_end());
-        for (_, member) in missing.into_iter().filter(|(is_missing, _)| *is_missing) {
-            text.extend([if text.len() > 1 { "," } else { "" }, member]);
-        }
-        text.push('}');
-        Json::trusted(text)
-    }
+    text.push('}');
+    Json::trusted(text)
 }
 
 /// The HTTP status that 2026-07-28 gives an error.
-pub(super) fn status_of(error: &RpcError) -> u16 {
+pub(crate) fn status_of(error: &RpcError) -> u16 {
     match error.code() {
         RpcError::METHOD_NOT_FOUND => 404,
         RpcError::HEADER_MISMATCH
@@ -146,12 +110,16 @@ fn bad_meta(key: &str) -> RpcError {
         .refusing(400, "bad_request")
 }
 
-fn mismatch(why: &str) -> RpcError {
+pub(super) fn mismatch(why: &str) -> RpcError {
     RpcError::new(RpcError::HEADER_MISMATCH, &format!("Header mismatch: {why}"))
         .refusing(400, "header_mismatch")
 }
 
-fn expect_header(name: &str, value: Option<&[u8]>, expected: &str) -> Result<(), RpcError> {
+pub(super) fn expect_header(
+    name: &str,
+    value: Option<&[u8]>,
+    expected: &str,
+) -> Result<(), RpcError> {
     match value {
         Some(value) if value == expected.as_bytes() => Ok(()),
         Some(_) => Err(mismatch(&format!("{name} differs from the body"))),
@@ -160,7 +128,7 @@ fn expect_header(name: &str, value: Option<&[u8]>, expected: &str) -> Result<(),
 }
 
 /// Undoes `=?base64?...?=`, in which clients wrap a value that is not plain ASCII.
-fn decode_header<'a>(name: &str, value: &'a [u8]) -> Result<Cow<'a, [u8]>, RpcError> {
+pub(super) fn decode_header<'a>(name: &str, value: &'a [u8]) -> Result<Cow<'a, [u8]>, RpcError> {
     match value.strip_prefix(b"=?base64?").and_then(|value| value.strip_suffix(b"?=")) {
         Some(encoded) => STANDARD
             .decode(encoded)

@@ -1,5 +1,10 @@
 //! The methods that the core knows by name.
 
+use crate::wire::rpc::Field;
+
+pub(crate) const LOG_METHOD: &str = "notifications/message";
+pub(crate) const PROGRESS_METHOD: &str = "notifications/progress";
+
 macro_rules! methods {
     ($($variant:ident $name:literal,)*) => {
         /// A bounded set, so it is safe as a metrics label.
@@ -42,8 +47,6 @@ methods! {
     UpdateTask "tasks/update",
     CancelTask "tasks/cancel",
 }
-
-use crate::wire::rpc::Field;
 
 impl Method {
     /// Whether the method exists in the stateless era, or else in the handshake era.

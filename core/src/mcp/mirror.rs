@@ -4,7 +4,8 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::event::Call;
+use super::stateless::{decode_header, expect_header, mismatch};
+use crate::wire::http::RequestHead;
 use crate::wire::json::{self, Json};
 use crate::wire::rpc::RpcError;
 
@@ -31,8 +32,26 @@ impl Mirror {
         json.as_str().contains(KEYWORD)
     }
 
-    pub(crate) fn check(&self, call: &Call, arguments: &Json) -> Result<(), RpcError> {
-        call.check_mirrored(&self.header, self.argument(arguments))
+    /// Checks that the header in `head` says what the argument says.
+    pub(crate) fn check(&self, head: &RequestHead, arguments: &Json) -> Result<(), RpcError> {
+        let name = format!("Mcp-Param-{}", self.header);
+        let mut values = head.values(&name);
+        let value = values.next();
+        if values.any(|other| Some(other) != value) {
+            return Err(mismatch(&format!("{name} has two values")));
+        }
+        let value = value.map(|value| decode_header(&name, value)).transpose()?;
+        let Some(argument) = self.argument(arguments).filter(|&raw| raw != "null") else {
+            return value.map_or(Ok(()), |_| Err(mismatch(&format!("{name} mirrors no argument"))));
+        };
+        // 42.0 is 42. Beyond 2^53 two integers can share a double, so there the text decides.
+        let number =
+            |text: &[u8]| serde_json::from_slice::<f64>(text).ok().filter(|n| n.abs() < 9e15);
+        if number(argument.as_bytes()).is_some_and(|n| Some(n) == value.as_deref().and_then(number))
+        {
+            return Ok(());
+        }
+        expect_header(&name, value.as_deref(), &json::string(argument).unwrap_or(argument.into()))
     }
 
     /// The raw value that the header mirrors.

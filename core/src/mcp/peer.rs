@@ -2,116 +2,14 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use core::fmt;
 
+use super::Version;
 use crate::wire::json::{self, Json};
 
 pub(crate) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 /// The name of an authenticated caller. `None` where nobody is asked for one.
 pub(crate) type Principal = Option<Arc<str>>;
-
-/// A revision of the protocol. Later ones compare greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Version {
-    /// 2024-11-05, which defined HTTP+SSE.
-    V2024_11_05,
-    /// 2025-03-26, which brought Streamable HTTP, and is alone in having batches.
-    V2025_03_26,
-    /// 2025-06-18, which brought elicitation and structured output.
-    V2025_06_18,
-    /// 2025-11-25, the last with `initialize`.
-    V2025_11_25,
-    /// 2026-07-28, which has no sessions.
-    V2026_07_28,
-}
-
-impl Version {
-    pub(crate) const NEWEST_FIRST: [Self; 5] = [
-        Self::V2026_07_28,
-        Self::V2025_11_25,
-        Self::V2025_06_18,
-        Self::V2025_03_26,
-        Self::V2024_11_05,
-    ];
-
-    /// The name used on the wire.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::V2024_11_05 => "2024-11-05",
-            Self::V2025_03_26 => "2025-03-26",
-            Self::V2025_06_18 => "2025-06-18",
-            Self::V2025_11_25 => "2025-11-25",
-            Self::V2026_07_28 => "2026-07-28",
-        }
-    }
-
-    /// Whether each request stands alone, with no `initialize` before it.
-    pub fn is_stateless(self) -> bool {
-        self >= Self::V2026_07_28
-    }
-
-    pub(crate) fn parse(name: &[u8]) -> Option<Self> {
-        Self::NEWEST_FIRST.into_iter().find(|version| version.as_str().as_bytes() == name)
-    }
-
-    /// The answer to an `initialize` that offers `offered`.
-    pub(crate) fn negotiate(offered: &str) -> Self {
-        Self::parse(offered.as_bytes())
-            .filter(|version| !version.is_stateless())
-            .unwrap_or(Self::V2025_11_25)
-    }
-
-    /// Every version, as a JSON array.
-    pub(crate) fn supported() -> alloc::string::String {
-        json::array(Self::NEWEST_FIRST.map(|version| json::quote(version.as_str())))
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.as_str())
-    }
-}
-
-/// The severity of a log message, from RFC 5424.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Level {
-    /// Detail for developers.
-    Debug,
-    /// Normal operation.
-    Info,
-    /// Normal, but worth seeing.
-    Notice,
-    /// Something may be wrong.
-    Warning,
-    /// An operation failed.
-    Error,
-    /// A component failed.
-    Critical,
-    /// Someone must act now.
-    Alert,
-    /// The system is unusable.
-    Emergency,
-}
-
-impl Level {
-    /// The name used on the wire.
-    pub fn as_str(self) -> &'static str {
-        ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
-            [self as usize]
-    }
-
-    /// Reads a raw JSON value.
-    pub(crate) fn from_json(raw: &str) -> Option<Self> {
-        use Level::*;
-        let name = json::string(raw)?;
-        [Debug, Info, Notice, Warning, Error, Critical, Alert, Emergency]
-            .into_iter()
-            .find(|level| level.as_str() == name)
-    }
-}
 
 /// A client, as its session's `initialize` or its request's `_meta` describes it.
 #[derive(Clone, Debug)]

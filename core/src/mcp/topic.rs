@@ -1,0 +1,94 @@
+//! What a client can subscribe to.
+
+use alloc::collections::BTreeSet;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use crate::wire::json::{self, Json, Object};
+use crate::wire::rpc::RpcError;
+
+/// Something whose changes a client can hear of.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Topic {
+    /// The list of tools.
+    Tools,
+    /// The list of prompts.
+    Prompts,
+    /// The list of resources.
+    Resources,
+    /// The content of the resource with this URI.
+    Resource(String),
+    /// The status of the task with this id.
+    Task(String),
+}
+
+impl Topic {
+    const LISTS: [(Self, &str); 3] = [
+        (Self::Tools, "toolsListChanged"),
+        (Self::Prompts, "promptsListChanged"),
+        (Self::Resources, "resourcesListChanged"),
+    ];
+
+    pub(crate) fn method(&self) -> &'static str {
+        match self {
+            Self::Tools => "notifications/tools/list_changed",
+            Self::Prompts => "notifications/prompts/list_changed",
+            Self::Resources => "notifications/resources/list_changed",
+            Self::Resource(_) => "notifications/resources/updated",
+            Self::Task(_) => "notifications/tasks",
+        }
+    }
+
+    /// The `notifications` object of a listen request, or of its acknowledgement.
+    pub(crate) fn filter<'a>(topics: impl IntoIterator<Item = &'a Self>) -> Json {
+        let (mut filter, mut uris, mut tasks) = (Object::new(), Vec::new(), Vec::new());
+        for topic in topics {
+            match topic {
+                Self::Resource(uri) => uris.push(json::quote(uri)),
+                Self::Task(id) => tasks.push(json::quote(id)),
+                list => {
+                    if let Some((_, key)) = Self::LISTS.iter().find(|(topic, _)| topic == list) {
+                        filter.raw(key, "true");
+                    }
+                }
+            }
+        }
+        for (key, items) in [("resourceSubscriptions", uris), ("taskIds", tasks)] {
+            if !items.is_empty() {
+                filter.raw(key, &json::array(items));
+            }
+        }
+        filter.finish()
+    }
+
+    /// Reads the parameters of a listen request or acknowledgement, with `room` for names.
+    pub(crate) fn in_filter(
+        params: Option<Json>,
+        mut room: usize,
+    ) -> Result<BTreeSet<Self>, RpcError> {
+        let invalid =
+            || RpcError::invalid_params("params.notifications is not a valid subscription filter");
+        let filter = params.and_then(|params| params.get("notifications"));
+        let filter = filter.filter(Json::is_object).ok_or_else(invalid)?;
+        let member = |key| json::member(filter.as_str(), key).filter(|&raw| raw != "null");
+        let lists = Self::LISTS.into_iter().filter(|(_, key)| member(key) == Some("true"));
+        // `collect` would sort first, and link in several kilobytes of code for that.
+        let mut topics = BTreeSet::new();
+        topics.extend(lists.map(|(topic, _)| topic));
+        for (key, is_task) in [("resourceSubscriptions", false), ("taskIds", true)] {
+            let Some(list) = member(key) else { continue };
+            if !list.starts_with('[') {
+                return Err(invalid());
+            }
+            let names = json::elements(list, room)
+                .ok_or_else(|| RpcError::past_limit(429, "subscriptions"))?;
+            room -= names.len();
+            for name in names {
+                let name = json::string(name).ok_or_else(invalid)?.into_owned();
+                topics.insert(if is_task { Self::Task(name) } else { Self::Resource(name) });
+            }
+        }
+        Ok(topics)
+    }
+}
