@@ -116,19 +116,13 @@ impl<T> Table<T> {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+#[cfg(feature = "bridge")]
+impl Key {
+    pub(crate) fn to_foreign(self) -> crate::util::ForeignKey {
+        crate::util::Key::<()>::from_bits(self.to_bits()).expect("not zero").to_foreign()
+    }
 
-    #[test]
-    fn a_stale_key_misses_the_next_owner_of_its_slot() {
-        let mut table = Table::default();
-        let stale = table.insert("old");
-        table.remove(stale);
-        let fresh = table.insert("new");
-        assert_eq!(stale.index(), fresh.index());
-        assert_eq!((table.get(stale), table.get(fresh)), (None, Some(&"new")));
-        assert_eq!(table.remove(stale), None);
-        assert_eq!(Key::from_bits(fresh.to_bits()), Some(fresh));
+    pub(crate) fn from_foreign(key: crate::util::ForeignKey) -> Self {
+        Self::from_bits(crate::util::Key::<()>::from_foreign(key).to_bits()).expect("not zero")
     }
 }

@@ -126,7 +126,8 @@ impl Bridge {
         (child.process, child.pid) = (Process::Running, pid);
         let phase = child.phase;
         self.time_phase(endpoint, key, phase);
-        endpoint.metrics_mut().children += 1;
+        self.running += 1;
+        endpoint.record_processes(self.running, self.exits);
         self.log(endpoint, key, Level::Debug, "child started", |_| {});
         self.settle(endpoint, key);
     }
@@ -165,9 +166,8 @@ impl Bridge {
             None => Level::Info,
         };
         let (phase, has_descendants) = (child.phase, child.pipes.is_stdout_open);
-        let metrics = endpoint.metrics_mut();
-        metrics.children -= 1;
-        metrics.child_exits += 1;
+        (self.running, self.exits) = (self.running - 1, self.exits + 1);
+        endpoint.record_processes(self.running, self.exits);
         self.log(endpoint, key, level, "child exited", |record| {
             record.add("status", status);
             fault.into_iter().for_each(|cause| record.add("cause", cause));
@@ -338,7 +338,7 @@ impl Bridge {
     /// The one place where a child leaves the table.
     pub(super) fn remove_child(&mut self, endpoint: &mut Endpoint, key: Key) {
         let Some(mut child) = self.children.remove(key) else { return };
-        endpoint.charge_child(key, &mut child.pipes.charged, 0);
+        endpoint.charge_application(key.to_foreign(), &mut child.pipes.charged, 0);
         self.alarms.clear(Alarm::Phase(key));
         match child.process {
             Process::Exited => self.io.push_back(ChildIo::Release(ChildId(key))),

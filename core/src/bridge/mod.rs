@@ -103,6 +103,8 @@ pub struct Bridge {
     alarms: Alarms,
     io: VecDeque<ChildIo>,
     has_stopped: bool,
+    running: usize,
+    exits: u64,
 }
 
 impl Bridge {
@@ -125,6 +127,8 @@ impl Bridge {
             alarms: Alarms::default(),
             io: VecDeque::new(),
             has_stopped: false,
+            running: 0,
+            exits: 0,
         };
         (0..mounts).for_each(|mount| bridge.probe(endpoint, mount));
         bridge
@@ -188,8 +192,8 @@ impl Bridge {
         if endpoint.is_drained() && !core::mem::replace(&mut self.has_stopped, true) {
             self.stop_everything(endpoint);
         }
-        while let Some(child) = endpoint.poll_condemned_child() {
-            self.shed(endpoint, child);
+        while let Some(child) = endpoint.poll_condemned_application() {
+            self.shed(endpoint, Key::from_foreign(child));
         }
         while let Some(io) = self.io.pop_front() {
             use ChildIo::*;

@@ -207,8 +207,8 @@ impl Bridge {
             + pipes.backlog.len()
             + pipes.stalled.iter().map(Message::len).sum::<usize>()
             + child.hold.as_ref().map_or(0, |hold| hold.size());
-        endpoint.charge_child(key, &mut pipes.charged, held);
-        endpoint.set_parked(key, child.is_parked());
+        endpoint.charge_application(key.to_foreign(), &mut pipes.charged, held);
+        endpoint.set_awaited_retries(self.children.iter().filter(|(_, c)| c.is_parked()).count());
     }
 
     /// Frees what a child holds, unless it has let go of it since it was condemned.

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use super::Endpoint;
 use super::event::CloseReason;
 use crate::table::Key;
-use crate::util::Time;
+use crate::util::{ForeignKey, Time};
 use crate::wire::rpc::RpcError;
 
 /// Smaller holders are counted but not ranked. Their number is bounded by the other limits.
@@ -23,8 +23,9 @@ pub(crate) enum Holder {
     Call(Key),
     Session(Key),
     Task(Key),
+    /// Something of the application's own.
     #[cfg(feature = "bridge")]
-    Child(Key),
+    Application(ForeignKey),
 }
 
 /// Keeps holders ranked by size, so that finding the worst needs no scan.
@@ -35,8 +36,9 @@ pub(super) struct Ledger {
     /// Connections that the `Server` has yet to drop, and the bytes that this will free.
     condemned: Vec<Key>,
     condemned_bytes: usize,
-    /// Children that the `Bridge` has yet to drop, each with the bytes that this will free.
-    condemned_children: Vec<(Key, usize)>,
+    /// Holders that the application has yet to drop, each with the bytes that this will free.
+    condemned_holders: Vec<(ForeignKey, usize)>,
+    application_bytes: usize,
     is_shedding: bool,
 }
 
@@ -78,16 +80,29 @@ impl Endpoint {
         connection
     }
 
+    /// Counts a buffer of the application's own against the budget.
     #[cfg(feature = "bridge")]
-    pub(crate) fn charge_child(&mut self, child: Key, charged: &mut usize, bytes: usize) {
-        self.ledger.charge(Holder::Child(child), charged, bytes);
+    pub(crate) fn charge_application(
+        &mut self,
+        holder: ForeignKey,
+        charged: &mut usize,
+        bytes: usize,
+    ) {
+        self.ledger.application_bytes = self.ledger.application_bytes - *charged + bytes;
+        self.ledger.charge(Holder::Application(holder), charged, bytes);
     }
 
-    /// A child whose buffers the `Bridge` must free now.
+    /// All that [`Self::charge_application`] has been told of.
     #[cfg(feature = "bridge")]
-    pub(crate) fn poll_condemned_child(&mut self) -> Option<Key> {
+    pub(crate) fn application_bytes(&self) -> usize {
+        self.ledger.application_bytes
+    }
+
+    /// A holder whose buffers the application must free now.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn poll_condemned_application(&mut self) -> Option<ForeignKey> {
         self.shed();
-        self.ledger.condemned_children.pop().map(|(child, _)| child)
+        self.ledger.condemned_holders.pop().map(|(holder, _)| holder)
     }
 
     pub(super) fn check_total_bytes(&mut self) -> Result<(), RpcError> {
@@ -105,8 +120,8 @@ impl Endpoint {
     }
 
     fn is_over_budget(&self) -> bool {
-        let children: usize = self.ledger.condemned_children.iter().map(|&(_, bytes)| bytes).sum();
-        self.ledger.total.saturating_sub(self.ledger.condemned_bytes + children)
+        let holders: usize = self.ledger.condemned_holders.iter().map(|&(_, bytes)| bytes).sum();
+        self.ledger.total.saturating_sub(self.ledger.condemned_bytes + holders)
             > self.config.limits.total_bytes
     }
 
@@ -126,7 +141,7 @@ impl Endpoint {
                 self.ledger.condemned_bytes += bytes;
             }
             #[cfg(feature = "bridge")]
-            Holder::Child(child) => self.ledger.condemned_children.push((child, bytes)),
+            Holder::Application(holder) => self.ledger.condemned_holders.push((holder, bytes)),
             Holder::Exchange(exchange) => {
                 self.cut_off(exchange, &RpcError::overloaded("total_bytes"))
             }

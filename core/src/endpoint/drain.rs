@@ -82,23 +82,20 @@ impl Endpoint {
 
     /// Whether a stop has nothing more to wait for.
     pub(super) fn is_drain_due(&self) -> bool {
-        let is_idle = self.calls.is_empty() && self.parked.is_empty();
+        let is_idle = self.calls.is_empty() && self.awaited_retries == 0;
         self.drain.deadline().is_some_and(|deadline| is_idle || deadline <= self.now)
     }
 
-    /// A parked child's call is still running, and no other replica can finish it. So a stop
-    /// waits for its retry.
+    /// Says how many calls the application keeps running while their stateless clients fetch
+    /// answers. No other replica can finish those, so a stop waits for their retries.
     #[cfg(feature = "bridge")]
-    pub(crate) fn set_parked(&mut self, child: crate::table::Key, is_parked: bool) {
-        match is_parked {
-            true => self.parked.insert(child),
-            false => self.parked.remove(&child),
-        };
+    pub(crate) fn set_awaited_retries(&mut self, count: usize) {
+        self.awaited_retries = count;
     }
 
     /// Whether a stop is waiting for a retry.
     pub(super) fn awaits_retry(&self) -> bool {
-        self.drain.deadline().is_some() && !self.parked.is_empty()
+        self.drain.deadline().is_some() && self.awaited_retries > 0
     }
 
     pub(super) fn continue_drain(&mut self) {

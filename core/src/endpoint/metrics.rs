@@ -50,8 +50,8 @@ pub(crate) struct Metrics {
     pub(super) refusals: BTreeMap<&'static str, u64>,
     pub(super) is_unhealthy: bool,
     pub(crate) connections: usize,
-    pub(crate) children: usize,
-    pub(crate) child_exits: u64,
+    processes: usize,
+    process_exits: u64,
     longest_turn: Duration,
     dropped_log_lines: u64,
 }
@@ -101,6 +101,12 @@ impl Endpoint {
         self.metrics.dropped_log_lines += lines;
     }
 
+    /// Tells `/metrics` how many processes the application runs, and how many have exited.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn record_processes(&mut self, running: usize, exits: u64) {
+        (self.metrics.processes, self.metrics.process_exits) = (running, exits);
+    }
+
     pub(crate) fn metrics_mut(&mut self) -> &mut Metrics {
         &mut self.metrics
     }
@@ -114,7 +120,7 @@ impl Endpoint {
             ("calls_in_flight", "Calls that have not ended.", usage.calls),
             ("tasks", "Tasks, running or finished.", usage.tasks),
             ("buffered_bytes", "Bytes that count against the total budget.", usage.buffered_bytes),
-            ("children", "Child processes.", metrics.children),
+            ("children", "Child processes.", metrics.processes),
         ] {
             page.family(name, "gauge", help).sample(name, "", &value);
         }
@@ -126,7 +132,7 @@ impl Endpoint {
         );
         for (name, help, value) in [
             ("sessions_opened_total", "Sessions opened.", metrics.sessions_opened),
-            ("child_exits_total", "Child processes that exited.", metrics.child_exits),
+            ("child_exits_total", "Child processes that exited.", metrics.process_exits),
             (
                 "log_lines_dropped_total",
                 "Log lines lost to a full pipe.",

@@ -29,7 +29,7 @@ mod stream;
 mod subscriptions;
 mod tasks;
 
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::collections::VecDeque;
 use core::time::Duration;
 
 pub use self::auth::{Authentication, Credential, Token, Verdict};
@@ -81,8 +81,7 @@ pub struct Endpoint {
     state_keys: request_state::StateKeys,
     auth: auth::Auth,
     drain: drain::Drain,
-    /// Bridged children in the middle of a call, whose stateless client has gone to fetch answers.
-    parked: BTreeSet<Key>,
+    awaited_retries: usize,
     streams_named: u64,
     metrics: metrics::Metrics,
     log: log::Log,
@@ -144,7 +143,7 @@ impl Endpoint {
             secrets,
             auth: auth::Auth::Open,
             drain: drain::Drain::Serving,
-            parked: BTreeSet::new(),
+            awaited_retries: 0,
             streams_named: 0,
             metrics: Default::default(),
             log: Default::default(),
