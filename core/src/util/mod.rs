@@ -11,3 +11,14 @@ pub(crate) use self::schedule::Schedule;
 pub(crate) use self::table::{ForeignKey, Key, Table, handle};
 pub use self::time::Time;
 pub(crate) use self::timers::{TimerQueue, earliest};
+
+/// Passes on an `Option` that our own invariants make `Some`, and asserts that in debug builds.
+/// A release build goes on as it would with a stale handle, so a bug of ours fails one call only.
+macro_rules! expected {
+    ($option:expr) => {{
+        let option = $option;
+        debug_assert!(option.is_some(), "expected {}", stringify!($option));
+        option
+    }};
+}
+pub(crate) use expected;
