@@ -40,7 +40,9 @@ pub fn serve<A: Application<State = ()>>(
     }
     let failed = |error: std::io::Error| Failure::Runtime(error.to_string());
     let mut runner = Runner::new(application, options.config.clone()).map_err(failed)?;
-    raise_descriptor_limit();
+    // The usual soft limit of 1024 exists for `select`, which is not used here. Children get the
+    // limit that the runner was made under, so this comes after it.
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
     secrets.apply(runner.endpoint());
     runner.stop_on_signals().map_err(failed)?;
     runner
@@ -115,21 +117,4 @@ fn banner(mut address: SocketAddr, mounts: &[String], names: &[&str], has_tokens
 
 fn in_url(host: &str) -> String {
     if host.contains(':') { format!("[{host}]") } else { host.into() }
-}
-
-/// The usual soft limit of 1024 exists for `select`, which is not used here.
-fn raise_descriptor_limit() {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        let limit = getrlimit(Resource::Nofile);
-        // macOS reports no maximum, and yet refuses more than it has.
-        let wanted = [limit.maximum.unwrap_or(1 << 20), 10_240];
-        let higher = wanted
-            .into_iter()
-            .filter(|&count| limit.current.is_some_and(|current| count > current));
-        higher
-            .map(|count| setrlimit(Resource::Nofile, Rlimit { current: Some(count), ..limit }))
-            .find(Result::is_ok);
-    }
 }

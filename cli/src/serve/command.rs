@@ -1,6 +1,6 @@
 //! A child's command line: its environment, its name, and whether it can be started.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
 
@@ -39,43 +39,35 @@ pub fn name(words: &[String]) -> String {
         .unwrap_or_else(|| base(words.first().map_or("", String::as_str)))
 }
 
-/// Finds the program as `exec` would, to say now what would otherwise fail at the first client.
+/// Says now what would otherwise fail at the first client.
 pub fn check(command: &Command) -> Result<(), String> {
     let cwd = command.get_current_dir().unwrap_or(Path::new("."));
     if !cwd.is_dir() {
         return Err(format!("its working directory '{}' is not a directory", cwd.display()));
     }
-    let program = Path::new(command.get_program());
-    let is_path = program.as_os_str().as_encoded_bytes().contains(&b'/');
     let own_path = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, path)| path);
-    let candidates = match own_path.map(Into::into).or_else(|| std::env::var_os("PATH")) {
-        _ if is_path => vec![cwd.join(program)],
-        Some(path) => std::env::split_paths(&path).map(|dir| cwd.join(dir).join(program)).collect(),
-        // The system then has a default of its own.
-        None => return Ok(()),
-    };
-    if candidates.iter().any(|path| path.is_file() && is_executable(path)) {
-        return Ok(());
+    let path = own_path.map(OsString::from).or_else(|| std::env::var_os("PATH"));
+    match which::which_in(command.get_program(), path, cwd) {
+        // With no `PATH` at all, the system has a default of its own.
+        Ok(_) | Err(which::Error::CannotGetCurrentDirAndPathListEmpty) => Ok(()),
+        Err(_) => Err(why_it_cannot_start(command.get_program(), cwd).into()),
     }
-    Err(String::from(match is_path {
-        _ if candidates.iter().any(|path| path.is_file()) => "it is not executable",
-        _ if program.to_string_lossy().contains(' ') => {
-            "there is no such program. Give each argument as a word of its own"
-        }
-        true if candidates.iter().any(|path| path.is_dir()) => "it is a directory",
-        true => "there is no such file",
-        false => "it is not on PATH",
-    }))
 }
 
-#[cfg(unix)]
-fn is_executable(path: &Path) -> bool {
-    rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
-}
-
-#[cfg(not(unix))]
-fn is_executable(_: &Path) -> bool {
-    true
+fn why_it_cannot_start(program: &OsStr, cwd: &Path) -> &'static str {
+    let (text, file) = (program.to_string_lossy(), cwd.join(program));
+    let is_path = text.contains(std::path::is_separator);
+    if is_path && file.is_file() {
+        "it is not executable"
+    } else if text.contains(' ') {
+        "there is no such program. Give each argument as a word of its own"
+    } else if !is_path {
+        "it is not on PATH, or is not executable"
+    } else if file.is_dir() {
+        "it is a directory"
+    } else {
+        "there is no such file"
+    }
 }
 
 #[cfg(test)]

@@ -70,6 +70,24 @@ fn a_mistake_is_one_clear_line() {
 }
 
 #[test]
+fn a_program_is_looked_for_as_its_child_would() {
+    for args in [
+        &["--cwd", "/bin", "--", "./sh"][..],
+        &["--cwd", "/", "--env", "PATH=bin", "sh"],
+        &["--cwd", "/bin", "--env", "PATH=/proc:", "sh"],
+    ] {
+        let (code, _, stderr) = serve(&[&["--check"], args].concat());
+        assert_eq!(code, 0, "{args:?}: {stderr}");
+    }
+    let mut without_path = Command::new(MCPLOOP);
+    without_path.args(["serve", "--check", "sh"]).env_remove("PATH");
+    assert!(without_path.output().unwrap().status.success());
+
+    let (_, _, stderr) = serve(&["--env", "PATH=/proc", "version"]);
+    assert!(stderr.contains("is not executable"), "{stderr}");
+}
+
+#[test]
 fn flags_after_the_command_are_its_own() {
     let (_, stdout, _) = serve(&["--check", "sh", "--port", "-c", "a b", "--", ""]);
     assert_eq!(stdout, "sh\n  path     /mcp\n  command  sh --port -c \"a b\" -- \"\"\n");
