@@ -1,5 +1,7 @@
 //! The `mcploop` command.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
 mod config_file;
 mod demo;
 mod flags;

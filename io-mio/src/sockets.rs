@@ -5,7 +5,6 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
-use std::sync::Once;
 
 use mcploop_core::{ConnectionId, Io, Server, Time, Wire};
 use mio::event::Event;
@@ -202,7 +201,6 @@ impl Sockets {
                 let is_drained =
                     count < self.buffer.len() && socket.transport.is_drained_by_short_read();
                 socket.can_read = !is_drained || socket.has_eof_waiting;
-                keep_freed_memory_if_large(count);
                 server.receive(now, id, &self.buffer[..count]);
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => socket.can_read = false,
@@ -228,7 +226,6 @@ impl Sockets {
             }
             match socket.transport.write(bytes) {
                 Ok(count @ 1..) => {
-                    keep_freed_memory_if_large(count);
                     socket.written += count.min(WRITE_BUDGET) as u32;
                     server.written(id, count);
                 }
@@ -255,18 +252,6 @@ impl Sockets {
             self.has_stdio_closed |= socket.transport.is_stdio();
             socket.transport.close(registry);
         }
-    }
-}
-
-/// glibc returns free memory to the kernel beyond twice the largest block that it has unmapped
-/// (see mallopt(3)). The few copies of one large message are always more than that, so each would
-/// fault all its pages in anew. Freeing this block, which is never touched, lets 8 MiB be kept.
-///
-/// It waits for the first large transfer, since growing tables then leave larger holes behind.
-fn keep_freed_memory_if_large(bytes: usize) {
-    static DONE: Once = Once::new();
-    if bytes >= READ_BYTES {
-        DONE.call_once(|| drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20))));
     }
 }
 

@@ -81,6 +81,24 @@ fn out_of_descriptors_it_neither_spins_nor_dies() {
 }
 
 #[test]
+#[cfg(target_env = "gnu")]
+fn a_large_message_reuses_the_memory_of_the_last() {
+    let server = start(&[]);
+    let mut client = server.connect();
+    let echo = Request::stateless(rpc::call(1, "echo", json!({"text": "x".repeat(1_000_000)})));
+    let mut page_faults_after_ten_calls = || {
+        for _ in 0..10 {
+            assert_eq!(client.exchange(&echo).status, 200);
+        }
+        stat(&server)[7].parse::<u64>().unwrap()
+    };
+    let warm = page_faults_after_ten_calls();
+    let per_call = (page_faults_after_ten_calls() - warm) / 10;
+    // One copy of the text is 245 pages.
+    assert!(per_call < 100, "each call faulted in {per_call} pages");
+}
+
+#[test]
 fn notifications_for_a_reader_that_never_reads_cost_little_memory() {
     let server = start(&["--write-timeout", "never"]);
     let session = server.connect().initialize(V2025_11);

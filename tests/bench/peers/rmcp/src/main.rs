@@ -35,7 +35,7 @@ impl ServerHandler for Echo {}
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let port: u16 = std::env::args().nth(1).ok_or("usage: rmcp-echo PORT")?.parse()?;
-    // As in mcploop's driver, this lets glibc keep enough free memory for a large message.
+    // Freeing this block has glibc keep 8 MiB of free memory, as the mcploop command does.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
     let mut sessions = LocalSessionManager::default();
     // With the default of 60 s, each call scans all those that ended within that time.
