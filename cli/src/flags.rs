@@ -69,10 +69,6 @@ impl Options {
     /// Takes `flag`, which has its dashes, and its value. An unknown flag is an error.
     pub fn take(&mut self, flag: &str, parser: &mut Parser) -> Result<(), Failure> {
         let config = &mut self.config;
-        let positive = |text: &str| match units::parse_duration(text)? {
-            std::time::Duration::ZERO => Err(String::from("expected more than 0")),
-            duration => Ok(duration),
-        };
         match flag {
             "--host" => self.host = parser.value()?.string()?.trim_matches(['[', ']']).into(),
             "--port" => {
@@ -88,16 +84,19 @@ impl Options {
             "--stateless" | "--sessions-only" => {
                 let sessions =
                     if flag == "--stateless" { Sessions::Never } else { Sessions::Always };
-                if ![Sessions::ByEra, sessions]
-                    .contains(&std::mem::replace(&mut config.sessions, sessions))
-                {
+                if config.sessions != Sessions::ByEra && config.sessions != sessions {
                     return Err(Failure::Usage(
                         "--stateless and --sessions-only exclude each other".into(),
                     ));
                 }
+                config.sessions = sessions;
             }
-            "--keep-alive" => config.keep_alive = value(flag, parser, positive)?,
-            "--poll-after" => config.poll_after = Some(value(flag, parser, positive)?),
+            "--keep-alive" => {
+                config.keep_alive = value(flag, parser, units::parse_positive_duration)?
+            }
+            "--poll-after" => {
+                config.poll_after = Some(value(flag, parser, units::parse_positive_duration)?)
+            }
             "--token-file" => self.token_file = Some(parser.value()?.into()),
             "--allow-anonymous" => self.allow_anonymous = true,
             "--node-id" => config.node_id = Some(value(flag, parser, str::parse)?),

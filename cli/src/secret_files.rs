@@ -86,13 +86,21 @@ fn parse_tokens(text: &str) -> Result<Vec<Token>, String> {
 }
 
 fn parse_keys(text: &str) -> Result<Vec<String>, String> {
-    let keys = lines(text).map(|(number, words)| match words[..] {
-        [key] if key.len() >= SHORTEST_KEY => Ok(key.to_owned()),
-        _ => Err(format!("line {number}: expected one key of {SHORTEST_KEY} or more characters; try `openssl rand -hex 32`")),
-    });
-    Some(keys.collect::<Result<Vec<_>, _>>()?)
-        .filter(|keys| !keys.is_empty())
-        .ok_or_else(|| "it has no key".into())
+    let mut keys = Vec::new();
+    for (number, words) in lines(text) {
+        match words[..] {
+            [key] if key.len() >= SHORTEST_KEY => keys.push(key.to_owned()),
+            _ => {
+                return Err(format!(
+                    "line {number}: expected one key of {SHORTEST_KEY} or more characters; try `openssl rand -hex 32`"
+                ));
+            }
+        }
+    }
+    if keys.is_empty() {
+        return Err("it has no key".into());
+    }
+    Ok(keys)
 }
 
 fn is_token(text: &str) -> bool {

@@ -43,6 +43,13 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+pub fn parse_positive_duration(text: &str) -> Result<Duration, String> {
+    match parse_duration(text)? {
+        Duration::ZERO => Err("expected more than 0".into()),
+        duration => Ok(duration),
+    }
+}
+
 pub fn show_size(bytes: usize) -> String {
     show(bytes as u64, &SIZES)
 }

@@ -10,7 +10,7 @@ use mio::{Registry, Token};
 
 const ASLEEP: u8 = 0;
 const AWAKE: u8 = 1;
-const RUNG: u8 = 2;
+const WOKEN: u8 = 2;
 
 /// How soon the loop has been asked to stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,15 +19,15 @@ pub(crate) enum Stop {
     Now = 2,
 }
 
-/// Wakes the loop, with a system call only if it may be asleep.
+/// What other threads may do to the loop: wake it, and ask it to stop.
 #[derive(Debug)]
-pub(crate) struct Bell {
+pub(crate) struct LoopControl {
     waker: mio::Waker,
     state: AtomicU8,
     stop: AtomicU8,
 }
 
-impl Bell {
+impl LoopControl {
     pub(crate) fn new(registry: &Registry, token: Token) -> io::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             waker: mio::Waker::new(registry, token)?,
@@ -40,14 +40,14 @@ impl Bell {
         self.state.swap(AWAKE, SeqCst);
     }
 
-    /// Whether the bell rang during the turn, so that another is needed.
+    /// Whether the loop was woken during the turn, so that another is needed.
     pub(crate) fn end_turn(&self) -> bool {
-        self.state.swap(ASLEEP, SeqCst) == RUNG
+        self.state.swap(ASLEEP, SeqCst) == WOKEN
     }
 
     pub(crate) fn request_stop(&self, stop: Stop) {
         self.stop.fetch_max(stop as u8, SeqCst);
-        self.ring();
+        self.wake_loop();
     }
 
     pub(crate) fn requested_stop(&self) -> Option<Stop> {
@@ -55,23 +55,24 @@ impl Bell {
         [Stop::Gracefully, Stop::Now].into_iter().find(|&stop| stop as u8 == requested)
     }
 
-    fn ring(&self) {
-        if self.state.swap(RUNG, SeqCst) == ASLEEP {
+    /// Makes a system call only if the loop may be asleep.
+    fn wake_loop(&self) {
+        if self.state.swap(WOKEN, SeqCst) == ASLEEP {
             // It fails only if the loop is gone, and then there is nobody to wake.
             let _ = self.waker.wake();
         }
     }
 }
 
-impl Wake for Bell {
+impl Wake for LoopControl {
     fn wake(self: Arc<Self>) {
-        self.ring();
+        self.wake_loop();
     }
 }
 
 /// Stops a [`Runner`](crate::Runner) from any thread.
 #[derive(Clone, Debug)]
-pub struct Handle(pub(crate) Arc<Bell>);
+pub struct Handle(pub(crate) Arc<LoopControl>);
 
 impl Handle {
     /// Stops gracefully: new calls are refused, running ones have

@@ -10,9 +10,9 @@ use mio::{Events, Poll, Token};
 
 use crate::application::{Application, FIRST_APPLICATION_TOKEN, Host};
 use crate::clock::Clock;
-use crate::handle::{Bell, Handle};
+use crate::handle::{Handle, LoopControl};
 use crate::listener::Listener;
-use crate::logging::LogPump;
+use crate::logging::LogForwarder;
 use crate::pool::Pool;
 use crate::signals::{Signal, Signals};
 use crate::sockets::Sockets;
@@ -20,7 +20,7 @@ use crate::transport::Transport;
 
 // Tokens below the listeners' are connections.
 pub(crate) const FIRST_LISTENER_TOKEN: usize = usize::MAX / 4;
-pub(crate) const BELL_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN - 1);
+pub(crate) const WAKER_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN - 1);
 pub(crate) const SIGNALS_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN - 2);
 pub(crate) const STDERR_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN - 3);
 
@@ -53,10 +53,10 @@ pub struct Runner<A> {
     /// Set while the process is out of descriptors.
     pub(crate) accept_again_at: Option<Time>,
     pub(crate) pool: Pool,
-    pub(crate) bell: Arc<Bell>,
+    pub(crate) control: Arc<LoopControl>,
     pub(crate) signals: Signals,
     pub(crate) reload: Option<Reload>,
-    pub(crate) log: LogPump,
+    pub(crate) log: LogForwarder,
     /// Work is left over, or was handed in between turns.
     pub(crate) is_busy: bool,
     /// Once a stop has begun: when to stop waiting for the application.
@@ -71,12 +71,12 @@ impl<A: Application> Runner<A> {
         getrandom::fill(&mut seed)
             .map_err(|error| io::Error::other(format!("no randomness: {error}")))?;
         let (poll, clock, pool) = (Poll::new()?, Clock::new(), Pool::default());
-        let bell = Bell::new(poll.registry(), BELL_TOKEN)?;
+        let control = LoopControl::new(poll.registry(), WAKER_TOKEN)?;
         let mut server = Server::new(config, seed);
         server.handle_timeout(clock.now());
-        let log = LogPump::new(server.endpoint_mut());
+        let log = LogForwarder::new(server.endpoint_mut());
         let host = Host { endpoint: server.endpoint_mut(), registry: poll.registry(), pool: &pool };
-        application.start(host, bell.clone().into())?;
+        application.start(host, control.clone().into())?;
         Ok(Self {
             application,
             server,
@@ -87,7 +87,7 @@ impl<A: Application> Runner<A> {
             listeners: Vec::new(),
             accept_again_at: None,
             pool,
-            bell,
+            control,
             signals: Signals::default(),
             reload: None,
             log,
@@ -141,7 +141,7 @@ impl<A: Application> Runner<A> {
 
     /// A handle with which another thread can stop this runner.
     pub fn handle(&self) -> Handle {
-        Handle(self.bell.clone())
+        Handle(self.control.clone())
     }
 
     /// The endpoint: to set authentication and keys, read its usage, or publish a change.

@@ -130,6 +130,7 @@ impl Sockets {
 
     /// Gives the socket at the front of the queue its write and its read.
     pub(crate) fn serve_next(&mut self, server: &mut Server, registry: &Registry, now: Time) {
+        debug_assert!(self.has_work(), "a turn serves only as many as `begin_turn` counted");
         let Some(id) = self.queue.pop_front() else { return };
         let Some(socket) = find(&mut self.slots, id) else { return };
         socket.is_queued = false;
@@ -161,17 +162,19 @@ impl Sockets {
             match io {
                 Io::Write(id) => self.write(server, registry, id),
                 Io::PauseRead(id) => {
-                    find(&mut self.slots, id).into_iter().for_each(|socket| socket.is_paused = true)
+                    if let Some(socket) = find(&mut self.slots, id) {
+                        socket.is_paused = true;
+                    }
                 }
                 Io::ResumeRead(id) => {
-                    find(&mut self.slots, id)
-                        .into_iter()
-                        .for_each(|socket| socket.is_paused = false);
-                    self.enqueue(id);
+                    if let Some(socket) = find(&mut self.slots, id) {
+                        socket.is_paused = false;
+                        self.enqueue(id);
+                    }
                 }
                 Io::ShutdownWrite(id) => {
-                    if find(&mut self.slots, id)
-                        .is_some_and(|socket| socket.transport.shutdown_write().is_err())
+                    if let Some(socket) = find(&mut self.slots, id)
+                        && socket.transport.shutdown_write().is_err()
                     {
                         self.close(server, registry, id);
                     }
@@ -215,7 +218,8 @@ impl Sockets {
 
     fn write(&mut self, server: &mut Server, registry: &Registry, id: ConnectionId) {
         let Some(socket) = find(&mut self.slots, id) else { return };
-        if std::mem::replace(&mut socket.turn, self.turn) != self.turn {
+        if socket.turn != self.turn {
+            socket.turn = self.turn;
             socket.written = 0;
         }
         while socket.can_write
@@ -237,9 +241,10 @@ impl Sockets {
     }
 
     fn enqueue(&mut self, id: ConnectionId) {
-        if find(&mut self.slots, id)
-            .is_some_and(|socket| !std::mem::replace(&mut socket.is_queued, true))
+        if let Some(socket) = find(&mut self.slots, id)
+            && !socket.is_queued
         {
+            socket.is_queued = true;
             self.queue.push_back(id);
         }
     }
@@ -255,6 +260,7 @@ impl Sockets {
     }
 }
 
+/// `None` once the connection is closed. Its id may still be in our queue, or in the server's.
 fn find(slots: &mut [Option<Socket>], id: ConnectionId) -> Option<&mut Socket> {
     slots.get_mut(id.index())?.as_mut().filter(|socket| socket.id == id)
 }

@@ -31,10 +31,14 @@ impl SharedStream {
         use rustix::fs::{Mode, OFlags};
         let shared = Self::reader(fd)?;
         let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let own = (cfg!(target_os = "linux") && shared.may_block).then(|| {
-            rustix::fs::open(format!("/proc/self/fd/{}", fd.as_raw_fd()), flags, Mode::empty()).ok()
-        });
-        Ok(own.flatten().map_or(shared, |fd| Self { file: fd.into(), may_block: false }))
+        if cfg!(target_os = "linux")
+            && shared.may_block
+            && let Ok(own) =
+                rustix::fs::open(format!("/proc/self/fd/{}", fd.as_raw_fd()), flags, Mode::empty())
+        {
+            return Ok(Self { file: own.into(), may_block: false });
+        }
+        Ok(shared)
     }
 
     /// Files and `/dev/null` cannot be registered, and need not be: they are always ready.

@@ -7,7 +7,7 @@ use mcploop_core::Time;
 
 use crate::application::{Application, FIRST_APPLICATION_TOKEN, Host};
 use crate::handle::Stop;
-use crate::runner::{BELL_TOKEN, FIRST_LISTENER_TOKEN, Runner, SIGNALS_TOKEN, STDERR_TOKEN};
+use crate::runner::{FIRST_LISTENER_TOKEN, Runner, SIGNALS_TOKEN, STDERR_TOKEN, WAKER_TOKEN};
 use crate::signals::Signal;
 
 const ACCEPTS_PER_TURN: usize = 64;
@@ -41,7 +41,7 @@ impl<A: Application> Runner<A> {
             _ => {}
         }
         let started = self.clock.now();
-        self.bell.begin_turn();
+        self.control.begin_turn();
         let batch = self.log.batch();
         // A full batch may have left events behind, which raise no new edge for an outer loop.
         self.is_busy = self.events.iter().count() == self.events.capacity();
@@ -79,7 +79,7 @@ impl<A: Application> Runner<A> {
 
         self.log.flush(batch, self.server.endpoint_mut(), self.poll.registry());
         self.server.endpoint_mut().record_turn(allowance.now.since(started));
-        self.is_busy |= self.bell.end_turn() || self.server.endpoint().has_events();
+        self.is_busy |= self.control.end_turn() || self.server.endpoint().has_events();
         Ok(!self.is_finished)
     }
 
@@ -87,16 +87,17 @@ impl<A: Application> Runner<A> {
     fn note_events(&mut self) {
         for event in &self.events {
             match event.token() {
-                BELL_TOKEN | STDERR_TOKEN => {}
+                WAKER_TOKEN | STDERR_TOKEN => {}
                 SIGNALS_TOKEN => {
                     for signal in self.signals.pending() {
-                        match (signal, self.bell.requested_stop()) {
-                            (Signal::Hangup, _) => self
-                                .reload
-                                .iter_mut()
-                                .for_each(|reload| reload(self.server.endpoint_mut())),
-                            (Signal::Stop, None) => self.bell.request_stop(Stop::Gracefully),
-                            (Signal::Stop, Some(_)) => self.bell.request_stop(Stop::Now),
+                        match (signal, self.control.requested_stop()) {
+                            (Signal::Hangup, _) => {
+                                if let Some(reload) = &mut self.reload {
+                                    reload(self.server.endpoint_mut());
+                                }
+                            }
+                            (Signal::Stop, None) => self.control.request_stop(Stop::Gracefully),
+                            (Signal::Stop, Some(_)) => self.control.request_stop(Stop::Now),
                         }
                     }
                 }
@@ -111,7 +112,7 @@ impl<A: Application> Runner<A> {
 
     /// A stop may come from a handle, a signal, the end of stdio, or a handler.
     fn follow_stop_request(&mut self) {
-        let (requested, endpoint) = (self.bell.requested_stop(), self.server.endpoint_mut());
+        let (requested, endpoint) = (self.control.requested_stop(), self.server.endpoint_mut());
         let now = endpoint.now();
         if self.give_up_at.is_none()
             && (requested.is_some() || self.sockets.has_stdio_closed() || endpoint.is_draining())
@@ -138,9 +139,8 @@ impl<A: Application> Runner<A> {
                 registry: self.poll.registry(),
                 pool: &self.pool,
             };
-            let step = (is_event || allowance.steps > 0)
-                .then(|| self.application.step(host, state))
-                .flatten();
+            let may_step = is_event || allowance.steps > 0;
+            let step = if may_step { self.application.step(host, state) } else { None };
             let Some(step) = step else {
                 self.sockets.carry_out(&mut self.server, self.poll.registry());
                 if self.server.endpoint().has_events() {
@@ -149,7 +149,9 @@ impl<A: Application> Runner<A> {
                 self.is_busy |= allowance.steps == 0;
                 return;
             };
-            allowance.steps -= usize::from(!is_event);
+            if !is_event {
+                allowance.steps -= 1;
+            }
             let before = std::mem::replace(&mut allowance.now, self.clock.now());
             if allowance.now.since(before) > SLOW_HANDLER {
                 let (handler, ms) =

@@ -46,8 +46,8 @@ enum Problem {
 pub fn load(path: &Path) -> Result<ConfigFile, String> {
     let path_from_root = std::path::absolute(path).unwrap_or_else(|_| path.into());
     let folder = path_from_root.parent().unwrap_or(Path::new("/"));
-    let is_editors = folder.ends_with(".vscode") || folder.ends_with(".cursor");
-    let workspace = folder.parent().filter(|_| is_editors).unwrap_or(folder);
+    let is_editor_folder = folder.ends_with(".vscode") || folder.ends_with(".cursor");
+    let workspace = if is_editor_folder { folder.parent().unwrap_or(folder) } else { folder };
     let variables = Variables { workspace, environment: &|name| std::env::var(name).ok() };
     parse(&text_file::read(path)?, &variables).map_err(|why| format!("{}: {why}", path.display()))
 }

@@ -6,7 +6,6 @@ use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
 use lexopt::Parser;
 use mcploop_mio::{BridgeConfig, Supervisor};
@@ -104,10 +103,6 @@ impl Request {
 
     fn take(&mut self, flag: &str, parser: &mut Parser) -> Result<(), Failure> {
         let bridge = &mut self.bridge;
-        let wait = |text: &str| match units::parse_duration(text)? {
-            Duration::ZERO => Err(String::from("expected more than 0")),
-            duration => Ok(duration),
-        };
         match flag {
             "--config" => self.config_file = Some(parser.value()?.into()),
             "--check" => self.only_checks = true,
@@ -125,8 +120,12 @@ impl Request {
                 bridge.max_children = flags::value(flag, parser, units::parse_count)?
             }
             "--pool-size" => bridge.pool_size = flags::value(flag, parser, units::parse_count)?,
-            "--start-timeout" => bridge.start_timeout = flags::value(flag, parser, wait)?,
-            "--queue-timeout" => bridge.queue_timeout = flags::value(flag, parser, wait)?,
+            "--start-timeout" => {
+                bridge.start_timeout = flags::value(flag, parser, units::parse_positive_duration)?
+            }
+            "--queue-timeout" => {
+                bridge.queue_timeout = flags::value(flag, parser, units::parse_positive_duration)?
+            }
             "--stop-grace" => {
                 bridge.stop_grace = flags::value(flag, parser, units::parse_duration)?
             }

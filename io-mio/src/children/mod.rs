@@ -68,7 +68,9 @@ impl Driven<()> for Supervisor {
     }
 
     fn handle_ready(&mut self, event: &mio::event::Event) {
-        self.running.iter_mut().for_each(|running| running.handle_ready(event));
+        if let Some(running) = &mut self.running {
+            running.handle_ready(event);
+        }
     }
 
     fn step(&mut self, host: Host<'_>, (): &mut ()) -> Option<&'static str> {

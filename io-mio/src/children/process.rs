@@ -92,7 +92,9 @@ impl Process {
     ) -> io::Result<Self> {
         let mut leader = Leader(command.spawn()?);
         let stdin = leader.0.stdin.take().map(Sender::from);
-        stdin.iter().try_for_each(|pipe| pipe.set_nonblocking(true))?;
+        if let Some(pipe) = &stdin {
+            pipe.set_nonblocking(true)?;
+        }
         Ok(Self {
             stdin,
             stdin_token: tokens[0],

@@ -49,7 +49,9 @@ impl Running {
         mut commands: Vec<Command>,
         config: BridgeConfig,
     ) -> io::Result<Self> {
-        commands.iter_mut().for_each(process::prepare);
+        for command in &mut commands {
+            process::prepare(command);
+        }
         let mut exits = Signals::new([signal_hook::consts::SIGCHLD])?;
         host.registry.register(&mut exits, EXIT_TOKEN, Interest::READABLE)?;
         Ok(Self {
@@ -71,6 +73,7 @@ impl Running {
             self.has_exits = true;
             return;
         };
+        // A released child's pipe raises events for as long as a forked process holds it open.
         let Some(slot) = self.slots.get_mut(offset / 3) else { return };
         let output = match offset % 3 {
             0 => None,
@@ -174,6 +177,7 @@ impl Running {
 
     /// Gives each of a child's pipes one read or write.
     fn serve(&mut self, index: usize, host: Host<'_>) {
+        debug_assert!(self.slots.contains(index), "a released slot is taken off the queues");
         let Some(slot) = self.slots.get_mut(index) else { return };
         let (id, now, Process { stdout, stderr, .. }) =
             (slot.id, host.endpoint.now(), &mut slot.process);

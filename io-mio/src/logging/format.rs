@@ -29,7 +29,9 @@ pub(super) fn write_line(line: &mut String, format: LogFormat, time: Time, recor
         }
     }
     push_escaped(line, &message, format == LogFormat::Json);
-    line.extend((format == LogFormat::Json).then_some('"'));
+    if format == LogFormat::Json {
+        line.push('"');
+    }
     let _ = record.key_values().visit(&mut Fields { line, format });
     line.push_str(if format == LogFormat::Json { "}\n" } else { "\n" });
 }

@@ -13,12 +13,12 @@ pub use self::format::LogFormat;
 pub use self::stderr::log_to_stderr;
 
 #[derive(Debug)]
-pub(crate) struct LogPump {
+pub(crate) struct LogForwarder {
     /// The loop is waiting for stderr to take more.
     is_watching: bool,
 }
 
-impl LogPump {
+impl LogForwarder {
     pub(crate) fn new(endpoint: &mut Endpoint) -> Self {
         follow_log_level(endpoint);
         Self { is_watching: false }
@@ -61,8 +61,12 @@ impl LogPump {
 
 /// The core's fields are all text. Those that are numbers should be numbers in a JSON log.
 fn typed<'a>(name: &str, text: &'a str) -> Value<'a> {
-    let number = matches!(name, "ms" | "pid").then(|| text.parse::<i64>().ok());
-    number.flatten().map_or(text.into(), Value::from)
+    if matches!(name, "ms" | "pid")
+        && let Ok(number) = text.parse::<i64>()
+    {
+        return number.into();
+    }
+    text.into()
 }
 
 fn follow_log_level(endpoint: &mut Endpoint) {
