@@ -25,10 +25,6 @@ use crate::wire::http::{Header, RequestHead};
 use crate::wire::json::{self, Json};
 use crate::wire::rpc::{Field, Kind, Malformed, Message, Payload, RpcError, frame};
 
-/// How many times its budget an HTTP+SSE stream may hold before requests are refused. More than
-/// one, since a single talkative call keeps the stream full for a client that is merely slow.
-const CHANNEL_BUDGETS: usize = 4;
-
 /// Where a message came from.
 #[derive(Debug)]
 pub(super) struct Source {
@@ -103,7 +99,7 @@ impl Endpoint {
     }
 
     fn parse(&self, bytes: Bytes) -> Result<Payload, Malformed> {
-        Payload::parse(bytes, self.config.limits.json_depth, self.config.limits.calls_per_session)
+        Payload::parse(bytes, self.config.limits.json_depth, self.config.limits.batch_messages())
     }
 
     fn route_to_channel(
@@ -128,7 +124,7 @@ impl Endpoint {
         // A cancellation or an answer adds nothing, and may be what frees the session.
         let is_one_way =
             matches!(payload, Payload::Single(message) if message.kind() != Kind::Request);
-        let most_unsent = self.config.limits.stream_bytes.saturating_mul(CHANNEL_BUDGETS);
+        let most_unsent = self.config.limits.sse_backlog_bytes();
         let has_room = |&stream: &Key| {
             self.streams.get(stream).is_some_and(|s| s.outbox.unsent_bytes() <= most_unsent)
         };

@@ -123,7 +123,7 @@ impl Endpoint {
     /// Gives a stream event ids, and a place in its session.
     pub(super) fn keep_for_replay(&mut self, key: Key, session_key: Key) {
         let limits = &self.config.limits;
-        let (most_spent, most) = (limits.streams_per_session, limits.calls_per_session);
+        let (most_spent, most) = (limits.streams_per_session, limits.uncollected_streams());
         let (Some(session), Some(stream)) =
             (self.sessions.table.get_mut(session_key), self.streams.get_mut(key))
         else {
@@ -184,7 +184,7 @@ impl Endpoint {
         } else {
             let age = (Time::ZERO + limits.replay_age).as_micros();
             stream.outbox.trim(
-                limits.stream_bytes,
+                limits.replay_bytes(),
                 Time::from_micros(self.now.as_micros().saturating_sub(age)),
             );
         }

@@ -52,7 +52,7 @@ impl Endpoint {
             answers.raw(key, answer.as_str());
         });
         let mut payload = Object::new();
-        payload.integer("expires", (self.now + self.config.limits.input_timeout).as_micros());
+        payload.integer("expires", (self.now + self.config.limits.request_state_ttl()).as_micros());
         payload.raw("asked", &json::array(asked.iter().map(|question| json::quote(&question.key))));
         payload.raw("answers", answers.finish().as_str());
         if let Some(memo) = &round.memo {

@@ -56,7 +56,7 @@ impl Endpoint {
         };
         let session = self.sessions.table.get(key).ok_or(Gone)?;
         if session.peer.lacks(method, params).is_some()
-            || session.requests.len() >= self.config.limits.calls_per_session
+            || session.requests.len() >= self.config.limits.unanswered_requests()
             || !self.can_answer(key)
         {
             return Err(SendError::Unreachable);

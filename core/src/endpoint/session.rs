@@ -37,7 +37,6 @@ use crate::wire::json::{self, Json};
 use crate::wire::rpc::{RpcError, excerpt};
 
 const TOMBSTONE_AGE: Duration = Duration::from_secs(60);
-const MOST_TOMBSTONES: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Transport {
@@ -398,9 +397,7 @@ impl Endpoint {
                 .tombstones
                 .insert(session.secret, (session.peer.principal.clone(), session.mount));
             sessions.tombstone_order.push_back((self.now + TOMBSTONE_AGE, session.secret));
-            if sessions.tombstones.len()
-                > self.config.limits.sessions.saturating_mul(4).min(MOST_TOMBSTONES)
-            {
+            if sessions.tombstones.len() > self.config.limits.tombstones() {
                 sessions.forget_oldest_tombstone();
             }
         }

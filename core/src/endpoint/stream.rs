@@ -21,9 +21,6 @@ use crate::wire::http::sse::{self, EventId};
 use crate::wire::lines::push_line;
 use crate::wire::rpc::{RpcError, frame};
 
-/// Small messages are joined into chunks of about this size.
-const CHUNK_BYTES: usize = 16 * 1024;
-
 /// What a live stream costs before it holds any message.
 const OVERHEAD: usize = 256;
 
@@ -295,7 +292,7 @@ impl Endpoint {
             (self.exchanges.get_mut(exchange_key)?, self.streams.get_mut(key)?);
         let is_lines = stream.role == Role::Channel(Transport::Lines);
         let mut out = core::mem::take(&mut exchange.aside);
-        while out.len() < CHUNK_BYTES.min(self.config.limits.stream_bytes).max(1)
+        while out.len() < self.config.limits.chunk_bytes()
             && let Some(message) = stream.outbox.send()
         {
             if is_lines {

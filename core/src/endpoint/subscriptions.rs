@@ -174,7 +174,7 @@ impl Endpoint {
             && let Some(stream) = self.streams.get_mut(key)
         {
             stream.overdraft += message.len();
-            if stream.overdraft > self.config.limits.stream_bytes {
+            if stream.overdraft > self.config.limits.overdraft_bytes() {
                 return self.abort_stream(key, || RpcError::past_limit(503, "stream_bytes"));
             }
         }
@@ -205,7 +205,7 @@ impl Endpoint {
             Some(session) if session.subscriptions as usize >= limits.subscriptions => {
                 Err(RpcError::past_limit(429, "subscriptions"))
             }
-            Some(session) if session.charged >= limits.session_bytes => {
+            Some(session) if session.charged >= limits.subscription_bytes() => {
                 Err(RpcError::past_limit(429, "session_bytes"))
             }
             _ => Ok(()),

@@ -204,6 +204,6 @@ impl Endpoint {
             Ok(millis) => out.integer("ttlMs", millis),
             Err(_) => out.raw("ttlMs", "null"),
         };
-        Some(out.integer("pollIntervalMs", self.config.retry.as_millis()).finish())
+        Some(out.integer("pollIntervalMs", self.config.task_poll_interval().as_millis()).finish())
     }
 }

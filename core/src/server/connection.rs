@@ -6,9 +6,6 @@ use crate::endpoint::{Endpoint, ExchangeId};
 use crate::util::ByteQueue;
 use crate::wire::lines::LineReader;
 
-/// A connection draws output from the endpoint until it has this much.
-const OUTPUT_BYTES: usize = 64 * 1024;
-
 #[derive(Debug)]
 pub(super) struct Connection {
     pub(super) codec: Codec,
@@ -44,7 +41,7 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn has_room(&self, endpoint: &Endpoint) -> bool {
-        self.output.has_room(OUTPUT_BYTES.min(endpoint.config().limits.stream_bytes))
+        self.output.has_room(endpoint.config().limits.write_ahead_bytes())
     }
 
     pub(super) fn disconnect(&mut self, endpoint: &mut Endpoint) {

@@ -23,8 +23,6 @@ const HALF_CLOSE_GRACE: Duration = Duration::from_millis(250);
 /// How long connections are kept once the endpoint has stopped. One that has a response to write
 /// is kept for as long again, until the drain has run out of time.
 const LAST_FLUSH: Duration = Duration::from_millis(500);
-/// Connections past the limit that are kept for long enough to read their 503.
-const MOST_REFUSED: usize = 256;
 
 handle! {
     /// One connection: a socket, or a pair of pipes.
@@ -162,7 +160,7 @@ impl Server {
                 Codec::Lines(Default::default())
             }
         };
-        if is_refused && self.refused > MOST_REFUSED.min(limit).max(1) {
+        if is_refused && self.refused > self.endpoint.config().limits.refused_connections() {
             link.ending = Some(Ending::Now);
         }
         let input = Default::default();
@@ -341,7 +339,7 @@ impl Server {
             self.stalled_writes.set(key, now);
         }
         let should_pause =
-            connection.input.len() >= self.endpoint.config().limits.head_bytes.max(1);
+            connection.input.len() >= self.endpoint.config().limits.read_ahead_bytes();
         if core::mem::replace(&mut connection.is_paused, should_pause) != should_pause {
             self.io.push_back(if should_pause { Io::PauseRead(id) } else { Io::ResumeRead(id) });
         }
