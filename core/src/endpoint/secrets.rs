@@ -3,6 +3,7 @@
 use alloc::string::String;
 use core::fmt;
 
+use faster_hex::{CheckCase, hex_decode_array_with_case, hex_encode};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
@@ -63,8 +64,6 @@ impl Secrets {
 pub(super) struct Secret([u32; 5]);
 
 impl Secret {
-    const DIGITS: usize = 48;
-
     pub(super) fn matches(&self, other: &Self) -> bool {
         let difference = self.0.iter().zip(other.0).fold(0, |bits, (a, b)| bits | (a ^ b));
         difference.ct_eq(&0).into()
@@ -72,16 +71,14 @@ impl Secret {
 
     /// The first eight digits of the id.
     pub(super) fn label(&self) -> String {
-        let mut label = String::with_capacity(8);
-        push_hex(&mut label, self.0[0]);
-        label
+        hex_encode(&self.0[0].to_be_bytes(), &mut [0; 8]).expect("two digits a byte").into()
     }
 
     pub(super) fn to_text(self, node: Option<&NodeId>, slot: u32) -> String {
-        let mut text = node_prefix(node);
-        text.reserve(Self::DIGITS);
-        self.0.into_iter().chain([slot ^ self.0[0]]).for_each(|word| push_hex(&mut text, word));
-        text
+        let [label, a, b, c, d] = self.0;
+        let bytes = [label, a, b, c, d, slot ^ label].map(u32::to_be_bytes);
+        node_prefix(node)
+            + hex_encode(bytes.as_flattened(), &mut [0; 48]).expect("two digits a byte")
     }
 
     pub(super) fn parse(text: &[u8], node: Option<&NodeId>) -> Option<(Self, u32)> {
@@ -89,12 +86,9 @@ impl Secret {
             Some(node) => text.strip_prefix(node.as_str().as_bytes())?.strip_prefix(b".")?,
             None => text,
         };
-        let digits: &[u8; Self::DIGITS] = digits.try_into().ok()?;
-        let mut words = [0; Self::DIGITS / 8];
-        for (word, &digits) in words.iter_mut().zip(digits.as_chunks().0) {
-            *word = from_hex(digits)?;
-        }
-        let [secret @ .., slot] = words;
+        let bytes: [u8; 24] = hex_decode_array_with_case(digits, CheckCase::Lower).ok()?;
+        let words: [[u8; 4]; 6] = bytes.as_chunks().0.try_into().ok()?;
+        let [secret @ .., slot] = words.map(u32::from_be_bytes);
         Some((Self(secret), slot ^ secret[0]))
     }
 }
@@ -110,45 +104,29 @@ pub(super) fn node_prefix(node: Option<&NodeId>) -> String {
     node.map(|node| [node.as_str(), "."].concat()).unwrap_or_default()
 }
 
-fn push_hex(text: &mut String, word: u32) {
-    text.push_str(str::from_utf8(&to_hex(word)).unwrap_or_default());
-}
-
-// Each request has 48 digits to read. These two work on eight at once, in the bytes of a `u64`.
-
-const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-
-#[inline]
-fn to_hex(word: u32) -> [u8; 8] {
-    let halves = u64::from(word >> 16) << 32 | u64::from(word & 0xffff);
-    let bytes = (halves << 8 | halves) & 0x00ff_00ff_00ff_00ff;
-    let values = (bytes << 4 | bytes) & (15 * EACH_BYTE);
-    let is_letter = (values + 6 * EACH_BYTE) >> 4 & EACH_BYTE;
-    (values + u64::from(b'0') * EACH_BYTE + u64::from(b'a' - b'0' - 10) * is_letter).to_be_bytes()
-}
-
-/// Takes only what `to_hex` writes.
-fn from_hex(digits: [u8; 8]) -> Option<u32> {
-    let text = u64::from_be_bytes(digits);
-    let values = (text & (15 * EACH_BYTE)) + 9 * (text >> 6 & EACH_BYTE);
-    let bytes = (values >> 4 | values) & 0x00ff_00ff_00ff_00ff;
-    let halves = (bytes >> 8 | bytes) & 0x0000_ffff_0000_ffff;
-    let word = (halves >> 16 | halves) as u32;
-    (to_hex(word) == digits).then_some(word)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const ID: &str = "09af1b8e00000001000000a0ffffffff1234567809af1b89";
+
     #[test]
-    fn only_lowercase_hex_is_read_in_every_place() {
-        for (place, byte) in (0..8).flat_map(|place| (0..=255).map(move |byte| (place, byte))) {
-            let mut digits = *b"09af1b8e";
+    fn an_id_is_its_words_and_then_its_masked_slot() {
+        let secret = Secret([0x09af_1b8e, 1, 0xa0, u32::MAX, 0x1234_5678]);
+        assert_eq!((secret.to_text(None, 7), secret.label()), (ID.into(), "09af1b8e".into()));
+        assert_eq!(Secret::parse(ID.as_bytes(), None), Some((secret, 7)));
+    }
+
+    #[test]
+    fn only_48_lowercase_digits_are_read() {
+        for (place, byte) in (0..48).flat_map(|place| (0..=255).map(move |byte| (place, byte))) {
+            let mut digits = ID.as_bytes().to_vec();
             digits[place] = byte;
-            let expected = matches!(byte, b'0'..=b'9' | b'a'..=b'f')
-                .then(|| u32::from_str_radix(str::from_utf8(&digits).unwrap(), 16).unwrap());
-            assert_eq!(from_hex(digits), expected, "{digits:?}");
+            let is_digit = matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+            assert_eq!(Secret::parse(&digits, None).is_some(), is_digit, "{digits:?}");
+        }
+        for length in [0, 46, 47, 49, 50] {
+            assert_eq!(Secret::parse(&b"0".repeat(length), None), None, "{length}");
         }
     }
 }
