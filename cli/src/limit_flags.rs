@@ -1,4 +1,4 @@
-//! The flags for `Limits`. One table serves the parser and the help, which shows the true defaults.
+//! The flags for `Limits`, derived from its table of names. The help shows the true defaults.
 
 use std::time::Duration;
 
@@ -6,52 +6,58 @@ use mcploop_mio::Limits;
 
 use crate::units::{parse_count, parse_duration, parse_size, show_duration, show_size};
 
-enum Field {
-    Count(fn(&mut Limits) -> &mut usize),
-    Size(fn(&mut Limits) -> &mut usize),
-    Time(fn(&mut Limits) -> &mut Duration),
+/// `--drain-timeout` is among the common flags, and may be 0. The others have no flag.
+const LEFT_OUT: [&str; 4] = ["drain_timeout", "streams_per_session", "tasks", "task_ttl"];
+
+enum Field<'a> {
+    Count(&'a mut usize),
+    Size(&'a mut usize),
+    Time(&'a mut Duration),
 }
 
-pub struct LimitFlag(&'static str, Field, &'static str);
+/// Each flag's name without its dashes, its help, and the field that it sets.
+fn visit_flags(limits: &mut Limits, mut visit: impl FnMut(&str, &str, Field<'_>)) {
+    for (name, help, amount) in limits.amounts_mut().filter(|(name, ..)| !LEFT_OUT.contains(name)) {
+        let field =
+            if name.ends_with("_bytes") { Field::Size(amount) } else { Field::Count(amount) };
+        visit(&format!("max-{}", name.replace('_', "-")), help, field);
+    }
+    for (name, help, time) in limits.durations_mut().filter(|(name, ..)| !LEFT_OUT.contains(name)) {
+        visit(&name.replace('_', "-"), help, Field::Time(time));
+    }
+}
 
-#[rustfmt::skip]
-static FLAGS: [LimitFlag; 19] = [
-    LimitFlag("max-head-bytes", Field::Size(|l| &mut l.head_bytes), "a request's line and headers"),
-    LimitFlag("max-body-bytes", Field::Size(|l| &mut l.body_bytes), "a request's body"),
-    LimitFlag("max-line-bytes", Field::Size(|l| &mut l.line_bytes), "one message from a child"),
-    LimitFlag("max-stream-bytes", Field::Size(|l| &mut l.stream_bytes), "a stream's outbox, and its replay log"),
-    LimitFlag("max-session-bytes", Field::Size(|l| &mut l.session_bytes), "all that one session buffers"),
-    LimitFlag("max-total-bytes", Field::Size(|l| &mut l.total_bytes), "all that is buffered"),
-    LimitFlag("max-json-depth", Field::Count(|l| &mut l.json_depth), "how deep JSON may nest"),
-    LimitFlag("max-connections", Field::Count(|l| &mut l.connections), "open connections"),
-    LimitFlag("max-sessions", Field::Count(|l| &mut l.sessions), "open sessions"),
-    LimitFlag("max-calls", Field::Count(|l| &mut l.calls), "calls in flight"),
-    LimitFlag("max-calls-per-session", Field::Count(|l| &mut l.calls_per_session), "calls in flight in one session"),
-    LimitFlag("max-subscriptions", Field::Count(|l| &mut l.subscriptions), "subscriptions of one client"),
-    LimitFlag("head-timeout", Field::Time(|l| &mut l.head_timeout), "to send a request's head"),
-    LimitFlag("body-timeout", Field::Time(|l| &mut l.body_timeout), "the longest pause within a body"),
-    LimitFlag("write-timeout", Field::Time(|l| &mut l.write_timeout), "a client that does not read"),
-    LimitFlag("connection-idle", Field::Time(|l| &mut l.connection_idle), "a connection between requests"),
-    LimitFlag("session-idle", Field::Time(|l| &mut l.session_idle), "a session with no call or stream"),
-    LimitFlag("input-timeout", Field::Time(|l| &mut l.input_timeout), "a client's answer to a question"),
-    LimitFlag("replay-age", Field::Time(|l| &mut l.replay_age), "how long a stream can be resumed"),
-];
+pub struct LimitFlag(String);
 
 impl LimitFlag {
-    pub fn named(name: &str) -> Option<&'static Self> {
-        FLAGS.iter().find(|flag| flag.0 == name)
+    pub fn named(name: &str) -> Option<Self> {
+        let mut exists = false;
+        visit_flags(&mut Limits::default(), |flag, _, _| exists |= flag == name);
+        exists.then(|| Self(name.into()))
     }
 
     pub fn set(&self, limits: &mut Limits, text: &str) -> Result<(), String> {
-        match self.1 {
-            Field::Count(field) => *field(limits) = parse_count(text)?,
-            Field::Size(field) => *field(limits) = parse_size(text)?,
-            Field::Time(field) => match parse_duration(text)? {
+        let mut outcome = Ok(());
+        visit_flags(limits, |flag, _, field| {
+            if flag == self.0 {
+                outcome = field.set(text);
+            }
+        });
+        outcome
+    }
+}
+
+impl Field<'_> {
+    fn set(self, text: &str) -> Result<(), String> {
+        match self {
+            Self::Count(count) => *count = parse_count(text)?,
+            Self::Size(size) => *size = parse_size(text)?,
+            Self::Time(time) => match parse_duration(text)? {
                 // Elsewhere 0 often means no limit, and here it would time everything out.
                 Duration::ZERO => {
                     return Err("expected more than 0; for no limit, say never".into());
                 }
-                duration => *field(limits) = duration,
+                duration => *time = duration,
             },
         }
         Ok(())
@@ -59,14 +65,34 @@ impl LimitFlag {
 }
 
 pub fn help() -> String {
-    let limits = &mut Limits::default();
-    let lines = FLAGS.iter().map(|LimitFlag(name, field, what)| {
+    let mut lines = String::new();
+    visit_flags(&mut Limits::default(), |flag, help, field| {
         let (kind, default) = match field {
-            Field::Count(field) => ("N", field(limits).to_string()),
-            Field::Size(field) => ("SIZE", show_size(*field(limits))),
-            Field::Time(field) => ("TIME", show_duration(*field(limits))),
+            Field::Count(count) => ("N", count.to_string()),
+            Field::Size(size) => ("SIZE", show_size(*size)),
+            Field::Time(time) => ("TIME", show_duration(*time)),
         };
-        format!("  {:<28}{what} [{default}]\n", format!("--{name} {kind}"))
+        lines += &format!("  {:<28}{help} [{default}]\n", format!("--{flag} {kind}"));
     });
-    lines.collect()
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flag_sets_its_own_field_in_its_own_unit() {
+        let (mut limits, mut expected) = (Limits::default(), Limits::default());
+        for (flag, text) in [("max-body-bytes", "2k"), ("max-calls", "3"), ("replay-age", "4m")] {
+            LimitFlag::named(flag).unwrap().set(&mut limits, text).unwrap();
+        }
+        (expected.body_bytes, expected.calls) = (2048, 3);
+        expected.replay_age = Duration::from_secs(240);
+        assert_eq!(limits, expected);
+        assert!(LimitFlag::named("max-calls").unwrap().set(&mut limits, "2k").is_err());
+        for flag in ["max-tasks", "task-ttl", "max-streams-per-session", "calls", "replay_age"] {
+            assert!(LimitFlag::named(flag).is_none(), "{flag}");
+        }
+    }
 }

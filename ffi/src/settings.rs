@@ -71,7 +71,7 @@ impl Settings {
                 if let Some(time) = time(config, name) {
                     let millis = number.parse().map_err(|_| expected("a whole number"))?;
                     *time = Duration::from_millis(millis);
-                } else if let Some(amount) = amount(&mut config.limits, name) {
+                } else if let Some(amount) = limit_named(name, config.limits.amounts_mut()) {
                     *amount = number.parse().map_err(|_| expected("a whole number"))?;
                 } else {
                     return Err(invalid(format!("there is no setting {name:?}")));
@@ -82,35 +82,38 @@ impl Settings {
     }
 }
 
-fn time<'a>(config: &'a mut Config, name: &str) -> Option<&'a mut Duration> {
-    Some(match name.strip_suffix("_ms")? {
-        "keep_alive" => &mut config.keep_alive,
-        "head_timeout" => &mut config.limits.head_timeout,
-        "body_timeout" => &mut config.limits.body_timeout,
-        "write_timeout" => &mut config.limits.write_timeout,
-        "connection_idle" => &mut config.limits.connection_idle,
-        "session_idle" => &mut config.limits.session_idle,
-        "replay_age" => &mut config.limits.replay_age,
-        "drain_timeout" => &mut config.limits.drain_timeout,
-        _ => return None,
-    })
+/// C can neither ask a client a question nor start a task, so these limits would have no effect.
+const LEFT_OUT: [&str; 3] = ["input_timeout", "tasks", "task_ttl"];
+
+fn time<'a>(config: &'a mut Config, setting: &str) -> Option<&'a mut Duration> {
+    match setting.strip_suffix("_ms")? {
+        "keep_alive" => Some(&mut config.keep_alive),
+        name => limit_named(name, config.limits.durations_mut()),
+    }
 }
 
-fn amount<'a>(limits: &'a mut Limits, name: &str) -> Option<&'a mut usize> {
-    Some(match name {
-        "head_bytes" => &mut limits.head_bytes,
-        "body_bytes" => &mut limits.body_bytes,
-        "line_bytes" => &mut limits.line_bytes,
-        "json_depth" => &mut limits.json_depth,
-        "connections" => &mut limits.connections,
-        "sessions" => &mut limits.sessions,
-        "calls" => &mut limits.calls,
-        "calls_per_session" => &mut limits.calls_per_session,
-        "subscriptions" => &mut limits.subscriptions,
-        "streams_per_session" => &mut limits.streams_per_session,
-        "stream_bytes" => &mut limits.stream_bytes,
-        "session_bytes" => &mut limits.session_bytes,
-        "total_bytes" => &mut limits.total_bytes,
-        _ => return None,
-    })
+fn limit_named<T>(
+    wanted: &str,
+    mut limits: impl Iterator<Item = (&'static str, &'static str, T)>,
+) -> Option<T> {
+    let (_, _, field) = limits.find(|(name, ..)| *name == wanted && !LEFT_OUT.contains(name))?;
+    Some(field)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_is_set_by_its_name_unless_it_would_have_no_effect() {
+        let (mut settings, mut expected) = (Settings::default(), Limits::default());
+        settings.set("streams_per_session", "3".into()).unwrap();
+        settings.set("drain_timeout_ms", "4".into()).unwrap();
+        (expected.streams_per_session, expected.drain_timeout) = (3, Duration::from_millis(4));
+        for name in ["input_timeout_ms", "tasks", "task_ttl_ms", "calls_ms", "drain_timeout"] {
+            let refusal = settings.set(name, "5".into()).unwrap_err();
+            assert_eq!(refusal.1, format!("there is no setting {name:?}"));
+        }
+        assert_eq!(settings.config.limits, expected);
+    }
 }

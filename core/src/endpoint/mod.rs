@@ -14,6 +14,7 @@ mod event;
 mod exchange;
 mod gate;
 mod input;
+mod limit_names;
 mod limits;
 mod log;
 mod metrics;

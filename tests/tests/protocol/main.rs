@@ -8,6 +8,7 @@ mod drain;
 mod endpoint;
 mod http;
 mod http_sse;
+mod limit_names;
 mod limits;
 mod observability;
 mod promises;
