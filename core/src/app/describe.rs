@@ -1,7 +1,5 @@
 //! What tools, resources and prompts have in common.
 
-use core::time::Duration;
-
 use crate::wire::json::{self, Json, Object};
 
 /// An image for a client to show beside a server, tool, resource or prompt.
@@ -40,33 +38,6 @@ impl Icon {
             json::member(owner.as_str(), "icons").and_then(|raw| json::elements(raw, usize::MAX));
         icons.get_or_insert_default().push(self.0.as_str());
         owner.with(&[("icons", Some(&json::array(icons.into_iter().flatten())))])
-    }
-}
-
-/// How long a 2026-07-28 client may reuse a result. The default is not at all.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CacheHint {
-    ttl: Duration,
-    is_public: bool,
-}
-
-impl CacheHint {
-    /// For the caller alone.
-    pub fn private(ttl: Duration) -> Self {
-        Self { ttl, is_public: false }
-    }
-
-    /// For anyone, through a shared cache too.
-    pub fn public(ttl: Duration) -> Self {
-        Self { ttl, is_public: true }
-    }
-
-    pub(super) fn write(self, result: &mut Object) {
-        result.integer(
-            "ttlMs",
-            u64::try_from(self.ttl.as_millis()).unwrap_or(u64::MAX).min((1 << 53) - 1),
-        );
-        result.text("cacheScope", if self.is_public { "public" } else { "private" });
     }
 }
 

@@ -8,6 +8,7 @@ use core::fmt;
 
 use serde::de::DeserializeOwned;
 
+use super::CacheHint;
 use super::caller::{Caller, Reply};
 use super::context::Context;
 use super::decode::decode;
@@ -21,14 +22,19 @@ use crate::wire::rpc::RpcError;
 #[derive(Debug)]
 pub(super) enum Body {
     /// Built here and not yet closed, so that an era's own members can be added without a copy.
-    Open { members: Object, meta: Option<Json> },
+    Open {
+        members: Object,
+        meta: Option<Json>,
+        /// Counts only for a method whose results can be cached.
+        cache: CacheHint,
+    },
     /// The author's own JSON.
     Raw(Json),
 }
 
 impl From<Object> for Body {
     fn from(members: Object) -> Self {
-        Self::Open { members, meta: None }
+        Self::Open { members, meta: None, cache: CacheHint::default() }
     }
 }
 

@@ -40,7 +40,7 @@ use self::catalog::Check;
 pub use self::content::Content;
 pub use self::context::Context;
 pub use self::decode::NoArguments;
-pub use self::describe::{CacheHint, Icon};
+pub use self::describe::Icon;
 pub use self::error::{Error, InvalidDefinition, Result, both};
 pub use self::handler::Handler;
 use self::handler::{Body, Erased};
@@ -58,6 +58,7 @@ pub use self::tool::Structured;
 pub use self::tool::{TaskMode, Tool, ToolOutput, ToolResult};
 use crate::endpoint::Notification;
 use crate::mcp::Topic;
+pub use crate::mcp::stateless::CacheHint;
 use crate::wire::json::{Json, Object};
 
 type Hook<S, T> = Option<Box<dyn Fn(&mut Scope<'_, S>, T)>>;

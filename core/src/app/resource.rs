@@ -4,8 +4,9 @@ use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
 
+use super::CacheHint;
 use super::content::push_base64;
-use super::describe::{CacheHint, listing_methods, with_text};
+use super::describe::{listing_methods, with_text};
 use super::handler::Body;
 use crate::endpoint::Call;
 use crate::wire::json::{self, Json, Object};
@@ -65,12 +66,9 @@ impl Resource {
             result.0.iter().map(|contents| contents.to_json(&uri, self.mime_type.as_deref()));
         let mut members = Object::new();
         members.raw("contents", &json::array(contents));
-        if call.is_stateless() {
-            // What depends on a client's answers is not a function of the URI.
-            if call.answers().is_empty() { self.cache } else { CacheHint::default() }
-                .write(&mut members);
-        }
-        members.into()
+        // What depends on a client's answers is not a function of the URI.
+        let cache = if call.answers().is_empty() { self.cache } else { CacheHint::default() };
+        Body::Open { members, meta: None, cache }
     }
 
     fn of(uri_key: &str, uri: &str, name: &str) -> Self {

@@ -10,7 +10,7 @@ use super::prompt::Completion;
 use super::tool::{TaskMode, ToolResult};
 use super::{App, guarded};
 use crate::endpoint::{Call, Endpoint, Outcome};
-use crate::mcp::{Method, TASKS_EXTENSION, Topic, Version};
+use crate::mcp::{Method, TASKS_EXTENSION, Topic, Version, stateless};
 use crate::wire::json::{Json, Object};
 use crate::wire::rpc::{RpcError, excerpt, meta_key};
 
@@ -28,7 +28,9 @@ impl<S: 'static> App<S> {
             Route::Handler(handler, input) => {
                 handler(&mut Context { state, call, endpoint, runtime: &mut self.runtime }, input)
             }
-            Route::Answer(members) => Ok(Some(members.into())),
+            Route::Answer(members) => {
+                Ok(Some(Body::Open { members, meta: None, cache: self.list_cache }))
+            }
             Route::Taken => Ok(None),
         });
         if let Some(outcome) = outcome.unwrap_or_else(panicked).transpose() {
@@ -51,7 +53,10 @@ impl<S: 'static> App<S> {
             Kind::NeedsInput(questions) => Err(Outcome::NeedsInput(questions)),
         });
         let _ = match body {
-            Ok(Body::Open { members, meta }) => {
+            Ok(Body::Open { mut members, meta, cache }) => {
+                if call.is_stateless() {
+                    stateless::complete_own_result(call.kind(), &mut members, cache);
+                }
                 endpoint.succeed(call.id(), &self.close_result(call, members, meta))
             }
             Ok(Body::Raw(result)) => endpoint.respond(call.id(), Outcome::Done(result)),
@@ -59,6 +64,7 @@ impl<S: 'static> App<S> {
         };
     }
 
+    /// Adds who the server is, in the place where the era has it.
     fn close_result(&self, call: &Call, mut members: Object, mut meta: Option<Json>) -> Json {
         if call.kind() == Method::Initialize {
             members
@@ -66,16 +72,15 @@ impl<S: 'static> App<S> {
                 .raw("serverInfo", self.listing.as_str());
             self.introduce(call, &mut members);
         }
-        if call.is_stateless() {
-            members.raw("resultType", "\"complete\"");
-            // Discovery has the title and icons too. Other results stay short.
-            if meta.is_some() || call.kind() == Method::Discover {
-                let server_info = [(meta_key::SERVER_INFO, Some(self.listing.as_str()))];
-                meta = Some(meta.unwrap_or(Json::empty()).with(&server_info));
-            }
+        // Discovery has the title and icons too. Other results stay short.
+        if call.is_stateless() && (meta.is_some() || call.kind() == Method::Discover) {
+            let server_info = [(meta_key::SERVER_INFO, Some(self.listing.as_str()))];
+            meta = Some(meta.unwrap_or(Json::empty()).with(&server_info));
         }
-        if let Some(meta) = meta.as_ref().or(call.is_stateless().then_some(&self.signature)) {
+        if let Some(meta) = meta {
             members.raw("_meta", meta.as_str());
+        } else if call.is_stateless() {
+            members.raw("_meta", self.signature.as_str());
         }
         members.finish()
     }
@@ -102,12 +107,6 @@ impl<S: 'static> App<S> {
         };
         let params = || call.params().unwrap_or(Json::empty());
         let arguments = || call.arguments().unwrap_or(Json::empty());
-        let cacheable = |mut members: Object| {
-            if call.is_stateless() {
-                self.list_cache.write(&mut members);
-            }
-            Route::Answer(members)
-        };
         Ok(match (call.kind(), &self.completion) {
             (Method::CallTool, _) if catalog.offers(&Topic::Tools) => {
                 let (name, arguments) = (name()?, arguments());
@@ -134,16 +133,16 @@ impl<S: 'static> App<S> {
                 Route::Handler(handler, variables)
             }
             (Method::ListTools, _) if catalog.offers(&Topic::Tools) => {
-                cacheable(catalog.tools.page(call, "tools", size)?)
+                Route::Answer(catalog.tools.page(call, "tools", size)?)
             }
             (Method::ListPrompts, _) if catalog.offers(&Topic::Prompts) => {
-                cacheable(catalog.prompts.page(call, "prompts", size)?)
+                Route::Answer(catalog.prompts.page(call, "prompts", size)?)
             }
             (Method::ListResources, _) if has_resources() => {
-                cacheable(catalog.resources.page(call, "resources", size)?)
+                Route::Answer(catalog.resources.page(call, "resources", size)?)
             }
             (Method::ListTemplates, _) if has_resources() => {
-                cacheable(catalog.templates.page(call, "resourceTemplates", size)?)
+                Route::Answer(catalog.templates.page(call, "resourceTemplates", size)?)
             }
             (Method::Subscribe | Method::Unsubscribe, _) if has_resources() => {
                 name().map(|_| Route::Answer(Object::new()))?
@@ -161,7 +160,7 @@ impl<S: 'static> App<S> {
             (Method::Discover, _) => {
                 let mut members = Object::new();
                 self.introduce(call, members.raw("supportedVersions", &Version::supported()));
-                cacheable(members)
+                Route::Answer(members)
             }
             (Method::Listen, _) => {
                 let _ = endpoint.accept_listen(call.id(), |topic| catalog.offers(topic));

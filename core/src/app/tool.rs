@@ -4,6 +4,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::marker::PhantomData;
 
+use super::CacheHint;
 use super::content::Content;
 use super::describe::listing_methods;
 use super::error::Result;
@@ -186,7 +187,7 @@ impl ToolResult {
         if self.is_error {
             members.raw("isError", "true");
         }
-        Body::Open { members, meta: self.meta }
+        Body::Open { members, meta: self.meta, cache: CacheHint::default() }
     }
 }
 

@@ -3,6 +3,7 @@
 use alloc::borrow::Cow;
 use alloc::format;
 use alloc::string::String;
+use core::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -54,7 +55,53 @@ pub(crate) fn check_version_header(head: &RequestHead) -> Result<Option<Version>
     head.get(Header::Version).map(parse).transpose()
 }
 
-/// Adds what a stateless client requires of a result, where it is missing.
+/// How long a 2026-07-28 client may reuse a result. The default is not at all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CacheHint {
+    ttl: Duration,
+    is_public: bool,
+}
+
+#[cfg(feature = "app")]
+impl CacheHint {
+    /// For the caller alone.
+    pub fn private(ttl: Duration) -> Self {
+        Self { ttl, is_public: false }
+    }
+
+    /// For anyone, through a shared cache too.
+    pub fn public(ttl: Duration) -> Self {
+        Self { ttl, is_public: true }
+    }
+}
+
+impl CacheHint {
+    fn write_ttl(self, result: &mut Object) {
+        let largest_exact_double = (1 << 53) - 1;
+        result.integer("ttlMs", self.ttl.as_millis().min(largest_exact_double) as u64);
+    }
+
+    fn write_scope(self, result: &mut Object) {
+        result.text("cacheScope", if self.is_public { "public" } else { "private" });
+    }
+}
+
+fn write_result_type(result: &mut Object) {
+    result.raw("resultType", "\"complete\"");
+}
+
+/// Adds what a stateless client requires to a result that was built here. Such a result has none
+/// of it yet, so it is not read.
+#[cfg(feature = "app")]
+pub(crate) fn complete_own_result(method: Method, result: &mut Object, cache: CacheHint) {
+    if method.is_cacheable() {
+        cache.write_ttl(result);
+        cache.write_scope(result);
+    }
+    write_result_type(result);
+}
+
+/// Adds what a stateless client requires to anyone's result, where it is missing.
 pub(crate) fn complete_result(method: Method, result: Json) -> Json {
     let (mut result_type, mut has_ttl, mut has_scope) = (None, false, false);
     json::for_each_member(result.as_str(), |name, value| match name {
@@ -64,22 +111,21 @@ pub(crate) fn complete_result(method: Method, result: Json) -> Json {
         _ => {}
     });
     let needs_hints = method.is_cacheable() && matches!(result_type, None | Some("\"complete\""));
-    let missing = [
-        (result_type.is_none(), r#""resultType":"complete""#),
-        (needs_hints && !has_ttl, r#""ttlMs":0"#),
-        (needs_hints && !has_scope, r#""cacheScope":"private""#),
-    ];
-    let Some(members) = result.as_str().strip_suffix('}').filter(|_| missing.iter().any(|m| m.0))
-    else {
+    let (lacks_ttl, lacks_scope) = (needs_hints && !has_ttl, needs_hints && !has_scope);
+    if result_type.is_some() && !lacks_ttl && !lacks_scope {
         return result;
-    };
-    let mut text = String::with_capacity(result.len() + 64);
-    text.push_str(members.trim_ascii_end());
-    for (_, member) in missing.into_iter().filter(|(is_missing, _)| *is_missing) {
-        text.extend([if text.len() > 1 { "," } else { "" }, member]);
     }
-    text.push('}');
-    Json::trusted(text)
+    let Some(mut members) = Object::reopen(&result) else { return result };
+    if result_type.is_none() {
+        write_result_type(&mut members);
+    }
+    if lacks_ttl {
+        CacheHint::default().write_ttl(&mut members);
+    }
+    if lacks_scope {
+        CacheHint::default().write_scope(&mut members);
+    }
+    members.finish()
 }
 
 /// The HTTP status that 2026-07-28 gives an error.
@@ -136,5 +182,28 @@ pub(super) fn decode_header<'a>(name: &str, value: &'a [u8]) -> Result<Cow<'a, [
             .map_err(|_| mismatch(&format!("{name} is not valid Base64"))),
         None if value.is_ascii() => Ok(Cow::Borrowed(value)),
         None => Err(mismatch(&format!("{name} is not ASCII, and must be sent as Base64"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_gains_only_what_it_lacks() {
+        let (call, list) = (Method::CallTool, Method::ListTools);
+        for (method, result, expected) in [
+            (call, "{ }", r#"{"resultType":"complete"}"#),
+            (call, "[{}]", "[{}]"),
+            (list, "{}", r#"{"resultType":"complete","ttlMs":0,"cacheScope":"private"}"#),
+            (
+                list,
+                r#"{"ttlMs":5 }"#,
+                r#"{"ttlMs":5,"resultType":"complete","cacheScope":"private"}"#,
+            ),
+            (list, r#"{"resultType":"task" }"#, r#"{"resultType":"task" }"#),
+        ] {
+            assert_eq!(complete_result(method, result.parse().unwrap()).as_str(), expected);
+        }
     }
 }

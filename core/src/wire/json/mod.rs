@@ -160,6 +160,14 @@ impl Object {
         Self(text)
     }
 
+    /// Goes on after the last member of `object`. `None` if it is no object.
+    pub(crate) fn reopen(object: &Json) -> Option<Self> {
+        let members = object.as_str().strip_suffix('}')?.trim_ascii_end();
+        let mut text = String::with_capacity(object.len() + 64);
+        text.push_str(members);
+        Some(Self(text))
+    }
+
     /// Adds a member whose value is already JSON.
     pub(crate) fn raw(&mut self, key: &str, value: &str) -> &mut Self {
         self.key(key).push_str(value);
