@@ -14,7 +14,7 @@ use super::jobs::{Jobs, Owner};
 use super::mailbox::{Mailbox, Notice};
 use super::scope::Scope;
 use crate::endpoint::{Call, CallId, Endpoint, SendError, SessionId};
-use crate::util::Time;
+use crate::util::{Schedule, Time};
 
 pub(super) type Continuation<S> = Box<dyn FnOnce(&mut Context<'_, S>)>;
 pub(super) type Chore<S> = Box<dyn FnOnce(&mut Scope<'_, S>)>;
@@ -42,7 +42,7 @@ pub(super) struct Pending<S> {
 pub(super) struct Runtime<S> {
     pub(super) catalog: Catalog<S>,
     pub(super) pending: BTreeMap<CallId, Pending<S>>,
-    pub(super) timers: BTreeMap<TimerKey, Timer<S>>,
+    pub(super) timers: Schedule<u64, Timer<S>>,
     timers_set: u64,
     pub(super) session_states: BTreeMap<SessionId, Vec<Box<dyn Any>>>,
     /// Closed sessions whose clean-up has not finished.
@@ -60,7 +60,7 @@ impl<S: 'static> Runtime<S> {
         Self {
             catalog: Catalog::new(),
             pending: BTreeMap::new(),
-            timers: BTreeMap::new(),
+            timers: Schedule::default(),
             timers_set: 0,
             session_states: BTreeMap::new(),
             cleaning: BTreeSet::new(),
@@ -86,16 +86,18 @@ impl<S: 'static> Runtime<S> {
     pub(super) fn set_timer(&mut self, now: Time, delay: Duration, timer: Timer<S>) -> TimerKey {
         self.timers_set += 1;
         // Never due at once: a timer that sets itself again would keep the loop from its sockets.
-        let key = (now + delay.max(Duration::from_micros(1)), self.timers_set);
-        self.timers.insert(key, timer);
-        key
+        let deadline = now + delay.max(Duration::from_micros(1));
+        self.timers.insert(deadline, self.timers_set, timer);
+        (deadline, self.timers_set)
     }
 
     /// Drops what waits on a call that is ending. Returns the notices that it had yet to send.
     pub(super) fn retire(&mut self, call: CallId) -> VecDeque<Notice> {
         let Some(pending) = self.pending.remove(&call) else { return VecDeque::new() };
         pending.link.end();
-        pending.timers.iter().for_each(|key| drop(self.timers.remove(key)));
+        for &(deadline, serial) in &pending.timers {
+            self.timers.remove(deadline, serial);
+        }
         if let Some(ticket) = pending.job {
             self.jobs.cancel(Owner::of(&pending.call), ticket);
         }

@@ -55,10 +55,10 @@ impl<S: 'static> App<S> {
             return Some(Step(self.handle_event(endpoint, state, event)));
         }
         self.is_timers_turn = !self.is_timers_turn;
-        if self.next_deadline().is_some_and(|deadline| deadline <= endpoint.now())
-            && (self.is_timers_turn || self.runtime.mailbox.letters.is_empty())
+        if (self.is_timers_turn || self.runtime.mailbox.letters.is_empty())
+            && let Some((serial, timer)) = self.runtime.timers.pop_due(endpoint.now())
         {
-            return Some(Step(self.fire_timer(endpoint, state)));
+            return Some(Step(self.fire_timer(endpoint, state, serial, timer)));
         }
         // Registered before the queue is read, so that a letter cannot slip in between.
         if let Some(waker) = &self.waker {
@@ -75,11 +75,7 @@ impl<S: 'static> App<S> {
 
     /// When the app's next timer is due. The endpoint has deadlines of its own.
     pub fn next_deadline(&self) -> Option<Time> {
-        self.runtime
-            .timers
-            .first_key_value()
-            .map(|(&(deadline, _), _)| deadline)
-            .filter(|&at| at != Time::NEVER)
+        self.runtime.timers.next_deadline()
     }
 
     /// Sets what to wake when another thread has sent something. A host that steps every frame
@@ -179,19 +175,24 @@ impl<S: 'static> App<S> {
         UPKEEP
     }
 
-    fn fire_timer(&mut self, endpoint: &mut Endpoint, state: &mut S) -> Activity {
-        match self.runtime.timers.pop_first() {
-            Some((key, Timer::Call(call, next))) => {
+    fn fire_timer(
+        &mut self,
+        endpoint: &mut Endpoint,
+        state: &mut S,
+        serial: u64,
+        timer: Timer<S>,
+    ) -> Activity {
+        match timer {
+            Timer::Call(call, next) => {
                 if let Some(pending) = self.runtime.pending.get_mut(&call) {
-                    pending.timers.retain(|&other| other != key);
+                    pending.timers.retain(|&(_, other)| other != serial);
                 }
                 self.continue_call(endpoint, state, call, next)
             }
-            Some((_, Timer::App(chore))) => {
+            Timer::App(chore) => {
                 guarded(|| chore(&mut self.scope(endpoint, state)));
                 Activity::Other("Scope::after")
             }
-            None => UPKEEP,
         }
     }
 
