@@ -60,8 +60,10 @@ impl Text {
         // SAFETY: the caller's condition.
         let json = unsafe { self.read(what) }?.parse::<Json>();
         let json = json.map_err(|error| invalid(format!("{what} is not JSON: {error}")))?;
-        let is_object = json.as_str().starts_with('{');
-        is_object.then_some(json).ok_or_else(|| invalid(format!("{what} is not a JSON object")))
+        if !json.as_str().starts_with('{') {
+            return Err(invalid(format!("{what} is not a JSON object")));
+        }
+        Ok(json)
     }
 }
 

@@ -38,28 +38,31 @@ struct Waiting {
     arguments: Json,
     /// String arguments that were lent, by key. They are kept here without their escapes.
     strings: BTreeMap<String, String>,
-    reply: Duty,
+    reply: AnyReply,
 }
 
-enum Duty {
+enum AnyReply {
     Tool(Reply<ToolResult>),
     Method(Reply<Json>),
 }
 
 pub(crate) fn tool_handler(tag: u64) -> Handler<Calls, Json, ToolResult> {
-    Handler::deferred(move |cx, arguments, reply| hold(cx, tag, arguments, Duty::Tool(reply)))
+    Handler::deferred(move |cx, arguments, reply| hold(cx, tag, arguments, AnyReply::Tool(reply)))
 }
 
 pub(crate) fn method_handler() -> Handler<Calls, Json, Json> {
     Handler::<Calls, _, _>::deferred(|cx, params, reply| match cx.state.methods.get(cx.method()) {
-        Some(&tag) => hold(cx, tag, params, Duty::Method(reply)),
+        Some(&tag) => hold(cx, tag, params, AnyReply::Method(reply)),
         None => reply.send(Err(RpcError::method_not_found(cx.method()).into())),
     })
 }
 
-fn hold(cx: &mut Context<'_, Calls>, tag: u64, arguments: Json, reply: Duty) {
+fn hold(cx: &mut Context<'_, Calls>, tag: u64, arguments: Json, reply: AnyReply) {
     let (id, call) = (cx.id(), Call::clone(cx));
-    let tool = call.name().filter(|_| matches!(reply, Duty::Tool(_))).map(String::from);
+    let tool = match reply {
+        AnyReply::Tool(_) => call.name().map(String::from),
+        AnyReply::Method(_) => None,
+    };
     cx.state.waiting.insert(id, Waiting { call, tool, arguments, strings: BTreeMap::new(), reply });
     cx.state.events.push_back(Event::new(EventKind::McploopCall, id.to_bits(), tag));
     cx.when_cancelled(move |scope| {
@@ -79,7 +82,7 @@ impl Calls {
         Ok(CallId::from_bits(call).and_then(|id| self.waiting.get_mut(&id)).ok_or(Gone)?)
     }
 
-    fn take(&mut self, call: u64) -> Result<Duty> {
+    fn take(&mut self, call: u64) -> Result<AnyReply> {
         Ok(CallId::from_bits(call).and_then(|id| self.waiting.remove(&id)).ok_or(Gone)?.reply)
     }
 }
@@ -250,7 +253,7 @@ pub unsafe extern "C" fn mcploop_respond_text(
         // SAFETY: the host's pointer is valid for its length.
         let text = unsafe { text.read("the text") }?;
         if server.calls.get(call)?.tool.is_some()
-            && let Duty::Tool(reply) = server.calls.take(call)?
+            && let AnyReply::Tool(reply) = server.calls.take(call)?
         {
             reply.send(Ok(ToolResult::new().content(text)));
             return Ok(());
@@ -270,8 +273,8 @@ pub unsafe extern "C" fn mcploop_respond_json(
         // SAFETY: the host's pointer is valid for its length.
         let result = unsafe { result.read_object("the result") }?;
         match server.calls.take(call)? {
-            Duty::Tool(reply) => reply.send(Ok(ToolResult::raw(result))),
-            Duty::Method(reply) => reply.send(Ok(result)),
+            AnyReply::Tool(reply) => reply.send(Ok(ToolResult::raw(result))),
+            AnyReply::Method(reply) => reply.send(Ok(result)),
         }
         Ok(())
     })
@@ -288,8 +291,8 @@ pub unsafe extern "C" fn mcploop_respond_error(
         // SAFETY: the host's pointer is valid for its length.
         let message = unsafe { message.read("the message") }?;
         match server.calls.take(call)? {
-            Duty::Tool(reply) => reply.send(Err(message.into())),
-            Duty::Method(reply) => reply.send(Err(message.into())),
+            AnyReply::Tool(reply) => reply.send(Err(message.into())),
+            AnyReply::Method(reply) => reply.send(Err(message.into())),
         }
         Ok(())
     })

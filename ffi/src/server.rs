@@ -154,7 +154,7 @@ pub unsafe extern "C" fn mcploop_remove_tool(server: Option<&mut Server>, name: 
     enter(server, |server| {
         // SAFETY: the host's pointer is valid for its length.
         let name = unsafe { name.read("the name") }?;
-        server.scope().remove_tool(&name).then_some(()).ok_or(NONE)
+        if server.scope().remove_tool(&name) { Ok(()) } else { Err(NONE) }
     })
 }
 

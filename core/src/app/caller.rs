@@ -16,12 +16,13 @@ use super::handler::Encoder;
 use super::mailbox::{Letter, Mailbox, Notice};
 use crate::endpoint::{Call, SendError};
 use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD, Topic};
+use crate::util::expected;
 use crate::wire::json::{Json, Object};
 use crate::wire::rpc::RpcError;
 
 /// What the loop and the handles of one call share.
 #[derive(Debug, Default)]
-pub(super) struct Link {
+pub(super) struct CallSignals {
     has_ended: AtomicBool,
     /// Bytes of notices that were posted, and that the stream has not taken yet.
     in_transit: AtomicUsize,
@@ -30,7 +31,7 @@ pub(super) struct Link {
     on_room: AtomicWaker,
 }
 
-impl Link {
+impl CallSignals {
     pub(super) fn new(most_in_transit: usize) -> Self {
         Self { most_in_transit: most_in_transit.max(1), ..Self::default() }
     }
@@ -63,7 +64,7 @@ impl Link {
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub(super) call: Call,
-    pub(super) link: Arc<Link>,
+    pub(super) signals: Arc<CallSignals>,
     pub(super) mailbox: Arc<Mailbox>,
     /// Blocks until `writable`. Only a worker thread has one.
     pub(super) wait: Option<fn(&Caller)>,
@@ -72,13 +73,13 @@ pub struct Caller {
 impl Caller {
     /// Whether the call has ended, so that work on it is wasted.
     pub fn is_cancelled(&self) -> bool {
-        self.link.has_ended.load(SeqCst)
+        self.signals.has_ended.load(SeqCst)
     }
 
     /// Completes when the call has ended. One task at a time can wait on it.
     pub async fn cancelled(&self) {
         poll_fn(|task| {
-            self.link.on_end.register(task.waker());
+            self.signals.on_end.register(task.waker());
             if self.is_cancelled() { Poll::Ready(()) } else { Poll::Pending }
         })
         .await;
@@ -87,8 +88,8 @@ impl Caller {
     /// Completes when a notification would not be refused as `Full`. One task at a time can wait.
     pub async fn writable(&self) {
         poll_fn(|task| {
-            self.link.on_room.register(task.waker());
-            if self.is_cancelled() || !self.link.is_full() {
+            self.signals.on_room.register(task.waker());
+            if self.is_cancelled() || !self.signals.is_full() {
                 Poll::Ready(())
             } else {
                 Poll::Pending
@@ -119,17 +120,19 @@ impl Caller {
 
     /// Sends any notification to this client alone.
     pub fn notify(&self, method: &str, params: Option<&Json>) -> Result<(), SendError> {
-        if let Some(wait) = self.wait.filter(|_| self.link.is_full()) {
+        if let Some(wait) = self.wait
+            && self.signals.is_full()
+        {
             wait(self);
         }
         if self.is_cancelled() {
             return Err(SendError::Gone);
         }
-        if self.wait.is_none() && self.link.is_full() {
+        if self.wait.is_none() && self.signals.is_full() {
             return Err(SendError::Full);
         }
         let notice = Notice { method: method.into(), params: params.cloned() };
-        self.link.in_transit.fetch_add(notice.size(), SeqCst);
+        self.signals.in_transit.fetch_add(notice.size(), SeqCst);
         self.mailbox.post(Letter::Notice(self.call.id(), notice));
         Ok(())
     }
@@ -181,7 +184,7 @@ pub struct Reply<R> {
 impl<R> Reply<R> {
     /// Answers the call. After a cancellation this does nothing.
     pub fn send(mut self, result: Result<R>) {
-        let Some(encode) = &self.encode else { return };
+        let Some(encode) = expected!(&self.encode) else { return };
         let body = result.and_then(|value| encode(value, &self.caller.call));
         self.encode = None;
         self.caller.mailbox.post(Letter::Finish(self.caller.call.clone(), body));

@@ -8,8 +8,8 @@ use core::time::Duration;
 use serde::Serialize;
 
 use super::caller::{Caller, Reply, log_params};
+use super::catch_panic;
 use super::error::Result;
-use super::guarded;
 use super::jobs::Owner;
 use super::route::panicked;
 use super::runtime::{Runtime, Timer};
@@ -85,14 +85,14 @@ impl<S: 'static> Context<'_, S> {
             delay,
             Timer::Call(self.call.id(), Box::new(next)),
         );
-        self.runtime.pend(self.endpoint, self.call).timers.push(key);
+        self.runtime.pending_entry(self.endpoint, self.call).timers.push(key);
     }
 
     /// Runs `next` when there is room again, after a notification was refused as
     /// [`SendError::Full`]. If the call ends first, `next` is dropped unrun.
     pub fn when_writable(&mut self, next: impl FnOnce(&mut Context<'_, S>) + 'static) {
         if self.endpoint.await_room(self.call.id().into()) {
-            self.runtime.pend(self.endpoint, self.call).on_writable.push(Box::new(next));
+            self.runtime.pending_entry(self.endpoint, self.call).on_writable.push(Box::new(next));
         } else {
             self.after(Duration::ZERO, next);
         }
@@ -101,7 +101,7 @@ impl<S: 'static> Context<'_, S> {
     /// Runs `undo` if the call ends without an answer: for a deferred handler that left its
     /// [`Reply`], or anything else of the call's, in the state. An answer drops `undo` unrun.
     pub fn when_cancelled(&mut self, undo: impl FnOnce(&mut Scope<'_, S>) + 'static) {
-        self.runtime.pend(self.endpoint, self.call).on_cancel.push(Box::new(undo));
+        self.runtime.pending_entry(self.endpoint, self.call).on_cancel.push(Box::new(undo));
     }
 
     /// Runs `work` on the pool of blocking handlers, and answers with what it returns. If the call
@@ -114,7 +114,7 @@ impl<S: 'static> Context<'_, S> {
         let (call, owner) = (reply.id(), Owner::of(&reply));
         let work = Box::new(move |wait| {
             reply.caller.wait = wait;
-            let result = guarded(|| work(&reply)).unwrap_or_else(panicked);
+            let result = catch_panic(|| work(&reply)).unwrap_or_else(panicked);
             reply.send(result);
         });
         if let Some(pending) = self.runtime.pending.get_mut(&call) {
@@ -123,8 +123,13 @@ impl<S: 'static> Context<'_, S> {
     }
 
     pub(super) fn caller(&mut self) -> Caller {
-        let link = self.runtime.pend(self.endpoint, self.call).link.clone();
-        Caller { call: self.call.clone(), link, mailbox: self.runtime.mailbox.clone(), wait: None }
+        let signals = self.runtime.pending_entry(self.endpoint, self.call).signals.clone();
+        Caller {
+            call: self.call.clone(),
+            signals,
+            mailbox: self.runtime.mailbox.clone(),
+            wait: None,
+        }
     }
 }
 

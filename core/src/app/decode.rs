@@ -47,9 +47,9 @@ pub(super) fn decode<T: DeserializeOwned>(mut input: Json, are_strings: bool) ->
                 Failure { path: error.path().to_string(), cause: error.into_inner().to_string() }
             }
         };
-        match unquoted(&input, &failure.path).filter(|_| are_strings) {
-            Some(retry) => input = retry,
-            None => return Err(failure.describe()),
+        match unquoted(&input, &failure.path) {
+            Some(retry) if are_strings => input = retry,
+            _ => return Err(failure.describe()),
         }
     }
     Err("too many members are strings in place of numbers".into())

@@ -34,10 +34,10 @@ impl Icon {
     }
 
     pub(super) fn add_to(&self, owner: &Json) -> Json {
-        let mut icons =
-            json::member(owner.as_str(), "icons").and_then(|raw| json::elements(raw, usize::MAX));
-        icons.get_or_insert_default().push(self.0.as_str());
-        owner.with(&[("icons", Some(&json::array(icons.into_iter().flatten())))])
+        let listed = json::member(owner.as_str(), "icons").unwrap_or_default();
+        let mut icons = json::elements(listed, usize::MAX).unwrap_or_default();
+        icons.push(self.0.as_str());
+        owner.with(&[("icons", Some(&json::array(icons)))])
     }
 }
 

@@ -8,6 +8,7 @@ use core::fmt;
 use super::caller::Caller;
 use super::mailbox::{Letter, Mailbox};
 use crate::endpoint::{Call, SessionId};
+use crate::util::expected;
 
 /// Who a job counts against.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +51,7 @@ impl Job {
     /// Does the work. With the feature `std`, a panic in it stops here.
     pub fn run(&mut self) {
         if let Some(work) = self.work.take() {
-            super::guarded(|| work(self.wait));
+            super::catch_panic(|| work(self.wait));
         }
     }
 }
@@ -69,10 +70,10 @@ impl fmt::Debug for Job {
 }
 
 #[derive(Default)]
-struct Lane {
+struct OwnerQueue {
     running: usize,
     waiting: BTreeMap<u64, Work>,
-    is_in_rota: bool,
+    is_in_line: bool,
 }
 
 pub(super) struct Jobs {
@@ -80,9 +81,9 @@ pub(super) struct Jobs {
     pub(super) most_per_client: usize,
     running: usize,
     added: u64,
-    lanes: BTreeMap<Owner, Lane>,
+    queues: BTreeMap<Owner, OwnerQueue>,
     /// Owners with work that may start. They take turns.
-    rota: VecDeque<Owner>,
+    next_in_line: VecDeque<Owner>,
 }
 
 impl Jobs {
@@ -92,53 +93,56 @@ impl Jobs {
             most_per_client: 4,
             running: 0,
             added: 0,
-            lanes: BTreeMap::new(),
-            rota: VecDeque::new(),
+            queues: BTreeMap::new(),
+            next_in_line: VecDeque::new(),
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.lanes.is_empty()
+        self.queues.is_empty()
     }
 
     /// Returns a ticket for `cancel`.
     pub(super) fn add(&mut self, owner: Owner, work: Work) -> u64 {
         self.added += 1;
-        self.lanes.entry(owner.clone()).or_default().waiting.insert(self.added, work);
-        self.review(owner);
+        self.queues.entry(owner.clone()).or_default().waiting.insert(self.added, work);
+        self.update_line(owner);
         self.added
     }
 
     /// Drops work that has not started.
     pub(super) fn cancel(&mut self, owner: Owner, ticket: u64) {
-        if self.lanes.get_mut(&owner).and_then(|lane| lane.waiting.remove(&ticket)).is_some() {
-            self.review(owner);
+        // It is dropped last, since that runs the author's code, which may panic.
+        let work = self.queues.get_mut(&owner).and_then(|queue| queue.waiting.remove(&ticket));
+        if work.is_some() {
+            self.update_line(owner);
         }
     }
 
     pub(super) fn next(&mut self, mailbox: &Arc<Mailbox>) -> Option<Job> {
         while self.running < self.most {
-            let owner = self.rota.pop_front()?;
-            let Some(lane) = self.lanes.get_mut(&owner) else { continue };
-            lane.is_in_rota = false;
-            let Some((_, work)) = lane.waiting.pop_first() else { continue };
-            lane.running += 1;
+            let owner = self.next_in_line.pop_front()?;
+            let Some(queue) = expected!(self.queues.get_mut(&owner)) else { continue };
+            queue.is_in_line = false;
+            let Some((_, work)) = expected!(queue.waiting.pop_first()) else { continue };
+            queue.running += 1;
             self.running += 1;
-            self.review(owner.clone());
+            self.update_line(owner.clone());
             return Some(Job { work: Some(work), owner, wait: None, mailbox: mailbox.clone() });
         }
         None
     }
 
     pub(super) fn finish(&mut self, owner: Owner) {
-        if let Some(lane) = self.lanes.get_mut(&owner) {
-            lane.running -= 1;
+        if let Some(queue) = expected!(self.queues.get_mut(&owner)) {
+            queue.running -= 1;
             self.running -= 1;
-            self.review(owner);
+            self.update_line(owner);
         }
     }
 
-    fn review(&mut self, owner: Owner) {
+    /// An owner is in line while it has work that may start, and has a queue while it has any.
+    fn update_line(&mut self, owner: Owner) {
         let share = match owner {
             // They may be many clients, so they get all but one client's share.
             Owner::Anonymous => {
@@ -146,16 +150,17 @@ impl Jobs {
             }
             _ => self.most_per_client,
         };
-        let Some(lane) = self.lanes.get_mut(&owner) else { return };
-        if lane.waiting.is_empty() {
-            if core::mem::take(&mut lane.is_in_rota) {
-                self.rota.retain(|other| *other != owner);
+        let Some(queue) = expected!(self.queues.get_mut(&owner)) else { return };
+        if queue.waiting.is_empty() {
+            if core::mem::take(&mut queue.is_in_line) {
+                self.next_in_line.retain(|other| *other != owner);
             }
-            if lane.running == 0 {
-                self.lanes.remove(&owner);
+            if queue.running == 0 {
+                self.queues.remove(&owner);
             }
-        } else if lane.running < share && !core::mem::replace(&mut lane.is_in_rota, true) {
-            self.rota.push_back(owner);
+        } else if queue.running < share && !queue.is_in_line {
+            queue.is_in_line = true;
+            self.next_in_line.push_back(owner);
         }
     }
 }

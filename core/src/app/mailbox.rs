@@ -25,8 +25,7 @@ pub(super) enum Letter {
     Verdict(ExchangeId, Verdict),
     CleanedUp(SessionId),
     JobDone(Owner),
-    /// The next closure of a [`Remote`] is due.
-    Errand,
+    RunRemoteCallback,
 }
 
 #[derive(Debug)]
@@ -54,25 +53,25 @@ impl Mailbox {
     }
 }
 
-pub(super) type Errands<S> = SegQueue<Box<dyn FnOnce(&mut Scope<'_, S>) + Send>>;
+pub(super) type RemoteCallbacks<S> = SegQueue<Box<dyn FnOnce(&mut Scope<'_, S>) + Send>>;
 
 /// Reaches an app from any thread.
 pub struct Remote<S> {
     pub(super) mailbox: Arc<Mailbox>,
-    pub(super) errands: Arc<Errands<S>>,
+    pub(super) callbacks: Arc<RemoteCallbacks<S>>,
 }
 
 impl<S> Remote<S> {
-    /// Runs `errand` on the loop, soon: to change the state or the lists, or to publish a change.
-    pub fn run(&self, errand: impl FnOnce(&mut Scope<'_, S>) + Send + 'static) {
-        self.errands.push(Box::new(errand));
-        self.mailbox.post(Letter::Errand);
+    /// Runs `callback` on the loop, soon: to change the state or the lists, or to publish a change.
+    pub fn run(&self, callback: impl FnOnce(&mut Scope<'_, S>) + Send + 'static) {
+        self.callbacks.push(Box::new(callback));
+        self.mailbox.post(Letter::RunRemoteCallback);
     }
 }
 
 impl<S> Clone for Remote<S> {
     fn clone(&self) -> Self {
-        Self { mailbox: self.mailbox.clone(), errands: self.errands.clone() }
+        Self { mailbox: self.mailbox.clone(), callbacks: self.callbacks.clone() }
     }
 }
 

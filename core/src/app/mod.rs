@@ -45,7 +45,7 @@ pub use self::error::{Error, InvalidDefinition, Result, both};
 pub use self::handler::Handler;
 use self::handler::{Body, Erased};
 pub use self::jobs::Job;
-use self::mailbox::Errands;
+use self::mailbox::RemoteCallbacks;
 pub use self::mailbox::{Applicant, ClosedSession, Remote};
 pub use self::prompt::{Completion, Prompt, PromptResult};
 pub use self::resource::{Contents, Resource, ResourceResult};
@@ -70,8 +70,7 @@ type Validator = Box<dyn Fn(&Json) -> Result<Check, String>>;
 /// [`step`](Self::step). Capabilities follow from what is registered.
 pub struct App<S = ()> {
     listing: Json,
-    /// The `_meta` of a stateless result.
-    signature: Json,
+    stateless_meta: Json,
     instructions: Option<String>,
     page_size: usize,
     list_cache: CacheHint,
@@ -83,7 +82,7 @@ pub struct App<S = ()> {
     on_notification: Hook<S, Notification>,
     authenticator: Hook<S, Applicant>,
     runtime: Runtime<S>,
-    errands: Arc<Errands<S>>,
+    remote_callbacks: Arc<RemoteCallbacks<S>>,
     waker: Option<Waker>,
     is_started: bool,
     /// Whether a due timer goes before the next letter. They alternate, so neither starves.
@@ -95,7 +94,7 @@ impl<S: 'static> App<S> {
     pub fn new(name: &str, version: &str) -> Self {
         let listing = Object::new().text("name", name).text("version", version).finish();
         Self {
-            signature: Object::new()
+            stateless_meta: Object::new()
                 .raw(crate::wire::rpc::meta_key::SERVER_INFO, listing.as_str())
                 .finish(),
             listing,
@@ -110,7 +109,7 @@ impl<S: 'static> App<S> {
             on_notification: None,
             authenticator: None,
             runtime: Runtime::new(),
-            errands: Arc::default(),
+            remote_callbacks: Arc::default(),
             waker: None,
             is_started: false,
             is_timers_turn: false,
@@ -318,7 +317,7 @@ impl<S: 'static> App<S> {
 
     /// A handle with which other threads reach this app.
     pub fn remote(&self) -> Remote<S> {
-        Remote { mailbox: self.runtime.mailbox.clone(), errands: self.errands.clone() }
+        Remote { mailbox: self.runtime.mailbox.clone(), callbacks: self.remote_callbacks.clone() }
     }
 }
 
@@ -341,7 +340,7 @@ fn expect_valid(added: Result<(), InvalidDefinition>) {
 }
 
 /// Runs the author's code. `None` if it panicked; without `std` a panic cannot be caught.
-fn guarded<T>(code: impl FnOnce() -> T) -> Option<T> {
+fn catch_panic<T>(code: impl FnOnce() -> T) -> Option<T> {
     #[cfg(feature = "std")]
     return std::panic::catch_unwind(core::panic::AssertUnwindSafe(code)).ok();
     #[cfg(not(feature = "std"))]

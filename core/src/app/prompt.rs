@@ -30,11 +30,12 @@ impl<A> Prompt<A> {
     where
         A: schemars::JsonSchema,
     {
-        let fields = super::schema::fields(&super::schema::input::<A>()).into_iter();
-        fields.fold(Self::named(name, description), |prompt, (name, field, is_required)| {
+        let mut prompt = Self::named(name, description);
+        for (name, field, is_required) in super::schema::fields(&super::schema::input::<A>()) {
             let description = json::member(field.as_str(), "description").and_then(json::string);
-            prompt.argument(&name, &description.unwrap_or_default(), is_required)
-        })
+            prompt = prompt.argument(&name, &description.unwrap_or_default(), is_required);
+        }
+        prompt
     }
 
     /// A prompt that lists no arguments until [`argument`](Self::argument) adds them.
@@ -60,7 +61,9 @@ impl<A> Prompt<A> {
             argument.text("description", description);
         }
         self.listed_arguments.push(argument.finish());
-        self.required.extend(is_required.then(|| name.into()));
+        if is_required {
+            self.required.push(name.into());
+        }
         let arguments = Json::trusted(json::array(&self.listed_arguments));
         self.member("arguments", arguments)
     }
@@ -154,7 +157,7 @@ impl Completion {
 
     /// The prompt's name, if it is a prompt that is being filled in.
     pub fn prompt(&self) -> Option<&str> {
-        self.reference.name.as_deref().filter(|_| self.reference.uri.is_none())
+        if self.reference.uri.is_none() { self.reference.name.as_deref() } else { None }
     }
 
     /// The URI template, if it is a resource that is being filled in.

@@ -8,7 +8,7 @@ use super::error::{Kind, Result};
 use super::handler::{Body, Erased, invalid_arguments};
 use super::prompt::Completion;
 use super::tool::{TaskMode, ToolResult};
-use super::{App, guarded};
+use super::{App, catch_panic};
 use crate::endpoint::{Call, Endpoint, Outcome};
 use crate::mcp::{Method, TASKS_EXTENSION, Topic, Version, stateless};
 use crate::wire::json::{Json, Object};
@@ -24,7 +24,7 @@ enum Route<S> {
 
 impl<S: 'static> App<S> {
     pub(super) fn dispatch(&mut self, endpoint: &mut Endpoint, state: &mut S, call: &Call) {
-        let outcome = guarded(|| match self.route(endpoint, call)? {
+        let outcome = catch_panic(|| match self.route(endpoint, call)? {
             Route::Handler(handler, input) => {
                 handler(&mut Context { state, call, endpoint, runtime: &mut self.runtime }, input)
             }
@@ -41,7 +41,7 @@ impl<S: 'static> App<S> {
     /// Answers a call. One that was cancelled meanwhile is `Gone`, and that is no one's fault.
     pub(super) fn finish(&mut self, endpoint: &mut Endpoint, call: &Call, outcome: Result<Body>) {
         // They were accepted, so they go before the result even if the stream is full.
-        for notice in self.runtime.retire(call.id()) {
+        for notice in self.runtime.end_call(call.id()) {
             endpoint.notify_regardless(call.id().into(), &notice.method, notice.params.as_ref());
         }
         let body = outcome.or_else(|error| match *error.0 {
@@ -80,7 +80,7 @@ impl<S: 'static> App<S> {
         if let Some(meta) = meta {
             members.raw("_meta", meta.as_str());
         } else if call.is_stateless() {
-            members.raw("_meta", self.signature.as_str());
+            members.raw("_meta", self.stateless_meta.as_str());
         }
         members.finish()
     }
@@ -145,7 +145,8 @@ impl<S: 'static> App<S> {
                 Route::Answer(catalog.templates.page(call, "resourceTemplates", size)?)
             }
             (Method::Subscribe | Method::Unsubscribe, _) if has_resources() => {
-                name().map(|_| Route::Answer(Object::new()))?
+                name()?;
+                Route::Answer(Object::new())
             }
             (Method::SetLevel, _) => Route::Answer(Object::new()),
             (Method::Complete, Some(handler)) => {
@@ -178,15 +179,17 @@ impl<S: 'static> App<S> {
     }
 
     fn route_initialize(&mut self, endpoint: &Endpoint, call: &Call) -> Result<Route<S>> {
-        if self.runtime.cleaning.len() + endpoint.usage().sessions
+        if self.runtime.sessions_in_cleanup.len() + endpoint.usage().sessions
             > endpoint.config().limits.sessions
         {
-            self.runtime.turned_away.extend(call.session());
+            self.runtime.refused_sessions.extend(call.session());
             return Err(RpcError::overloaded("sessions").into());
         }
-        Ok(match self.on_open.clone().filter(|_| call.session().is_some()) {
-            Some(handler) => Route::Handler(handler, Json::empty()),
-            None => Route::Answer(Object::new()),
+        Ok(match &self.on_open {
+            Some(handler) if call.session().is_some() => {
+                Route::Handler(handler.clone(), Json::empty())
+            }
+            _ => Route::Answer(Object::new()),
         })
     }
 
@@ -203,7 +206,10 @@ impl<S: 'static> App<S> {
             }
         }
         let is_task = match tool.task {
-            Some(TaskMode::Required) => call.require_tasks().map(|()| true)?,
+            Some(TaskMode::Required) => {
+                call.require_tasks()?;
+                true
+            }
             Some(TaskMode::Optional) => call.peer().supports_tasks(),
             Some(TaskMode::Manual) | None => false,
         };

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::any::Any;
 use core::time::Duration;
 
-use super::caller::Link;
+use super::caller::CallSignals;
 use super::catalog::Catalog;
 use super::context::Context;
 use super::jobs::{Jobs, Owner};
@@ -17,24 +17,24 @@ use crate::endpoint::{Call, CallId, Endpoint, SendError, SessionId};
 use crate::util::{Schedule, Time};
 
 pub(super) type Continuation<S> = Box<dyn FnOnce(&mut Context<'_, S>)>;
-pub(super) type Chore<S> = Box<dyn FnOnce(&mut Scope<'_, S>)>;
+pub(super) type Callback<S> = Box<dyn FnOnce(&mut Scope<'_, S>)>;
 
 /// A deadline, and a serial number that keeps equal ones in order.
 pub(super) type TimerKey = (Time, u64);
 
 pub(super) enum Timer<S> {
     Call(CallId, Continuation<S>),
-    App(Chore<S>),
+    App(Callback<S>),
 }
 
 /// A call that has work beyond its handler's return.
 pub(super) struct Pending<S> {
     pub(super) call: Call,
-    pub(super) link: Arc<Link>,
+    pub(super) signals: Arc<CallSignals>,
     /// Notices from off the loop that wait for room in the stream.
     pub(super) backlog: VecDeque<Notice>,
     pub(super) on_writable: Vec<Continuation<S>>,
-    pub(super) on_cancel: Vec<Chore<S>>,
+    pub(super) on_cancel: Vec<Callback<S>>,
     pub(super) timers: Vec<TimerKey>,
     pub(super) job: Option<u64>,
 }
@@ -46,9 +46,9 @@ pub(super) struct Runtime<S> {
     timers_set: u64,
     pub(super) session_states: BTreeMap<SessionId, Vec<Box<dyn Any>>>,
     /// Closed sessions whose clean-up has not finished.
-    pub(super) cleaning: BTreeSet<SessionId>,
+    pub(super) sessions_in_cleanup: BTreeSet<SessionId>,
     /// Sessions that were refused because of those. No hook hears of them, or they would add more.
-    pub(super) turned_away: BTreeSet<SessionId>,
+    pub(super) refused_sessions: BTreeSet<SessionId>,
     /// How many requests the authenticator has yet to decide on, whether or not they still wait.
     pub(super) applicants: usize,
     pub(super) jobs: Jobs,
@@ -63,18 +63,18 @@ impl<S: 'static> Runtime<S> {
             timers: Schedule::default(),
             timers_set: 0,
             session_states: BTreeMap::new(),
-            cleaning: BTreeSet::new(),
-            turned_away: BTreeSet::new(),
+            sessions_in_cleanup: BTreeSet::new(),
+            refused_sessions: BTreeSet::new(),
             applicants: 0,
             jobs: Jobs::new(),
             mailbox: Arc::default(),
         }
     }
 
-    pub(super) fn pend(&mut self, endpoint: &Endpoint, call: &Call) -> &mut Pending<S> {
+    pub(super) fn pending_entry(&mut self, endpoint: &Endpoint, call: &Call) -> &mut Pending<S> {
         self.pending.entry(call.id()).or_insert_with(|| Pending {
             call: call.clone(),
-            link: Arc::new(Link::new(endpoint.config().limits.stream_bytes / 16)),
+            signals: Arc::new(CallSignals::new(endpoint.config().limits.stream_bytes / 16)),
             backlog: VecDeque::new(),
             on_writable: Vec::new(),
             on_cancel: Vec::new(),
@@ -92,9 +92,9 @@ impl<S: 'static> Runtime<S> {
     }
 
     /// Drops what waits on a call that is ending. Returns the notices that it had yet to send.
-    pub(super) fn retire(&mut self, call: CallId) -> VecDeque<Notice> {
+    pub(super) fn end_call(&mut self, call: CallId) -> VecDeque<Notice> {
         let Some(pending) = self.pending.remove(&call) else { return VecDeque::new() };
-        pending.link.end();
+        pending.signals.end();
         for &(deadline, serial) in &pending.timers {
             self.timers.remove(deadline, serial);
         }
@@ -106,13 +106,15 @@ impl<S: 'static> Runtime<S> {
 
     /// Sends as much of a call's backlog as its stream will take. True if that is all of it.
     pub(super) fn flush(&mut self, endpoint: &mut Endpoint, call: CallId) -> bool {
-        let Some(Pending { backlog, link, .. }) = self.pending.get_mut(&call) else { return true };
+        let Some(Pending { backlog, signals, .. }) = self.pending.get_mut(&call) else {
+            return true;
+        };
         while let Some(notice) = backlog.front() {
             if endpoint.notify(call, &notice.method, notice.params.as_ref()) == Err(SendError::Full)
             {
                 return false;
             }
-            link.delivered(notice);
+            signals.delivered(notice);
             backlog.pop_front();
         }
         true

@@ -36,9 +36,9 @@ impl<S: 'static> Scope<'_, S> {
         self.endpoint.publish(topic);
     }
 
-    /// Runs `chore` on the loop after `delay`.
-    pub fn after(&mut self, delay: Duration, chore: impl FnOnce(&mut Scope<'_, S>) + 'static) {
-        self.runtime.set_timer(self.endpoint.now(), delay, Timer::App(Box::new(chore)));
+    /// Runs `callback` on the loop after `delay`.
+    pub fn after(&mut self, delay: Duration, callback: impl FnOnce(&mut Scope<'_, S>) + 'static) {
+        self.runtime.set_timer(self.endpoint.now(), delay, Timer::App(Box::new(callback)));
     }
 
     /// Runs `work` on the pool of blocking handlers.
@@ -49,7 +49,7 @@ impl<S: 'static> Scope<'_, S> {
     /// A session's own `T`, made at first use. `None` once the session's clean-up is over.
     pub fn session_state<T: Default + 'static>(&mut self, session: SessionId) -> Option<&mut T> {
         let exists = self.endpoint.peer(session).is_some()
-            || self.runtime.cleaning.contains(&session)
+            || self.runtime.sessions_in_cleanup.contains(&session)
             || self.runtime.session_states.contains_key(&session);
         if exists { self.runtime.session_state(session) } else { None }
     }
@@ -60,7 +60,9 @@ impl<S: 'static> Scope<'_, S> {
         tool: Tool<A>,
         handler: Handler<S, A, R>,
     ) -> Result<(), InvalidDefinition> {
-        self.runtime.catalog.add_tool(tool, handler).map(|()| self.publish(&Topic::Tools))
+        self.runtime.catalog.add_tool(tool, handler)?;
+        self.publish(&Topic::Tools);
+        Ok(())
     }
 
     /// Adds a resource or a template, or replaces the one at that URI.
@@ -69,10 +71,9 @@ impl<S: 'static> Scope<'_, S> {
         resource: Resource,
         handler: Handler<S, A, R>,
     ) -> Result<(), InvalidDefinition> {
-        self.runtime
-            .catalog
-            .add_resource(resource, handler)
-            .map(|()| self.publish(&Topic::Resources))
+        self.runtime.catalog.add_resource(resource, handler)?;
+        self.publish(&Topic::Resources);
+        Ok(())
     }
 
     /// Adds a prompt, or replaces the one of that name.

@@ -9,9 +9,9 @@ use super::mailbox::{Applicant, ClosedSession, Letter};
 use super::route::panicked;
 use super::runtime::{Continuation, Timer};
 use super::scope::Scope;
-use super::{App, guarded};
+use super::{App, catch_panic};
 use crate::endpoint::{Authentication, Call, CallId, Endpoint, Event, Target, Verdict};
-use crate::util::Time;
+use crate::util::{Time, expected};
 use crate::wire::rpc::{Field, excerpt};
 
 /// What one [`App::step`] did. It displays as the name of the handler, for a host that times them.
@@ -32,8 +32,12 @@ impl fmt::Display for Step {
             Activity::Other(name) => formatter.write_str(name),
             Activity::Call(call) => {
                 formatter.write_str(excerpt(call.method()))?;
-                let name = call.name().filter(|_| call.kind().subject() != Some(Field::TaskId));
-                name.map_or(Ok(()), |name| write!(formatter, " {}", excerpt(&name)))
+                if call.kind().subject() != Some(Field::TaskId)
+                    && let Some(name) = call.name()
+                {
+                    write!(formatter, " {}", excerpt(&name))?;
+                }
+                Ok(())
             }
         }
     }
@@ -48,9 +52,10 @@ impl<S: 'static> App<S> {
     /// Does one piece of work: an event, a due timer, or something that another thread sent.
     /// `None` when there is none. Timers go by [`Endpoint::now`].
     pub fn step(&mut self, endpoint: &mut Endpoint, state: &mut S) -> Option<Step> {
-        if !core::mem::replace(&mut self.is_started, true) && self.authenticator.is_some() {
+        if !self.is_started && self.authenticator.is_some() {
             endpoint.set_authentication(Authentication::Host);
         }
+        self.is_started = true;
         if let Some(event) = endpoint.poll_event() {
             return Some(Step(self.handle_event(endpoint, state, event)));
         }
@@ -86,7 +91,7 @@ impl<S: 'static> App<S> {
 
     /// Whether no clean-up or blocking job is outstanding. A graceful stop waits for this.
     pub fn is_settled(&self) -> bool {
-        self.runtime.cleaning.is_empty() && self.runtime.jobs.is_empty()
+        self.runtime.sessions_in_cleanup.is_empty() && self.runtime.jobs.is_empty()
     }
 
     /// Lets the host itself change the lists or publish a change, between steps.
@@ -104,27 +109,27 @@ impl<S: 'static> App<S> {
             (Event::Cancelled(call), ..) => {
                 let pending = scope.runtime.pending.get_mut(&call);
                 let hooks = pending.map(|pending| core::mem::take(&mut pending.on_cancel));
-                guarded(|| scope.runtime.retire(call));
+                catch_panic(|| scope.runtime.end_call(call));
                 for undo in hooks.unwrap_or_default() {
-                    guarded(|| undo(&mut scope));
+                    catch_panic(|| undo(&mut scope));
                 }
                 return Activity::Other("when_cancelled");
             }
             (Event::Writable(Target::Call(call)), ..) => {
                 return self.resume_sending(endpoint, state, call);
             }
-            (Event::SessionClosed(id, _), ..) if scope.runtime.turned_away.remove(&id) => {}
+            (Event::SessionClosed(id, _), ..) if scope.runtime.refused_sessions.remove(&id) => {}
             (Event::SessionClosed(id, reason), Some(hook), _) => {
-                scope.runtime.cleaning.insert(id);
+                scope.runtime.sessions_in_cleanup.insert(id);
                 let closed = ClosedSession { id, reason, mailbox: scope.runtime.mailbox.clone() };
-                guarded(|| hook(&mut scope, closed));
+                catch_panic(|| hook(&mut scope, closed));
                 return Activity::Other("on_close");
             }
             (Event::SessionClosed(id, _), None, _) => {
-                drop(guarded(|| scope.runtime.session_states.remove(&id)))
+                catch_panic(|| scope.runtime.session_states.remove(&id));
             }
             (Event::Notification(notification), _, Some(hook)) => {
-                guarded(|| hook(&mut scope, notification));
+                catch_panic(|| hook(&mut scope, notification));
                 return Activity::Other("on_notification");
             }
             (Event::Authenticate(credential), ..) => {
@@ -135,9 +140,11 @@ impl<S: 'static> App<S> {
                 };
                 // A hook's queue outlives the connections, so their limit does not bound it.
                 scope.runtime.applicants += 1;
-                let has_room = scope.runtime.applicants <= scope.endpoint.config().limits.calls;
-                let hook = self.authenticator.as_ref().filter(|_| has_room);
-                hook.map(|hook| guarded(|| hook(&mut scope, applicant)));
+                if scope.runtime.applicants <= scope.endpoint.config().limits.calls
+                    && let Some(hook) = &self.authenticator
+                {
+                    catch_panic(|| hook(&mut scope, applicant));
+                }
                 return Activity::Other("authenticator");
             }
             _ => {}
@@ -162,13 +169,13 @@ impl<S: 'static> App<S> {
             }
             Letter::JobDone(owner) => self.runtime.jobs.finish(owner),
             Letter::CleanedUp(session) => {
-                self.runtime.cleaning.remove(&session);
-                guarded(|| drop(self.runtime.session_states.remove(&session)));
+                self.runtime.sessions_in_cleanup.remove(&session);
+                catch_panic(|| drop(self.runtime.session_states.remove(&session)));
             }
-            Letter::Errand => {
-                self.errands
-                    .pop()
-                    .map(|errand| guarded(|| errand(&mut self.scope(endpoint, state))));
+            Letter::RunRemoteCallback => {
+                if let Some(callback) = expected!(self.remote_callbacks.pop()) {
+                    catch_panic(|| callback(&mut self.scope(endpoint, state)));
+                }
                 return Activity::Other("Remote::run");
             }
         }
@@ -189,19 +196,23 @@ impl<S: 'static> App<S> {
                 }
                 self.continue_call(endpoint, state, call, next)
             }
-            Timer::App(chore) => {
-                guarded(|| chore(&mut self.scope(endpoint, state)));
+            Timer::App(callback) => {
+                catch_panic(|| callback(&mut self.scope(endpoint, state)));
                 Activity::Other("Scope::after")
             }
         }
     }
 
     fn resume_sending(&mut self, endpoint: &mut Endpoint, state: &mut S, call: CallId) -> Activity {
-        let has_room = self.runtime.flush(endpoint, call);
-        let pending = self.runtime.pending.get_mut(&call).filter(|_| has_room);
-        let waiting =
-            pending.map(|pending| core::mem::take(&mut pending.on_writable)).unwrap_or_default();
-        waiting.into_iter().fold(UPKEEP, |_, next| self.continue_call(endpoint, state, call, next))
+        let mut activity = UPKEEP;
+        if self.runtime.flush(endpoint, call)
+            && let Some(pending) = self.runtime.pending.get_mut(&call)
+        {
+            for next in core::mem::take(&mut pending.on_writable) {
+                activity = self.continue_call(endpoint, state, call, next);
+            }
+        }
+        activity
     }
 
     fn continue_call(
@@ -214,11 +225,8 @@ impl<S: 'static> App<S> {
         let Some(call) = self.runtime.pending.get(&call).map(|pending| pending.call.clone()) else {
             return UPKEEP;
         };
-        if guarded(|| {
-            next(&mut Context { state, call: &call, endpoint, runtime: &mut self.runtime })
-        })
-        .is_none()
-        {
+        let mut context = Context { state, call: &call, endpoint, runtime: &mut self.runtime };
+        if catch_panic(|| next(&mut context)).is_none() {
             self.finish(endpoint, &call, panicked());
         }
         Activity::Call(call)

@@ -68,8 +68,10 @@ impl Template {
     /// The variables as an object of strings. The last `{+name}` takes what the others leave, and
     /// each of those is as short as it can be, so the time is linear.
     pub(super) fn matches(&self, uri: &str) -> Option<Json> {
-        let (uri, query) =
-            uri.split_once('?').filter(|_| !self.query.is_empty()).unwrap_or((uri, ""));
+        let (uri, query) = match uri.split_once('?') {
+            Some(parts) if !self.query.is_empty() => parts,
+            _ => (uri, ""),
+        };
         let mut rest = uri.strip_prefix(&self.prefix)?;
         let mut values = Object::new();
         if let Some(last) = self.variables.last() {

@@ -21,7 +21,7 @@ use crate::wire::json;
 use crate::wire::rpc::{RpcError, meta_key};
 
 /// How much virtual time a call may take before it counts as stuck.
-const PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// How often a stateless call may be sent back for more input.
 const MOST_ROUNDS: usize = 100;
@@ -136,7 +136,8 @@ impl<S: 'static> TestClient<S> {
         if self.version.is_stateless() {
             return self.request("server/discover", json!({}));
         }
-        self.connect().map(|()| self.introduction.clone())
+        self.connect()?;
+        Ok(self.introduction.clone())
     }
 
     /// Calls a tool, and returns its result.
@@ -153,7 +154,7 @@ impl<S: 'static> TestClient<S> {
     pub fn request(&mut self, method: &str, mut params: Value) -> Result<Value, RpcError> {
         self.connect()?;
         for _ in 0..=MOST_ROUNDS {
-            let result = self.exchange(method, params.clone())?;
+            let result = self.round_trip(method, params.clone())?;
             if result["resultType"] != "input_required" {
                 return Ok(result);
             }
@@ -200,16 +201,16 @@ impl<S: 'static> TestClient<S> {
         let client = json!({ "name": "test", "version": "0" });
         let hello = json!({ "protocolVersion": self.version.as_str(), "capabilities": self.capabilities, "clientInfo": client });
         self.introduction =
-            self.exchange("initialize", hello).inspect_err(|_| self.session = None)?;
+            self.round_trip("initialize", hello).inspect_err(|_| self.session = None)?;
         self.send("POST", Some(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })));
         self.send("GET", None);
-        self.exchange("logging/setLevel", json!({ "level": "debug" })).map(drop)
+        self.round_trip("logging/setLevel", json!({ "level": "debug" })).map(drop)
     }
 
-    fn exchange(&mut self, method: &str, mut params: Value) -> Result<Value, RpcError> {
+    fn round_trip(&mut self, method: &str, mut params: Value) -> Result<Value, RpcError> {
         self.requests_sent += 1;
         let (id, deadline) =
-            (self.requests_sent, self.endpoint.now() + self.timeout.unwrap_or(PATIENCE));
+            (self.requests_sent, self.endpoint.now() + self.timeout.unwrap_or(DEFAULT_TIMEOUT));
         let meta = &mut params["_meta"];
         meta["progressToken"] = id.into();
         if self.version.is_stateless() {
@@ -246,16 +247,22 @@ impl<S: 'static> TestClient<S> {
 
     fn send(&mut self, http_method: &str, message: Option<Value>) -> ExchangeId {
         let mut head = RequestHead::new(http_method, "/mcp");
-        self.headers.iter().for_each(|(name, value)| head.push_header(name, value.as_bytes()));
+        for (name, value) in &self.headers {
+            head.push_header(name, value.as_bytes());
+        }
         let mut add = |name: &str, value: &str| {
             if !self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name)) {
                 head.push_header(name, value.as_bytes());
             }
         };
         add("MCP-Protocol-Version", self.version.as_str());
-        self.session.iter().for_each(|session| add("Mcp-Session-Id", session));
+        if let Some(session) = &self.session {
+            add("Mcp-Session-Id", session);
+        }
         if let Some(message) = &message {
-            message["method"].as_str().into_iter().for_each(|method| add("Mcp-Method", method));
+            if let Some(method) = message["method"].as_str() {
+                add("Mcp-Method", method);
+            }
             for (name, value) in self.mirrored(&message["params"]) {
                 add(&name, &format!("=?base64?{}?=", STANDARD.encode(value)));
             }
@@ -295,7 +302,9 @@ impl<S: 'static> TestClient<S> {
     fn tick(&mut self, end: Time) -> bool {
         let next = earliest([self.app.next_deadline(), self.endpoint.next_deadline()])
             .filter(|&next| next <= end);
-        next.into_iter().for_each(|next| self.endpoint.handle_timeout(next));
+        if let Some(next) = next {
+            self.endpoint.handle_timeout(next);
+        }
         self.settle();
         next.is_some()
     }
@@ -331,19 +340,15 @@ impl<S: 'static> TestClient<S> {
         for message in
             messages.into_iter().filter_map(|text| serde_json::from_slice::<Value>(text).ok())
         {
-            match (message["method"].is_string(), message["id"].as_u64()) {
-                (true, None) => self.notifications.push(message),
-                (true, Some(id)) => {
-                    let answer = self.answer(&message);
-                    self.send(
-                        "POST",
-                        Some(json!({ "jsonrpc": "2.0", "id": id, "result": answer })),
-                    );
-                }
+            let id = message["id"].as_u64();
+            if !message["method"].is_string() {
                 // A refusal of the head names no request.
-                (false, id) => {
-                    drop(self.responses.insert(id.unwrap_or(self.requests_sent), message))
-                }
+                self.responses.insert(id.unwrap_or(self.requests_sent), message);
+            } else if let Some(id) = id {
+                let answer = self.answer(&message);
+                self.send("POST", Some(json!({ "jsonrpc": "2.0", "id": id, "result": answer })));
+            } else {
+                self.notifications.push(message);
             }
         }
     }

@@ -173,14 +173,14 @@ impl ToolResult {
             list.push('}');
         }
         for content in &self.content {
-            list.extend([
-                if list.ends_with('[') { "" } else { "," },
-                content.to_json(version).as_str(),
-            ]);
+            if !list.ends_with('[') {
+                list.push(',');
+            }
+            list.push_str(content.to_json(version).as_str());
         }
         list.push(']');
-        if let Some(structured) =
-            self.structured.filter(|value| value.is_object() || version.is_stateless())
+        if let Some(structured) = self.structured
+            && (structured.is_object() || version.is_stateless())
         {
             members.raw("structuredContent", structured.as_str());
         }

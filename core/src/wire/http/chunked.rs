@@ -78,17 +78,17 @@ impl BodyReader {
                 _ => {
                     *input = rest;
                     self.framing += 1;
-                    self.state = self
-                        .after(byte)
-                        .filter(|_| self.framing <= LONGEST_FRAMING)
-                        .ok_or_else(|| RpcError::bad_request("The chunked body is malformed"))?;
+                    self.state = match self.state_after(byte) {
+                        Some(state) if self.framing <= LONGEST_FRAMING => state,
+                        _ => return Err(RpcError::bad_request("The chunked body is malformed")),
+                    };
                 }
             }
         }
         Ok(&[])
     }
 
-    fn after(&mut self, byte: u8) -> Option<State> {
+    fn state_after(&mut self, byte: u8) -> Option<State> {
         use State::*;
         let is_text = byte == b'\t' || !byte.is_ascii_control();
         Some(match (self.state, byte) {

@@ -6,6 +6,7 @@ use core::fmt;
 use core::mem::MaybeUninit;
 
 use super::chunked::BodyReader;
+use crate::util::expected;
 use crate::wire::Span;
 use crate::wire::rpc::RpcError;
 
@@ -158,9 +159,9 @@ impl RequestHead {
             return Err(RpcError::bad_request("HTTP/1.1 requires a Host header"));
         }
         head.adopt_absolute_target();
-        let has_option = |option: &str| head.lists(Header::Connection, option);
+        let has_option = |option: &str| head.has_token(Header::Connection, option);
         let keep_alive = !has_option("close") && (!is_http_10 || has_option("keep-alive"));
-        let expects_continue = !is_http_10 && head.lists(Header::Expect, "100-continue");
+        let expects_continue = !is_http_10 && head.has_token(Header::Expect, "100-continue");
         let body = head.body_reader(is_http_10)?;
         Ok(Some(Parsed { head, length, body, is_http_10, keep_alive, expects_continue }))
     }
@@ -190,7 +191,8 @@ impl RequestHead {
     pub(crate) fn all(&self, header: Header) -> impl Iterator<Item = &[u8]> {
         let is_repeated = self.repeated & (1 << header as u16) != 0;
         let lines = is_repeated.then(|| self.values(HEADERS[header as usize].1));
-        self.get(header).filter(|_| !is_repeated).into_iter().chain(lines.into_iter().flatten())
+        let only_line = if is_repeated { None } else { self.get(header) };
+        only_line.into_iter().chain(lines.into_iter().flatten())
     }
 
     pub(crate) fn values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
@@ -243,7 +245,7 @@ impl RequestHead {
         }
     }
 
-    fn lists(&self, header: Header, token: &str) -> bool {
+    fn has_token(&self, header: Header, token: &str) -> bool {
         self.get(header).is_some()
             && (self.all(header).flat_map(|line| line.split(|&byte| byte == b',')))
                 .any(|item| item.trim_ascii().eq_ignore_ascii_case(token.as_bytes()))
@@ -251,7 +253,7 @@ impl RequestHead {
 
     /// In `POST http://host/path`, the target's authority overrides `Host` (RFC 9112, 3.2.2).
     fn adopt_absolute_target(&mut self) {
-        let Some(range) = self.target.range() else { return };
+        let Some(range) = expected!(self.target.range()) else { return };
         let target = &self.text[range.clone()];
         if target.starts_with(b"/") {
             return;

@@ -61,7 +61,9 @@ impl ResponseHead {
     pub(crate) fn push_http1(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(b"HTTP/1.1 ");
         out.extend_from_slice(status_line(self.status).as_bytes());
-        self.headers().for_each(|(name, value)| push_header(out, name, value));
+        for (name, value) in self.headers() {
+            push_header(out, name, value);
+        }
     }
 }
 

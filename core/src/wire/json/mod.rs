@@ -247,12 +247,13 @@ pub(crate) fn own_id(raw: &str) -> Option<u64> {
 /// The value of `raw`, if that is a whole number. A peer that keeps every number as a double
 /// writes 3 as `3.0` or `3e0`.
 pub(crate) fn integer(raw: &str) -> Option<i64> {
-    raw.parse().ok().or_else(|| whole(serde_json::from_str(raw).ok()?))
+    raw.parse().ok().or_else(|| exact_integer(serde_json::from_str(raw).ok()?))
 }
 
 /// The one integer that `double` stands for. Beyond 2^53 it could stand for several.
-fn whole(double: f64) -> Option<i64> {
-    Some(double as i64).filter(|&whole| double.abs() < 9e15 && whole as f64 == double)
+fn exact_integer(double: f64) -> Option<i64> {
+    let whole = double as i64;
+    (double.abs() < 9e15 && whole as f64 == double).then_some(whole)
 }
 
 /// The raw value of the last member named `key`.
@@ -284,7 +285,9 @@ fn raw_members(object: &str) -> impl Iterator<Item = (&str, &str)> {
 /// The raw elements of `text`. `None` if it is no array, or has more than `most` elements.
 pub(crate) fn elements(text: &str, most: usize) -> Option<Vec<&str>> {
     let mut walk = Walk::new(text);
-    walk.enter(b'[').then_some(())?;
+    if !walk.enter(b'[') {
+        return None;
+    }
     let elements: Vec<_> = from_fn(|| walk.next()).take(most.saturating_add(1)).collect();
     (elements.len() <= most).then_some(elements)
 }

@@ -52,7 +52,9 @@ fn push_canonical(out: &mut String, value: &str, depth: usize) {
 }
 
 fn close(out: &mut String, bracket: char) {
-    out.truncate(out.len() - usize::from(out.ends_with(',')));
+    if out.ends_with(',') {
+        out.pop();
+    }
     out.push(bracket);
 }
 
@@ -80,7 +82,7 @@ pub(crate) fn with_plain_integers(json: &Json) -> Option<Json> {
         if walk.enter(b'[') || walk.enter(b'{') {
             depth += 1;
         } else if let Some(scalar) = walk.next() {
-            let Some(whole) = double(scalar).and_then(json::whole) else { continue };
+            let Some(whole) = double(scalar).and_then(json::exact_integer) else { continue };
             let place = Span::of(scalar.as_bytes(), text.as_bytes()).range()?;
             out.extend([&text[copied..place.start], itoa::Buffer::new().format(whole)]);
             copied = place.end;

@@ -144,7 +144,7 @@ impl Message {
         match checked {
             Ok(()) => Ok(message),
             Err(error) => {
-                let id = message.request_id().filter(|_| repeated != Some(Field::Id));
+                let id = if repeated == Some(Field::Id) { None } else { message.request_id() };
                 Err(Malformed { id, error })
             }
         }
