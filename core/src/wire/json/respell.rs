@@ -4,6 +4,7 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::iter::from_fn;
 
+#[cfg(feature = "app")]
 use crate::wire::Span;
 use crate::wire::json::{self, Json, Walk};
 
