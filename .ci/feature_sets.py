@@ -12,7 +12,7 @@ def with_implied(chosen: set[str], features: dict[str, list[str]]) -> set[str]:
 
 
 def main(package: str) -> None:
-    command = ["cargo", "metadata", "--no-deps", "--format-version=1"]
+    command = ["cargo", "metadata", "--locked", "--no-deps", "--format-version=1"]
     packages = json.loads(subprocess.check_output(command))["packages"]
     [features] = [found["features"] for found in packages if found["name"] == package]
     names = sorted(set(features) - {"default"})

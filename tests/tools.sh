@@ -91,6 +91,16 @@ create_venv() {
     python3 -m venv "$1" && "$1/bin/pip" install --quiet "${@:2}"
 }
 
+# need_crate NAME VERSION: puts that version of a program from crates.io on PATH. It is built with
+# no optimization, whatever its manifest asks for, since it takes longer to build than to run.
+need_crate() {
+    local dir=$CACHE/$1-$2
+    [[ $("$1" --version 2>/dev/null) != "$1 $2" ]] || return 0
+    install_once "$dir" cargo install --quiet --locked --debug --root "$dir" "$1@$2" \
+        --config 'profile.dev.package."*".opt-level=0' --config profile.dev.debug=false
+    PATH=$dir/bin:$PATH
+}
+
 # need_node: puts Node 22 or later on PATH. The conformance suite fails on Node 20.
 need_node() {
     local major prefix
