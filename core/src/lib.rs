@@ -58,6 +58,8 @@ extern crate std;
 mod app;
 #[cfg(feature = "bridge")]
 mod bridge;
+#[cfg(feature = "bridge")]
+mod client;
 mod endpoint;
 mod mcp;
 mod server;

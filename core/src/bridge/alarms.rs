@@ -1,68 +1,53 @@
-//! The bridge's timers. They differ in length, and a call that finds its child ready sets none.
+//! Timers that are set and cleared by name. Each part of the bridge keeps its own.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::BTreeMap;
 use core::time::Duration;
 
-use crate::endpoint::CallId;
-use crate::table::Key;
-use crate::util::Time;
+use crate::util::{Schedule, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Alarm {
-    /// The backend of this mount may be tried again.
-    Probe(usize),
-    /// A pool's backoff is over.
-    Restart(Key),
-    /// A child has been probed, starting, idle or stopping for long enough.
-    Phase(Key),
-    /// A paused child's reader may have left, which raises no event.
-    Paused(Key),
-    /// A child's overlong line has not ended.
-    LongLine(Key),
-    /// What looked like a response behind other text was not followed by a real one.
-    Garbled(Key),
-    /// The retry for which a child is held has not come.
-    Parked(Key),
-    /// A child ended the `subscriptions/listen` that it was sent.
-    Relisten(Key),
-    /// A call has no child yet, or its subscription is not confirmed.
-    Waiting(CallId),
+#[derive(Debug)]
+pub(super) struct Alarms<K> {
+    schedule: Schedule<K>,
+    deadlines: BTreeMap<K, Time>,
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Alarms {
-    by_time: BTreeSet<(Time, Alarm)>,
-    deadlines: BTreeMap<Alarm, Time>,
+impl<K> Default for Alarms<K> {
+    fn default() -> Self {
+        Self { schedule: Schedule::default(), deadlines: BTreeMap::new() }
+    }
 }
 
-impl Alarms {
+impl<K: Copy + Ord> Alarms<K> {
     pub(super) fn next_deadline(&self) -> Option<Time> {
-        self.by_time.first().map(|&(deadline, _)| deadline).filter(|&at| at != Time::NEVER)
+        self.schedule.next_deadline()
     }
 
-    pub(super) fn is_set(&self, alarm: Alarm) -> bool {
-        self.deadlines.contains_key(&alarm)
+    pub(super) fn len(&self) -> usize {
+        self.deadlines.len()
+    }
+
+    pub(super) fn is_set(&self, key: K) -> bool {
+        self.deadlines.contains_key(&key)
     }
 
     /// Starts the timer, or starts it over. It is never due at once, so no loop can spin on it.
-    pub(super) fn set(&mut self, alarm: Alarm, now: Time, length: Duration) {
-        self.clear(alarm);
+    pub(super) fn set(&mut self, key: K, now: Time, length: Duration) {
+        self.clear(key);
         let deadline = now + length.max(Duration::from_millis(1));
-        self.deadlines.insert(alarm, deadline);
-        self.by_time.insert((deadline, alarm));
+        self.deadlines.insert(key, deadline);
+        self.schedule.insert(deadline, key, ());
     }
 
-    pub(super) fn clear(&mut self, alarm: Alarm) {
-        if let Some(deadline) = self.deadlines.remove(&alarm) {
-            self.by_time.remove(&(deadline, alarm));
+    pub(super) fn clear(&mut self, key: K) {
+        if let Some(deadline) = self.deadlines.remove(&key) {
+            self.schedule.remove(deadline, key);
         }
     }
 
-    pub(super) fn pop_due(&mut self, now: Time) -> Option<Alarm> {
-        self.next_deadline().filter(|&deadline| deadline <= now)?;
-        let (_, alarm) = self.by_time.pop_first()?;
-        self.deadlines.remove(&alarm);
-        Some(alarm)
+    pub(super) fn pop_due(&mut self, now: Time) -> Option<K> {
+        let (key, ()) = self.schedule.pop_due(now)?;
+        self.deadlines.remove(&key);
+        Some(key)
     }
 }
 

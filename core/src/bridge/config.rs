@@ -4,6 +4,8 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
+use crate::endpoint::Limits;
+
 /// A bridge's settings. Start from [`BridgeConfig::default`] and set what differs.
 ///
 /// The endpoint's [`Limits`](crate::Limits) apply too: `line_bytes` to a child's output,
@@ -48,8 +50,41 @@ impl Default for BridgeConfig {
     }
 }
 
-impl BridgeConfig {
-    pub(super) fn name(&self, mount: usize) -> &str {
-        self.names.get(mount).map_or("server", String::as_str)
+/// The bridge's bounds that have no setting of their own. Each follows the setting of a like job.
+#[derive(Debug)]
+pub(super) struct DerivedLimits {
+    /// What a child may leave unread on its stdin before calls to it are refused.
+    pub(super) unread_input_bytes: usize,
+    /// The notifications that a session may send before its child is ready.
+    pub(super) early_notification_bytes: usize,
+    /// The open questions of a call that holds a child.
+    pub(super) held_questions: usize,
+    /// The subscriptions that a child has yet to confirm.
+    pub(super) unconfirmed_subscriptions: usize,
+    /// How long a child may take to end a line that is past `line_bytes`.
+    pub(super) long_line_timeout: Duration,
+    /// How long a child that nobody uses is kept.
+    pub(super) child_idle: Duration,
+    /// How long a parked child waits for its call's retry.
+    pub(super) retry_timeout: Duration,
+    /// How long a client waits for a child to confirm its subscription.
+    pub(super) confirmation_timeout: Duration,
+    /// How long after its end a call may still cause a log.
+    pub(super) late_log_window: Duration,
+}
+
+impl DerivedLimits {
+    pub(super) fn new(config: &BridgeConfig, limits: &Limits) -> Self {
+        Self {
+            unread_input_bytes: limits.session_bytes,
+            early_notification_bytes: limits.head_bytes,
+            held_questions: limits.unanswered_requests(),
+            unconfirmed_subscriptions: limits.calls.max(limits.subscriptions),
+            long_line_timeout: limits.body_timeout,
+            child_idle: limits.session_idle,
+            retry_timeout: limits.input_timeout,
+            confirmation_timeout: config.queue_timeout,
+            late_log_window: config.stop_grace,
+        }
     }
 }

@@ -30,9 +30,9 @@ impl Mirrors {
             // Clients hide a tool whose annotations are invalid.
             let mirrors = json::member(tool, "inputSchema")
                 .and_then(|schema| Mirror::find_all(&list.slice(schema)).ok())
-                .filter(|mirrors| !mirrors.is_empty());
+                .unwrap_or_default();
             self.0.remove(&*name);
-            if let Some(mirrors) = mirrors.filter(|_| self.0.len() < MOST_TOOLS) {
+            if !mirrors.is_empty() && self.0.len() < MOST_TOOLS {
                 self.0.insert(name.into(), mirrors);
             }
         }

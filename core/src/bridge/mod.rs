@@ -1,69 +1,42 @@
 //! Puts stdio servers behind an [`Endpoint`]: a second pure machine.
 //!
-//! A *backend* is one configured command. A *pool* is the clients that may share that command's
-//! processes, with the *children* that serve them. A *job* is a client's call on its way through.
+//! It is made of parts that own their state and do not call each other.
 //!
-//! | File | Decides |
+//! | Part | Owns |
 //! |---|---|
-//! | `probe` | which era a backend speaks, and whether it can start |
-//! | `pool` | who shares a child, and when one is started or evicted |
-//! | `child`, `pipes` | a process's life, and its bytes |
-//! | `jobs`, `mirrors` | what a client sends to a child, and whether its headers agree |
-//! | `output` | who owns what a child sends |
-//! | `questions`, `watch` | requests for input, and subscriptions, across eras |
-//! | `translate` | the JSON that differs between eras |
+//! | `servers` | what is known of each configured *server*: its era, greetings and health |
+//! | `upstreams` | its running instances. An *upstream* is a client session over a link |
+//! | `stdio` | the link to a child: processes, their output, and whose call a message is about |
+//! | `pools` | who shares an upstream, and who waits. It returns decisions |
+//! | `relay` | clients' calls, and the questions that come back. It alone answers the endpoint |
+//!
+//! `flows` carries each input from part to part.
 
 mod alarms;
-mod child;
 mod config;
-mod jobs;
+mod flows;
+mod ids;
+mod invariants;
 mod mirrors;
-mod output;
-mod pipes;
-mod pool;
-mod probe;
-mod questions;
-mod translate;
-mod watch;
+mod pools;
+mod relay;
+mod servers;
+mod stdio;
+mod upstreams;
 
-use alloc::collections::{BTreeMap, VecDeque};
-use alloc::vec::Vec;
-
-use self::alarms::{Alarm, Alarms};
 pub use self::config::BridgeConfig;
-use crate::endpoint::{CallId, Endpoint, Event, RequestId, SessionId};
-use crate::table::{Key, Table, handle};
-use crate::util::Time;
-
-handle! {
-    /// One child process, from [`ChildIo::Spawn`] to [`ChildIo::Release`].
-    ChildId
-}
-
-/// What the host should do to a child. A host must handle each, so no variant will be added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ChildIo {
-    /// Start the server of this mount in a process group of its own, with three pipes. Answer
-    /// with [`Bridge::spawned`] or [`Bridge::spawn_failed`].
-    Spawn(ChildId, usize),
-    /// Write [`Bridge::input`] to its stdin until that is empty, waiting for the pipe if need be.
-    /// This is not said again until it has been empty.
-    Write(ChildId),
-    /// Stop reading its stdout. A host that reads on is still safe: the child is shed at the
-    /// total budget.
-    PauseRead(ChildId),
-    /// Read its stdout again.
-    ResumeRead(ChildId),
-    /// Close its stdin.
-    CloseStdin(ChildId),
-    /// Send SIGTERM to its process group.
-    Terminate(ChildId),
-    /// Send SIGKILL to its process group.
-    Kill(ChildId),
-    /// It has exited. Kill whatever is left of its group, reap it and close its pipes. The handle
-    /// is stale already.
-    Release(ChildId),
-}
+use self::config::DerivedLimits;
+use self::flows::{
+    Parts, cancel, child, questions, route, schedule, stop, subscriptions, supervise,
+};
+use self::pools::Pools;
+use self::relay::{ForwardedQuestions, HeldQuestions, Relay};
+use self::servers::Servers;
+use self::stdio::{Accounts, Processes, upstream_of};
+pub use self::stdio::{ChildId, ChildIo};
+use self::upstreams::{UpstreamAlarm, Upstreams};
+use crate::endpoint::{Endpoint, Event};
+use crate::util::{Key, Time, earliest};
 
 /// Serves every mount of an [`Endpoint`] from a stdio server, for clients of any era.
 ///
@@ -87,81 +60,77 @@ pub enum ChildIo {
 #[derive(Debug)]
 pub struct Bridge {
     config: BridgeConfig,
-    backends: Vec<probe::Backend>,
-    pools: Table<pool::Pool>,
-    common_pools: BTreeMap<pool::Sharing, Key>,
-    /// The pool of each session.
-    sessions: BTreeMap<SessionId, Key>,
-    children: Table<child::Child>,
-    /// Children that have no process yet, oldest first.
-    unspawned: VecDeque<Key>,
-    jobs: BTreeMap<CallId, jobs::Job>,
-    /// The child that waits for each request to a session's client.
-    relayed: BTreeMap<RequestId, Key>,
-    /// Numbers whatever has to wait, so that it keeps its order.
-    arrivals: u64,
-    alarms: Alarms,
-    io: VecDeque<ChildIo>,
+    limits: DerivedLimits,
+    servers: Servers,
+    pools: Pools,
+    upstreams: Upstreams,
+    processes: Processes,
+    accounts: Accounts,
+    relay: Relay,
+    forwarded: ForwardedQuestions,
+    held: HeldQuestions,
     has_stopped: bool,
-    running: usize,
-    exits: u64,
 }
 
 impl Bridge {
     /// Makes a bridge with one server for each of the endpoint's mounts.
     pub fn new(mut config: BridgeConfig, endpoint: &mut Endpoint) -> Self {
-        config.max_children = config.max_children.max(1);
-        config.pool_size = config.pool_size.max(1);
-        let mounts = endpoint.config().mounts.len();
+        let limits = DerivedLimits::new(&config, &endpoint.config().limits);
+        let max_children = config.max_children.max(1);
         let mut bridge = Self {
-            config,
-            backends: (0..mounts).map(|_| probe::Backend::default()).collect(),
-            pools: Table::default(),
-            common_pools: BTreeMap::new(),
-            sessions: BTreeMap::new(),
-            children: Table::default(),
-            unspawned: VecDeque::new(),
-            jobs: BTreeMap::new(),
-            relayed: BTreeMap::new(),
-            arrivals: 0,
-            alarms: Alarms::default(),
-            io: VecDeque::new(),
+            servers: Servers::new(endpoint.config().mounts.len()),
+            pools: Pools::new(config.pool_size.max(1), max_children),
+            upstreams: Upstreams::default(),
+            processes: Processes::new(max_children, config.stop_grace),
+            accounts: Accounts::new(core::mem::take(&mut config.names)),
+            relay: Relay::new(config.forward_roots),
+            forwarded: ForwardedQuestions::default(),
+            held: HeldQuestions::new(limits.held_questions, limits.retry_timeout),
             has_stopped: false,
-            running: 0,
-            exits: 0,
+            config,
+            limits,
         };
-        (0..mounts).for_each(|mount| bridge.probe(endpoint, mount));
+        for server in bridge.servers.ids() {
+            supervise::probe(&mut bridge.parts(endpoint), server);
+        }
         bridge
     }
 
     /// The children that are running, stopping or waiting to be spawned.
     pub fn children(&self) -> usize {
-        self.children.len()
+        self.processes.len()
     }
 
     /// Whether the endpoint has stopped, and every child has been released.
     pub fn is_finished(&self) -> bool {
         self.has_stopped
-            && self.children.is_empty()
+            && self.processes.is_finished()
             && self.pools.is_empty()
-            && self.jobs.is_empty()
-            && self.io.is_empty()
+            && self.relay.jobs().next().is_none()
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due. `None` if nothing waits.
     pub fn next_deadline(&self) -> Option<Time> {
-        self.alarms.next_deadline()
+        earliest([
+            self.servers.next_deadline(),
+            self.pools.next_deadline(),
+            self.processes.next_deadline(),
+            self.upstreams.next_deadline(),
+            self.held.next_deadline(),
+            self.relay.next_deadline(),
+        ])
     }
 
     /// Takes one of the endpoint's events. [`Event::Authenticate`] is the host's, and is ignored.
     pub fn handle_event(&mut self, endpoint: &mut Endpoint, event: Event) {
+        let parts = &mut self.parts(endpoint);
         match event {
-            Event::Call(call) => self.route(endpoint, call),
-            Event::Cancelled(call) => self.cancel(endpoint, call),
-            Event::Notification(notification) => self.pass_notification(endpoint, &notification),
-            Event::Answer(request, answer) => self.pass_answer(endpoint, request, answer),
-            Event::Writable(target) => self.resume_for(endpoint, target),
-            Event::SessionClosed(session, _) => self.leave(endpoint, session),
+            Event::Call(call) => route::take_call(parts, call),
+            Event::Cancelled(call) => cancel::cancel(parts, call),
+            Event::Notification(notification) => route::take_notification(parts, &notification),
+            Event::Answer(request, answer) => questions::pass_answer(parts, request, answer),
+            Event::Writable(target) => child::take_writable(parts, target),
+            Event::SessionClosed(session, _) => route::end_session(parts, session),
             Event::SessionOpened(_) | Event::Authenticate(_) => {}
         }
     }
@@ -169,19 +138,26 @@ impl Bridge {
     /// Advances the clock, and acts on every timer that is due. It is safe to call early.
     pub fn handle_timeout(&mut self, endpoint: &mut Endpoint, now: Time) {
         endpoint.advance(now);
-        while let Some(alarm) = self.alarms.pop_due(endpoint.now()) {
-            match alarm {
-                Alarm::Probe(mount) => self.probe(endpoint, mount),
-                Alarm::Restart(pool) => self.pump(endpoint, pool),
-                Alarm::Phase(child) => self.end_phase(endpoint, child),
-                Alarm::Paused(child) => self.resume(endpoint, child),
-                Alarm::LongLine(child) => {
-                    self.lose(endpoint, child, "wrote past the limit `line_bytes`")
+        // One at a time, so that the timers of all parts fire in the order of their deadlines.
+        while let Some(due) = self.next_deadline().filter(|&due| due <= endpoint.now()) {
+            let parts = &mut self.parts(endpoint);
+            if let Some(server) = parts.servers.pop_due(due) {
+                supervise::probe(parts, server);
+            } else if let Some(pool) = parts.pools.pop_due(due) {
+                schedule::serve_pool(parts, pool);
+            } else if let Some(child) = parts.processes.pop_due(due) {
+                child::end_timer(parts, child);
+            } else if let Some((alarm, upstream)) = parts.upstreams.pop_due(due) {
+                match alarm {
+                    UpstreamAlarm::Stalled => child::unstall(parts, upstream),
+                    UpstreamAlarm::LongLine => child::fail_long_line(parts, upstream),
+                    UpstreamAlarm::Garbled => child::fail_garbled(parts, upstream),
+                    UpstreamAlarm::ListenAgain => subscriptions::listen(parts, upstream),
                 }
-                Alarm::Garbled(child) => self.fail_garbled(endpoint, child),
-                Alarm::Parked(child) => self.give_up_on_retry(endpoint, child),
-                Alarm::Relisten(child) => self.listen_upstream(endpoint, child),
-                Alarm::Waiting(call) => self.stop_waiting(endpoint, call),
+            } else if let Some(upstream) = parts.held.pop_due(due) {
+                questions::give_up_on_retry(parts, upstream);
+            } else if let Some(call) = parts.relay.pop_due(due) {
+                route::end_wait(parts, call);
             }
         }
     }
@@ -189,36 +165,87 @@ impl Bridge {
     /// The next thing to do to a child. Drain these after the endpoint's events, so that all of
     /// a turn's messages to one child are one write.
     pub fn poll_io(&mut self, endpoint: &mut Endpoint) -> Option<ChildIo> {
-        if endpoint.is_drained() && !core::mem::replace(&mut self.has_stopped, true) {
-            self.stop_everything(endpoint);
+        if !self.has_stopped && endpoint.is_drained() {
+            self.has_stopped = true;
+            stop::stop_everything(&mut self.parts(endpoint));
         }
-        while let Some(child) = endpoint.poll_condemned_application() {
-            self.shed(endpoint, Key::from_foreign(child));
+        while let Some(holder) = endpoint.poll_condemned_application() {
+            child::shed(&mut self.parts(endpoint), ChildId(Key::from_foreign(holder)));
         }
-        while let Some(io) = self.io.pop_front() {
-            use ChildIo::*;
-            match io {
-                Write(id) | PauseRead(id) | ResumeRead(id) | CloseStdin(id) | Terminate(id)
-                | Kill(id)
-                    if !self.children.contains(id.0) => {}
-                io => return Some(io),
-            }
-        }
-        self.next_spawn()
+        self.processes.poll_io()
     }
 
-    fn stop_everything(&mut self, endpoint: &mut Endpoint) {
-        for pool in self.pools.keys() {
-            self.dissolve(endpoint, pool);
-        }
-        for child in self.children.keys() {
-            self.stop(endpoint, child);
-        }
-        (0..self.backends.len()).for_each(|mount| self.alarms.clear(Alarm::Probe(mount)));
+    /// The process of a [`ChildIo::Spawn`] is running. `pid` is for the log.
+    pub fn spawned(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId, pid: u32) {
+        endpoint.advance(now);
+        child::spawned(&mut self.parts(endpoint), child, pid);
     }
 
-    fn next_arrival(&mut self) -> u64 {
-        self.arrivals += 1;
-        self.arrivals
+    /// The process of a [`ChildIo::Spawn`] could not be started. The handle is stale from now on.
+    pub fn spawn_failed(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId, why: &str) {
+        endpoint.advance(now);
+        child::spawn_failed(&mut self.parts(endpoint), child, why);
+    }
+
+    /// The process has exited, and all that it wrote before has been passed in. Leave it unreaped
+    /// until [`ChildIo::Release`], so that its group's number cannot go to another.
+    pub fn exited(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId, status: &str) {
+        endpoint.advance(now);
+        child::exited(&mut self.parts(endpoint), child, status);
+    }
+
+    /// The next bytes to write to a child's stdin.
+    pub fn input(&self, child: ChildId) -> &[u8] {
+        self.processes.input(child)
+    }
+
+    /// The first `count` bytes of [`input`](Self::input) were written.
+    pub fn written(&mut self, endpoint: &mut Endpoint, child: ChildId, count: usize) {
+        child::written(&mut self.parts(endpoint), child, count);
+    }
+
+    /// A child's stdin cannot be written. Pass in what its stdout has first.
+    pub fn write_failed(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId) {
+        endpoint.advance(now);
+        child::write_failed(&mut self.parts(endpoint), child);
+    }
+
+    /// Takes bytes that a child wrote to its stdout, split anywhere.
+    pub fn receive_stdout(
+        &mut self,
+        endpoint: &mut Endpoint,
+        now: Time,
+        child: ChildId,
+        bytes: &[u8],
+    ) {
+        endpoint.advance(now);
+        child::read_stdout(&mut self.parts(endpoint), upstream_of(child), bytes);
+    }
+
+    /// A child's stdout has ended, so it can answer nothing more.
+    pub fn receive_stdout_eof(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId) {
+        endpoint.advance(now);
+        child::stdout_ended(&mut self.parts(endpoint), child);
+    }
+
+    /// Takes bytes that a child wrote to its stderr. Each line goes to the endpoint's log.
+    pub fn receive_stderr(&mut self, endpoint: &mut Endpoint, child: ChildId, bytes: &[u8]) {
+        child::read_stderr(&mut self.parts(endpoint), child, bytes);
+    }
+
+    fn parts<'a>(&'a mut self, endpoint: &'a mut Endpoint) -> Parts<'a> {
+        Parts {
+            endpoint,
+            config: &self.config,
+            limits: &self.limits,
+            servers: &mut self.servers,
+            pools: &mut self.pools,
+            upstreams: &mut self.upstreams,
+            processes: &mut self.processes,
+            accounts: &mut self.accounts,
+            relay: &mut self.relay,
+            forwarded: &mut self.forwarded,
+            held: &mut self.held,
+        }
     }
 }

@@ -2,6 +2,9 @@
 
 use crate::wire::rpc::Field;
 
+pub(crate) const ELICIT_METHOD: &str = "elicitation/create";
+pub(crate) const ROOTS_METHOD: &str = "roots/list";
+pub(crate) const SAMPLE_METHOD: &str = "sampling/createMessage";
 pub(crate) const LOG_METHOD: &str = "notifications/message";
 pub(crate) const PROGRESS_METHOD: &str = "notifications/progress";
 

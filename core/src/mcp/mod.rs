@@ -1,5 +1,8 @@
 //! What the protocol says, for either side of a connection. Nothing here has state.
 
+mod abilities;
+#[cfg(feature = "bridge")]
+pub(crate) mod greeting;
 mod level;
 mod method;
 #[cfg(any(feature = "app", feature = "bridge"))]
@@ -7,9 +10,15 @@ pub(crate) mod mirror;
 mod peer;
 pub(crate) mod stateless;
 mod topic;
+#[cfg(feature = "bridge")]
+pub(crate) mod translate;
 mod version;
 
+#[cfg(feature = "bridge")]
+pub(crate) use self::abilities::Abilities;
 pub use self::level::Level;
+#[cfg(feature = "bridge")]
+pub(crate) use self::method::{ELICIT_METHOD, ROOTS_METHOD, SAMPLE_METHOD};
 pub(crate) use self::method::{LOG_METHOD, Method, PROGRESS_METHOD};
 pub use self::peer::Peer;
 pub(crate) use self::peer::{Principal, TASKS_EXTENSION};

@@ -4,7 +4,8 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 
 use super::Version;
-use crate::wire::json::{self, Json};
+use super::abilities::{Abilities, declares};
+use crate::wire::json::Json;
 
 pub(crate) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
@@ -61,9 +62,7 @@ impl Peer {
 
     /// Whether the client declared the capability at `path`, such as `["sampling", "tools"]`.
     pub fn supports(&self, path: &[&str]) -> bool {
-        path.iter()
-            .try_fold(self.raw_capabilities(), |object, key| json::member(object, key))
-            .is_some_and(|value| !matches!(value, "null" | "false"))
+        declares(self.raw_capabilities(), path)
     }
 
     /// Whether a call of this client may become a task.
@@ -73,29 +72,11 @@ impl Peer {
 
     /// The capabilities that the client would need in order to be sent this request.
     pub(crate) fn lacks(&self, method: &str, params: Option<&Json>) -> Option<Json> {
-        let param = |key| json::member(params?.as_str(), key).filter(|&raw| raw != "null");
-        let required = match method {
-            "roots/list" if !self.supports(&["roots"]) => r#"{"roots":{}}"#,
-            "sampling/createMessage" if !self.supports(&["sampling"]) => r#"{"sampling":{}}"#,
-            "sampling/createMessage"
-                if param("tools").is_some() && !self.supports(&["sampling", "tools"]) =>
-            {
-                r#"{"sampling":{"tools":{}}}"#
-            }
-            "elicitation/create" => {
-                let has = |mode| self.supports(&["elicitation", mode]);
-                match param("mode").and_then(json::string).as_deref() {
-                    Some("url") if has("url") => return None,
-                    Some("url") => r#"{"elicitation":{"url":{}}}"#,
-                    _ if !self.supports(&["elicitation"]) => r#"{"elicitation":{}}"#,
-                    // A capability that names no mode means forms.
-                    _ if has("form") || !has("url") => return None,
-                    _ => r#"{"elicitation":{"form":{}}}"#,
-                }
-            }
-            _ => return None,
-        };
-        Some(Json::from_static(required))
+        self.abilities().missing_for(method, params)
+    }
+
+    pub(crate) fn abilities(&self) -> Abilities {
+        Abilities::of(self.raw_capabilities())
     }
 
     pub(crate) fn len(&self) -> usize {

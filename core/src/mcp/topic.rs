@@ -6,6 +6,8 @@ use alloc::vec::Vec;
 
 use crate::wire::json::{self, Json, Object};
 use crate::wire::rpc::RpcError;
+#[cfg(feature = "bridge")]
+use crate::wire::rpc::{Field, Message};
 
 /// Something whose changes a client can hear of.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,7 +26,7 @@ pub enum Topic {
 }
 
 impl Topic {
-    const LISTS: [(Self, &str); 3] = [
+    const FILTER_KEYS: [(Self, &str); 3] = [
         (Self::Tools, "toolsListChanged"),
         (Self::Prompts, "promptsListChanged"),
         (Self::Resources, "resourcesListChanged"),
@@ -48,7 +50,9 @@ impl Topic {
                 Self::Resource(uri) => uris.push(json::quote(uri)),
                 Self::Task(id) => tasks.push(json::quote(id)),
                 list => {
-                    if let Some((_, key)) = Self::LISTS.iter().find(|(topic, _)| topic == list) {
+                    if let Some((_, key)) =
+                        Self::FILTER_KEYS.iter().find(|(topic, _)| topic == list)
+                    {
                         filter.raw(key, "true");
                     }
                 }
@@ -72,7 +76,7 @@ impl Topic {
         let filter = params.and_then(|params| params.get("notifications"));
         let filter = filter.filter(Json::is_object).ok_or_else(invalid)?;
         let member = |key| json::member(filter.as_str(), key).filter(|&raw| raw != "null");
-        let lists = Self::LISTS.into_iter().filter(|(_, key)| member(key) == Some("true"));
+        let lists = Self::FILTER_KEYS.into_iter().filter(|(_, key)| member(key) == Some("true"));
         // `collect` would sort first, and link in several kilobytes of code for that.
         let mut topics = BTreeSet::new();
         topics.extend(lists.map(|(topic, _)| topic));
@@ -90,5 +94,40 @@ impl Topic {
             }
         }
         Ok(topics)
+    }
+}
+
+#[cfg(feature = "bridge")]
+impl Topic {
+    pub(crate) const LISTS: [Self; 3] = [Self::Tools, Self::Prompts, Self::Resources];
+
+    pub(crate) fn is_change_notice(method: &str) -> bool {
+        let named = [Self::Resource(String::new()), Self::Task(String::new())];
+        Self::LISTS.iter().chain(&named).any(|topic| topic.method() == method)
+    }
+
+    /// Visits each topic whose subscribers should get a change notice.
+    pub(crate) fn for_each_affected(notice: &Message, mut visit: impl FnMut(&Self)) {
+        /// How many levels above an updated resource are searched for subscribers.
+        const MOST_ANCESTORS: usize = 32;
+        let mut offer = |topic: Self| {
+            if topic.method() == notice.method() {
+                visit(&topic);
+            }
+        };
+        for list in Self::LISTS {
+            offer(list);
+        }
+        if let Some(uri) = notice.string(Field::Uri) {
+            offer(Self::Resource(uri[..].into()));
+            // An update may be about a part of the resource that was subscribed to.
+            for (slash, _) in uri.rmatch_indices('/').take(MOST_ANCESTORS) {
+                offer(Self::Resource(uri[..=slash].into()));
+                offer(Self::Resource(uri[..slash].into()));
+            }
+        }
+        if let Some(id) = notice.string(Field::TaskId) {
+            offer(Self::Task(id.into()));
+        }
     }
 }

@@ -2,12 +2,16 @@
 
 mod byte_queue;
 mod schedule;
+#[cfg(feature = "bridge")]
+mod side_table;
 mod table;
 mod time;
 mod timers;
 
 pub(crate) use self::byte_queue::ByteQueue;
 pub(crate) use self::schedule::Schedule;
+#[cfg(feature = "bridge")]
+pub(crate) use self::side_table::SideTable;
 pub(crate) use self::table::{ForeignKey, Key, Table, handle};
 pub use self::time::Time;
 pub(crate) use self::timers::{TimerQueue, earliest};

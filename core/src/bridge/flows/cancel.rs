@@ -1,0 +1,47 @@
+//! A call that has ended without an answer.
+
+use super::child::unstall;
+use super::deliver::{flush, leave_queue};
+use super::schedule::serve_pool;
+use super::stop::stop_upstream;
+use super::{Parts, subscriptions};
+use crate::bridge::ids::UpstreamId;
+use crate::bridge::relay::Stage;
+use crate::endpoint::CallId;
+use crate::mcp::Method;
+use crate::util::expected;
+
+pub(crate) fn cancel(parts: &mut Parts, id: CallId) {
+    let Some(job) = parts.relay.remove(id) else { return };
+    leave_queue(parts, &job);
+    let Some(pool) = job.pool else { return };
+    match job.stage {
+        Stage::Waiting => {}
+        Stage::Sent { upstream, request } => withdraw(parts, upstream, request, job.call.kind()),
+        Stage::Confirming(upstream) => subscriptions::abandon(parts, &job.call, pool, upstream),
+        Stage::Listening => subscriptions::unwatch_all(parts, pool, id.into()),
+    }
+    serve_pool(parts, pool);
+}
+
+/// Tells an upstream to drop a call, and guards others from what it may still send for that call.
+fn withdraw(parts: &mut Parts, id: UpstreamId, request: u64, method: Method) {
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
+    let session = &mut upstream.session;
+    if method == Method::Initialize {
+        // The protocol forbids cancelling it, and the upstream has no other purpose.
+        session.forget_initialize();
+        return stop_upstream(parts, id);
+    }
+    session.cancel(request);
+    if session.is_stateless() || method.may_need_input() {
+        upstream.attribution.note_cancellation();
+    }
+    if session.is_stateless() && parts.pools.owner_of(id).is_none() {
+        session.ask_for_receipt();
+    }
+    let was_held = upstream.attribution.holder().is_some();
+    flush(parts, id);
+    // A cancelled call is never answered, so nothing would say when a held upstream is clean.
+    if was_held { stop_upstream(parts, id) } else { unstall(parts, id) }
+}

@@ -1,0 +1,94 @@
+//! A call that has found its upstream. It is sent there, unless the bridge must answer it itself.
+
+use super::deliver::{answer, flush, send};
+use super::{Parts, greeting_for, subscriptions};
+use crate::bridge::ids::UpstreamId;
+use crate::bridge::pools::{Need, PoolId};
+use crate::bridge::stdio::child_of;
+use crate::endpoint::Call;
+use crate::mcp::{Method, Topic, greeting};
+use crate::util::expected;
+use crate::wire::json::{self, Json};
+use crate::wire::rpc::{Field, RpcError};
+
+pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamId) {
+    let Some(pool) = expected!(parts.pools.touch(id, parts.endpoint.now())) else { return };
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
+    let is_shared = parts.pools.owner_of(id).is_none();
+    if !is_shared && makes_task_with_progress(call) {
+        upstream.attribution.note_task();
+    }
+    if is_backed_up(parts, id) {
+        return answer(parts, call.id(), Err(RpcError::overloaded("session_bytes")));
+    }
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
+    let is_stateless = upstream.session.is_stateless();
+    // Only a session's own handshake-era upstream keeps that session's state for it. For any other,
+    // the bridge serves what its era lacks, and what would change it for other clients too.
+    if is_stateless || is_shared {
+        match call.kind() {
+            Method::Initialize | Method::Discover => {
+                if !answer_from_greeting(parts, call, pool) {
+                    answer(parts, call.id(), Err(RpcError::internal("The server was replaced")));
+                }
+                return;
+            }
+            Method::SetLevel => return answer(parts, call.id(), Ok(Json::empty())),
+            Method::Listen | Method::Subscribe | Method::Unsubscribe => {
+                return subscriptions::serve_call(parts, call, pool, id);
+            }
+            _ if call.method().starts_with("tasks/") && !(is_stateless && call.is_stateless()) => {
+                return answer(parts, call.id(), Err(RpcError::method_not_found(call.method())));
+            }
+            _ => {}
+        }
+    }
+    let request = parts.relay.send(parts.endpoint, call, (id, &mut upstream.session), is_shared);
+    if need == Need::Alone {
+        upstream.attribution.hold(request);
+    }
+    flush(parts, id);
+}
+
+/// Whether an upstream has so much input left to read that it is given no more.
+pub(super) fn is_backed_up(parts: &Parts, id: UpstreamId) -> bool {
+    parts.processes.input(child_of(id)).len() >= parts.limits.unread_input_bytes
+}
+
+/// Answers `initialize` or `server/discover` with what the server said to the bridge.
+pub(super) fn answer_from_greeting(parts: &mut Parts, call: &Call, pool: PoolId) -> bool {
+    if !matches!(call.kind(), Method::Initialize | Method::Discover) {
+        return false;
+    }
+    let Some(said) = greeting_for(parts.servers, parts.pools, pool) else { return false };
+    let result = match call.kind() {
+        Method::Discover => greeting::to_discover_result(said),
+        _ => greeting::to_initialize_result(said, call.peer().version()),
+    };
+    if let Some(session) = call.session().filter(|&it| parts.endpoint.peer(it).is_some()) {
+        parts.pools.add_session(pool, session);
+        // A session hears of every list, as it would from an upstream of its own.
+        subscriptions::watch(parts, pool, session.into(), Topic::LISTS.into());
+    }
+    answer(parts, call.id(), Ok(result));
+    true
+}
+
+/// Frees an upstream that a call had alone.
+pub(super) fn end_lease(parts: &mut Parts, id: UpstreamId) {
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
+    upstream.attribution.release();
+    let unanswered = parts.held.remove(id);
+    send(parts, id, |session| {
+        for request in unanswered {
+            let error = RpcError::internal("The call ended before the client answered");
+            session.reply(request.as_str(), Err(error));
+        }
+    });
+}
+
+fn makes_task_with_progress(call: &Call) -> bool {
+    let message = call.message();
+    message.present(Field::ProgressToken).is_some()
+        && message.present(Field::Params).is_some_and(|it| json::member(it, "task").is_some())
+}

@@ -1,0 +1,101 @@
+//! What takes more than one part: each flow asks one part, and tells the next.
+//!
+//! Flows keep no state. Each file calls only those below it here.
+//!
+//! | File | Deals with |
+//! |---|---|
+//! | `cancel` | a call that has ended without an answer |
+//! | `child` | a child's start, pipes and exit |
+//! | `receive` | what an upstream says |
+//! | `supervise` | probes, and upstreams that become ready or fail |
+//! | `route` | finding a client's pool |
+//! | `questions` | an upstream's requests for input |
+//! | `schedule` | a pool's queues, and its new upstreams |
+//! | `dispatch` | a call that has found its upstream |
+//! | `stop` | ending an upstream or a pool |
+//! | `subscriptions` | what the clients of a pool watch |
+//! | `deliver` | the way out to an upstream, and back to a client |
+
+pub(super) mod cancel;
+pub(super) mod child;
+mod deliver;
+mod dispatch;
+pub(super) mod questions;
+mod receive;
+pub(super) mod route;
+pub(super) mod schedule;
+pub(super) mod stop;
+pub(super) mod subscriptions;
+pub(super) mod supervise;
+
+use alloc::format;
+
+use super::config::{BridgeConfig, DerivedLimits};
+use super::ids::UpstreamId;
+use super::pools::{Lease, Load, PoolId, Pools, Survey};
+use super::relay::{ForwardedQuestions, HeldQuestions, Relay};
+use super::servers::Servers;
+use super::stdio::{Accounts, Processes};
+use super::upstreams::Upstreams;
+use crate::client::Readiness;
+use crate::endpoint::{CallId, Endpoint, SessionId};
+use crate::util::{Time, expected};
+use crate::wire::json::Json;
+use crate::wire::rpc::RpcError;
+
+/// The bridge's parts and its endpoint, borrowed for one input.
+pub(super) struct Parts<'a> {
+    pub(super) endpoint: &'a mut Endpoint,
+    pub(super) config: &'a BridgeConfig,
+    pub(super) limits: &'a DerivedLimits,
+    pub(super) servers: &'a mut Servers,
+    pub(super) pools: &'a mut Pools,
+    pub(super) upstreams: &'a mut Upstreams,
+    pub(super) processes: &'a mut Processes,
+    pub(super) accounts: &'a mut Accounts,
+    pub(super) relay: &'a mut Relay,
+    pub(super) forwarded: &'a mut ForwardedQuestions,
+    pub(super) held: &'a mut HeldQuestions,
+}
+
+impl Survey for Parts<'_> {
+    fn load(&self, id: UpstreamId) -> Load {
+        let Some(upstream) = expected!(self.upstreams.get(id)) else { return Load::default() };
+        let lease = match upstream.attribution.holder() {
+            None => None,
+            Some(_) if self.held.has_outcome(id) => Some(Lease::Overdue),
+            Some(_) if self.held.is_parked(id) => Some(Lease::Parked),
+            Some(_) => Some(Lease::Running),
+        };
+        Load {
+            is_ready: upstream.session.readiness() == Readiness::Ready,
+            has_calls: upstream.session.call_count() > 0,
+            is_confirming: upstream.session.awaiting_confirmation().next().is_some(),
+            is_tainted: upstream.attribution.is_tainted(),
+            lease,
+        }
+    }
+
+    fn is_unanswered(&self, call: CallId) -> bool {
+        self.relay.job(call).is_some()
+    }
+
+    fn idle_since(&self, session: SessionId) -> Option<Time> {
+        self.endpoint.idle_since(session)
+    }
+
+    fn is_draining(&self) -> bool {
+        self.endpoint.is_draining()
+    }
+}
+
+/// What a pool's server has said of itself to such clients.
+fn greeting_for<'a>(servers: &'a Servers, pools: &Pools, pool: PoolId) -> Option<&'a Json> {
+    let sharing = pools.get(pool)?.sharing();
+    servers.greeting(sharing.server, sharing.abilities)
+}
+
+/// The refusal of a call whose server cannot be had. `cause` completes "The server ...".
+fn unavailable(cause: &str) -> RpcError {
+    RpcError::refuse(503, "child_failed", &format!("The server {cause}"))
+}

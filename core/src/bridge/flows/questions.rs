@@ -1,0 +1,135 @@
+//! An upstream's requests for input.
+//!
+//! | Upstream | Client | How |
+//! |---|---|---|
+//! | handshake | its own session | the request is forwarded |
+//! | handshake | stateless | it is held, and the upstream is parked until the call's retry comes |
+//! | stateless | any | it comes as a result, and the relay has the endpoint ask |
+
+use alloc::format;
+
+use super::Parts;
+use super::deliver::{answer, flush, send};
+use super::dispatch::end_lease;
+use super::schedule::serve_pool;
+use super::stop::stop_upstream;
+use crate::bridge::ids::UpstreamId;
+use crate::bridge::pools::Need;
+use crate::bridge::relay::{Retry, Undelivered};
+use crate::bridge::stdio::{child_of, target_in_session};
+use crate::endpoint::{Call, Outcome, RequestId};
+use crate::mcp::{Level, ROOTS_METHOD};
+use crate::util::expected;
+use crate::wire::json::Json;
+use crate::wire::rpc::{Message, RpcError, excerpt};
+
+/// Passes an upstream's request to the client whose it is.
+pub(super) fn ask_client(
+    parts: &mut Parts,
+    id: UpstreamId,
+    request: &Message,
+) -> Result<(), Undelivered> {
+    let Some(upstream) = expected!(parts.upstreams.get(id)) else { return Ok(()) };
+    if request.method() == ROOTS_METHOD && !parts.config.forward_roots {
+        return Err(Undelivered::Refused("roots are not forwarded"));
+    }
+    if let Some(owner) = parts.pools.owner_of(id) {
+        let target = target_in_session(parts.endpoint, &upstream.session, owner);
+        let may_stall = !upstream.reader.has_ended();
+        return parts.forwarded.ask(parts.endpoint, id, target, request, may_stall);
+    }
+    if upstream.attribution.holder().is_none() || parts.held.has_outcome(id) {
+        let why = "this server is shared, so nobody can tell which client is meant";
+        return Err(Undelivered::Refused(why));
+    }
+    let holder = upstream.session.calls().next().and_then(|call| parts.relay.job(call));
+    parts.held.add(id, request, holder.map(|job| job.call.peer()))?;
+    park(parts, id);
+    Ok(())
+}
+
+pub(super) fn refuse(parts: &mut Parts, id: UpstreamId, request: &Message, why: &str) {
+    let method = excerpt(request.method());
+    parts.accounts.log_output(
+        parts.endpoint,
+        child_of(id),
+        Level::Info,
+        "child request refused",
+        |record| {
+            record.add("method", method);
+            record.add("cause", why);
+        },
+    );
+    let error =
+        RpcError::new(RpcError::METHOD_NOT_FOUND, &format!("{method} is not available: {why}"));
+    send(parts, id, |session| session.reply(request.id(), Err(error)));
+}
+
+/// Gives an upstream the answer of its session's client.
+pub(crate) fn pass_answer(parts: &mut Parts, request: RequestId, answer: Result<Json, RpcError>) {
+    if let Some((upstream, id)) = parts.forwarded.take_asker(request) {
+        send(parts, upstream, |session| session.reply(id.as_str(), answer));
+    }
+}
+
+/// Ends this round of the call that holds an upstream, with the upstream's open questions.
+fn park(parts: &mut Parts, id: UpstreamId) {
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
+    let Some(request) = expected!(upstream.attribution.holder()) else { return };
+    // If the holder has just left, its `Cancelled` must still find the job.
+    let holder = upstream.session.call_with_id(request);
+    let Some(call) = holder.filter(|&call| parts.endpoint.is_live(call.into())) else { return };
+    upstream.session.suspend(request);
+    let questions = parts.held.park(id, request, parts.endpoint.now());
+    flush(parts, id);
+    answer(parts, call, Outcome::NeedsInput(questions));
+}
+
+/// Takes the retry of a call that parked an upstream.
+pub(super) fn take_retry(parts: &mut Parts, call: &Call) {
+    let redeemed = call.memo().and_then(|ticket| parts.held.redeem(ticket, |key| call.answer(key)));
+    let Some((id, retry)) = redeemed else {
+        let message = "The server no longer waits for this answer. Send the request again without requestState";
+        return answer(parts, call.id(), Err(RpcError::invalid_params(message)));
+    };
+    let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
+    let answers = match retry {
+        Retry::Answers(answers) => answers,
+        Retry::Late(outcome) => {
+            answer(parts, call.id(), outcome);
+            end_lease(parts, id);
+            return serve_pool(parts, pool);
+        }
+    };
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
+    let Some(request) = expected!(upstream.attribution.holder()) else { return };
+    parts.relay.assign(call.id(), pool, Need::Alone);
+    parts.relay.take_over(call.id(), (id, &mut upstream.session), request);
+    for (question, answer) in answers {
+        upstream.session.reply(question.as_str(), Ok(answer));
+    }
+    flush(parts, id);
+    if parts.held.has_open_questions(id) {
+        park(parts, id);
+    }
+}
+
+/// A parked upstream has finished its call without the answers.
+pub(super) fn keep_for_retry(parts: &mut Parts, id: UpstreamId, outcome: Result<Json, RpcError>) {
+    let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
+    parts.held.keep_outcome(id, outcome);
+    serve_pool(parts, pool);
+}
+
+pub(crate) fn give_up_on_retry(parts: &mut Parts, id: UpstreamId) {
+    let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
+    let holder = parts.upstreams.get(id).and_then(|upstream| upstream.attribution.holder());
+    let Some(request) = expected!(holder) else { return };
+    let is_running = !parts.held.has_outcome(id);
+    end_lease(parts, id);
+    if is_running {
+        send(parts, id, |session| session.cancel(request));
+        stop_upstream(parts, id);
+    }
+    serve_pool(parts, pool);
+}

@@ -1,0 +1,198 @@
+//! What an upstream says, and who hears it.
+
+use core::time::Duration;
+
+use super::deliver::{flush, send};
+use super::dispatch::end_lease;
+use super::schedule::{enqueue, serve_pool};
+use super::{Parts, questions, subscriptions, supervise};
+use crate::bridge::ids::UpstreamId;
+use crate::bridge::relay::{Undelivered, notices};
+use crate::bridge::stdio::{child_of, may_read_logs, target_in_session};
+use crate::bridge::upstreams::{Session, Upstream, UpstreamAlarm};
+use crate::client::{ClientEvent, Readiness, Received};
+use crate::endpoint::{CallId, SessionId, Target};
+use crate::mcp::{LOG_METHOD, Level, Method, PROGRESS_METHOD, Topic};
+use crate::util::expected;
+use crate::wire::json::{self, Json};
+use crate::wire::rpc::{Field, Message, RpcError, excerpt};
+
+const LISTEN_AGAIN_DELAY: Duration = Duration::from_secs(1);
+
+/// The message has to wait until its client has read more.
+pub(super) struct Stalled;
+
+pub(super) fn take_message(
+    parts: &mut Parts,
+    id: UpstreamId,
+    message: &Message,
+) -> Result<(), Stalled> {
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return Ok(()) };
+    match upstream.session.receive(message) {
+        Some(Received::Request) => match questions::ask_client(parts, id, message) {
+            Ok(()) => {}
+            Err(Undelivered::Stalled) => return Err(Stalled),
+            Err(Undelivered::Refused(why)) => questions::refuse(parts, id, message, why),
+        },
+        Some(Received::Notification(params)) => match notify(parts, id, message, params) {
+            Ok(()) => {}
+            Err(Undelivered::Stalled) => return Err(Stalled),
+            Err(Undelivered::Refused(why)) => log_undelivered(parts, id, message, why),
+        },
+        Some(Received::Event(event)) => take_event(parts, id, event),
+        None => flush(parts, id),
+    }
+    Ok(())
+}
+
+/// Fails the request whose response could not be read. `request` is raw JSON.
+pub(super) fn fail_request(parts: &mut Parts, id: UpstreamId, request: &str, error: RpcError) {
+    let Some(upstream) = parts.upstreams.get_mut(id) else { return };
+    match upstream.session.receive_response(request, Err(error)) {
+        Some(event) => take_event(parts, id, event),
+        None => flush(parts, id),
+    }
+}
+
+fn take_event(parts: &mut Parts, id: UpstreamId, event: ClientEvent<CallId>) {
+    let now = parts.endpoint.now();
+    match event {
+        ClientEvent::Answer(call, answer) => take_answer(parts, id, call, answer),
+        ClientEvent::Unclaimed(answer) => questions::keep_for_retry(parts, id, answer),
+        ClientEvent::Greeting(greeting) => supervise::take_greeting(parts, id, &greeting),
+        ClientEvent::Probed(era, greeting) => supervise::finish_probe(parts, id, era, greeting),
+        ClientEvent::Failure(cause) => supervise::fail_upstream(parts, id, &cause),
+        ClientEvent::Receipt => {
+            if let Some(upstream) = expected!(parts.upstreams.get_mut(id)) {
+                upstream.attribution.note_receipt(now + parts.limits.late_log_window);
+            }
+        }
+        ClientEvent::Subscribed => {
+            flush(parts, id);
+            subscriptions::confirm_due(parts, id);
+        }
+        ClientEvent::SubscriptionRefused(topic, error) => {
+            subscriptions::take_refusal(parts, id, &topic, &error)
+        }
+        ClientEvent::ListenEnded { should_listen_again } => {
+            if should_listen_again {
+                parts.upstreams.set_alarm(id, UpstreamAlarm::ListenAgain, now, LISTEN_AGAIN_DELAY);
+            }
+            subscriptions::confirm_due(parts, id);
+        }
+        ClientEvent::RequestCancelled(request) => {
+            parts.held.withdraw(id, &request);
+            parts.forwarded.withdraw(parts.endpoint, id, &request);
+        }
+    }
+}
+
+fn take_answer(parts: &mut Parts, id: UpstreamId, call: CallId, answer: Result<Json, RpcError>) {
+    let now = parts.endpoint.now();
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
+    let (server, is_stateless) = (upstream.server, upstream.session.is_stateless());
+    if let Err(error) = &answer
+        && upstream.session.readiness() == Readiness::Starting
+        && parts.servers.may_lack_handshake(server)
+    {
+        // This was a session's `initialize`, which the bridge can answer for a stateless server.
+        // Only these errors say that it is one: any other might be about this client's parameters.
+        if matches!(error.code(), RpcError::METHOD_NOT_FOUND | RpcError::UNSUPPORTED_VERSION) {
+            parts.servers.note_no_handshake(server);
+        }
+        enqueue(parts, call);
+        return send(parts, id, Session::greet_as_stateless);
+    }
+    let reads_logs = |call| may_read_logs(parts.endpoint, call);
+    if is_stateless && reads_logs(call) && upstream.session.calls().any(reads_logs) {
+        upstream.attribution.note_overlap(now + parts.limits.late_log_window);
+    }
+    let was_held = upstream.attribution.holder().is_some();
+    let Some(pool) = expected!(parts.pools.touch(id, now)) else { return };
+    let Some(method) = expected!(parts.relay.job(call)).map(|job| job.call.kind()) else { return };
+    let has_initialized = method == Method::Initialize && answer.is_ok();
+    if let (Method::ListTools, Ok(list)) = (method, &answer) {
+        parts.servers.mirrors(server).learn(list);
+    }
+    parts.relay.pass_answer(parts.endpoint, call, answer, is_stateless);
+    if was_held {
+        end_lease(parts, id);
+    }
+    if has_initialized {
+        parts.servers.note_handshake(server);
+        return supervise::put_in_service(parts, id);
+    }
+    let Some(state) = expected!(parts.pools.get_mut(pool)) else { return };
+    state.note_answer();
+    if state.is_awaited() {
+        serve_pool(parts, pool);
+    }
+}
+
+fn notify(
+    parts: &mut Parts,
+    id: UpstreamId,
+    message: &Message,
+    mut params: Option<Json>,
+) -> Result<(), Undelivered> {
+    let Some(upstream) = expected!(parts.upstreams.get(id)) else { return Ok(()) };
+    let (method, owner) = (message.method(), parts.pools.owner_of(id));
+    let target = match owner {
+        // Only a session's own handshake-era upstream knows what that session has subscribed to.
+        Some(session) if Topic::is_change_notice(method) && !upstream.session.is_stateless() => {
+            Some(session.into())
+        }
+        _ if Topic::is_change_notice(method) => {
+            if let Some(pool) = parts.pools.of_member(id).and_then(|pool| parts.pools.get(pool)) {
+                parts.relay.broadcast(parts.endpoint, pool.watchers(), message, params.as_ref());
+            }
+            return Ok(());
+        }
+        _ if method == PROGRESS_METHOD => progress_target(parts, upstream, owner, &mut params),
+        Some(session) => Some(target_in_session(parts.endpoint, &upstream.session, session)),
+        None => upstream
+            .attribution
+            .owner_of(parts.endpoint, &upstream.session, method)
+            .map(Target::Call),
+    };
+    let target = target.ok_or(Undelivered::Refused("its owner is unknown"))?;
+    // An upstream waits only for its own session.
+    let may_stall = owner.is_some() && !upstream.reader.has_ended();
+    notices::notify(parts.endpoint, target, method, params.as_ref(), may_stall)
+}
+
+/// Whom a progress report is for. `params` gets that client's own token back.
+fn progress_target(
+    parts: &Parts,
+    upstream: &Upstream,
+    owner: Option<SessionId>,
+    params: &mut Option<Json>,
+) -> Option<Target> {
+    let params = params.as_mut()?;
+    let token = json::member(params.as_str(), "progressToken")?;
+    if let Some(session) = owner {
+        return match parts.relay.call_with_token(&upstream.session, token) {
+            Some(call) => Some(call.into()),
+            None => upstream.attribution.has_tasks().then_some(session.into()),
+        };
+    }
+    let call = upstream.session.call_with_id(json::own_id(token)?)?;
+    *params = params.with(&[("progressToken", Some(parts.relay.progress_token(call)?))]);
+    Some(call.into())
+}
+
+fn log_undelivered(parts: &mut Parts, id: UpstreamId, message: &Message, why: &str) {
+    let params = message.present(Field::Params).unwrap_or_default();
+    // The operator is the only one left to hear of a child's troubles.
+    let is_trouble =
+        json::member(params, "level").and_then(Level::from_json) >= Some(Level::Warning);
+    let level = if is_trouble { Level::Info } else { Level::Debug };
+    let title = "child notification not delivered";
+    parts.accounts.log_output(parts.endpoint, child_of(id), level, title, |record| {
+        record.add("method", excerpt(message.method()));
+        record.add("cause", why);
+        if message.method() == LOG_METHOD {
+            record.add("params", excerpt(params));
+        }
+    });
+}

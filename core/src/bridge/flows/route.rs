@@ -1,0 +1,177 @@
+//! From a client to its pool: calls, notifications and the end of a session.
+
+use super::deliver::answer;
+use super::dispatch::{answer_from_greeting, dispatch, is_backed_up};
+use super::schedule::{enqueue, serve_pool};
+use super::stop::make_room;
+use super::{Parts, questions, subscriptions, unavailable};
+use crate::bridge::ids::ServerId;
+use crate::bridge::pools::{Need, Owner, PoolId, Queued, Sharing};
+use crate::bridge::relay::{HeldQuestions, Stage};
+use crate::bridge::stdio::{must_hold_child, upstream_of};
+use crate::client::{Era, INITIALIZED_METHOD};
+use crate::endpoint::{Call, CallId, Notification, SessionId};
+use crate::mcp::{Abilities, Method, PROGRESS_METHOD};
+use crate::util::expected;
+use crate::wire::rpc::{RpcError, frame};
+
+const ROOTS_CHANGED_METHOD: &str = "notifications/roots/list_changed";
+
+pub(crate) fn take_call(parts: &mut Parts, call: Call) {
+    let id = call.id();
+    if !parts.endpoint.is_live(id.into()) {
+        return;
+    }
+    if call.kind() == Method::CallTool
+        && let Err(error) = parts.servers.mirrors(ServerId::of_mount(call.mount())).check(&call)
+    {
+        return answer(parts, id, Err(error));
+    }
+    let pool = match call.session() {
+        Some(session) if call.kind() == Method::Initialize && !parts.config.shared => {
+            let owner = Owner { session, initialize: id };
+            Some(parts.pools.open_private(sharing(&call, Abilities::NONE), owner))
+        }
+        Some(session) => parts.pools.of_session(session),
+        None => None,
+    };
+    parts.relay.admit(call, pool);
+    place(parts, id);
+}
+
+/// Sends a job to an upstream, or queues it, or refuses it.
+pub(super) fn place(parts: &mut Parts, id: CallId) {
+    let Some(job) = expected!(parts.relay.job(id)) else { return };
+    let (call, pool) = (job.call.clone(), job.pool);
+    let Some(era) = parts.servers.era(job.server()) else { return wait_for_probe(parts, id) };
+    if HeldQuestions::is_retry(&call) {
+        return questions::take_retry(parts, &call);
+    }
+    let (pool_id, need) = match pool {
+        Some(pool) => (pool, Need::Share),
+        None if call.session().is_some() && !parts.config.shared => {
+            return answer(parts, id, Err(RpcError::internal("The session has failed")));
+        }
+        None => {
+            let (pool, need) = choose_common_pool(parts, &call, era);
+            parts.relay.assign(id, pool, need);
+            (pool, need)
+        }
+    };
+    let Some(pool) = parts.pools.get(pool_id) else {
+        return answer(parts, id, Err(RpcError::internal("The server was stopped")));
+    };
+    let is_first = !pool.has_queued(need);
+    if pool.owner().is_none() && answer_from_greeting(parts, &call, pool_id) {
+        return serve_pool(parts, pool_id);
+    }
+    if is_first && let Some(upstream) = parts.pools.pick(pool_id, need, parts) {
+        return dispatch(parts, &call, need, upstream);
+    }
+    enqueue(parts, id);
+    serve_pool(parts, pool_id);
+}
+
+/// A handshake-era upstream learns its client's abilities once, so only stateless clients that
+/// agree on them share one.
+fn choose_common_pool(parts: &mut Parts, call: &Call, era: Era) -> (PoolId, Need) {
+    let (mut abilities, mut need) = (Abilities::NONE, Need::Share);
+    if era == Era::Handshake && call.is_stateless() {
+        abilities = call.peer().abilities();
+        if !parts.config.forward_roots {
+            abilities = abilities.without_roots();
+        }
+        // Shared sessions live in this pool, and must not be pushed to a second upstream.
+        let wants_logs = !parts.config.shared
+            && matches!(parts.endpoint.client_log_level(call.id().into()), Ok(Some(_)));
+        if must_hold_child(call.kind(), abilities, wants_logs) {
+            need = Need::Alone;
+        }
+    }
+    (parts.pools.find_or_open_common(sharing(call, abilities)), need)
+}
+
+fn sharing(call: &Call, abilities: Abilities) -> Sharing {
+    let principal = call.peer().principal.clone();
+    Sharing { server: ServerId::of_mount(call.mount()), principal, abilities }
+}
+
+fn wait_for_probe(parts: &mut Parts, id: CallId) {
+    let Some(job) = expected!(parts.relay.job(id)) else { return };
+    let (server, pool) = (job.server(), job.pool);
+    if let Some(cause) = parts.servers.outage(server) {
+        return refuse(parts, id, unavailable(cause));
+    }
+    parts.servers.enqueue(server, job.arrival, id);
+    make_room_for_probe(parts, server);
+    if let Some(pool) = pool {
+        serve_pool(parts, pool);
+    }
+}
+
+/// At `max_children` a probe waits for a free place, but the calls behind it must not.
+pub(super) fn make_room_for_probe(parts: &mut Parts, server: ServerId) {
+    let is_probe_queued = (parts.processes.queued())
+        .filter_map(|child| parts.upstreams.get(upstream_of(child)))
+        .any(|upstream| upstream.server == server && upstream.is_probe());
+    if is_probe_queued && parts.servers.queued(server).next().is_some() && !make_room(parts, true) {
+        for call in parts.servers.take_queue(server) {
+            refuse(parts, call, RpcError::overloaded("max_children"));
+        }
+    }
+}
+
+/// Fails a job that was waiting, which may leave its pool with nothing to do.
+fn refuse(parts: &mut Parts, id: CallId, error: RpcError) {
+    let pool = parts.relay.job(id).and_then(|job| job.pool);
+    answer(parts, id, Err(error));
+    if let Some(pool) = pool {
+        serve_pool(parts, pool);
+    }
+}
+
+/// A job has waited for as long as it may.
+pub(crate) fn end_wait(parts: &mut Parts, id: CallId) {
+    let Some(job) = expected!(parts.relay.job(id)) else { return };
+    if let Stage::Confirming(upstream) = job.stage {
+        return subscriptions::confirm(parts, id, upstream);
+    }
+    if job.pool.is_some_and(|pool| parts.pools.is_starting(pool, parts)) {
+        return enqueue(parts, id);
+    }
+    refuse(parts, id, RpcError::overloaded("queue_timeout"));
+}
+
+/// Passes on a session's notification. One without a session names no mount or principal.
+pub(crate) fn take_notification(parts: &mut Parts, notice: &Notification) {
+    let Some(id) = notice.session().and_then(|it| parts.pools.of_session(it)) else { return };
+    let free = parts.pools.pick(id, Need::Share, parts);
+    if free.is_some_and(|upstream| is_backed_up(parts, upstream)) {
+        return;
+    }
+    let Some(pool) = parts.pools.get_mut(id) else { return };
+    let message = frame::notification(notice.method(), notice.params().as_ref());
+    if free.is_none() && !pool.admit_early(message.len(), parts.limits.early_notification_bytes) {
+        return;
+    }
+    let upstream = free.and_then(|upstream| parts.upstreams.get(upstream));
+    let is_stateless = upstream.is_some_and(|upstream| upstream.session.is_stateless());
+    let keeps_state = pool.owner().is_some() && !is_stateless;
+    let queued = match notice.method() {
+        INITIALIZED_METHOD => Queued::Initialized,
+        ROOTS_CHANGED_METHOD if !parts.config.forward_roots => return,
+        ROOTS_CHANGED_METHOD | PROGRESS_METHOD if !keeps_state => return,
+        _ => Queued::Notification(message),
+    };
+    pool.enqueue(Need::Share, parts.relay.next_arrival(), queued);
+    serve_pool(parts, id);
+}
+
+pub(crate) fn end_session(parts: &mut Parts, session: SessionId) {
+    let Some(id) = parts.pools.remove_session(session) else { return };
+    // A private upstream is about to stop, so it need not be told.
+    if parts.pools.get(id).is_some_and(|pool| pool.owner().is_none()) {
+        subscriptions::unwatch_all(parts, id, session.into());
+    }
+    serve_pool(parts, id);
+}

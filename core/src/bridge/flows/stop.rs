@@ -1,0 +1,87 @@
+//! Ending an upstream or a pool, by plan or to make room.
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use super::deliver::{answer, flush};
+use super::subscriptions::subscriptions_of;
+use super::{Parts, unavailable};
+use crate::bridge::ids::UpstreamId;
+use crate::bridge::pools::{PoolId, Room};
+use crate::bridge::stdio::child_of;
+use crate::endpoint::CloseReason;
+use crate::util::expected;
+use crate::wire::rpc::RpcError;
+
+/// Stops an upstream that is of no more use. What was queued for it is still sent.
+pub(super) fn stop_upstream(parts: &mut Parts, id: UpstreamId) {
+    stop_upstream_because(parts, id, "was stopped");
+}
+
+/// The one place where an upstream leaves service. Its calls fail at once, and are never replayed.
+/// `cause` completes "The server ...".
+pub(super) fn stop_upstream_because(parts: &mut Parts, id: UpstreamId, cause: &str) {
+    let Some(upstream) = parts.upstreams.remove(id) else { return };
+    let session = upstream.session;
+    if let Some(pool) = parts.pools.remove_member(id) {
+        for job in session.awaiting_confirmation().filter_map(|call| parts.relay.job(call)) {
+            let (watcher, topics) = subscriptions_of(&job.call, pool.watchers());
+            pool.unwatch(watcher, topics);
+        }
+    }
+    parts.forwarded.withdraw_all(parts.endpoint, id);
+    parts.held.remove(id);
+    for call in session.calls().chain(session.awaiting_confirmation()) {
+        answer(parts, call, Err(RpcError::internal(&format!("The server {cause}"))));
+    }
+    parts.processes.stop(child_of(id), parts.endpoint.now());
+    flush(parts, id);
+}
+
+/// Whether another upstream may start, if need be in place of one that is idle.
+pub(super) fn make_room(parts: &mut Parts, may_evict: bool) -> bool {
+    let idlest = match parts.pools.find_room(may_evict, parts) {
+        Room::Free => return true,
+        Room::Full => return false,
+        Room::InPlaceOf(upstream) => upstream,
+    };
+    let Some(pool) = expected!(parts.pools.of_member(idlest)) else { return false };
+    let owner = parts.pools.owner_of(idlest);
+    stop_upstream(parts, idlest);
+    match owner {
+        Some(session) => drop(parts.endpoint.close_session(session, CloseReason::Evicted)),
+        None => close_pool_if_over(parts, pool),
+    }
+    true
+}
+
+pub(super) fn refuse_queued(parts: &mut Parts, pool: PoolId, error: &RpcError) {
+    let Some(pool) = parts.pools.get_mut(pool) else { return };
+    for call in pool.take_queued_calls() {
+        answer(parts, call, Err(error.clone()));
+    }
+}
+
+pub(super) fn close_pool_if_over(parts: &mut Parts, pool: PoolId) {
+    if parts.pools.is_over(pool, parts) {
+        close_pool(parts, pool);
+    }
+}
+
+fn close_pool(parts: &mut Parts, pool: PoolId) {
+    refuse_queued(parts, pool, &unavailable("was stopped"));
+    for upstream in parts.pools.remove(pool) {
+        stop_upstream(parts, upstream);
+    }
+}
+
+pub(crate) fn stop_everything(parts: &mut Parts) {
+    for pool in parts.pools.ids() {
+        close_pool(parts, pool);
+    }
+    let probes: Vec<_> = parts.upstreams.iter().map(|(id, _)| id).collect();
+    for probe in probes {
+        stop_upstream(parts, probe);
+    }
+    parts.servers.cancel_probes();
+}

@@ -1,0 +1,187 @@
+//! Subscriptions, wherever the bridge keeps them for an upstream: in a common pool, and for a
+//! session of a stateless upstream.
+//!
+//! Each upstream of a pool is subscribed to all that the pool's clients watch. A client is answered
+//! once its upstream has confirmed.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::deliver::{answer, flush};
+use super::{Parts, greeting_for};
+use crate::bridge::ids::UpstreamId;
+use crate::bridge::pools::PoolId;
+use crate::bridge::relay::Stage;
+use crate::client::Readiness;
+use crate::endpoint::{Call, CallId, Subscribers, Target};
+use crate::mcp::{Method, Topic, greeting};
+use crate::util::expected;
+use crate::wire::json::Json;
+use crate::wire::rpc::RpcError;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Change {
+    Added,
+    Removed,
+}
+
+/// Serves `subscriptions/listen`, `resources/subscribe` or `resources/unsubscribe`.
+pub(super) fn serve_call(parts: &mut Parts, call: &Call, pool: PoolId, upstream: UpstreamId) {
+    let id = call.id();
+    let said = greeting_for(parts.servers, parts.pools, pool);
+    let offers = |topic: &Topic| said.is_some_and(|said| greeting::offers(said, topic));
+    let wanted = match (call.kind(), session_subscription(call)) {
+        (Method::Listen, _) => (parts.endpoint.requested_topics(call))
+            .map(|topics| (id.into(), topics.into_iter().filter(offers).collect())),
+        _ if call.name().is_none() => Err(RpcError::invalid_params("params.uri is not a string")),
+        _ if !offers(&Topic::Resource(String::new())) => {
+            Err(RpcError::method_not_found(call.method()))
+        }
+        (Method::Subscribe, Some((session, topic))) => Ok((session, Vec::from([topic]))),
+        (_, Some((session, topic))) => {
+            unwatch(parts, pool, session, [topic].into());
+            return answer(parts, id, Ok(Json::empty()));
+        }
+        // Without a session there is no stream to be told on, and nothing to undo.
+        (_, None) => return answer(parts, id, Ok(Json::empty())),
+    };
+    match wanted {
+        Ok((watcher, topics)) => watch(parts, pool, watcher, topics),
+        Err(error) => return answer(parts, id, Err(error)),
+    }
+    let Some(serving) = expected!(parts.upstreams.get_mut(upstream)) else { return };
+    serving.session.await_confirmation(id);
+    let (now, timeout) = (parts.endpoint.now(), parts.limits.confirmation_timeout);
+    parts.relay.wait(id, Stage::Confirming(upstream), now, timeout);
+    confirm_due(parts, upstream);
+}
+
+pub(super) fn watch(parts: &mut Parts, id: PoolId, watcher: Target, topics: Vec<Topic>) {
+    let Some(pool) = expected!(parts.pools.get_mut(id)) else { return };
+    let added = pool.watch(watcher, topics);
+    for upstream in pool.members().to_vec() {
+        tell_upstream(parts, upstream, &added, Change::Added);
+    }
+}
+
+pub(super) fn unwatch_all(parts: &mut Parts, id: PoolId, watcher: Target) {
+    if let Some(pool) = parts.pools.get(id) {
+        let topics = pool.watchers().topics_of(watcher).cloned().collect();
+        unwatch(parts, id, watcher, topics);
+    }
+}
+
+fn unwatch(parts: &mut Parts, id: PoolId, watcher: Target, topics: Vec<Topic>) {
+    let Some(pool) = expected!(parts.pools.get_mut(id)) else { return };
+    let removed = pool.unwatch(watcher, topics);
+    for upstream in pool.members().to_vec() {
+        tell_upstream(parts, upstream, &removed, Change::Removed);
+    }
+}
+
+/// Undoes a subscription that was not confirmed yet.
+pub(super) fn abandon(parts: &mut Parts, call: &Call, id: PoolId, upstream: UpstreamId) {
+    let Some(pool) = expected!(parts.pools.get(id)) else { return };
+    let Some(serving) = expected!(parts.upstreams.get_mut(upstream)) else { return };
+    serving.session.stop_awaiting_confirmation(call.id());
+    let (watcher, topics) = subscriptions_of(call, pool.watchers());
+    unwatch(parts, id, watcher, topics);
+}
+
+/// Subscribes an upstream that has just become ready.
+pub(super) fn restore(parts: &mut Parts, pool: PoolId, upstream: UpstreamId) {
+    let Some(pool) = expected!(parts.pools.get(pool)) else { return };
+    let topics: Vec<_> = pool.watchers().topics().cloned().collect();
+    tell_upstream(parts, upstream, &topics, Change::Added);
+}
+
+/// Tells an upstream that `topics` have gained their first watcher, or lost their last.
+fn tell_upstream(parts: &mut Parts, id: UpstreamId, topics: &[Topic], change: Change) {
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
+    let session = &mut upstream.session;
+    if topics.is_empty() || session.readiness() != Readiness::Ready {
+        return;
+    }
+    if session.is_stateless() {
+        return listen(parts, id);
+    }
+    for topic in topics {
+        match (topic, change) {
+            (Topic::Resource(uri), Change::Added) => {
+                session.subscribe(uri, parts.limits.unconfirmed_subscriptions)
+            }
+            (Topic::Resource(uri), Change::Removed) => session.unsubscribe(uri),
+            _ => {}
+        }
+    }
+    flush(parts, id);
+}
+
+/// Has a stateless upstream listen for all that its pool watches now.
+pub(crate) fn listen(parts: &mut Parts, id: UpstreamId) {
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
+    let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
+    // A private pool can outlive the greeting, if the server was replaced by one of the other era.
+    let Some(said) = greeting_for(parts.servers, parts.pools, pool) else { return };
+    let Some(pool) = expected!(parts.pools.get(pool)) else { return };
+    let is_offered =
+        |topic: &&Topic| !Topic::LISTS.contains(topic) || greeting::offers(said, topic);
+    let topics: Vec<_> = pool.watchers().topics().filter(is_offered).collect();
+    let is_over = topics.is_empty();
+    upstream.session.listen(topics, parts.limits.unconfirmed_subscriptions);
+    flush(parts, id);
+    if is_over {
+        confirm_due(parts, id);
+    }
+}
+
+/// A handshake-era upstream has refused `resources/subscribe`.
+pub(super) fn take_refusal(parts: &mut Parts, id: UpstreamId, refused: &Topic, error: &RpcError) {
+    let Some(upstream) = expected!(parts.upstreams.get(id)) else { return };
+    let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
+    let jobs = upstream.session.awaiting_confirmation().filter_map(|call| parts.relay.job(call));
+    for call in jobs.map(|job| job.call.clone()).collect::<Vec<_>>() {
+        match session_subscription(&call) {
+            Some((_, topic)) if topic == *refused => {
+                abandon(parts, &call, pool, id);
+                answer(parts, call.id(), Err(error.clone()));
+            }
+            Some(_) => {}
+            None => unwatch(parts, pool, call.id().into(), [refused.clone()].into()),
+        }
+    }
+    confirm_due(parts, id);
+}
+
+pub(super) fn confirm_due(parts: &mut Parts, id: UpstreamId) {
+    while let Some(call) = parts.upstreams.get_mut(id).and_then(|it| it.session.pop_confirmed()) {
+        confirm(parts, call, id);
+    }
+}
+
+/// Tells a client that it is subscribed: once its upstream says so, or is too slow to.
+pub(super) fn confirm(parts: &mut Parts, id: CallId, upstream: UpstreamId) {
+    let Some(job) = expected!(parts.relay.job(id)) else { return };
+    let Some(upstream) = expected!(parts.upstreams.get_mut(upstream)) else { return };
+    upstream.session.stop_awaiting_confirmation(id);
+    if job.call.kind() != Method::Listen {
+        return answer(parts, id, Ok(Json::empty()));
+    }
+    let Some(pool) = expected!(job.pool.and_then(|pool| parts.pools.get(pool))) else { return };
+    let topics = pool.watchers().topics_of(id.into());
+    let agreed = topics.filter(|topic| upstream.session.has_agreed_to(topic));
+    parts.relay.accept_listen(parts.endpoint, id, agreed.cloned());
+}
+
+/// Who watches what because of a call.
+pub(super) fn subscriptions_of(call: &Call, watchers: &Subscribers) -> (Target, Vec<Topic>) {
+    match session_subscription(call) {
+        Some((session, topic)) => (session, [topic].into()),
+        None => (call.id().into(), watchers.topics_of(call.id().into()).cloned().collect()),
+    }
+}
+
+/// Who watches what, if `call` is a session's `resources/subscribe` or its inverse.
+fn session_subscription(call: &Call) -> Option<(Target, Topic)> {
+    Some((call.session()?.into(), Topic::Resource(call.name()?.into_owned())))
+}

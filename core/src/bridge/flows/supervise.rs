@@ -1,0 +1,181 @@
+//! Probes, and what follows when an upstream becomes ready or fails.
+
+use alloc::vec::Vec;
+
+use super::deliver::send;
+use super::route::{make_room_for_probe, place};
+use super::schedule::{enqueue, serve_pool, start_upstream, stop_if_idle};
+use super::stop::{refuse_queued, stop_upstream, stop_upstream_because};
+use super::{Parts, subscriptions, unavailable};
+use crate::bridge::ids::{ServerId, UpstreamId};
+use crate::bridge::pools::PoolId;
+use crate::bridge::stdio::child_of;
+use crate::bridge::upstreams::Session;
+use crate::client::{Era, ProbeStep, Readiness};
+use crate::endpoint::CloseReason;
+use crate::mcp::{Abilities, Level, greeting};
+use crate::util::expected;
+use crate::wire::json::Json;
+
+pub(crate) fn probe(parts: &mut Parts, server: ServerId) {
+    if !parts.endpoint.is_draining() {
+        start_probe(parts, server, ProbeStep::Discover);
+    }
+}
+
+fn start_probe(parts: &mut Parts, server: ServerId, step: ProbeStep) {
+    parts.servers.begin_probe(server);
+    let mut session = Session::new();
+    session.probe(step);
+    start_upstream(parts, server, session, step.timeout(parts.config.start_timeout));
+    make_room_for_probe(parts, server);
+}
+
+pub(super) fn finish_probe(parts: &mut Parts, id: UpstreamId, era: Era, greeting: Option<Json>) {
+    let Some(server) = expected!(parts.upstreams.get(id)).map(|it| it.server) else { return };
+    parts.accounts.log(parts.endpoint, child_of(id), Level::Info, "server is ready", |record| {
+        record.add("era", if era == Era::Handshake { "handshake" } else { "2026-07-28" });
+    });
+    stop_upstream(parts, id);
+    let has_changed_era = parts.servers.finish_probe(server, era, greeting.as_ref());
+    if has_changed_era {
+        // The command was upgraded or downgraded, and what still runs speaks the other era.
+        let shared = (parts.upstreams.iter())
+            .filter(|&(id, it)| it.server == server && parts.pools.owner_of(id).is_none());
+        for outdated in shared.map(|(id, _)| id).collect::<Vec<_>>() {
+            fail_upstream(parts, outdated, "was replaced");
+        }
+    }
+    note_working(parts, server);
+    place_queued(parts, server);
+}
+
+/// An upstream has answered the bridge's own first request.
+pub(super) fn take_greeting(parts: &mut Parts, id: UpstreamId, said: &Json) {
+    let pool = parts.pools.of_member(id).and_then(|pool| parts.pools.get(pool));
+    let Some(sharing) = expected!(pool).map(|pool| pool.sharing()) else { return };
+    parts.servers.keep_greeting(sharing.server, sharing.abilities, said);
+    let has_log_readers = !parts.config.shared || sharing.abilities != Abilities::NONE;
+    send(parts, id, |session| {
+        // Each call has a level of its own, which the endpoint applies.
+        if !session.is_stateless() && has_log_readers && greeting::declares(said, &["logging"]) {
+            session.ask_for_all_logs();
+        }
+    });
+    put_in_service(parts, id);
+}
+
+pub(super) fn put_in_service(parts: &mut Parts, id: UpstreamId) {
+    let Some(server) = expected!(parts.upstreams.get(id)).map(|it| it.server) else { return };
+    let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
+    note_working(parts, server);
+    parts.processes.set_timer(child_of(id), parts.endpoint.now(), parts.limits.child_idle);
+    subscriptions::restore(parts, pool, id);
+    serve_pool(parts, pool);
+}
+
+/// An upstream has been probed, starting or idle for long enough.
+pub(super) fn end_timer(parts: &mut Parts, id: UpstreamId) {
+    let Some(upstream) = expected!(parts.upstreams.get(id)) else { return };
+    match upstream.session.readiness() {
+        Readiness::Probing(ProbeStep::Discover) => {
+            let step = ProbeStep::DiscoverAndInitialize;
+            let timeout = step.timeout(parts.config.start_timeout);
+            parts.processes.set_timer(child_of(id), parts.endpoint.now(), timeout);
+            send(parts, id, |session| session.probe(step));
+        }
+        Readiness::Probing(_) | Readiness::Starting => {
+            fail_upstream(parts, id, "did not answer within the limit `start_timeout`")
+        }
+        Readiness::Ready => stop_if_idle(parts, id),
+    }
+}
+
+/// Stops an upstream that has failed, and sees to those who needed it. `cause` completes
+/// "The server ...".
+pub(super) fn fail_upstream(parts: &mut Parts, id: UpstreamId, cause: &str) {
+    let Some(upstream) = parts.upstreams.get(id) else { return };
+    let (server, readiness, child) = (upstream.server, upstream.session.readiness(), child_of(id));
+    let (pool, has_run) = (parts.pools.of_member(id), parts.processes.is_running(child));
+    parts.accounts.note_fault(child, cause);
+    parts.processes.discard_input(child);
+    if !has_run && pool.is_some() {
+        parts.accounts.log(parts.endpoint, child, Level::Warning, "child not started", |record| {
+            record.add("cause", cause);
+        });
+    }
+    let is_retried = has_run && requeue_initialize(parts, id);
+    stop_upstream_because(parts, id, cause);
+    let Some(pool) = pool else {
+        // A process that never ran would fail in the same way with another first request.
+        let has_another_try = has_run && readiness != Readiness::Probing(ProbeStep::Initialize);
+        return fail_probe(parts, server, has_another_try, cause);
+    };
+    if is_retried {
+        return serve_pool(parts, pool);
+    }
+    if readiness == Readiness::Starting {
+        parts.servers.probe_soon(server, parts.endpoint.now());
+        recover_pool(parts, pool, Some(cause));
+    } else {
+        recover_pool(parts, pool, None);
+    }
+}
+
+/// An upstream that dies of a session's `initialize` may simply have none. If so, that call waits
+/// again, for a stateless upstream.
+fn requeue_initialize(parts: &mut Parts, id: UpstreamId) -> bool {
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return false };
+    if !parts.servers.may_lack_handshake(upstream.server) || parts.endpoint.is_draining() {
+        return false;
+    }
+    let Some(initialize) = upstream.session.forget_initialize() else { return false };
+    parts.servers.note_no_handshake(upstream.server);
+    enqueue(parts, initialize);
+    true
+}
+
+/// A pool has lost an upstream. `start_failure` is the cause, if that one never answered.
+fn recover_pool(parts: &mut Parts, id: PoolId, start_failure: Option<&str>) {
+    let Some(pool) = expected!(parts.pools.get(id)) else { return };
+    let owner = pool.owner();
+    if pool.members().is_empty() && (owner.is_some() || start_failure.is_some()) {
+        refuse_queued(parts, id, &unavailable(start_failure.unwrap_or("has ended")));
+    }
+    match owner {
+        // Its state went with its upstream, so the client has to know, and start again.
+        Some(owner) => drop(parts.endpoint.close_session(owner.session, CloseReason::Failed)),
+        None => parts.pools.back_off(id, parts.endpoint.now()),
+    }
+    serve_pool(parts, id);
+}
+
+fn fail_probe(parts: &mut Parts, server: ServerId, has_another_try: bool, cause: &str) {
+    let is_serving = !parts.endpoint.is_draining();
+    if has_another_try && is_serving {
+        return start_probe(parts, server, ProbeStep::Initialize);
+    }
+    let is_news = parts.servers.fail_probe(server, cause);
+    if is_serving {
+        parts.servers.probe_after_backoff(server, parts.endpoint.now());
+        let level = if is_news { Level::Error } else { Level::Debug };
+        parts.endpoint.log(level, "server cannot start", |_, record| {
+            record.add("server", parts.accounts.name(server));
+            record.add("cause", cause);
+        });
+    }
+    parts.endpoint.set_healthy(parts.servers.is_any_healthy());
+    place_queued(parts, server);
+}
+
+fn note_working(parts: &mut Parts, server: ServerId) {
+    if parts.servers.note_working(server) {
+        parts.endpoint.set_healthy(true);
+    }
+}
+
+fn place_queued(parts: &mut Parts, server: ServerId) {
+    for call in parts.servers.take_queue(server) {
+        place(parts, call);
+    }
+}

@@ -1,0 +1,69 @@
+//! Recomputes what the parts count, and checks that they agree with each other.
+
+use super::Bridge;
+use super::relay::{Job, Stage};
+use super::stdio::upstream_of;
+use crate::endpoint::Endpoint;
+
+impl Bridge {
+    /// Panics if a counter, a byte charge or a link between parts is wrong. It walks every table,
+    /// so it is for tests, and does nothing without debug assertions.
+    #[doc(hidden)]
+    pub fn check_invariants(&self, endpoint: &Endpoint) {
+        if !cfg!(debug_assertions) {
+            return;
+        }
+        self.pools.check_invariants();
+        self.processes.check_invariants();
+        self.forwarded.check_invariants();
+        self.held.check_invariants();
+        self.check_children(endpoint);
+        let mut in_hand = 0;
+        for (id, upstream) in self.upstreams.iter() {
+            upstream.session.check_invariants();
+            assert_eq!(self.pools.of_member(id).is_none(), upstream.is_probe(), "a pool's members");
+            assert!(upstream.attribution.holder().is_some() || !self.held.is_parked(id), "a lease");
+            in_hand +=
+                upstream.session.call_count() + upstream.session.awaiting_confirmation().count();
+        }
+        for job in self.relay.jobs() {
+            assert!(self.is_where_it_says(job), "the stage of {job:?}");
+        }
+        let is_in_hand =
+            |job: &&Job| matches!(job.stage, Stage::Sent { .. } | Stage::Confirming(_));
+        assert_eq!(self.relay.jobs().filter(is_in_hand).count(), in_hand, "the upstreams' calls");
+    }
+
+    fn check_children(&self, endpoint: &Endpoint) {
+        let (mut total, mut running) = (0, 0);
+        for child in self.processes.ids() {
+            let upstream = self.upstreams.get(upstream_of(child));
+            assert_eq!(upstream.is_none(), self.processes.is_stopping(child), "a child's upstream");
+            let bytes = self.processes.held_bytes(child).unwrap_or(0)
+                + upstream.map_or(0, |upstream| upstream.reader.held_bytes())
+                + self.held.held_bytes(upstream_of(child));
+            assert_eq!(self.accounts.charged(child), Some(bytes), "a child's charge");
+            total += bytes;
+            running += usize::from(self.processes.is_running(child));
+        }
+        assert_eq!(endpoint.application_bytes(), total, "the charge of all children");
+        assert_eq!(self.accounts.running(), running, "the count of running children");
+    }
+
+    fn is_where_it_says(&self, job: &Job) -> bool {
+        let id = job.call.id();
+        let session_of = |upstream| self.upstreams.get(upstream).map(|it| &it.session);
+        match job.stage {
+            Stage::Waiting => {
+                let pool = job.pool.and_then(|pool| self.pools.get(pool));
+                self.servers.queued(job.server()).any(|other| other == id)
+                    || pool.is_some_and(|pool| pool.queued_calls().any(|other| other == id))
+            }
+            Stage::Sent { upstream, request } => session_of(upstream)
+                .is_some_and(|session| session.call_with_id(request) == Some(id)),
+            Stage::Confirming(upstream) => session_of(upstream)
+                .is_some_and(|session| session.awaiting_confirmation().any(|other| other == id)),
+            Stage::Listening => true,
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Which upstream takes a call, and when one is started or evicted. Nothing here changes anything.
+
+use core::time::Duration;
+
+use super::{Need, Pool, PoolId, Pools};
+use crate::bridge::ids::UpstreamId;
+use crate::endpoint::{CallId, SessionId};
+use crate::util::{Time, expected};
+
+/// What a decision needs to know of the other parts.
+pub(crate) trait Survey {
+    fn load(&self, upstream: UpstreamId) -> Load;
+    fn is_unanswered(&self, call: CallId) -> bool;
+    /// When a session was last used, if it is idle now.
+    fn idle_since(&self, session: SessionId) -> Option<Time>;
+    fn is_draining(&self) -> bool;
+}
+
+/// How busy an upstream is.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Load {
+    pub(crate) is_ready: bool,
+    pub(crate) has_calls: bool,
+    /// A client waits for it to confirm a subscription.
+    pub(crate) is_confirming: bool,
+    /// It may still send something for a call that has ended.
+    pub(crate) is_tainted: bool,
+    pub(crate) lease: Option<Lease>,
+}
+
+/// The state of a call that has an upstream alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lease {
+    Running,
+    /// Its client has gone to fetch answers.
+    Parked,
+    /// It is parked, and the upstream has finished it without the answers.
+    Overdue,
+}
+
+/// Whether another upstream may start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Room {
+    Free,
+    /// In place of this one, which is idle. Its session, if it has one, ends with it.
+    InPlaceOf(UpstreamId),
+    Full,
+}
+
+impl Load {
+    fn is_clean(self) -> bool {
+        !self.has_calls && !self.is_tainted
+    }
+}
+
+impl Pools {
+    /// The upstream that can take a call now. The oldest is preferred, so a client that makes one
+    /// call at a time always finds the state that it left.
+    pub(crate) fn pick(&self, id: PoolId, need: Need, survey: &impl Survey) -> Option<UpstreamId> {
+        let pool = self.table.get(id)?;
+        let mut free =
+            loads(pool, survey).filter(|(_, load)| load.is_ready && load.lease.is_none());
+        let found = match need {
+            Need::Alone if leases(pool, survey) >= self.pool_size => None,
+            Need::Alone => free.find(|(_, load)| load.is_clean()),
+            // Calls that can share stay together, which leaves the other upstreams free.
+            Need::Share => free.min_by_key(|(_, load)| load.is_clean()),
+        };
+        found.map(|(upstream, _)| upstream)
+    }
+
+    /// In a full pool, a call that waits now counts for more than a retry that is overdue.
+    pub(crate) fn lease_to_end(&self, id: PoolId, survey: &impl Survey) -> Option<UpstreamId> {
+        let pool = self.table.get(id)?;
+        if !pool.has_queued(Need::Alone) || leases(pool, survey) < self.pool_size {
+            return None;
+        }
+        let overdue = loads(pool, survey).find(|(_, load)| load.lease == Some(Lease::Overdue));
+        overdue.map(|(upstream, _)| upstream)
+    }
+
+    /// Whether a pool has no more purpose. A closed session's `initialize` is still answered.
+    pub(crate) fn is_over(&self, id: PoolId, survey: &impl Survey) -> bool {
+        let Some(pool) = self.table.get(id) else { return false };
+        if let Some(owner) = pool.owner {
+            return pool.has_owner_left && !survey.is_unanswered(owner.initialize);
+        }
+        pool.members.is_empty()
+            && pool.watchers.len() == 0
+            && !pool.has_any_queued()
+            && !self.backoffs.is_set(id)
+    }
+
+    pub(crate) fn should_grow(&self, id: PoolId, survey: &impl Survey) -> bool {
+        let Some(pool) = self.table.get(id) else { return false };
+        if let Some(owner) = pool.owner {
+            return pool.members.is_empty() && survey.is_unanswered(owner.initialize);
+        }
+        if self.backoffs.is_set(id) {
+            return false;
+        }
+        if !pool.has_any_queued() {
+            return pool.members.is_empty() && pool.watchers.len() > 0 && !survey.is_draining();
+        }
+        let unleased = self.pool_size - leases(pool, survey);
+        let needed = pool.queued_to_share.len().min(1) + pool.queued_alone.len().min(unleased);
+        needed > starting(pool, survey) && pool.members.len() <= self.pool_size
+    }
+
+    /// Whether a pool is waiting for an upstream to start, which has a time limit of its own.
+    pub(crate) fn is_starting(&self, id: PoolId, survey: &impl Survey) -> bool {
+        self.table.get(id).is_some_and(|pool| starting(pool, survey) > 0)
+    }
+
+    /// Whether none of a pool's upstreams will be free before a person has answered.
+    pub(crate) fn is_stuck(&self, id: PoolId, survey: &impl Survey) -> bool {
+        let is_parked = |load: Load| matches!(load.lease, Some(Lease::Parked | Lease::Overdue));
+        self.table.get(id).is_some_and(|pool| loads(pool, survey).all(|(_, load)| is_parked(load)))
+    }
+
+    /// The walks here are bounded by `max_children`, and are made only to start an upstream.
+    pub(crate) fn find_room(&self, may_evict: bool, survey: &impl Survey) -> Room {
+        if self.members.iter().count() < self.most_members {
+            return Room::Free;
+        }
+        if !may_evict {
+            return Room::Full;
+        }
+        // An upstream that is merely warm goes before any session.
+        let spare = (self.members.iter())
+            .filter(|&(upstream, _)| self.is_spare(upstream, survey))
+            .map(|(upstream, member)| (member.last_used, upstream));
+        let idle = self.members.iter().filter_map(|(upstream, _)| {
+            Some((survey.idle_since(self.owner_of(upstream)?)?, upstream))
+        });
+        match spare.min().or_else(|| idle.min()) {
+            Some((_, upstream)) => Room::InPlaceOf(upstream),
+            None => Room::Full,
+        }
+    }
+
+    /// How long to wait before asking again whether an upstream has been unused for `limit`.
+    /// `None` if it has, and should be stopped.
+    pub(crate) fn next_idle_check(
+        &self,
+        upstream: UpstreamId,
+        now: Time,
+        limit: Duration,
+        survey: &impl Survey,
+    ) -> Option<Duration> {
+        let unused_for = now.since(expected!(self.members.get(upstream))?.last_used);
+        if unused_for < limit {
+            return Some(limit - unused_for);
+        }
+        if self.is_spare(upstream, survey) { None } else { Some(limit) }
+    }
+
+    /// Whether no client would notice if this upstream were stopped.
+    fn is_spare(&self, upstream: UpstreamId, survey: &impl Survey) -> bool {
+        let Some(pool) = self.of_member(upstream).and_then(|id| self.table.get(id)) else {
+            return false;
+        };
+        let load = survey.load(upstream);
+        let is_unused =
+            load.is_ready && !load.has_calls && !load.is_confirming && load.lease.is_none();
+        is_unused
+            && pool.owner.is_none()
+            && !pool.has_any_queued()
+            && (pool.members.len() > 1 || pool.watchers.len() == 0)
+    }
+}
+
+fn loads(pool: &Pool, survey: &impl Survey) -> impl Iterator<Item = (UpstreamId, Load)> {
+    pool.members.iter().map(|&upstream| (upstream, survey.load(upstream)))
+}
+
+fn leases(pool: &Pool, survey: &impl Survey) -> usize {
+    loads(pool, survey).filter(|(_, load)| load.lease.is_some()).count()
+}
+
+fn starting(pool: &Pool, survey: &impl Survey) -> usize {
+    loads(pool, survey).filter(|(_, load)| !load.is_ready).count()
+}

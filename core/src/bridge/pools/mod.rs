@@ -1,0 +1,339 @@
+//! Who shares an upstream, and who waits for one.
+//!
+//! A *private* pool is one session and its one upstream. A *common* pool is every other client of
+//! one server, principal and [`Abilities`]. It has one upstream too, unless calls must have one
+//! alone. Then it grows to `pool_size` of those, and one for the rest.
+//!
+//! This file keeps the records. [`decisions`] says what should happen, and does none of it.
+
+mod decisions;
+#[cfg(test)]
+mod tests;
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use bytes::Bytes;
+
+pub(super) use self::decisions::{Lease, Load, Room, Survey};
+use super::alarms::{Alarms, backoff};
+use super::ids::{AnyUpstream, ServerId, UpstreamId};
+use crate::endpoint::{CallId, SessionId, Subscribers, Target};
+use crate::mcp::{Abilities, Principal, Topic};
+use crate::util::{Key, SideTable, Table, Time, expected};
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+
+pub(super) type PoolId = Key<Pool>;
+
+/// What the clients of a pool have in common.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Sharing {
+    pub(super) server: ServerId,
+    pub(super) principal: Principal,
+    pub(super) abilities: Abilities,
+}
+
+/// What a call needs of an upstream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    Share,
+    Alone,
+}
+
+/// What waits for an upstream.
+#[derive(Debug)]
+pub(super) enum Queued {
+    Call(CallId),
+    /// A whole message, to be passed on unread.
+    Notification(Bytes),
+    Initialized,
+}
+
+/// The session of a private pool.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Owner {
+    pub(super) session: SessionId,
+    pub(super) initialize: CallId,
+}
+
+#[derive(Debug)]
+pub(super) struct Pools {
+    table: Table<Pool>,
+    common: BTreeMap<Sharing, PoolId>,
+    by_session: BTreeMap<SessionId, PoolId>,
+    members: SideTable<AnyUpstream, Member>,
+    /// Until when each may start no upstream.
+    backoffs: Alarms<PoolId>,
+    pool_size: usize,
+    most_members: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Pool {
+    sharing: Sharing,
+    owner: Option<Owner>,
+    has_owner_left: bool,
+    /// The bytes of the notifications that its owner sent before its upstream was ready.
+    early_bytes: usize,
+    /// Oldest first.
+    members: Vec<UpstreamId>,
+    /// Both are by arrival.
+    queued_to_share: BTreeMap<u64, Queued>,
+    queued_alone: BTreeMap<u64, Queued>,
+    watchers: Subscribers,
+    /// Upstreams lost since a call was last answered.
+    failures: u32,
+}
+
+#[derive(Debug)]
+struct Member {
+    pool: PoolId,
+    last_used: Time,
+}
+
+impl Pool {
+    pub(super) fn sharing(&self) -> &Sharing {
+        &self.sharing
+    }
+
+    pub(super) fn owner(&self) -> Option<Owner> {
+        self.owner
+    }
+
+    pub(super) fn members(&self) -> &[UpstreamId] {
+        &self.members
+    }
+
+    pub(super) fn watchers(&self) -> &Subscribers {
+        &self.watchers
+    }
+
+    pub(super) fn has_queued(&self, need: Need) -> bool {
+        match need {
+            Need::Share => !self.queued_to_share.is_empty(),
+            Need::Alone => !self.queued_alone.is_empty(),
+        }
+    }
+
+    /// Whether anything waits for one of its calls to end.
+    pub(super) fn is_awaited(&self) -> bool {
+        self.has_any_queued() || self.has_owner_left
+    }
+
+    pub(super) fn queued_calls(&self) -> impl Iterator<Item = CallId> {
+        let queued = self.queued_to_share.values().chain(self.queued_alone.values());
+        queued.filter_map(|queued| match queued {
+            Queued::Call(call) => Some(*call),
+            _ => None,
+        })
+    }
+
+    pub(super) fn enqueue(&mut self, need: Need, arrival: u64, queued: Queued) {
+        self.queue_mut(need).insert(arrival, queued);
+    }
+
+    pub(super) fn dequeue(&mut self, need: Need, arrival: u64) {
+        self.queue_mut(need).remove(&arrival);
+    }
+
+    pub(super) fn pop_queued(&mut self, need: Need) -> Option<Queued> {
+        self.queue_mut(need).pop_first().map(|(_, queued)| queued)
+    }
+
+    /// Empties the queues, and returns the calls that were in them.
+    pub(super) fn take_queued_calls(&mut self) -> Vec<CallId> {
+        let calls = self.queued_calls().collect();
+        (self.queued_to_share, self.queued_alone) = Default::default();
+        calls
+    }
+
+    /// Counts a notification that has to wait for the upstream. `false` if it may not.
+    pub(super) fn admit_early(&mut self, bytes: usize, most_bytes: usize) -> bool {
+        self.early_bytes = self.early_bytes.saturating_add(bytes);
+        self.owner.is_some() && self.early_bytes <= most_bytes
+    }
+
+    /// Returns those of `topics` that nobody watched before.
+    pub(super) fn watch(&mut self, watcher: Target, mut topics: Vec<Topic>) -> Vec<Topic> {
+        topics.retain(|topic| {
+            let is_new = !self.watchers.is_watched(topic);
+            self.watchers.insert(watcher, topic.clone());
+            is_new
+        });
+        topics
+    }
+
+    /// Returns those of `topics` that have lost their last watcher.
+    pub(super) fn unwatch(&mut self, watcher: Target, mut topics: Vec<Topic>) -> Vec<Topic> {
+        topics.retain(|topic| {
+            self.watchers.remove(watcher, topic) && !self.watchers.is_watched(topic)
+        });
+        topics
+    }
+
+    pub(super) fn note_answer(&mut self) {
+        self.failures = 0;
+    }
+
+    fn has_any_queued(&self) -> bool {
+        self.has_queued(Need::Share) || self.has_queued(Need::Alone)
+    }
+
+    fn queue_mut(&mut self, need: Need) -> &mut BTreeMap<u64, Queued> {
+        match need {
+            Need::Share => &mut self.queued_to_share,
+            Need::Alone => &mut self.queued_alone,
+        }
+    }
+}
+
+impl Pools {
+    pub(super) fn new(pool_size: usize, most_members: usize) -> Self {
+        let (table, common, by_session, members, backoffs) = Default::default();
+        Self { table, common, by_session, members, backoffs, pool_size, most_members }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.table.is_empty()
+    }
+
+    pub(super) fn ids(&self) -> Vec<PoolId> {
+        self.table.keys()
+    }
+
+    pub(super) fn get(&self, id: PoolId) -> Option<&Pool> {
+        self.table.get(id)
+    }
+
+    pub(super) fn get_mut(&mut self, id: PoolId) -> Option<&mut Pool> {
+        self.table.get_mut(id)
+    }
+
+    pub(super) fn open_private(&mut self, sharing: Sharing, owner: Owner) -> PoolId {
+        let id = self.insert(sharing, Some(owner));
+        self.add_session(id, owner.session);
+        id
+    }
+
+    pub(super) fn find_or_open_common(&mut self, sharing: Sharing) -> PoolId {
+        if let Some(&id) = self.common.get(&sharing) {
+            return id;
+        }
+        let id = self.insert(sharing.clone(), None);
+        self.common.insert(sharing, id);
+        id
+    }
+
+    /// The one place where a pool leaves the table. Returns the upstreams that it had.
+    pub(super) fn remove(&mut self, id: PoolId) -> Vec<UpstreamId> {
+        let Some(pool) = self.table.remove(id) else { return Vec::new() };
+        self.backoffs.clear(id);
+        if pool.owner.is_none() {
+            self.common.remove(&pool.sharing);
+        }
+        for &upstream in &pool.members {
+            self.members.remove(upstream);
+        }
+        pool.members
+    }
+
+    // Sessions.
+
+    pub(super) fn add_session(&mut self, id: PoolId, session: SessionId) {
+        self.by_session.insert(session, id);
+    }
+
+    pub(super) fn of_session(&self, session: SessionId) -> Option<PoolId> {
+        self.by_session.get(&session).copied()
+    }
+
+    /// Returns the pool that the session was in.
+    pub(super) fn remove_session(&mut self, session: SessionId) -> Option<PoolId> {
+        let id = self.by_session.remove(&session)?;
+        let pool = self.table.get_mut(id)?;
+        pool.has_owner_left = pool.owner.is_some();
+        Some(id)
+    }
+
+    // Members.
+
+    pub(super) fn add_member(&mut self, id: PoolId, upstream: UpstreamId, now: Time) {
+        let Some(pool) = expected!(self.table.get_mut(id)) else { return };
+        pool.members.push(upstream);
+        self.members.insert(upstream, Member { pool: id, last_used: now });
+    }
+
+    /// Returns the pool that the upstream was in.
+    pub(super) fn remove_member(&mut self, upstream: UpstreamId) -> Option<&mut Pool> {
+        let member = self.members.remove(upstream)?;
+        let pool = expected!(self.table.get_mut(member.pool))?;
+        pool.members.retain(|&other| other != upstream);
+        Some(pool)
+    }
+
+    /// `None` for a probe, which is in no pool.
+    pub(super) fn of_member(&self, upstream: UpstreamId) -> Option<PoolId> {
+        Some(self.members.get(upstream)?.pool)
+    }
+
+    /// The session that has this upstream to itself.
+    pub(super) fn owner_of(&self, upstream: UpstreamId) -> Option<SessionId> {
+        Some(self.table.get(self.of_member(upstream)?)?.owner?.session)
+    }
+
+    /// Notes that an upstream is in use, and returns its pool.
+    pub(super) fn touch(&mut self, upstream: UpstreamId, now: Time) -> Option<PoolId> {
+        let member = self.members.get_mut(upstream)?;
+        member.last_used = now;
+        Some(member.pool)
+    }
+
+    // Back-off.
+
+    /// Keeps a common pool from starting an upstream for a while.
+    pub(super) fn back_off(&mut self, id: PoolId, now: Time) {
+        if let Some(pool) = self.table.get_mut(id).filter(|pool| pool.owner.is_none()) {
+            pool.failures = pool.failures.saturating_add(1);
+            self.backoffs.set(id, now, backoff(pool.failures, LONGEST_BACKOFF));
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        self.backoffs.next_deadline()
+    }
+
+    /// A pool whose back-off is over.
+    pub(super) fn pop_due(&mut self, now: Time) -> Option<PoolId> {
+        self.backoffs.pop_due(now)
+    }
+
+    pub(super) fn check_invariants(&self) {
+        let mut members = 0;
+        for (id, pool) in self.table.iter() {
+            members += pool.members.len();
+            assert!(
+                pool.members.iter().all(|&it| self.of_member(it) == Some(id)),
+                "a member's pool"
+            );
+            let is_listed = self.common.get(&pool.sharing) == Some(&id);
+            assert_eq!(is_listed, pool.owner.is_none(), "the list of common pools");
+        }
+        assert_eq!(members, self.members.iter().count(), "the count of members");
+    }
+
+    fn insert(&mut self, sharing: Sharing, owner: Option<Owner>) -> PoolId {
+        self.table.insert(Pool {
+            sharing,
+            owner,
+            has_owner_left: false,
+            early_bytes: 0,
+            members: Vec::new(),
+            queued_to_share: BTreeMap::new(),
+            queued_alone: BTreeMap::new(),
+            watchers: Subscribers::default(),
+            failures: 0,
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! The requests of a handshake-era upstream to the one session that it serves. They pass as they are.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+
+use super::Undelivered;
+use crate::bridge::ids::UpstreamId;
+use crate::endpoint::{Endpoint, RequestId, SendError, Target};
+use crate::util::expected;
+use crate::wire::json::{self, Json};
+use crate::wire::rpc::{Field, Message};
+
+#[derive(Debug, Default)]
+pub(crate) struct ForwardedQuestions {
+    askers: BTreeMap<RequestId, UpstreamId>,
+    /// Each upstream's open requests, oldest first, with the ids that it gave them.
+    open: BTreeMap<UpstreamId, Vec<(RequestId, Json)>>,
+}
+
+impl ForwardedQuestions {
+    /// If `may_stall`, a client that is connected but behind is waited for.
+    pub(crate) fn ask(
+        &mut self,
+        endpoint: &mut Endpoint,
+        upstream: UpstreamId,
+        target: Target,
+        message: &Message,
+        may_stall: bool,
+    ) -> Result<(), Undelivered> {
+        match endpoint.request(target, message.method(), message.json(Field::Params).as_ref()) {
+            Ok(request) => {
+                self.askers.insert(request, upstream);
+                self.open.entry(upstream).or_default().push((request, Json::trusted(message.id())));
+                Ok(())
+            }
+            Err(SendError::Full) if may_stall && endpoint.has_reader(target) => {
+                Err(Undelivered::Stalled)
+            }
+            Err(_) => Err(Undelivered::Refused("the client cannot take this request")),
+        }
+    }
+
+    /// The upstream that waits for a client's answer, and its id for the request.
+    pub(crate) fn take_asker(&mut self, request: RequestId) -> Option<(UpstreamId, Json)> {
+        let upstream = self.askers.remove(&request)?;
+        let open = expected!(self.open.get_mut(&upstream))?;
+        let at = expected!(open.iter().position(|&(other, _)| other == request))?;
+        Some((upstream, open.remove(at).1))
+    }
+
+    /// Withdraws the request to which an upstream gave this id.
+    pub(crate) fn withdraw(&mut self, endpoint: &mut Endpoint, upstream: UpstreamId, id: &Json) {
+        let Some(open) = self.open.get_mut(&upstream) else { return };
+        for (request, _) in open.extract_if(.., |(_, it)| json::same_id(it.as_str(), id.as_str())) {
+            self.askers.remove(&request);
+            let _ = endpoint.cancel_request(request);
+        }
+    }
+
+    pub(crate) fn withdraw_all(&mut self, endpoint: &mut Endpoint, upstream: UpstreamId) {
+        for (request, _) in self.open.remove(&upstream).unwrap_or_default() {
+            self.askers.remove(&request);
+            let _ = endpoint.cancel_request(request);
+        }
+    }
+
+    pub(crate) fn check_invariants(&self) {
+        let open: usize = self.open.values().map(Vec::len).sum();
+        assert_eq!(open, self.askers.len(), "the count of forwarded questions");
+    }
+}

@@ -1,0 +1,197 @@
+//! The requests of a handshake-era upstream to a stateless client, whose call has it alone.
+//!
+//! Such a client cannot be sent a request. So its call ends with `input_required`, and the upstream
+//! is *parked*: it sees nothing of that, and waits for the answers that the call's retry brings.
+
+use alloc::collections::BTreeMap;
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use super::Undelivered;
+use crate::bridge::alarms::Alarms;
+use crate::bridge::ids::UpstreamId;
+use crate::endpoint::{Call, Questions};
+use crate::mcp::{ELICIT_METHOD, Peer, ROOTS_METHOD, SAMPLE_METHOD};
+use crate::util::{Time, expected};
+use crate::wire::json::{self, Json, Object};
+use crate::wire::rpc::{Field, Message, RpcError};
+
+#[derive(Debug)]
+pub(crate) struct HeldQuestions {
+    by_upstream: BTreeMap<UpstreamId, Asked>,
+    /// Set for just those that are parked.
+    retries: Alarms<UpstreamId>,
+    most_questions: usize,
+    retry_timeout: Duration,
+}
+
+/// What an upstream has asked during one call.
+#[derive(Debug, Default)]
+struct Asked {
+    open: Vec<Question>,
+    /// Names each question and round, so that no retry counts twice.
+    serial: u64,
+    /// While it is parked, the memo that the retry must bring.
+    ticket: Option<Json>,
+    /// What it answered when it tired of waiting.
+    outcome: Option<Result<Json, RpcError>>,
+}
+
+#[derive(Debug)]
+struct Question {
+    /// What the client calls it.
+    key: String,
+    /// What the upstream calls it.
+    id: Json,
+    method: &'static str,
+    params: Option<Json>,
+}
+
+/// What a retry means for the upstream that was parked.
+#[derive(Debug)]
+pub(crate) enum Retry {
+    /// The upstream has finished the call already.
+    Late(Result<Json, RpcError>),
+    /// The answers, each with the id of the upstream's request.
+    Answers(Vec<(Json, Json)>),
+}
+
+impl HeldQuestions {
+    pub(crate) fn new(most_questions: usize, retry_timeout: Duration) -> Self {
+        let (by_upstream, retries) = Default::default();
+        Self { by_upstream, retries, most_questions, retry_timeout }
+    }
+
+    pub(crate) fn parked_count(&self) -> usize {
+        self.retries.len()
+    }
+
+    pub(crate) fn is_parked(&self, upstream: UpstreamId) -> bool {
+        self.by_upstream.get(&upstream).is_some_and(|asked| asked.ticket.is_some())
+    }
+
+    /// Whether a parked upstream has finished its call without the answers.
+    pub(crate) fn has_outcome(&self, upstream: UpstreamId) -> bool {
+        self.by_upstream.get(&upstream).is_some_and(|asked| asked.outcome.is_some())
+    }
+
+    pub(crate) fn has_open_questions(&self, upstream: UpstreamId) -> bool {
+        self.by_upstream.get(&upstream).is_some_and(|asked| !asked.open.is_empty())
+    }
+
+    pub(crate) fn held_bytes(&self, upstream: UpstreamId) -> usize {
+        let Some(asked) = self.by_upstream.get(&upstream) else { return 0 };
+        let mut bytes = match &asked.outcome {
+            Some(Ok(result)) => result.len(),
+            Some(Err(error)) => error.as_json().len(),
+            None => 0,
+        };
+        for question in &asked.open {
+            bytes += question.id.len() + question.params.as_ref().map_or(0, Json::len);
+        }
+        bytes
+    }
+
+    /// Keeps an upstream's request for the next round. `client` is not known while it is parked.
+    pub(crate) fn add(
+        &mut self,
+        upstream: UpstreamId,
+        request: &Message,
+        client: Option<&Peer>,
+    ) -> Result<(), Undelivered> {
+        let refusal = Undelivered::Refused("the client cannot take this request");
+        let known = [ELICIT_METHOD, SAMPLE_METHOD, ROOTS_METHOD];
+        let method = known.into_iter().find(|&it| it == request.method()).ok_or(refusal)?;
+        let params = request.json(Field::Params);
+        let asked = self.by_upstream.entry(upstream).or_default();
+        if asked.open.len() >= self.most_questions
+            || client.is_some_and(|client| client.lacks(method, params.as_ref()).is_some())
+        {
+            return Err(refusal);
+        }
+        asked.serial += 1;
+        let (key, id) = (asked.serial.to_string(), Json::trusted(request.id()));
+        asked.open.push(Question { key, id, method, params });
+        Ok(())
+    }
+
+    /// Drops the question to which an upstream gave this id.
+    pub(crate) fn withdraw(&mut self, upstream: UpstreamId, id: &Json) {
+        if let Some(asked) = self.by_upstream.get_mut(&upstream) {
+            asked.open.retain(|question| !json::same_id(question.id.as_str(), id.as_str()));
+        }
+    }
+
+    /// Parks an upstream, and returns the questions with which this round of `request` ends.
+    pub(crate) fn park(&mut self, upstream: UpstreamId, request: u64, now: Time) -> Questions {
+        let asked = self.by_upstream.entry(upstream).or_default();
+        asked.serial += 1;
+        // The time tells this round from one of another replica, or of an earlier run.
+        let round = format!("{}.{request}.{}", now.as_micros(), asked.serial);
+        let ticket =
+            Object::new().integer("child", upstream.to_bits()).text("round", &round).finish();
+        let mut questions = Questions::new().memo(ticket.clone());
+        for question in &asked.open {
+            questions = questions.ask(&question.key, question.method, question.params.clone());
+        }
+        asked.ticket = Some(ticket);
+        self.retries.set(upstream, now, self.retry_timeout);
+        questions
+    }
+
+    pub(crate) fn keep_outcome(&mut self, upstream: UpstreamId, outcome: Result<Json, RpcError>) {
+        if let Some(asked) = expected!(self.by_upstream.get_mut(&upstream)) {
+            asked.outcome = Some(outcome);
+        }
+    }
+
+    /// Whether a call is the retry of one that parked an upstream.
+    pub(crate) fn is_retry(call: &Call) -> bool {
+        call.memo().is_some_and(|memo| memo.get("child").is_some())
+    }
+
+    /// Ends the parking that `ticket` names. `None` if no upstream waits for it any more.
+    pub(crate) fn redeem<'a>(
+        &mut self,
+        ticket: &Json,
+        answer_to: impl Fn(&str) -> Option<&'a Json>,
+    ) -> Option<(UpstreamId, Retry)> {
+        let upstream = UpstreamId::from_bits(ticket.get("child")?.as_str().parse().ok()?)?;
+        let asked = self.by_upstream.get_mut(&upstream)?;
+        asked.ticket.take_if(|expected| expected == ticket)?;
+        self.retries.clear(upstream);
+        if let Some(outcome) = asked.outcome.take() {
+            return Some((upstream, Retry::Late(outcome)));
+        }
+        let mut answers = Vec::new();
+        asked.open.retain(|question| {
+            let Some(answer) = answer_to(&question.key) else { return true };
+            answers.push((question.id.clone(), answer.clone()));
+            false
+        });
+        Some((upstream, Retry::Answers(answers)))
+    }
+
+    /// Forgets an upstream's call, and returns the ids of the requests that have no answer.
+    pub(crate) fn remove(&mut self, upstream: UpstreamId) -> Vec<Json> {
+        self.retries.clear(upstream);
+        let asked = self.by_upstream.remove(&upstream).unwrap_or_default();
+        asked.open.into_iter().map(|question| question.id).collect()
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Time> {
+        self.retries.next_deadline()
+    }
+
+    /// An upstream whose retry has not come. It is to be [`remove`](Self::remove)d.
+    pub(crate) fn pop_due(&mut self, now: Time) -> Option<UpstreamId> {
+        self.retries.pop_due(now)
+    }
+
+    pub(crate) fn check_invariants(&self) {
+        let parked = self.by_upstream.keys().filter(|&&upstream| self.is_parked(upstream));
+        assert_eq!(parked.count(), self.parked_count(), "the count of parked upstreams");
+    }
+}

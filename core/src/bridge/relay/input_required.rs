@@ -1,0 +1,54 @@
+//! The questions of a stateless upstream, which come as a result. The endpoint then asks the
+//! client in its own era.
+
+use alloc::format;
+
+use crate::endpoint::{Call, Outcome, Questions};
+use crate::mcp::{ELICIT_METHOD, ROOTS_METHOD, translate};
+use crate::util::Time;
+use crate::wire::json::{self, Json};
+use crate::wire::rpc::RpcError;
+
+const MOST_QUESTIONS: usize = 256;
+
+/// What a stateless upstream's result means. Its state goes into the memo, which binds it to the
+/// principal.
+pub(super) fn outcome_of(call: &Call, result: Json, now: Time, forwards_roots: bool) -> Outcome {
+    if !needs_input(&result) {
+        return Outcome::Done(result);
+    }
+    let state = json::member(result.as_str(), "requestState");
+    let mut questions = Questions::new().memo(Json::empty().with(&[("state", state)]));
+    let (mut asks_for_roots, mut count) = (false, 0);
+    let requests = json::member(result.as_str(), "inputRequests").unwrap_or_default();
+    json::for_each_member(requests, |key, request| {
+        count += 1;
+        if count > MOST_QUESTIONS {
+            return;
+        }
+        let method = json::member(request, "method").and_then(json::string).unwrap_or_default();
+        let mut params = json::member(request, "params").map(|params| result.slice(params));
+        if !call.is_stateless() && method == ELICIT_METHOD {
+            let id = format!("\"{}-{}-{count}\"", now.as_micros(), call.id().to_bits());
+            params = params.map(|params| translate::with_elicitation_id(params, &id));
+        }
+        asks_for_roots |= method == ROOTS_METHOD;
+        questions = core::mem::take(&mut questions).ask(key, &method, params);
+    });
+    let refuse = |message| Outcome::Failed(RpcError::internal(message));
+    if count > MOST_QUESTIONS {
+        refuse("The server asked more than 256 questions at once")
+    } else if asks_for_roots && !forwards_roots {
+        refuse("The server asked for roots, which are not forwarded")
+    } else {
+        Outcome::NeedsInput(questions)
+    }
+}
+
+fn needs_input(result: &Json) -> bool {
+    // The search is many times quicker than the parse that it spares most results.
+    memchr::memmem::find(result.as_str().as_bytes(), b"input_required").is_some()
+        && result
+            .get("resultType")
+            .is_some_and(|it| json::same_id(it.as_str(), "\"input_required\""))
+}

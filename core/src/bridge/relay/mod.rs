@@ -1,0 +1,223 @@
+//! Clients' calls on their way through, and the questions that come back.
+//!
+//! A call is a *job* until it is answered or cancelled. The relay alone answers the endpoint. It
+//! speaks to an upstream through its client session, and does not know how that is reached.
+
+mod forwarded;
+mod held;
+mod input_required;
+pub(super) mod notices;
+#[cfg(test)]
+mod tests;
+
+use alloc::collections::BTreeMap;
+use core::time::Duration;
+
+pub(super) use self::forwarded::ForwardedQuestions;
+pub(super) use self::held::{HeldQuestions, Retry};
+use super::alarms::Alarms;
+use super::ids::{ServerId, UpstreamId};
+use super::pools::{Need, PoolId};
+use crate::client::ClientSession;
+use crate::endpoint::{Call, CallId, Endpoint, Outcome};
+use crate::mcp::Topic;
+use crate::mcp::translate::Crossing;
+use crate::util::{Time, expected};
+use crate::wire::json::Json;
+use crate::wire::rpc::RpcError;
+
+/// Why an upstream's message has not reached a client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Undelivered {
+    /// It has to wait until its client has read more.
+    Stalled,
+    Refused(&'static str),
+}
+
+#[derive(Debug)]
+pub(super) struct Relay {
+    jobs: BTreeMap<CallId, Job>,
+    /// Numbers whatever has to wait, so that it keeps its order.
+    arrivals: u64,
+    /// How long each may wait for an upstream, or for its subscription to be confirmed.
+    waits: Alarms<CallId>,
+    forwards_roots: bool,
+}
+
+/// Only the relay can change one.
+#[derive(Debug)]
+pub(super) struct Job {
+    pub(super) call: Call,
+    pub(super) stage: Stage,
+    pub(super) arrival: u64,
+    pub(super) pool: Option<PoolId>,
+    pub(super) need: Need,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    Waiting,
+    Sent {
+        upstream: UpstreamId,
+        request: u64,
+    },
+    /// A subscription that this upstream has yet to confirm.
+    Confirming(UpstreamId),
+    /// An accepted `subscriptions/listen`.
+    Listening,
+}
+
+impl Job {
+    pub(super) fn server(&self) -> ServerId {
+        ServerId::of_mount(self.call.mount())
+    }
+}
+
+impl Relay {
+    pub(super) fn new(forwards_roots: bool) -> Self {
+        Self { jobs: BTreeMap::new(), arrivals: 0, waits: Alarms::default(), forwards_roots }
+    }
+
+    pub(super) fn job(&self, id: CallId) -> Option<&Job> {
+        self.jobs.get(&id)
+    }
+
+    pub(super) fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.values()
+    }
+
+    pub(super) fn next_arrival(&mut self) -> u64 {
+        self.arrivals += 1;
+        self.arrivals
+    }
+
+    pub(super) fn admit(&mut self, call: Call, pool: Option<PoolId>) {
+        let arrival = self.next_arrival();
+        self.jobs.insert(
+            call.id(),
+            Job { call, stage: Stage::Waiting, arrival, pool, need: Need::Share },
+        );
+    }
+
+    pub(super) fn assign(&mut self, id: CallId, pool: PoolId, need: Need) {
+        if let Some(job) = expected!(self.jobs.get_mut(&id)) {
+            (job.pool, job.need) = (Some(pool), need);
+        }
+    }
+
+    /// Has a job wait, for an upstream or for a confirmation, or starts its wait over.
+    pub(super) fn wait(&mut self, id: CallId, stage: Stage, now: Time, timeout: Duration) {
+        self.set_stage(id, stage);
+        self.waits.set(id, now, timeout);
+    }
+
+    /// Sends a call in the upstream's era, and returns its id there. A shared upstream knows a
+    /// call's progress by that id, since two clients may have chosen the same token.
+    pub(super) fn send(
+        &mut self,
+        endpoint: &Endpoint,
+        call: &Call,
+        (upstream, session): (UpstreamId, &mut ClientSession<CallId>),
+        is_shared: bool,
+    ) -> u64 {
+        let mut digits = itoa::Buffer::new();
+        let mut crossing = Crossing {
+            request: call.message(),
+            method: call.kind(),
+            client: call.peer(),
+            memo: call.memo(),
+            answers: call.answers(),
+            to_stateless: session.is_stateless(),
+            forwards_roots: self.forwards_roots,
+            progress_token: is_shared.then(|| digits.format(session.next_id())),
+            log_level: None,
+        };
+        if crossing.to_stateless {
+            crossing.log_level = endpoint.client_log_level(call.id().into()).unwrap_or(None);
+        }
+        let request = session.call(call.id(), call.method(), crossing.params().as_ref());
+        self.set_stage(call.id(), Stage::Sent { upstream, request });
+        request
+    }
+
+    /// Makes a retry the caller of the request that an earlier round left running.
+    pub(super) fn take_over(
+        &mut self,
+        id: CallId,
+        (upstream, session): (UpstreamId, &mut ClientSession<CallId>),
+        request: u64,
+    ) {
+        session.take_over(request, id);
+        self.set_stage(id, Stage::Sent { upstream, request });
+    }
+
+    /// Answers a call that its upstream has answered, in the client's era.
+    pub(super) fn pass_answer(
+        &mut self,
+        endpoint: &mut Endpoint,
+        id: CallId,
+        answer: Result<Json, RpcError>,
+        is_from_stateless: bool,
+    ) {
+        let Some(job) = expected!(self.remove(id)) else { return };
+        let outcome = match answer {
+            Ok(result) if is_from_stateless => {
+                input_required::outcome_of(&job.call, result, endpoint.now(), self.forwards_roots)
+            }
+            answer => answer.into(),
+        };
+        respond(endpoint, id, outcome);
+    }
+
+    /// Answers a call that no upstream is working on, and returns the job that it was.
+    pub(super) fn answer(
+        &mut self,
+        endpoint: &mut Endpoint,
+        id: CallId,
+        outcome: Outcome,
+    ) -> Option<Job> {
+        respond(endpoint, id, outcome);
+        self.remove(id)
+    }
+
+    /// Acknowledges a `subscriptions/listen`. It stays a job until it is cancelled.
+    pub(super) fn accept_listen(
+        &mut self,
+        endpoint: &mut Endpoint,
+        id: CallId,
+        topics: impl Iterator<Item = Topic>,
+    ) {
+        self.set_stage(id, Stage::Listening);
+        // If this fails, `Cancelled` follows.
+        let _ = endpoint.open_listen(id, Ok(topics.collect()));
+    }
+
+    pub(super) fn remove(&mut self, id: CallId) -> Option<Job> {
+        let job = self.jobs.remove(&id)?;
+        if let Stage::Waiting | Stage::Confirming(_) = job.stage {
+            self.waits.clear(id);
+        }
+        Some(job)
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        self.waits.next_deadline()
+    }
+
+    /// A job that has waited for as long as it may.
+    pub(super) fn pop_due(&mut self, now: Time) -> Option<CallId> {
+        self.waits.pop_due(now)
+    }
+
+    fn set_stage(&mut self, id: CallId, stage: Stage) {
+        self.waits.clear(id);
+        if let Some(job) = expected!(self.jobs.get_mut(&id)) {
+            job.stage = stage;
+        }
+    }
+}
+
+fn respond(endpoint: &mut Endpoint, id: CallId, outcome: Outcome) {
+    // If the call has just ended, its `Cancelled` is on the way and will find no job.
+    let _ = endpoint.respond(id, outcome);
+}

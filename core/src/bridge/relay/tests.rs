@@ -1,0 +1,95 @@
+//! The relay between an endpoint and a client session, with no pool, link or process.
+
+use alloc::string::ToString;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::bridge::ids::upstream;
+use crate::endpoint::{Config, Event, ExchangeId, Part};
+use crate::wire::http::RequestHead;
+use crate::wire::rpc::Message;
+
+/// An endpoint with one stateless `tools/list` that carries the progress token `"mine"`.
+fn endpoint_with_call() -> (Endpoint, ExchangeId, Call) {
+    let mut endpoint = Endpoint::new(Config::default(), [7; 32]);
+    let mut head = RequestHead::new("POST", "/mcp");
+    head.push_header("MCP-Protocol-Version", b"2026-07-28");
+    head.push_header("Mcp-Method", b"tools/list");
+    let exchange = endpoint.open(Time::ZERO, head);
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+        "progressToken": "mine",
+    });
+    let body =
+        json!({"jsonrpc": "2.0", "id": "x", "method": "tools/list", "params": {"_meta": meta}});
+    endpoint.receive_body(Time::ZERO, exchange, body.to_string().into());
+    let Some(Event::Call(call)) = endpoint.poll_event() else { panic!("no call") };
+    (endpoint, exchange, call)
+}
+
+fn response(endpoint: &mut Endpoint, exchange: ExchangeId) -> Value {
+    let Ok(Some(Part::Whole(_, body))) = endpoint.poll_part(exchange) else {
+        panic!("no response")
+    };
+    serde_json::from_slice(&body).unwrap()
+}
+
+fn question(id: &str, method: &str) -> Message {
+    Message::parse(json!({"jsonrpc": "2.0", "id": id, "method": method}).into()).unwrap()
+}
+
+#[test]
+fn a_call_crosses_under_the_upstreams_id_and_comes_back_under_its_own() {
+    let (mut endpoint, exchange, call) = endpoint_with_call();
+    let (mut relay, mut session) = (Relay::new(false), ClientSession::new());
+    relay.admit(call.clone(), None);
+    relay.wait(call.id(), Stage::Waiting, Time::ZERO, Duration::from_secs(1));
+    let request = relay.send(&endpoint, &call, (upstream(0), &mut session), true);
+    let sent: Value = serde_json::from_slice(&session.poll_message().unwrap()).unwrap();
+    assert_eq!(sent["id"], request);
+    assert_eq!(sent["params"], json!({"_meta": {"progressToken": request}}));
+    assert_eq!(relay.progress_token(call.id()), Some("\"mine\""));
+    assert_eq!(relay.next_deadline(), None, "a call that was sent waits no more");
+
+    relay.pass_answer(&mut endpoint, call.id(), Ok(json!({"tools": []}).into()), false);
+    let response = response(&mut endpoint, exchange);
+    assert_eq!((&response["id"], &response["result"]["tools"]), (&json!("x"), &json!([])));
+    assert!(relay.job(call.id()).is_none());
+}
+
+#[test]
+fn roots_are_not_asked_for_unless_they_are_forwarded() {
+    let (_, _, call) = endpoint_with_call();
+    let result =
+        json!({"resultType": "input_required", "inputRequests": {"r": {"method": "roots/list"}}});
+    let outcome =
+        |forwards| input_required::outcome_of(&call, result.clone().into(), Time::ZERO, forwards);
+    assert!(matches!(outcome(true), Outcome::NeedsInput(_)));
+    assert!(matches!(outcome(false), Outcome::Failed(error) if error.message().contains("roots")));
+}
+
+#[test]
+fn a_ticket_counts_once_and_brings_back_only_what_was_answered() {
+    let (mut held, id) = (HeldQuestions::new(2, Duration::from_secs(1)), upstream(3));
+    for name in ["a", "b"] {
+        held.add(id, &question(name, "roots/list"), None).unwrap();
+    }
+    assert!(held.add(id, &question("c", "roots/list"), None).is_err(), "one too many");
+    held.park(id, 7, Time::ZERO);
+    assert_eq!(held.parked_count(), 1);
+
+    let ticket = |round| Json::from(json!({"child": id.to_bits(), "round": round}));
+    let yes = Json::empty();
+    let answer_to = |key: &str| (key == "2").then_some(&yes);
+    assert!(held.redeem(&ticket("0.7.2"), answer_to).is_none());
+    let Some((_, Retry::Answers(answers))) = held.redeem(&ticket("0.7.3"), answer_to) else {
+        panic!("the ticket was refused")
+    };
+    assert_eq!(answers, [(Json::from(json!("b")), Json::empty())]);
+    assert!(held.redeem(&ticket("0.7.3"), answer_to).is_none());
+    assert_eq!((held.parked_count(), held.next_deadline()), (0, None));
+    assert_eq!(held.remove(id), [Json::from(json!("a"))]);
+    assert_eq!(held.held_bytes(id), 0);
+}

@@ -1,0 +1,148 @@
+//! What the endpoint is told of each child: the bytes that it holds, and its lines in the log.
+
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
+use super::processes::{ChildId, Process};
+use crate::bridge::ids::ServerId;
+use crate::endpoint::{Endpoint, LogRecord};
+use crate::mcp::Level;
+use crate::util::{SideTable, expected};
+
+/// How many lines one child may cause in the log each second. The rest are counted as dropped.
+const LOG_LINES_PER_SECOND: u32 = 1000;
+
+#[derive(Debug)]
+pub(crate) struct Accounts {
+    by_child: SideTable<Process, Account>,
+    /// What the log calls the server of each mount.
+    names: Vec<String>,
+    running: usize,
+    exits: u64,
+}
+
+#[derive(Debug)]
+struct Account {
+    server: ServerId,
+    is_probe: bool,
+    pid: u32,
+    /// Why it is stopping, if that is not by plan.
+    fault: Option<String>,
+    /// A second, and the lines that were logged in it.
+    logged: (u64, u32),
+    charged: usize,
+}
+
+impl Accounts {
+    pub(crate) fn new(names: Vec<String>) -> Self {
+        Self { by_child: SideTable::default(), names, running: 0, exits: 0 }
+    }
+
+    pub(crate) fn name(&self, server: ServerId) -> &str {
+        self.names.get(server.mount()).map_or("server", String::as_str)
+    }
+
+    pub(crate) fn open(&mut self, child: ChildId, server: ServerId, is_probe: bool) {
+        let account = Account { server, is_probe, pid: 0, fault: None, logged: (0, 0), charged: 0 };
+        self.by_child.insert(child.0, account);
+    }
+
+    /// Sets the bytes that a child holds. `None` says that it is gone, and closes its account.
+    pub(crate) fn charge(&mut self, endpoint: &mut Endpoint, child: ChildId, bytes: Option<usize>) {
+        let Some(account) = self.by_child.get_mut(child.0) else { return };
+        endpoint.charge_application(child.0.to_foreign(), &mut account.charged, bytes.unwrap_or(0));
+        if bytes.is_none() {
+            self.by_child.remove(child.0);
+        }
+    }
+
+    pub(crate) fn charged(&self, child: ChildId) -> Option<usize> {
+        Some(self.by_child.get(child.0)?.charged)
+    }
+
+    pub(crate) fn running(&self) -> usize {
+        self.running
+    }
+
+    pub(crate) fn note_start(&mut self, endpoint: &mut Endpoint, child: ChildId, pid: u32) {
+        let Some(account) = expected!(self.by_child.get_mut(child.0)) else { return };
+        account.pid = pid;
+        self.running += 1;
+        endpoint.record_processes(self.running, self.exits);
+        self.log(endpoint, child, Level::Debug, "child started", |_| {});
+    }
+
+    /// Keeps the cause of a failure for the line about the child's exit.
+    pub(crate) fn note_fault(&mut self, child: ChildId, cause: &str) {
+        if let Some(account) = expected!(self.by_child.get_mut(child.0)) {
+            account.fault = Some(cause.into());
+        }
+    }
+
+    /// A probe may die of the probing, so its exit matters only as the first sign of an outage.
+    pub(crate) fn note_exit(
+        &mut self,
+        endpoint: &mut Endpoint,
+        child: ChildId,
+        status: &str,
+        has_just_failed: impl FnOnce(ServerId) -> bool,
+    ) {
+        let Some(account) = expected!(self.by_child.get_mut(child.0)) else { return };
+        let fault = account.fault.take();
+        let level = match fault {
+            _ if account.is_probe && !has_just_failed(account.server) => Level::Debug,
+            Some(_) => Level::Warning,
+            None => Level::Info,
+        };
+        self.running -= 1;
+        self.exits += 1;
+        endpoint.record_processes(self.running, self.exits);
+        self.log(endpoint, child, level, "child exited", |record| {
+            record.add("status", status);
+            if let Some(cause) = fault {
+                record.add("cause", cause);
+            }
+        });
+    }
+
+    /// Tells the operator something about a child.
+    pub(crate) fn log(
+        &self,
+        endpoint: &mut Endpoint,
+        child: ChildId,
+        level: Level,
+        message: &'static str,
+        describe: impl FnOnce(&mut LogRecord),
+    ) {
+        let Some(account) = expected!(self.by_child.get(child.0)) else { return };
+        endpoint.log(level, message, |_, record| {
+            record.add("server", self.name(account.server));
+            if account.pid != 0 {
+                record.add("pid", account.pid.to_string());
+            }
+            describe(record);
+        });
+    }
+
+    /// Logs something that a child can cause as often as it likes.
+    pub(crate) fn log_output(
+        &mut self,
+        endpoint: &mut Endpoint,
+        child: ChildId,
+        level: Level,
+        message: &'static str,
+        describe: impl FnOnce(&mut LogRecord),
+    ) {
+        let Some(account) = self.by_child.get_mut(child.0) else { return };
+        if !endpoint.wants_log(level) {
+            return;
+        }
+        let ((second, lines), now) = (account.logged, endpoint.now().seconds());
+        let lines = if second == now { lines } else { 0 };
+        if lines == LOG_LINES_PER_SECOND {
+            return endpoint.record_dropped_log_lines(1);
+        }
+        account.logged = (now, lines + 1);
+        self.log(endpoint, child, level, message, describe);
+    }
+}

@@ -1,0 +1,129 @@
+//! Which call a child's message belongs to. Stdio does not say, so it has to be worked out, and a
+//! message with no sure owner reaches no client.
+//!
+//! A stateless child logs only for calls that ask it to, so a log has an owner while just one
+//! does. A handshake-era child logs and asks whenever it likes, so a call that wants either must
+//! *hold* the child: have it alone.
+
+use crate::client::ClientSession;
+use crate::endpoint::{CallId, Endpoint, SessionId, Target};
+use crate::mcp::{Abilities, LOG_METHOD, Method};
+use crate::util::Time;
+
+/// Whether a stateless call must hold its handshake-era child.
+pub(crate) fn must_hold_child(method: Method, abilities: Abilities, wants_logs: bool) -> bool {
+    method.may_need_input() && (abilities != Abilities::NONE || wants_logs)
+}
+
+/// A call that has ended, but whose `Cancelled` is still to come, may have asked for logs.
+pub(crate) fn may_read_logs(endpoint: &Endpoint, call: CallId) -> bool {
+    endpoint.client_log_level(call.into()) != Ok(None)
+}
+
+/// The stream on which a private child reaches its session. They all lead to the same client, so
+/// where there is no one call to choose, any that is being read will do.
+pub(crate) fn target_in_session(
+    endpoint: &Endpoint,
+    child: &ClientSession<CallId>,
+    session: SessionId,
+) -> Target {
+    match child.calls().next_back() {
+        Some(newest) if child.call_count() == 1 || !endpoint.has_reader(session.into()) => {
+            newest.into()
+        }
+        _ => session.into(),
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Attribution {
+    /// The id under which the child knows the call that holds it, through all of its rounds.
+    holder: Option<u64>,
+    /// Until then, a message may come from a call that has ended.
+    unsure_until: Time,
+    /// Its session has made a task of 2025-11-25, whose progress outlives its call.
+    has_tasks: bool,
+}
+
+impl Attribution {
+    pub(crate) fn holder(&self) -> Option<u64> {
+        self.holder
+    }
+
+    pub(crate) fn hold(&mut self, request: u64) {
+        debug_assert!(self.holder.is_none(), "two calls hold one child");
+        self.holder = Some(request);
+    }
+
+    pub(crate) fn release(&mut self) {
+        self.holder = None;
+    }
+
+    pub(crate) fn has_tasks(&self) -> bool {
+        self.has_tasks
+    }
+
+    pub(crate) fn note_task(&mut self) {
+        self.has_tasks = true;
+    }
+
+    /// Whether a message of a call that has ended could ever have passed for a later call's.
+    pub(crate) fn is_tainted(&self) -> bool {
+        self.unsure_until != Time::ZERO
+    }
+
+    /// A cancelled call is never answered, so only a receipt says when the child has dropped it.
+    pub(crate) fn note_cancellation(&mut self) {
+        self.unsure_until = Time::NEVER;
+    }
+
+    pub(crate) fn note_receipt(&mut self, quiet_from: Time) {
+        self.unsure_until = quiet_from;
+    }
+
+    /// A call has ended beside another that wants logs. A log that trails its result must not pass
+    /// for the other's.
+    pub(crate) fn note_overlap(&mut self, quiet_from: Time) {
+        self.unsure_until = self.unsure_until.max(quiet_from);
+    }
+
+    /// The owner of a shared child's notification that names no call.
+    pub(crate) fn owner_of(
+        &self,
+        endpoint: &Endpoint,
+        child: &ClientSession<CallId>,
+        method: &str,
+    ) -> Option<CallId> {
+        if method == LOG_METHOD && child.is_stateless() {
+            let readers = child.calls().filter(|&call| may_read_logs(endpoint, call));
+            return self.log_owner(endpoint.now(), readers);
+        }
+        child.call_with_id(self.holder?)
+    }
+
+    /// The owner of a stateless child's log, among the running calls that asked for logs.
+    fn log_owner<T>(&self, now: Time, mut readers: impl Iterator<Item = T>) -> Option<T> {
+        let first = readers.next()?;
+        (readers.next().is_none() && now >= self.unsure_until).then_some(first)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_has_an_owner_only_while_no_other_call_can_have_caused_it() {
+        let at = Time::from_micros;
+        let mut attribution = Attribution::default();
+        assert_eq!(attribution.log_owner(at(0), ['a'].into_iter()), Some('a'));
+        assert_eq!(attribution.log_owner(at(0), ['a', 'b'].into_iter()), None);
+        attribution.note_cancellation();
+        attribution.note_overlap(at(5));
+        assert_eq!(attribution.log_owner(at(9), ['a'].into_iter()), None);
+        attribution.note_receipt(at(20));
+        assert_eq!(attribution.log_owner(at(19), ['a'].into_iter()), None);
+        assert_eq!(attribution.log_owner(at(20), ['a'].into_iter()), Some('a'));
+        assert!(attribution.is_tainted());
+    }
+}

@@ -1,0 +1,355 @@
+//! Child processes: the queue to start them, their stdin and stderr, and the ladder that stops them.
+//!
+//! ```text
+//! Queued --> Spawning --> Running --> Exited --> released
+//! ```
+//!
+//! To stop a process, its stdin is closed, then its group gets SIGTERM, then SIGKILL. It is
+//! released once it has exited and its descendants have let go of its stdout, or have had their
+//! time to. Nothing here knows what the bytes mean.
+
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use crate::bridge::alarms::Alarms;
+use crate::util::{ByteQueue, Table, Time, expected, handle};
+use crate::wire::lines::push_line;
+
+/// The rest of a longer line of stderr is dropped.
+const LONGEST_STDERR_LINE: usize = 4096;
+
+handle! {
+    /// One child process, from [`ChildIo::Spawn`] to [`ChildIo::Release`].
+    ChildId(Process)
+}
+
+/// What the host should do to a child. A host must handle each, so no variant will be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChildIo {
+    /// Start the server of this mount in a process group of its own, with three pipes. Answer
+    /// with [`spawned`](crate::Bridge::spawned) or [`spawn_failed`](crate::Bridge::spawn_failed).
+    Spawn(ChildId, usize),
+    /// Write [`input`](crate::Bridge::input) to its stdin until that is empty, waiting for the pipe
+    /// if need be. This is not said again until it has been empty.
+    Write(ChildId),
+    /// Stop reading its stdout. A host that reads on is still safe: the child is shed at the
+    /// total budget.
+    PauseRead(ChildId),
+    /// Read its stdout again.
+    ResumeRead(ChildId),
+    /// Close its stdin.
+    CloseStdin(ChildId),
+    /// Send SIGTERM to its process group.
+    Terminate(ChildId),
+    /// Send SIGKILL to its process group.
+    Kill(ChildId),
+    /// It has exited. Kill whatever is left of its group, reap it and close its pipes. The handle
+    /// is stale already.
+    Release(ChildId),
+}
+
+#[derive(Debug)]
+pub(crate) struct Processes {
+    table: Table<Process>,
+    /// Oldest first.
+    spawn_queue: VecDeque<ChildId>,
+    io: VecDeque<ChildIo>,
+    timers: Alarms<ChildId>,
+    most: usize,
+    stop_grace: Duration,
+}
+
+#[derive(Debug)]
+pub(crate) struct Process {
+    /// Which of the host's commands it runs.
+    command: usize,
+    life: Life,
+    /// The last thing that was tried to stop it.
+    rung: Option<Rung>,
+    /// The length of its timer, which does not start before the process does.
+    timeout: Duration,
+    stdin: ByteQueue,
+    /// The host has been told to write, and has not caught up since.
+    is_writing: bool,
+    is_stdin_open: bool,
+    is_stdout_open: bool,
+    is_paused: bool,
+    stderr_line: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Life {
+    /// It waits for one of `max_children` to exit.
+    Queued,
+    Spawning,
+    SpawnFailed,
+    Running,
+    Exited,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Rung {
+    EndOfInput,
+    Terminate,
+    Kill,
+}
+
+impl Process {
+    fn has_started(&self) -> bool {
+        matches!(self.life, Life::Running | Life::Exited)
+    }
+}
+
+impl Processes {
+    pub(crate) fn new(most: usize, stop_grace: Duration) -> Self {
+        let (table, spawn_queue, io, timers) = Default::default();
+        Self { table, spawn_queue, io, timers, most, stop_grace }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Whether every process is gone, and the host has been told so.
+    pub(crate) fn is_finished(&self) -> bool {
+        self.table.is_empty() && self.io.is_empty()
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = ChildId> {
+        self.table.iter().map(|(key, _)| ChildId(key))
+    }
+
+    pub(crate) fn queued(&self) -> impl Iterator<Item = ChildId> {
+        self.spawn_queue.iter().copied()
+    }
+
+    pub(crate) fn is_running(&self, id: ChildId) -> bool {
+        self.life(id) == Some(Life::Running)
+    }
+
+    pub(crate) fn is_stopping(&self, id: ChildId) -> bool {
+        self.table.get(id.0).is_some_and(|process| process.rung.is_some())
+    }
+
+    /// The memory that its stdin holds. `None` once the process is gone.
+    pub(crate) fn held_bytes(&self, id: ChildId) -> Option<usize> {
+        Some(self.table.get(id.0)?.stdin.held())
+    }
+
+    pub(crate) fn poll_io(&mut self) -> Option<ChildIo> {
+        use ChildIo::*;
+        while let Some(io) = self.io.pop_front() {
+            match io {
+                Write(id) | PauseRead(id) | ResumeRead(id) | CloseStdin(id) | Terminate(id)
+                | Kill(id)
+                    if !self.table.contains(id.0) => {}
+                io => return Some(io),
+            }
+        }
+        // A stopping process still counts, so there are never more than the cap.
+        if self.table.len() - self.spawn_queue.len() >= self.most {
+            return None;
+        }
+        let id = self.spawn_queue.pop_front()?;
+        let process = expected!(self.table.get_mut(id.0))?;
+        process.life = Life::Spawning;
+        Some(Spawn(id, process.command))
+    }
+
+    // Starting.
+
+    /// Queues a process, whose timer will run for `timeout` from its start.
+    pub(crate) fn add(&mut self, command: usize, timeout: Duration) -> ChildId {
+        let id = ChildId(self.table.insert(Process {
+            command,
+            life: Life::Queued,
+            rung: None,
+            timeout,
+            stdin: ByteQueue::default(),
+            is_writing: false,
+            is_stdin_open: true,
+            is_stdout_open: true,
+            is_paused: false,
+            stderr_line: Vec::new(),
+        }));
+        self.spawn_queue.push_back(id);
+        id
+    }
+
+    /// `false` if the host was not asked to spawn this process.
+    pub(crate) fn spawned(&mut self, id: ChildId, now: Time) -> bool {
+        let Some(process) = self.spawning(id) else { return false };
+        process.life = Life::Running;
+        let timeout = process.timeout;
+        self.timers.set(id, now, timeout);
+        self.update_stdin(id);
+        true
+    }
+
+    /// `false` if the host was not asked to spawn this process. Unless it is stopping already, it
+    /// stays until it is stopped.
+    pub(crate) fn spawn_failed(&mut self, id: ChildId) -> bool {
+        let Some(process) = self.spawning(id) else { return false };
+        process.life = Life::SpawnFailed;
+        if process.rung.is_some() {
+            self.remove(id);
+        }
+        true
+    }
+
+    // Pipes.
+
+    pub(crate) fn input(&self, id: ChildId) -> &[u8] {
+        self.table.get(id.0).map_or(&[], |process| process.stdin.as_slice())
+    }
+
+    /// Queues a line, whatever its size. The total budget is the last resort.
+    pub(crate) fn write_line(&mut self, id: ChildId, line: &[u8]) {
+        let Some(process) = expected!(self.table.get_mut(id.0)) else { return };
+        push_line(process.stdin.tail(), line);
+        self.update_stdin(id);
+    }
+
+    /// Drops the first `count` bytes of [`Self::input`].
+    pub(crate) fn consume_input(&mut self, id: ChildId, count: usize) {
+        let Some(process) = self.table.get_mut(id.0) else { return };
+        process.stdin.consume(count.min(process.stdin.len()));
+        self.update_stdin(id);
+    }
+
+    pub(crate) fn discard_input(&mut self, id: ChildId) {
+        self.consume_input(id, usize::MAX);
+    }
+
+    pub(crate) fn set_paused(&mut self, id: ChildId, is_paused: bool) {
+        let Some(process) = self.table.get_mut(id.0) else { return };
+        if process.has_started() && process.is_paused != is_paused {
+            process.is_paused = is_paused;
+            self.io.push_back(if is_paused {
+                ChildIo::PauseRead(id)
+            } else {
+                ChildIo::ResumeRead(id)
+            });
+        }
+    }
+
+    /// Consumes `bytes` of stderr up to the end of a line, and returns that line.
+    pub(crate) fn read_stderr(&mut self, id: ChildId, bytes: &mut &[u8]) -> Option<Vec<u8>> {
+        let line = &mut self.table.get_mut(id.0)?.stderr_line;
+        let piece = bytes.split_inclusive(|&byte| byte == b'\n').next()?;
+        *bytes = &bytes[piece.len()..];
+        line.extend_from_slice(&piece[..piece.len().min(LONGEST_STDERR_LINE - line.len())]);
+        piece.ends_with(b"\n").then(|| core::mem::take(line))
+    }
+
+    pub(crate) fn stdout_ended(&mut self, id: ChildId) {
+        let Some(process) = self.table.get_mut(id.0) else { return };
+        process.is_stdout_open = false;
+        if process.life == Life::Exited {
+            self.remove(id);
+        }
+    }
+
+    // Timers and stopping.
+
+    /// Starts a process's one timer over.
+    pub(crate) fn set_timer(&mut self, id: ChildId, now: Time, timeout: Duration) {
+        let Some(process) = expected!(self.table.get_mut(id.0)) else { return };
+        process.timeout = timeout;
+        if process.has_started() {
+            self.timers.set(id, now, timeout);
+        }
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Time> {
+        self.timers.next_deadline()
+    }
+
+    /// A process whose timer is due. If it is stopping, [`Self::escalate`] is next.
+    pub(crate) fn pop_due(&mut self, now: Time) -> Option<ChildId> {
+        self.timers.pop_due(now)
+    }
+
+    /// Begins to stop a process. What is queued for its stdin is still written.
+    pub(crate) fn stop(&mut self, id: ChildId, now: Time) {
+        let Some(process) = expected!(self.table.get_mut(id.0)) else { return };
+        debug_assert!(process.rung.is_none(), "a process was stopped twice");
+        if matches!(process.life, Life::Queued | Life::SpawnFailed) {
+            return self.remove(id);
+        }
+        process.rung = Some(Rung::EndOfInput);
+        self.set_timer(id, now, self.stop_grace);
+        self.update_stdin(id);
+        self.set_paused(id, false);
+    }
+
+    /// Tries the next way to stop a process.
+    pub(crate) fn escalate(&mut self, id: ChildId, now: Time) {
+        let Some(process) = expected!(self.table.get_mut(id.0)) else { return };
+        if process.rung == Some(Rung::EndOfInput) {
+            process.rung = Some(Rung::Terminate);
+            self.discard_input(id);
+            self.io.push_back(ChildIo::Terminate(id));
+            self.set_timer(id, now, self.stop_grace);
+        } else if process.life == Life::Exited {
+            self.remove(id);
+        } else {
+            process.rung = Some(Rung::Kill);
+            self.io.push_back(ChildIo::Kill(id));
+        }
+    }
+
+    /// A stopping process has exited. While its stdout is open, it has descendants to stop.
+    pub(crate) fn exited(&mut self, id: ChildId, now: Time) {
+        let Some(process) = expected!(self.table.get_mut(id.0)) else { return };
+        process.life = Life::Exited;
+        match process.rung {
+            Some(Rung::EndOfInput) if process.is_stdout_open => self.escalate(id, now),
+            Some(Rung::Terminate) if process.is_stdout_open => {}
+            _ => self.remove(id),
+        }
+    }
+
+    pub(crate) fn check_invariants(&self) {
+        let queued = self.table.iter().filter(|(_, process)| process.life == Life::Queued);
+        assert_eq!(queued.count(), self.spawn_queue.len(), "the length of the spawn queue");
+        assert!(self.queued().all(|id| self.life(id) == Some(Life::Queued)), "the spawn queue");
+        assert!(self.table.len() - self.spawn_queue.len() <= self.most, "the cap on processes");
+    }
+
+    fn life(&self, id: ChildId) -> Option<Life> {
+        Some(self.table.get(id.0)?.life)
+    }
+
+    fn spawning(&mut self, id: ChildId) -> Option<&mut Process> {
+        self.table.get_mut(id.0).filter(|process| process.life == Life::Spawning)
+    }
+
+    /// Tells the host to write or to close, if it has not been told.
+    fn update_stdin(&mut self, id: ChildId) {
+        let Some(process) = self.table.get_mut(id.0).filter(|it| it.has_started()) else { return };
+        let has_input = !process.stdin.is_empty();
+        if has_input && !process.is_writing {
+            self.io.push_back(ChildIo::Write(id));
+        }
+        process.is_writing = has_input;
+        if process.rung.is_some() && !has_input && process.is_stdin_open {
+            process.is_stdin_open = false;
+            self.io.push_back(ChildIo::CloseStdin(id));
+        }
+    }
+
+    /// The one place where a process leaves the table.
+    fn remove(&mut self, id: ChildId) {
+        let Some(process) = expected!(self.table.remove(id.0)) else { return };
+        self.timers.clear(id);
+        match process.life {
+            Life::Exited => self.io.push_back(ChildIo::Release(id)),
+            _ => self.spawn_queue.retain(|&other| other != id),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

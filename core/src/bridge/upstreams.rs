@@ -1,0 +1,96 @@
+//! The upstreams that are in service. Each is a client session over a link.
+//!
+//! An upstream leaves this table the moment that it is stopped. So nothing that its process
+//! writes afterwards can reach a client.
+
+use core::time::Duration;
+
+use super::alarms::Alarms;
+use super::ids::{AnyUpstream, ServerId, UpstreamId};
+use super::stdio::{Attribution, Reader};
+use crate::client::{ClientSession, Readiness};
+use crate::endpoint::CallId;
+use crate::util::{SideTable, Time};
+
+pub(super) type Session = ClientSession<CallId>;
+
+#[derive(Debug)]
+pub(super) struct Upstream {
+    pub(super) server: ServerId,
+    pub(super) session: Session,
+    pub(super) reader: Reader,
+    pub(super) attribution: Attribution,
+}
+
+impl Upstream {
+    pub(super) fn is_probe(&self) -> bool {
+        matches!(self.session.readiness(), Readiness::Probing(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum UpstreamAlarm {
+    /// The client for which it is stalled may have left, which raises no event.
+    Stalled,
+    /// An overlong line has not ended.
+    LongLine,
+    /// What looked like a response behind other text was not followed by a real one.
+    Garbled,
+    /// The server ended the `subscriptions/listen` that it was sent.
+    ListenAgain,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Upstreams {
+    table: SideTable<AnyUpstream, Upstream>,
+    alarms: Alarms<(UpstreamAlarm, UpstreamId)>,
+}
+
+impl Upstreams {
+    pub(super) fn insert(&mut self, id: UpstreamId, server: ServerId, session: Session) {
+        let (reader, attribution) = Default::default();
+        self.table.insert(id, Upstream { server, session, reader, attribution });
+    }
+
+    pub(super) fn get(&self, id: UpstreamId) -> Option<&Upstream> {
+        self.table.get(id)
+    }
+
+    pub(super) fn get_mut(&mut self, id: UpstreamId) -> Option<&mut Upstream> {
+        self.table.get_mut(id)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (UpstreamId, &Upstream)> {
+        self.table.iter()
+    }
+
+    pub(super) fn remove(&mut self, id: UpstreamId) -> Option<Upstream> {
+        use UpstreamAlarm::*;
+        for alarm in [Stalled, LongLine, Garbled, ListenAgain] {
+            self.clear_alarm(id, alarm);
+        }
+        self.table.remove(id)
+    }
+
+    pub(super) fn set_alarm(
+        &mut self,
+        id: UpstreamId,
+        alarm: UpstreamAlarm,
+        now: Time,
+        after: Duration,
+    ) {
+        self.alarms.set((alarm, id), now, after);
+    }
+
+    pub(super) fn clear_alarm(&mut self, id: UpstreamId, alarm: UpstreamAlarm) {
+        self.alarms.clear((alarm, id));
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        self.alarms.next_deadline()
+    }
+
+    pub(super) fn pop_due(&mut self, now: Time) -> Option<(UpstreamAlarm, UpstreamId)> {
+        self.alarms.pop_due(now)
+    }
+}

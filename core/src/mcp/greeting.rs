@@ -1,0 +1,82 @@
+//! A *greeting* is what a server says of itself: its result for `initialize` or `server/discover`.
+
+use super::translate::OWN_INFO;
+use super::{TASKS_EXTENSION, Topic, Version, abilities};
+use crate::wire::json::{self, Json};
+use crate::wire::rpc::meta_key;
+
+/// Whether a result of `server/discover` lists a known version of some kind.
+pub(crate) fn lists_version(discovery: &Json, is_wanted: impl Fn(Version) -> bool) -> bool {
+    let names = json::member(discovery.as_str(), "supportedVersions");
+    (names.and_then(|names| json::elements(names, 256)).into_iter().flatten())
+        .filter_map(|name| Version::parse(json::string(name)?.as_bytes()))
+        .any(is_wanted)
+}
+
+fn is_discovery(greeting: &Json) -> bool {
+    json::member(greeting.as_str(), "supportedVersions").is_some()
+}
+
+/// The tasks of the two eras are different protocols, and those of 2025-11-25 can be listed by
+/// everyone who shares a server. So tasks cross only where nothing is translated or shared.
+fn capabilities_without_tasks(greeting: &Json) -> Json {
+    let capabilities = greeting.get("capabilities").unwrap_or(Json::empty());
+    let extensions = capabilities.get("extensions").map(|it| it.with(&[(TASKS_EXTENSION, None)]));
+    capabilities.with(&[("tasks", None), ("extensions", extensions.as_ref().map(Json::as_str))])
+}
+
+/// The result of `server/discover`, from a greeting of either era.
+pub(crate) fn to_discover_result(greeting: &Json) -> Json {
+    let versions = Version::supported();
+    let versions = ("supportedVersions", Some(versions.as_str()));
+    if is_discovery(greeting) {
+        return greeting.with(&[versions]);
+    }
+    let info = json::member(greeting.as_str(), "serverInfo");
+    let meta =
+        greeting.get("_meta").unwrap_or(Json::empty()).with(&[(meta_key::SERVER_INFO, info)]);
+    greeting.with(&[
+        versions,
+        ("capabilities", Some(capabilities_without_tasks(greeting).as_str())),
+        ("_meta", Some(meta.as_str())),
+        ("protocolVersion", None),
+        ("serverInfo", None),
+    ])
+}
+
+/// The result of `initialize` for a client that offered `offered`, from a greeting of either era.
+pub(crate) fn to_initialize_result(greeting: &Json, offered: Version) -> Json {
+    let member = |key| json::member(greeting.as_str(), key);
+    let spoken = member("protocolVersion").and_then(json::string);
+    let version = spoken.map_or(offered, |name| Version::negotiate(&name).min(offered));
+    let info =
+        member("serverInfo").or_else(|| json::member(member("_meta")?, meta_key::SERVER_INFO));
+    greeting.with(&[
+        ("protocolVersion", Some(&json::quote(version.as_str()))),
+        ("capabilities", Some(capabilities_without_tasks(greeting).as_str())),
+        ("serverInfo", Some(info.unwrap_or(OWN_INFO))),
+        ("supportedVersions", None),
+        ("resultType", None),
+        ("ttlMs", None),
+        ("cacheScope", None),
+    ])
+}
+
+/// Whether a server declared the capability at `path`.
+pub(crate) fn declares(greeting: &Json, path: &[&str]) -> bool {
+    json::member(greeting.as_str(), "capabilities")
+        .is_some_and(|capabilities| abilities::declares(capabilities, path))
+}
+
+/// Whether a server reports changes of `topic`.
+pub(crate) fn offers(greeting: &Json, topic: &Topic) -> bool {
+    match topic {
+        Topic::Tools => declares(greeting, &["tools", "listChanged"]),
+        Topic::Prompts => declares(greeting, &["prompts", "listChanged"]),
+        Topic::Resources => declares(greeting, &["resources", "listChanged"]),
+        Topic::Resource(_) => declares(greeting, &["resources", "subscribe"]),
+        Topic::Task(_) => {
+            is_discovery(greeting) && declares(greeting, &["extensions", TASKS_EXTENSION])
+        }
+    }
+}

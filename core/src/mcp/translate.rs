@@ -1,0 +1,154 @@
+//! The requests and notices that differ between eras. Whatever is not named here passes byte for
+//! byte.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::{Level, Method, Peer};
+use crate::wire::Span;
+use crate::wire::json::{self, Json, Object};
+use crate::wire::rpc::{Field, Message, meta_key};
+
+/// How mcploop introduces itself, where it has nobody else's name to give.
+pub(crate) const OWN_INFO: &str =
+    concat!(r#"{"name":"mcploop","version":""#, env!("CARGO_PKG_VERSION"), "\"}");
+
+pub(crate) const STATELESS_VERSION: &str = "\"2026-07-28\"";
+
+/// A client's request, and all that decides how one server must be sent it.
+#[derive(Debug)]
+pub(crate) struct Crossing<'a> {
+    pub(crate) request: &'a Message,
+    pub(crate) method: Method,
+    pub(crate) client: &'a Peer,
+    /// What the endpoint kept for this call since its last round. Its `state` is the server's.
+    pub(crate) memo: Option<&'a Json>,
+    pub(crate) answers: &'a [(String, Json)],
+    pub(crate) to_stateless: bool,
+    pub(crate) forwards_roots: bool,
+    /// The token to use in place of the client's, which another client may be using too.
+    pub(crate) progress_token: Option<&'a str>,
+    /// What a session has set with `logging/setLevel`.
+    pub(crate) log_level: Option<Level>,
+}
+
+impl Crossing<'_> {
+    /// The request's parameters, as the server must see them.
+    pub(crate) fn params(&self) -> Option<Json> {
+        if self.method == Method::Initialize {
+            return Some(self.initialize_params());
+        }
+        let params = self.params_with_new_meta()?;
+        let is_retry = self.memo.is_some()
+            || self.request.present(Field::InputResponses).is_some()
+            || self.request.present(Field::RequestState).is_some();
+        if is_retry && self.method.may_need_input() {
+            return Some(self.retry_params(params));
+        }
+        Some(params)
+    }
+
+    fn initialize_params(&self) -> Json {
+        let mut params = self.request.json(Field::Params).unwrap_or(Json::empty());
+        let version = json::quote(self.client.version().as_str());
+        if json::member(params.as_str(), "protocolVersion") != Some(&version) {
+            params = params.with(&[("protocolVersion", Some(&version))]);
+        }
+        match self.capabilities_without_roots() {
+            Some(capabilities) => params.with(&[("capabilities", Some(capabilities.as_str()))]),
+            None => params,
+        }
+    }
+
+    fn params_with_new_meta(&self) -> Option<Json> {
+        let stripped = if self.to_stateless { self.capabilities_without_roots() } else { None };
+        let capabilities = stripped.as_ref().map_or(self.client.raw_capabilities(), Json::as_str);
+        let (info, level);
+        let mut edits = Vec::new();
+        match (self.client.version().is_stateless(), self.to_stateless) {
+            (false, false) => {}
+            (true, true) if stripped.is_none() => {}
+            (true, true) => edits.push((meta_key::CAPABILITIES, Some(capabilities))),
+            (true, false) => edits.extend([
+                (meta_key::VERSION, None),
+                (meta_key::CAPABILITIES, None),
+                (meta_key::CLIENT_INFO, None),
+                (meta_key::LOG_LEVEL, None),
+            ]),
+            (false, true) => {
+                info = self.client.info();
+                level = self.log_level.map(|level| json::quote(level.as_str()));
+                edits.extend([
+                    (meta_key::VERSION, Some(STATELESS_VERSION)),
+                    (meta_key::CAPABILITIES, Some(capabilities)),
+                    (meta_key::CLIENT_INFO, Some(info.as_ref().map_or(OWN_INFO, Json::as_str))),
+                    (meta_key::LOG_LEVEL, level.as_deref()),
+                ]);
+            }
+        }
+        if self.progress_token.is_some() && self.request.present(Field::ProgressToken).is_some() {
+            edits.push(("progressToken", self.progress_token));
+        }
+        if edits.is_empty() {
+            return self.request.json(Field::Params);
+        }
+        Some(edit_meta(self.request, &edits))
+    }
+
+    /// A server sees only state that it issued itself, which the endpoint kept in the signed memo.
+    fn retry_params(&self, params: Json) -> Json {
+        let state = self.memo.and_then(|memo| memo.get("state"));
+        let state = ("requestState", state.as_ref().map(Json::as_str));
+        match (self.client.version().is_stateless(), self.to_stateless) {
+            (false, false) => params,
+            (true, false) => params.with(&[("requestState", None), ("inputResponses", None)]),
+            (true, true) => params.with(&[state]),
+            (false, true) if self.answers.is_empty() => {
+                params.with(&[state, ("inputResponses", None)])
+            }
+            (false, true) => {
+                let mut answers = Object::new();
+                for (key, answer) in self.answers {
+                    answers.raw(key, answer.as_str());
+                }
+                params.with(&[state, ("inputResponses", Some(answers.finish().as_str()))])
+            }
+        }
+    }
+
+    /// The client's capabilities, if they have to change.
+    fn capabilities_without_roots(&self) -> Option<Json> {
+        if self.forwards_roots || json::member(self.client.raw_capabilities(), "roots").is_none() {
+            return None;
+        }
+        Some(self.client.capabilities().with(&[("roots", None)]))
+    }
+}
+
+/// The arguments may be large, so the new `_meta` is spliced in without reading them again.
+fn edit_meta(request: &Message, edits: &[(&str, Option<&str>)]) -> Json {
+    let old = request.json(Field::Meta);
+    let meta = old.as_ref().unwrap_or(&Json::empty()).with(edits);
+    let params = request.json(Field::Params).unwrap_or(Json::empty());
+    let text = params.as_str();
+    match old.and_then(|old| Span::of(old.as_str().as_bytes(), text.as_bytes()).range()) {
+        Some(at) => Json::trusted([&text[..at.start], meta.as_str(), &text[at.end..]].concat()),
+        None => params.with(&[("_meta", Some(meta.as_str()))]),
+    }
+}
+
+/// A notice's parameters without the id of the listen on which it came.
+pub(crate) fn without_subscription_id(params: Json) -> Json {
+    let Some(meta) = params.get("_meta") else { return params };
+    let meta = meta.with(&[(meta_key::SUBSCRIPTION, None)]);
+    params.with(&[("_meta", Some(meta.as_str()).filter(|&meta| meta != "{}"))])
+}
+
+/// 2025-11-25 requires an elicitation in URL mode to have an id, which 2026-07-28 dropped.
+pub(crate) fn with_elicitation_id(params: Json, id: &str) -> Json {
+    let is_url = json::member(params.as_str(), "mode") == Some("\"url\"");
+    if is_url && params.get("elicitationId").is_none() {
+        return params.with(&[("elicitationId", Some(id))]);
+    }
+    params
+}
