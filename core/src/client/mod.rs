@@ -106,6 +106,10 @@ impl<T: Copy + PartialEq> ClientSession<T> {
         self.dialect == Dialect::Stateless
     }
 
+    pub(crate) fn has_unsent(&self) -> bool {
+        self.requests.has_unsent()
+    }
+
     /// The next message to send to the server.
     pub(crate) fn poll_message(&mut self) -> Option<Bytes> {
         self.requests.poll_message()

@@ -81,6 +81,10 @@ impl<T: Copy> Requests<T> {
         self.unsent.push_back(message);
     }
 
+    pub(super) fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
     pub(super) fn poll_message(&mut self) -> Option<Bytes> {
         self.unsent.pop_front()
     }

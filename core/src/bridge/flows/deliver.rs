@@ -12,6 +12,12 @@ use crate::util::expected;
 pub(super) fn send(parts: &mut Parts, id: UpstreamId, say: impl FnOnce(&mut Session)) {
     if let Some(upstream) = expected!(parts.upstreams.get_mut(id)) {
         say(&mut upstream.session);
+        flush_if_unsent(parts, id);
+    }
+}
+
+pub(super) fn flush_if_unsent(parts: &mut Parts, id: UpstreamId) {
+    if parts.upstreams.get(id).is_some_and(|upstream| upstream.session.has_unsent()) {
         flush(parts, id);
     }
 }

@@ -1,6 +1,6 @@
 //! A call that has found its upstream. It is sent there, unless the bridge must answer it itself.
 
-use super::deliver::{answer, flush, send};
+use super::deliver::{answer, flush};
 use super::{Parts, greeting_for, subscriptions};
 use crate::bridge::ids::UpstreamId;
 use crate::bridge::pools::{Need, PoolId};
@@ -78,13 +78,11 @@ pub(super) fn answer_from_greeting(parts: &mut Parts, call: &Call, pool: PoolId)
 pub(super) fn end_lease(parts: &mut Parts, id: UpstreamId) {
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     upstream.attribution.release();
-    let unanswered = parts.held.remove(id);
-    send(parts, id, |session| {
-        for request in unanswered {
-            let error = RpcError::internal("The call ended before the client answered");
-            session.reply(request.as_str(), Err(error));
-        }
-    });
+    for request in parts.held.remove(id) {
+        let error = RpcError::internal("The call ended before the client answered");
+        upstream.session.reply(request.as_str(), Err(error));
+    }
+    flush(parts, id);
 }
 
 fn makes_task_with_progress(call: &Call) -> bool {

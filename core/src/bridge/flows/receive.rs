@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::deliver::{flush, send};
+use super::deliver::{flush_if_unsent, send};
 use super::dispatch::end_lease;
 use super::schedule::{enqueue, serve_pool};
 use super::{Parts, questions, subscriptions, supervise};
@@ -40,7 +40,7 @@ pub(super) fn take_message(
             Err(Undelivered::Refused(why)) => log_undelivered(parts, id, message, why),
         },
         Some(Received::Event(event)) => take_event(parts, id, event),
-        None => flush(parts, id),
+        None => flush_if_unsent(parts, id),
     }
     Ok(())
 }
@@ -50,7 +50,7 @@ pub(super) fn fail_request(parts: &mut Parts, id: UpstreamId, request: &str, err
     let Some(upstream) = parts.upstreams.get_mut(id) else { return };
     match upstream.session.receive_response(request, Err(error)) {
         Some(event) => take_event(parts, id, event),
-        None => flush(parts, id),
+        None => flush_if_unsent(parts, id),
     }
 }
 
@@ -68,7 +68,7 @@ fn take_event(parts: &mut Parts, id: UpstreamId, event: ClientEvent<CallId>) {
             }
         }
         ClientEvent::Subscribed => {
-            flush(parts, id);
+            flush_if_unsent(parts, id);
             subscriptions::confirm_due(parts, id);
         }
         ClientEvent::SubscriptionRefused(topic, error) => {

@@ -7,7 +7,7 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::deliver::{answer, flush};
+use super::deliver::{answer, flush_if_unsent};
 use super::{Parts, greeting_for};
 use crate::bridge::ids::UpstreamId;
 use crate::bridge::pools::PoolId;
@@ -114,7 +114,7 @@ fn tell_upstream(parts: &mut Parts, id: UpstreamId, topics: &[Topic], change: Ch
             _ => {}
         }
     }
-    flush(parts, id);
+    flush_if_unsent(parts, id);
 }
 
 /// Has a stateless upstream listen for all that its pool watches now.
@@ -129,7 +129,7 @@ pub(crate) fn listen(parts: &mut Parts, id: UpstreamId) {
     let topics: Vec<_> = pool.watchers().topics().filter(is_offered).collect();
     let is_over = topics.is_empty();
     upstream.session.listen(topics, parts.limits.unconfirmed_subscriptions);
-    flush(parts, id);
+    flush_if_unsent(parts, id);
     if is_over {
         confirm_due(parts, id);
     }
