@@ -1,34 +1,37 @@
 //! What the endpoint tells the application, and what the application says back.
 
 use alloc::borrow::Cow;
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt;
 
-use super::auth::Credential;
-use super::input::{Questions, Round};
+use super::front::Credential;
+use super::questions::{Questions, Round};
+use super::state::{CallEntry, Exchange, SentRequest, Session};
 use crate::mcp::{Level, Method, Peer};
-use crate::table::handle;
+use crate::util::handle;
 use crate::wire::http::RequestHead;
 use crate::wire::json::Json;
 use crate::wire::rpc::{Field, Message, RpcError};
 
 handle! {
     /// One HTTP request and its response.
-    ExchangeId
+    ExchangeId(Exchange)
 }
 handle! {
     /// One request of a client, from its arrival to its answer.
-    CallId
+    CallId(CallEntry)
 }
 handle! {
     /// A session. This is not the secret id that the client holds.
-    SessionId
+    SessionId(Session)
 }
 handle! {
     /// One request that the server sent to a client.
-    RequestId
+    RequestId(SentRequest)
 }
 
 /// Something that the application should know or do.
@@ -57,6 +60,37 @@ pub enum Event {
     SessionClosed(SessionId, CloseReason),
     /// A request waits for [`Endpoint::authenticate`](crate::Endpoint::authenticate).
     Authenticate(Credential),
+}
+
+/// Events in order, and between them the work that must wait for its turn.
+#[derive(Debug, Default)]
+pub(crate) struct EventQueue(VecDeque<Queued>);
+
+#[derive(Debug)]
+pub(super) enum Queued {
+    Event(Event),
+    /// A call whose questions are answered. It may have ended by the time that this is reached.
+    Again(CallId),
+    /// The place in the order of events at which a session ends.
+    Close(SessionId, CloseReason),
+}
+
+impl EventQueue {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn emit(&mut self, event: Event) {
+        self.push(Queued::Event(event));
+    }
+
+    pub(super) fn push(&mut self, queued: Queued) {
+        self.0.push_back(queued);
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Queued> {
+        self.0.pop_front()
+    }
 }
 
 /// Why a session ended.
@@ -276,7 +310,6 @@ impl Call {
         &self.received.message
     }
 
-    #[cfg(feature = "app")]
     pub(crate) fn is_over_http(&self) -> bool {
         self.received.head.is_some()
     }
@@ -292,19 +325,19 @@ impl Call {
     }
 
     /// The bytes that this call keeps alive.
-    pub(super) fn size(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         let Received { message, head, session, peer, .. } = &*self.received;
         message.len()
             + head.as_ref().map_or(0, |head| head.len())
             + if session.is_none() { peer.len() } else { 0 }
-            + self.round.as_ref().map_or(0, |round| round.size())
+            + self.round.as_ref().map_or(0, |round| round.bytes())
     }
 }
 
 /// A client's notification.
 #[derive(Clone, Debug)]
 pub struct Notification {
-    pub(super) message: alloc::boxed::Box<Message>,
+    pub(super) message: Box<Message>,
     pub(super) session: Option<SessionId>,
 }
 

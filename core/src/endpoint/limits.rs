@@ -15,7 +15,7 @@ pub struct Limits {
     pub head_bytes: usize,
     /// A request's body. Past it: 413, as soon as the length is known.
     pub body_bytes: usize,
-    /// One line from stdin or from a child. Past it, that message's call fails.
+    /// One line of stdio, in either role. Past it, that message's call fails.
     pub line_bytes: usize,
     /// How deep JSON may nest. Past it: 400.
     pub json_depth: usize,

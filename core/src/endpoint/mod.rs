@@ -2,56 +2,49 @@
 //!
 //! Four lifetimes are kept apart. An *exchange* is one HTTP request with its response. A *stream*
 //! is an ordered outbox, attached to at most one exchange. A *call* writes to a stream. A
-//! *session* owns calls and streams. Each has a file, and a table in [`Endpoint`].
+//! *session* owns calls and streams.
+//!
+//! Each has a table in `state`. A request comes in through `front`. What spans several tables is in
+//! `flows`, and what an operator sees and bounds is in `ops`.
+//!
+//! A *response* is HTTP's. A *reply* is the JSON-RPC message that ends a call, and an *answer* is
+//! what a client says to a request of the server's.
 
-mod admit;
-mod auth;
-mod budget;
-mod call;
 mod config;
-mod drain;
 mod event;
-mod exchange;
-mod gate;
-mod input;
+mod flows;
+mod front;
 mod limit_names;
 mod limits;
-mod log;
-mod metrics;
-mod origin;
-mod outbox;
-mod replay;
-mod request_state;
-mod requests;
+mod ops;
+mod questions;
 mod secrets;
-mod send;
-mod session;
-mod stream;
-mod subscriptions;
-mod tasks;
+mod state;
 
-use alloc::collections::VecDeque;
 use core::time::Duration;
 
-pub use self::auth::{Authentication, Credential, Token, Verdict};
-pub(crate) use self::budget::Holder;
 pub use self::config::{Config, InvalidNodeId, NodeId, ProtectedResource, Sessions};
 pub use self::event::{
     Call, CallId, CloseReason, Event, ExchangeId, Gone, Notification, Outcome, RequestId,
     SendError, SessionId, Target,
 };
-pub use self::exchange::Part;
-pub use self::input::Questions;
+use self::event::{EventQueue, Queued};
+use self::flows::{Drain, StateKeys};
+use self::front::Auth;
+pub use self::front::{Authentication, Credential, Token, Verdict};
 pub use self::limits::Limits;
-pub use self::log::LogRecord;
-pub use self::metrics::Usage;
-#[cfg(feature = "bridge")]
-pub(crate) use self::subscriptions::Index as Subscribers;
-use crate::table::{Key, Table};
-use crate::util::{Time, TimerQueue, earliest};
-
-/// How long a session's POST waits for a result before it becomes a stream that can be resumed.
-const HOLD: Duration = Duration::from_millis(200);
+use self::ops::{Log, Metrics};
+pub use self::ops::{LogRecord, Usage};
+pub use self::questions::Questions;
+use self::secrets::Secrets;
+pub use self::state::Part;
+pub(crate) use self::state::Subscribers;
+use self::state::{
+    Audit, CallTable, Exchange, ExchangeTable, Ledger, RequestTable, SessionTable, StreamTable,
+    TaskTable, Timer,
+};
+use crate::mcp::Peer;
+use crate::util::{Time, earliest, expected};
 
 /// An MCP server without HTTP parsing, for a host that has an HTTP stack of its own.
 ///
@@ -66,49 +59,22 @@ const HOLD: Duration = Duration::from_millis(200);
 pub struct Endpoint {
     config: Config,
     now: Time,
-    exchanges: Table<exchange::Exchange>,
-    streams: Table<stream::Stream>,
-    calls: Table<call::CallState>,
-    sessions: session::SessionTable,
-    requests: Table<requests::Pending>,
-    tasks: Table<tasks::Task>,
-    subscriptions: subscriptions::Index,
-    events: VecDeque<Queued>,
-    /// Exchanges that have a part for the host.
-    ready: VecDeque<Key>,
-    timers: Timers,
-    ledger: budget::Ledger,
-    secrets: secrets::Secrets,
-    state_keys: request_state::StateKeys,
-    auth: auth::Auth,
-    drain: drain::Drain,
-    awaited_retries: usize,
-    streams_named: u64,
-    metrics: metrics::Metrics,
-    log: log::Log,
-}
-
-#[derive(Debug)]
-enum Queued {
-    Event(Event),
-    /// A call whose questions are answered. It may have ended by the time that this is reached.
-    Again(Key),
-    /// The place in the order of events at which a session ends.
-    Close(Key, CloseReason),
-}
-
-#[derive(Debug)]
-struct Timers {
-    // By exchange.
-    hold: TimerQueue,
-    keep_alive: TimerQueue,
-    poll: TimerQueue,
-    verdict: TimerQueue,
-    // By stream, session, request and task.
-    replay: TimerQueue,
-    input_ended: TimerQueue,
-    answer: TimerQueue,
-    task: TimerQueue,
+    exchanges: ExchangeTable,
+    streams: StreamTable,
+    calls: CallTable,
+    sessions: SessionTable,
+    requests: RequestTable,
+    tasks: TaskTable,
+    subscribers: Subscribers,
+    events: EventQueue,
+    ledger: Ledger,
+    is_shedding: bool,
+    secrets: Secrets,
+    state_keys: StateKeys,
+    auth: Auth,
+    drain: Drain,
+    metrics: Metrics,
+    log: Log,
 }
 
 impl Endpoint {
@@ -116,38 +82,25 @@ impl Endpoint {
     /// default key for `requestState` are derived from it.
     pub fn new(mut config: Config, seed: [u8; 32]) -> Self {
         config.keep_alive = config.keep_alive.max(Duration::from_millis(1));
-        let limits = &config.limits;
-        let secrets = secrets::Secrets::new(seed);
+        let secrets = Secrets::new(seed);
         Self {
             now: Time::ZERO,
-            exchanges: Table::default(),
-            streams: Table::default(),
-            calls: Table::default(),
-            sessions: Default::default(),
-            requests: Table::default(),
-            tasks: Table::default(),
-            subscriptions: Default::default(),
-            events: VecDeque::new(),
-            ready: VecDeque::new(),
-            timers: Timers {
-                hold: TimerQueue::new(HOLD),
-                keep_alive: TimerQueue::new(config.keep_alive),
-                poll: TimerQueue::new(config.poll_after.unwrap_or(Duration::MAX)),
-                verdict: TimerQueue::new(limits.verdict_timeout()),
-                replay: TimerQueue::new(limits.resume_timeout()),
-                input_ended: TimerQueue::new(limits.eof_timeout()),
-                answer: TimerQueue::new(limits.input_timeout),
-                task: TimerQueue::new(limits.task_ttl),
-            },
-            ledger: Default::default(),
-            state_keys: request_state::StateKeys::derived(&secrets),
+            exchanges: ExchangeTable::new(&config),
+            streams: StreamTable::new(&config),
+            calls: CallTable::default(),
+            sessions: SessionTable::new(&config),
+            requests: RequestTable::new(&config.limits),
+            tasks: TaskTable::new(&config),
+            subscribers: Subscribers::default(),
+            events: EventQueue::default(),
+            ledger: Ledger::default(),
+            is_shedding: false,
+            state_keys: StateKeys::derived(&secrets),
             secrets,
-            auth: auth::Auth::Open,
-            drain: drain::Drain::Serving,
-            awaited_retries: 0,
-            streams_named: 0,
-            metrics: Default::default(),
-            log: Default::default(),
+            auth: Auth::Open,
+            drain: Drain::default(),
+            metrics: Metrics::default(),
+            log: Log::default(),
             config,
         }
     }
@@ -164,54 +117,54 @@ impl Endpoint {
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due. `None` if nothing waits.
     pub fn next_deadline(&self) -> Option<Time> {
-        let Timers { hold, keep_alive, poll, verdict, replay, input_ended, answer, task } =
-            &self.timers;
-        let queues = [hold, keep_alive, poll, verdict, replay, input_ended, answer, task];
-        let others = [self.sessions.next_deadline(), self.drain.deadline()];
-        earliest(queues.map(TimerQueue::next_deadline).into_iter().chain(others))
+        earliest([
+            self.exchanges.next_deadline(),
+            self.streams.next_deadline(),
+            self.sessions.next_deadline(),
+            self.requests.next_deadline(),
+            self.tasks.next_deadline(),
+            self.drain.next_deadline(),
+        ])
     }
 
     /// Advances the clock, and acts on every timer that is due. It is safe to call early.
     pub fn handle_timeout(&mut self, now: Time) {
         self.advance(now);
         let now = self.now;
-        while let Some(exchange) = self.timers.hold.pop_due(now, &self.exchanges) {
-            self.stop_holding(exchange);
+        for timer in Timer::ALL {
+            while let Some(exchange) = self.exchanges.pop_due(timer, now) {
+                self.handle_exchange_timer(exchange, timer);
+            }
         }
-        while let Some(exchange) = self.timers.keep_alive.pop_due(now, &self.exchanges) {
-            self.keep_alive(exchange);
-        }
-        while let Some(exchange) = self.timers.poll.pop_due(now, &self.exchanges) {
-            self.release_exchange(exchange);
-        }
-        while let Some(exchange) = self.timers.verdict.pop_due(now, &self.exchanges) {
-            self.give_up_on_verdict(exchange);
-        }
-        while let Some(stream) = self.timers.replay.pop_due(now, &self.streams) {
+        while let Some(stream) = self.streams.pop_due(now) {
             self.drop_stream(stream);
         }
-        while let Some(session) = self.timers.input_ended.pop_due(now, &self.sessions.table) {
-            self.unlink_session(session, CloseReason::Disconnected);
+        while let Some(channel) = self.sessions.pop_eof_due(now) {
+            self.begin_close(channel, CloseReason::Disconnected);
         }
-        while let Some(request) = self.timers.answer.pop_due(now, &self.requests) {
+        while let Some(request) = self.requests.pop_due(now) {
             self.expire_request(request);
         }
-        while let Some(task) = self.timers.task.pop_due(now, &self.tasks) {
+        while let Some(task) = self.tasks.pop_due(now) {
             self.drop_task(task);
         }
-        self.expire_sessions();
+        while let Some(session) =
+            self.sessions.pop_expired(now, |sessions, id| self.streams.idle_since(id, sessions))
+        {
+            self.begin_close(session, CloseReason::Expired);
+        }
         self.continue_drain();
     }
 
     /// The next event for the application. Drain these after every input and timeout.
     pub fn poll_event(&mut self) -> Option<Event> {
         loop {
-            match self.events.pop_front() {
+            match self.events.pop() {
                 Some(Queued::Event(Event::Writable(target))) if !self.is_live(target) => {}
                 Some(Queued::Event(event)) => return Some(event),
                 Some(Queued::Again(call)) => {
-                    if let Some(state) = self.calls.get(call) {
-                        return Some(Event::Call(state.call.clone()));
+                    if let Some(entry) = self.calls.get(call) {
+                        return Some(Event::Call(entry.call.clone()));
                     }
                 }
                 Some(Queued::Close(session, reason)) => self.finish_close(session, reason),
@@ -230,18 +183,59 @@ impl Endpoint {
         !self.events.is_empty() || self.is_drain_due()
     }
 
+    /// A session's client, until its `SessionClosed`.
+    pub fn peer(&self, session: SessionId) -> Option<&Peer> {
+        Some(&self.sessions.get(session)?.peer)
+    }
+
+    /// Recomputes every counter, byte charge and link from the tables, and panics if one is wrong.
+    /// It is for tests, and does nothing without debug assertions.
+    #[doc(hidden)]
+    pub fn check_invariants(&self) {
+        if !cfg!(debug_assertions) {
+            return;
+        }
+        let audit = &mut Audit::default();
+        self.exchanges.check_invariants(audit);
+        self.streams.check_invariants(&self.exchanges, &self.sessions, audit);
+        self.calls.check_invariants(&self.sessions, &self.streams, &self.subscribers, audit);
+        self.sessions.check_invariants(&self.subscribers, audit);
+        self.requests.check_invariants(&self.sessions);
+        self.tasks.check_invariants(&self.calls, audit);
+        self.subscribers.check_invariants(|target| self.is_live(target));
+        self.ledger.check_invariants(audit);
+    }
+
     pub(crate) fn advance(&mut self, now: Time) {
         self.now = self.now.max(now);
     }
 
-    fn emit(&mut self, event: Event) {
-        self.events.push_back(Queued::Event(event));
+    pub(crate) fn is_live(&self, target: Target) -> bool {
+        target.is_live(&self.calls, &self.sessions)
     }
 
-    pub(crate) fn is_live(&self, target: Target) -> bool {
-        match target {
-            Target::Call(call) => self.calls.contains(call.0),
-            Target::Session(session) => self.sessions.table.contains(session.0),
+    /// When a session was last used, if it has no call and no open stream now.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn idle_since(&self, session: SessionId) -> Option<Time> {
+        self.streams.idle_since(session, &self.sessions)
+    }
+
+    fn handle_exchange_timer(&mut self, exchange: ExchangeId, timer: Timer) {
+        let now = self.now;
+        match (timer, expected!(self.exchanges.get(exchange)).and_then(Exchange::stream)) {
+            (Timer::Verdict, _) => {
+                expected!(self.authenticate(exchange, Verdict::Unavailable).ok());
+            }
+            (Timer::Hold, Some(stream)) => self.go_live(stream),
+            (Timer::KeepAlive, Some(stream)) => {
+                self.go_live(stream);
+                self.exchanges.send_comment(exchange, now);
+                self.streams.trim(stream, now, &mut self.sessions, &mut self.ledger);
+            }
+            (Timer::Poll, Some(stream)) => {
+                self.streams.release(stream, now, &mut self.exchanges, &self.sessions);
+            }
+            (_, None) => debug_assert!(false, "{timer:?} ran on an exchange with no stream"),
         }
     }
 }

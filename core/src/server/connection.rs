@@ -7,9 +7,9 @@ use crate::util::ByteQueue;
 use crate::wire::lines::LineReader;
 
 #[derive(Debug)]
-pub(super) struct Connection {
+pub(crate) struct Connection {
     pub(super) codec: Codec,
-    pub(super) link: Link,
+    pub(super) traffic: Traffic,
     /// Input that the codec is not ready for.
     pub(super) input: ByteQueue,
     pub(super) wait: Option<Wait>,
@@ -21,6 +21,31 @@ pub(super) struct Connection {
     pub(super) charged: usize,
 }
 
+impl Connection {
+    pub(super) fn new(codec: Codec, traffic: Traffic, is_refused: bool) -> Self {
+        let (input, wait) = (ByteQueue::default(), None);
+        Self {
+            codec,
+            traffic,
+            input,
+            wait,
+            is_refused,
+            is_paused: false,
+            is_writing: false,
+            charged: 0,
+        }
+    }
+
+    /// What its buffers hold.
+    pub(super) fn bytes(&self) -> usize {
+        let in_codec = match &self.codec {
+            Codec::Http(http) => http.buffered(),
+            Codec::Lines(reader) => reader.buffered(),
+        };
+        self.input.held() + self.traffic.output.held() + in_codec
+    }
+}
+
 #[derive(Debug)]
 pub(super) enum Codec {
     Http(Http),
@@ -29,17 +54,17 @@ pub(super) enum Codec {
 
 /// The part of a connection that its codec drives.
 #[derive(Debug, Default)]
-pub(super) struct Link {
+pub(super) struct Traffic {
     pub(super) exchange: Option<ExchangeId>,
     pub(super) output: Output,
-    pub(super) ending: Option<Ending>,
+    pub(super) hangup: Option<Hangup>,
     /// The peer will send no more.
     pub(super) saw_eof: bool,
     /// Something happened that starts the current wait over.
     pub(super) made_progress: bool,
 }
 
-impl Link {
+impl Traffic {
     pub(super) fn has_room(&self, endpoint: &Endpoint) -> bool {
         self.output.has_room(endpoint.config().limits.write_ahead_bytes())
     }
@@ -51,13 +76,14 @@ impl Link {
     }
 }
 
+/// When a connection that is done is closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ending {
-    /// Close once the output is written.
-    Flush,
+pub(super) enum Hangup {
+    /// Once the output is written.
+    AfterFlush,
     /// The peer may still be sending. Closing on unread input resets the connection, which can
     /// destroy the response, so the input is read and dropped for a while.
-    Linger,
+    AfterLinger,
     Now,
 }
 
@@ -70,11 +96,11 @@ pub(super) enum Wait {
     /// For the peer to close, after a last response.
     Close,
     /// For the application, after the peer's EOF. That is usually a disconnect, but a script that
-    /// closes its sending side still reads, so a quick answer is let through.
-    Answer,
+    /// closes its sending side still reads, so a quick response is let through.
+    Response,
 }
 
 impl Wait {
     pub(super) const ALL: [Self; 5] =
-        [Self::Head, Self::Body, Self::Request, Self::Close, Self::Answer];
+        [Self::Head, Self::Body, Self::Request, Self::Close, Self::Response];
 }

@@ -5,10 +5,9 @@ use alloc::vec::Vec;
 
 use bytes::Bytes;
 
-use super::connection::{Ending, Link, Wait};
+use super::connection::{Hangup, Traffic, Wait};
 use crate::endpoint::{Endpoint, Part};
-use crate::table::Key;
-use crate::util::Time;
+use crate::util::{ForeignKey, Time};
 use crate::wire::http::{BodyReader, Parsed, RequestHead, ResponseHead, push_chunk, push_header};
 use crate::wire::rpc::RpcError;
 
@@ -73,62 +72,66 @@ impl Http {
     /// Moves output and input as far as each will go.
     pub(super) fn drive(
         &mut self,
-        key: Key,
-        link: &mut Link,
+        key: ForeignKey,
+        traffic: &mut Traffic,
         endpoint: &mut Endpoint,
         date: &mut DateCache,
         input: &mut &[u8],
     ) {
-        while link.ending.is_none() {
-            let part = link
-                .exchange
-                .filter(|_| link.has_room(endpoint))
-                .map(|exchange| endpoint.poll_part(exchange));
-            match part {
-                Some(Ok(Some(part))) => self.write(part, link, endpoint, date, input),
-                Some(Err(_)) => self.write(Part::Abort, link, endpoint, date, input),
-                Some(Ok(None)) | None => match self.read(key, link, endpoint, input) {
-                    Ok(true) => {}
-                    Ok(false) => return,
-                    Err(error) => self.fail(key, link, endpoint, &error),
-                },
+        while traffic.hangup.is_none() {
+            if let Some(exchange) = traffic.exchange
+                && traffic.has_room(endpoint)
+                && let Some(part) = endpoint.poll_part(exchange).unwrap_or(Some(Part::Abort))
+            {
+                self.write(part, traffic, endpoint, date, input);
+                continue;
+            }
+            match self.read(key, traffic, endpoint, input) {
+                Ok(true) => {}
+                Ok(false) => return,
+                Err(error) => self.fail(key, traffic, endpoint, &error),
             }
         }
     }
 
-    /// Answers the request that is being read with `error`, and ends the connection.
+    /// Refuses the request that is being read with `error`, and ends the connection.
     pub(super) fn fail(
         &mut self,
-        key: Key,
-        link: &mut Link,
+        key: ForeignKey,
+        traffic: &mut Traffic,
         endpoint: &mut Endpoint,
         error: &RpcError,
     ) {
         let is_being_read = matches!(self.reading, Reading::Body(..) | Reading::Undecided(_));
-        let was_answered = matches!(self.reading, Reading::Skipping(_) | Reading::Abandoned);
+        let has_responded = matches!(self.reading, Reading::Skipping(_) | Reading::Abandoned);
         (self.reading, self.keep_alive) = (Reading::Abandoned, false);
-        match link.exchange {
-            Some(exchange) if is_being_read => endpoint.refuse(exchange.0, "null", error),
-            None if was_answered => link.ending = Some(Ending::Linger),
+        match traffic.exchange {
+            Some(exchange) if is_being_read => endpoint.refuse(exchange, "null", error),
+            None if has_responded => traffic.hangup = Some(Hangup::AfterLinger),
             None => {
                 (self.is_head_method, self.is_http_10) = (false, false);
-                link.exchange = Some(endpoint.open_refused(key, error));
+                traffic.exchange = Some(endpoint.open_refused(key, error));
             }
             Some(_) => {}
         }
     }
 
     /// What the peer owes, given whether any of its input is left over.
-    pub(super) fn wait(&self, link: &Link, endpoint: &Endpoint, has_input: bool) -> Option<Wait> {
-        match (&self.reading, link.exchange) {
+    pub(super) fn wait(
+        &self,
+        traffic: &Traffic,
+        endpoint: &Endpoint,
+        has_input: bool,
+    ) -> Option<Wait> {
+        match (&self.reading, traffic.exchange) {
             (Reading::Body(..) | Reading::Skipping(_), _) => Some(Wait::Body),
             (_, Some(exchange)) => {
-                let is_owed = link.saw_eof
-                    && link.output.is_empty()
+                let is_owed = traffic.saw_eof
+                    && traffic.output.is_empty()
                     && !endpoint.survives_disconnect(exchange);
-                is_owed.then_some(Wait::Answer)
+                is_owed.then_some(Wait::Response)
             }
-            (_, None) if !link.output.is_empty() => None,
+            (_, None) if !traffic.output.is_empty() => None,
             (_, None) if has_input || !self.has_served => Some(Wait::Head),
             (_, None) => Some(Wait::Request),
         }
@@ -137,17 +140,17 @@ impl Http {
     /// Takes one step through the input. False if none can be taken now.
     fn read(
         &mut self,
-        key: Key,
-        link: &mut Link,
+        key: ForeignKey,
+        traffic: &mut Traffic,
         endpoint: &mut Endpoint,
         input: &mut &[u8],
     ) -> Result<bool, RpcError> {
         match &mut self.reading {
-            Reading::Head(scanned) if link.exchange.is_none() && link.has_room(endpoint) => {
+            Reading::Head(scanned) if traffic.exchange.is_none() && traffic.has_room(endpoint) => {
                 let Some(parsed) = read_head(input, scanned, endpoint.config().limits.head_bytes)?
                 else {
-                    match (link.saw_eof, input.is_empty()) {
-                        (true, true) => link.ending = Some(Ending::Flush),
+                    match (traffic.saw_eof, input.is_empty()) {
+                        (true, true) => traffic.hangup = Some(Hangup::AfterFlush),
                         (true, false) => {
                             return Err(RpcError::bad_request("The request ended within its head"));
                         }
@@ -165,19 +168,20 @@ impl Http {
                     expects_continue,
                     is_streaming: false,
                 };
-                link.exchange = Some(endpoint.open_on(endpoint.now(), head, Some(key)));
+                traffic.exchange = Some(endpoint.open_on(endpoint.now(), head, Some(key)));
             }
             Reading::Body(reader, body) => {
                 let before = input.len();
                 while !reader.is_done() && !input.is_empty() {
                     let data = reader.read(input)?;
                     let announced = (body.len() + data.len()) as u64;
-                    endpoint.check_body_size(announced.saturating_add(reader.announced()))?;
+                    let limits = &endpoint.config().limits;
+                    limits.check_body_bytes(announced.saturating_add(reader.announced()))?;
                     grow(body, data, reader.remaining());
                 }
-                link.made_progress |= input.len() < before;
+                traffic.made_progress |= input.len() < before;
                 if !reader.is_done() {
-                    return if link.saw_eof {
+                    return if traffic.saw_eof {
                         Err(RpcError::bad_request("The request ended within its body"))
                     } else {
                         Ok(false)
@@ -186,27 +190,27 @@ impl Http {
                 body.shrink_to_fit();
                 let body = Bytes::from(core::mem::take(body));
                 self.reading = Reading::Head(0);
-                if let Some(exchange) = link.exchange {
+                if let Some(exchange) = traffic.exchange {
                     endpoint.receive_body(endpoint.now(), exchange, body);
                 }
             }
             Reading::Skipping(reader) => {
-                link.made_progress |= !reader.read(input)?.is_empty();
-                if !reader.is_done() && !link.saw_eof {
+                traffic.made_progress |= !reader.read(input)?.is_empty();
+                if !reader.is_done() && !traffic.saw_eof {
                     return Ok(false);
                 }
                 self.reading = Reading::Head(0);
             }
             Reading::Head(_) | Reading::Undecided(_) | Reading::Abandoned => return Ok(false),
         }
-        link.made_progress = true;
+        traffic.made_progress = true;
         Ok(true)
     }
 
     fn write(
         &mut self,
         part: Part,
-        link: &mut Link,
+        traffic: &mut Traffic,
         endpoint: &mut Endpoint,
         date: &mut DateCache,
         input: &[u8],
@@ -215,7 +219,7 @@ impl Http {
             Part::WantBody => {
                 let Reading::Undecided(reader) = self.reading else { return };
                 if self.expects_continue && !reader.is_done() {
-                    link.output.tail().extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
+                    traffic.output.tail().extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
                 }
                 self.reading = Reading::Body(reader, Vec::new());
                 return;
@@ -224,8 +228,8 @@ impl Http {
                 // HTTP/1.0 has no chunks, so the end of the connection ends the body.
                 self.keep_alive &= !self.is_http_10;
                 self.is_streaming = true;
-                link.output.reserve_for(&[]);
-                let out = self.write_head(&head, link, endpoint, date);
+                traffic.output.reserve_for(&[]);
+                let out = self.write_head(&head, traffic, endpoint, date);
                 out.extend_from_slice(if self.is_http_10 {
                     b"\r\n"
                 } else {
@@ -233,32 +237,36 @@ impl Http {
                 });
                 return;
             }
-            Part::Chunk(data) if self.is_http_10 => return link.output.push_last(data),
-            Part::Chunk(data) => return push_chunk(link.output.tail(), &data),
-            Part::End(data) if self.is_http_10 => link.output.push_last(data),
+            Part::Chunk(data) if self.is_http_10 => return traffic.output.push_last(data),
+            Part::Chunk(data) => return push_chunk(traffic.output.tail(), &data),
+            Part::End(data) if self.is_http_10 => traffic.output.push_last(data),
             Part::End(data) => {
-                push_chunk(link.output.tail(), &data);
-                link.output.tail().extend_from_slice(b"0\r\n\r\n");
+                push_chunk(traffic.output.tail(), &data);
+                traffic.output.tail().extend_from_slice(b"0\r\n\r\n");
             }
             Part::Whole(head, body) => {
-                link.output.reserve_for(&body);
-                let out = self.write_head(&head, link, endpoint, date);
+                traffic.output.reserve_for(&body);
+                let out = self.write_head(&head, traffic, endpoint, date);
                 if head.status() != 204 {
                     push_header(out, "Content-Length", itoa::Buffer::new().format(body.len()));
                 }
                 out.extend_from_slice(b"\r\n");
                 if !self.is_head_method {
-                    link.output.push_last(body);
+                    traffic.output.push_last(body);
                 }
             }
             // What is queued still goes out. The missing last chunk shows that more was to come.
             Part::Abort => self.keep_alive = false,
         }
-        (link.exchange, link.made_progress, self.is_streaming) = (None, true, false);
+        (traffic.exchange, traffic.made_progress, self.is_streaming) = (None, true, false);
         // A response that began before the stop has promised to keep the connection, and cannot.
         if !self.keep_alive || endpoint.is_drain_over() {
             let is_quiet = input.is_empty() && matches!(self.reading, Reading::Head(_));
-            link.ending.get_or_insert(if is_quiet { Ending::Flush } else { Ending::Linger });
+            traffic.hangup.get_or_insert(if is_quiet {
+                Hangup::AfterFlush
+            } else {
+                Hangup::AfterLinger
+            });
         }
     }
 
@@ -266,7 +274,7 @@ impl Http {
     fn write_head<'a>(
         &mut self,
         head: &ResponseHead,
-        link: &'a mut Link,
+        traffic: &'a mut Traffic,
         endpoint: &Endpoint,
         date: &mut DateCache,
     ) -> &'a mut Vec<u8> {
@@ -281,7 +289,7 @@ impl Http {
             };
         }
         self.keep_alive &= !matches!(self.reading, Reading::Abandoned) && !endpoint.is_draining();
-        let out = link.output.tail();
+        let out = traffic.output.tail();
         head.push_http1(out);
         if let Some(date) = date.get(endpoint.now()) {
             push_header(out, "Date", date);

@@ -1,24 +1,24 @@
 //! The byte-level layer: connections, and the codecs that turn their bytes into exchanges.
 
 mod connection;
+mod drive;
 mod http;
 mod lines;
-pub(crate) mod output;
+mod output;
 
-use alloc::collections::VecDeque;
+use alloc::collections::{BTreeMap, VecDeque};
 use core::time::Duration;
 
-use self::connection::{Codec, Connection, Ending, Link, Wait};
+use self::connection::{Codec, Connection, Hangup, Traffic, Wait};
 use self::http::{DateCache, Http};
 use crate::endpoint::{Config, Endpoint};
-use crate::table::{Key, Table, handle};
-use crate::util::{Time, TimerQueue, earliest};
+use crate::util::{Key, Table, Time, TimerQueue, earliest, handle};
 use crate::wire::lines::push_line;
 use crate::wire::rpc::{RpcError, frame};
 
 /// How long a refused client may go on sending before it is cut off.
 const LINGER: Duration = Duration::from_secs(10);
-/// See [`Wait::Answer`].
+/// See [`Wait::Response`].
 const HALF_CLOSE_GRACE: Duration = Duration::from_millis(250);
 /// How long connections are kept once the endpoint has stopped. One that has a response to write
 /// is kept for as long again, until the drain has run out of time.
@@ -26,7 +26,7 @@ const LAST_FLUSH: Duration = Duration::from_millis(500);
 
 handle! {
     /// One connection: a socket, or a pair of pipes.
-    ConnectionId
+    ConnectionId(Connection)
 }
 
 impl ConnectionId {
@@ -75,8 +75,8 @@ pub struct Server {
     refused: usize,
     io: VecDeque<Io>,
     /// One queue for each [`Wait`].
-    waits: [TimerQueue; Wait::ALL.len()],
-    stalled_writes: TimerQueue,
+    waits: [TimerQueue<Connection>; Wait::ALL.len()],
+    stalled_writes: TimerQueue<Connection>,
     /// When the last connections are closed, once the endpoint has stopped.
     last_flush: Option<Time>,
     date: DateCache,
@@ -118,7 +118,9 @@ impl Server {
 
     /// The next bytes to write to a connection. More may follow once they are written.
     pub fn output(&self, connection: ConnectionId) -> &[u8] {
-        self.connections.get(connection.0).map_or(&[], |connection| connection.link.output.front())
+        self.connections
+            .get(connection.0)
+            .map_or(&[], |connection| connection.traffic.output.front())
     }
 
     /// Whether [`Endpoint::shut_down`] has run its course, and every connection is closed.
@@ -128,7 +130,7 @@ impl Server {
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due. `None` if nothing waits.
     pub fn next_deadline(&self) -> Option<Time> {
-        let last_flush = self.last_flush.filter(|_| !self.connections.is_empty());
+        let last_flush = if self.connections.is_empty() { None } else { self.last_flush };
         let others =
             [self.stalled_writes.next_deadline(), last_flush, self.endpoint.next_deadline()];
         earliest(self.waits.iter().map(TimerQueue::next_deadline).chain(others))
@@ -141,40 +143,32 @@ impl Server {
         let is_refused = self.connections.len() - self.refused >= limit;
         self.refused += usize::from(is_refused);
         let room = if is_refused { Err(RpcError::overloaded("connections")) } else { Ok(()) };
-        let mut link = Link::default();
+        let mut traffic = Traffic::default();
         let codec = match wire {
             Wire::Http => {
                 let mut http = Http::default();
-                room.unwrap_or_else(|error| http.fail(key, &mut link, &mut self.endpoint, &error));
+                if let Err(error) = room {
+                    http.fail(key.to_foreign(), &mut traffic, &mut self.endpoint, &error);
+                }
                 Codec::Http(http)
             }
             Wire::Lines => {
-                match room.and_then(|()| self.endpoint.open_line_channel(key)) {
-                    Ok(exchange) => link.exchange = Some(exchange),
+                match room.and_then(|()| self.endpoint.open_line_channel(key.to_foreign())) {
+                    Ok(exchange) => traffic.exchange = Some(exchange),
                     Err(error) => {
                         self.endpoint.note_refusal(&error);
-                        push_line(link.output.tail(), &frame::error("null", &error));
-                        link.ending = Some(Ending::Linger);
+                        push_line(traffic.output.tail(), &frame::error("null", &error));
+                        traffic.hangup = Some(Hangup::AfterLinger);
                     }
                 }
                 Codec::Lines(Default::default())
             }
         };
         if is_refused && self.refused > self.endpoint.config().limits.refused_connections() {
-            link.ending = Some(Ending::Now);
+            traffic.hangup = Some(Hangup::Now);
         }
-        let input = Default::default();
-        self.connections.insert(Connection {
-            codec,
-            link,
-            input,
-            wait: None,
-            is_refused,
-            is_paused: false,
-            is_writing: false,
-            charged: 0,
-        });
-        self.endpoint.metrics_mut().connections = self.connections.len();
+        self.connections.insert(Connection::new(codec, traffic, is_refused));
+        self.endpoint.record_connections(self.connections.len());
         self.drive(key, &[]);
         ConnectionId(key)
     }
@@ -188,12 +182,12 @@ impl Server {
     /// The peer will send no more. It may still be reading.
     pub fn receive_eof(&mut self, now: Time, connection: ConnectionId) {
         self.endpoint.advance(now);
-        let Some(Connection { codec, link, .. }) = self.connections.get_mut(connection.0) else {
+        let Some(Connection { codec, traffic, .. }) = self.connections.get_mut(connection.0) else {
             return;
         };
-        link.saw_eof = true;
+        traffic.saw_eof = true;
         if matches!(codec, Codec::Http(http) if http.is_streaming()) {
-            link.ending = Some(Ending::Now);
+            traffic.hangup = Some(Hangup::Now);
         }
         self.drive(connection.0, &[]);
     }
@@ -206,14 +200,13 @@ impl Server {
 
     /// The first `count` bytes of [`output`](Self::output) were written.
     pub fn written(&mut self, connection: ConnectionId, count: usize) {
-        let Some(Connection { link, .. }) =
-            self.connections.get_mut(connection.0).filter(|_| count > 0)
-        else {
-            return;
-        };
-        link.output.consume(count);
-        self.stalled_writes.clear(connection.0);
-        self.drive(connection.0, &[]);
+        if count > 0
+            && let Some(Connection { traffic, .. }) = self.connections.get_mut(connection.0)
+        {
+            traffic.output.consume(count);
+            self.stalled_writes.clear(connection.0);
+            self.drive(connection.0, &[]);
+        }
     }
 
     /// Advances the clock, and acts on every timer that is due. It is safe to call early.
@@ -225,7 +218,7 @@ impl Server {
                 match wait {
                     Wait::Head => self.refuse(key, &RpcError::past_limit(408, "head_timeout")),
                     Wait::Body => self.refuse(key, &RpcError::past_limit(408, "body_timeout")),
-                    Wait::Request | Wait::Close | Wait::Answer => self.hang_up(key),
+                    Wait::Request | Wait::Close | Wait::Response => self.hang_up(key),
                 }
             }
         }
@@ -247,8 +240,8 @@ impl Server {
     /// The next thing to do to a connection. Drain these after the application has acted.
     pub fn poll_io(&mut self) -> Option<Io> {
         loop {
-            if let Some(key) = self.endpoint.poll_condemned() {
-                self.shed(key);
+            if let Some(key) = self.endpoint.poll_condemned_connection() {
+                self.shed(Key::from_foreign(key));
             } else if let Some(io) = self.io.pop_front() {
                 let (Io::Write(id)
                 | Io::PauseRead(id)
@@ -261,134 +254,42 @@ impl Server {
                     return Some(io);
                 }
             } else if let Some(exchange) = self.endpoint.poll_ready() {
-                self.endpoint
-                    .connection_of(exchange)
-                    .into_iter()
-                    .for_each(|key| self.drive(key, &[]));
+                if let Some(key) = self.endpoint.connection_of(exchange) {
+                    self.drive(Key::from_foreign(key), &[]);
+                }
             } else if self.last_flush.is_none() && self.endpoint.is_drained() {
                 self.last_flush = Some(self.endpoint.now() + LAST_FLUSH);
-                self.connections.keys().into_iter().for_each(|key| self.drive(key, &[]));
+                for key in self.connections.keys() {
+                    self.drive(key, &[]);
+                }
             } else {
                 return None;
             }
         }
     }
 
-    /// Runs a connection's codec over what it had left over, and then over `fresh`.
-    fn drive(&mut self, key: Key, fresh: &[u8]) {
-        let Some(Connection { codec, link, input: kept, .. }) = self.connections.get_mut(key)
-        else {
+    /// [`Endpoint::check_invariants`], and the same for the connections.
+    #[doc(hidden)]
+    pub fn check_invariants(&self) {
+        if !cfg!(debug_assertions) {
             return;
-        };
-        let was_empty = kept.is_empty();
-        if !was_empty {
-            kept.tail().extend_from_slice(fresh);
         }
-        let mut input = if was_empty { fresh } else { kept.as_slice() };
-        match codec {
-            Codec::Http(http) => {
-                http.drive(key, link, &mut self.endpoint, &mut self.date, &mut input)
+        self.endpoint.check_invariants();
+        let (mut charges, mut refused) = (BTreeMap::new(), 0);
+        for (key, connection) in self.connections.iter() {
+            assert_eq!(connection.charged, connection.bytes(), "the charge of connection {key:?}");
+            charges.insert(key.to_foreign(), connection.charged);
+            refused += usize::from(connection.is_refused);
+            if let Some(exchange) = connection.traffic.exchange {
+                let owner = self.endpoint.connection_of(exchange);
+                assert_eq!(owner, Some(key.to_foreign()), "the connection of {exchange:?}");
             }
-            Codec::Lines(reader) => lines::drive(reader, link, &mut self.endpoint, &mut input),
         }
-        if link.exchange.is_none() && self.last_flush.is_some() {
-            link.ending.get_or_insert(Ending::Flush);
+        assert_eq!(self.refused, refused, "the number of refused connections");
+        self.endpoint.check_connections(&charges);
+        for (wait, timers) in Wait::ALL.into_iter().zip(&self.waits) {
+            timers.check_invariants(&self.connections, |connection| connection.wait == Some(wait));
         }
-        let left = if link.ending.is_some() { 0 } else { input.len() };
-        if !was_empty {
-            kept.consume(kept.len() - left);
-        } else if left > 0 {
-            kept.tail().extend_from_slice(&fresh[fresh.len() - left..]);
-        }
-        self.settle(key);
-    }
-
-    /// Brings the host, the timers and the budget up to date with a connection.
-    fn settle(&mut self, key: Key) {
-        let Some(connection) = self.connections.get_mut(key) else { return };
-        let (id, now, link) = (ConnectionId(key), self.endpoint.now(), &mut connection.link);
-        let has_output = !link.output.is_empty();
-        let wait = match (link.ending, &connection.codec) {
-            (Some(Ending::Now), _) => return self.hang_up(key),
-            (Some(_), _) if has_output => None,
-            (Some(Ending::Linger), _) if !link.saw_eof => Some(Wait::Close),
-            (Some(_), _) => return self.hang_up(key),
-            (None, Codec::Http(http)) => {
-                http.wait(link, &self.endpoint, !connection.input.is_empty())
-            }
-            (None, Codec::Lines(_)) => None,
-        };
-        if core::mem::take(&mut link.made_progress) || wait != connection.wait {
-            if wait == Some(Wait::Close) && connection.wait != wait {
-                self.io.push_back(Io::ShutdownWrite(id));
-            }
-            core::mem::replace(&mut connection.wait, wait)
-                .inspect(|&old| self.waits[old as usize].clear(key));
-            wait.inspect(|&wait| self.waits[wait as usize].set(key, now));
-        }
-        if has_output && !connection.is_writing {
-            self.io.push_back(Io::Write(id));
-        }
-        connection.is_writing = has_output;
-        let (in_codec, is_http) = match &connection.codec {
-            Codec::Http(http) => (http.buffered(), true),
-            Codec::Lines(reader) => (reader.buffered(), false),
-        };
-        // The other end of stdio may be suspended for as long as its user likes.
-        if has_output && is_http && !self.stalled_writes.is_set(key) {
-            self.stalled_writes.set(key, now);
-        }
-        let should_pause =
-            connection.input.len() >= self.endpoint.config().limits.read_ahead_bytes();
-        if core::mem::replace(&mut connection.is_paused, should_pause) != should_pause {
-            self.io.push_back(if should_pause { Io::PauseRead(id) } else { Io::ResumeRead(id) });
-        }
-        let held = connection.input.held() + link.output.held() + in_codec;
-        self.endpoint.charge_connection(key, &mut connection.charged, held);
-    }
-
-    fn refuse(&mut self, key: Key, error: &RpcError) {
-        if let Some(Connection { codec: Codec::Http(http), link, .. }) =
-            self.connections.get_mut(key)
-        {
-            http.fail(key, link, &mut self.endpoint, error);
-            self.drive(key, &[]);
-        }
-    }
-
-    /// Frees what a connection holds. One that is only sending can still be told why.
-    fn shed(&mut self, key: Key) {
-        let error = RpcError::overloaded("total_bytes");
-        match self.connections.get(key) {
-            // It let go of its bytes since: a body, say, that became a call.
-            Some(connection) if connection.charged == 0 => {}
-            Some(Connection { codec: Codec::Http(http), link, .. })
-                if link.output.is_empty() && (http.buffered() > 0 || link.exchange.is_none()) =>
-            {
-                self.refuse(key, &error);
-            }
-            Some(_) => {
-                self.endpoint.note_refusal(&error);
-                self.hang_up(key);
-            }
-            None => {}
-        }
-    }
-
-    fn hang_up(&mut self, key: Key) {
-        if self.remove(key) {
-            self.io.push_back(Io::Close(ConnectionId(key)));
-        }
-    }
-
-    fn remove(&mut self, key: Key) -> bool {
-        let Some(mut connection) = self.connections.remove(key) else { return false };
-        connection.wait.inspect(|&wait| self.waits[wait as usize].clear(key));
-        self.stalled_writes.clear(key);
-        self.refused -= usize::from(connection.is_refused);
-        self.endpoint.charge_connection(key, &mut connection.charged, 0);
-        self.endpoint.metrics_mut().connections = self.connections.len();
-        connection.link.disconnect(&mut self.endpoint);
-        true
+        self.stalled_writes.check_invariants(&self.connections, |connection| connection.is_writing);
     }
 }

@@ -22,6 +22,11 @@ impl<K: Ord, V> Schedule<K, V> {
         (deadline != Time::NEVER).then_some(deadline)
     }
 
+    /// Every timer, in the order in which they are due.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Time, &K, &V)> {
+        self.0.iter().map(|((deadline, key), value)| (*deadline, key, value))
+    }
+
     pub(crate) fn insert(&mut self, deadline: Time, key: K, value: V) {
         self.0.insert((deadline, key), value);
     }

@@ -4,56 +4,58 @@
 //! linked list in which setting, clearing and firing each take constant time.
 
 use alloc::vec::Vec;
+use core::any::type_name;
+use core::marker::PhantomData;
 use core::time::Duration;
 
-use crate::table::{Key, Table};
-use crate::util::Time;
+use super::{Key, Table, Time, expected};
 
 const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug)]
-struct Link {
+struct Node {
     previous: u32,
     next: u32,
     deadline: Time,
 }
 
-const UNSET: Link = Link { previous: NONE, next: NONE, deadline: Time::NEVER };
+const UNSET: Node = Node { previous: NONE, next: NONE, deadline: Time::NEVER };
 
 /// At most one timer for each slot of one table. Clear a slot's timer before freeing the slot.
 #[derive(Debug)]
-pub(crate) struct TimerQueue {
+pub(crate) struct TimerQueue<T> {
     length: Duration,
-    links: Vec<Link>,
+    nodes: Vec<Node>,
     first: u32,
     last: u32,
+    table: PhantomData<fn() -> T>,
 }
 
-impl TimerQueue {
+impl<T> TimerQueue<T> {
     pub(crate) fn new(length: Duration) -> Self {
-        Self { length, links: Vec::new(), first: NONE, last: NONE }
+        Self { length, nodes: Vec::new(), first: NONE, last: NONE, table: PhantomData }
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
-        self.links.get(self.first as usize).map(|link| link.deadline)
+        self.nodes.get(self.first as usize).map(|node| node.deadline)
     }
 
-    pub(crate) fn is_set(&self, key: Key) -> bool {
+    pub(crate) fn is_set(&self, key: Key<T>) -> bool {
         self.is_linked(key.index())
     }
 
     /// Starts the timer, or starts it over.
-    pub(crate) fn set(&mut self, key: Key, now: Time) {
+    pub(crate) fn set(&mut self, key: Key<T>, now: Time) {
         self.clear(key);
         let (index, deadline) = (key.index(), now + self.length);
         if deadline == Time::NEVER {
             return;
         }
-        if self.links.len() <= index as usize {
-            self.links.resize(index as usize + 1, UNSET);
+        if self.nodes.len() <= index as usize {
+            self.nodes.resize(index as usize + 1, UNSET);
         }
-        self.links[index as usize] = Link { previous: self.last, next: NONE, deadline };
-        match self.links.get_mut(self.last as usize) {
+        self.nodes[index as usize] = Node { previous: self.last, next: NONE, deadline };
+        match self.nodes.get_mut(self.last as usize) {
             Some(last) => last.next = index,
             None => self.first = index,
         }
@@ -61,37 +63,50 @@ impl TimerQueue {
     }
 
     #[inline]
-    pub(crate) fn clear(&mut self, key: Key) {
+    pub(crate) fn clear(&mut self, key: Key<T>) {
         if self.is_linked(key.index()) {
             self.unlink(key.index());
         }
     }
 
     /// Takes the oldest timer, if it is due.
-    pub(crate) fn pop_due<T>(&mut self, now: Time, table: &Table<T>) -> Option<Key> {
+    pub(crate) fn pop_due(&mut self, now: Time, table: &Table<T>) -> Option<Key<T>> {
         while self.next_deadline()? <= now {
             let index = self.first;
             self.unlink(index);
-            if let Some(key) = table.key_at(index) {
+            if let Some(key) = expected!(table.key_at(index)) {
                 return Some(key);
             }
         }
         None
     }
 
+    /// Panics unless each timer is in the list, and on an entry of `table` for which it `may_run`.
+    pub(crate) fn check_invariants(&self, table: &Table<T>, may_run: impl Fn(&T) -> bool) {
+        let (mut index, mut previous, mut listed) = (self.first, NONE, 0);
+        while let Some(node) = self.nodes.get(index as usize) {
+            let entry = table.key_at(index).and_then(|key| table.get(key));
+            assert!(entry.is_some_and(&may_run), "a stray timer on a {}", type_name::<T>());
+            assert_eq!(node.previous, previous, "the links of a timer");
+            (index, previous, listed) = (node.next, index, listed + 1);
+        }
+        let set = self.nodes.iter().filter(|node| node.deadline != Time::NEVER).count();
+        assert_eq!((self.last, set), (previous, listed), "the last timer, and how many are set");
+    }
+
     fn is_linked(&self, index: u32) -> bool {
-        self.links.get(index as usize).is_some_and(|link| link.deadline != Time::NEVER)
+        self.nodes.get(index as usize).is_some_and(|node| node.deadline != Time::NEVER)
     }
 
     fn unlink(&mut self, index: u32) {
-        let Link { previous, next, .. } =
-            core::mem::replace(&mut self.links[index as usize], UNSET);
-        match self.links.get_mut(previous as usize) {
-            Some(link) => link.next = next,
+        let Node { previous, next, .. } =
+            core::mem::replace(&mut self.nodes[index as usize], UNSET);
+        match self.nodes.get_mut(previous as usize) {
+            Some(node) => node.next = next,
             None => self.first = next,
         }
-        match self.links.get_mut(next as usize) {
-            Some(link) => link.previous = previous,
+        match self.nodes.get_mut(next as usize) {
+            Some(node) => node.previous = previous,
             None => self.last = previous,
         }
     }
@@ -119,5 +134,15 @@ mod tests {
         assert_eq!(timers.pop_due(Time::from_micros(13), &table), Some(b));
         assert_eq!(timers.pop_due(Time::from_micros(13), &table), Some(a));
         assert_eq!(timers.next_deadline(), None);
+    }
+
+    #[test]
+    #[should_panic(expected = "a stray timer")]
+    fn a_timer_that_outlives_its_entry_is_found() {
+        let (mut table, mut timers) = (Table::default(), TimerQueue::new(Duration::ZERO));
+        let key = table.insert(());
+        timers.set(key, Time::ZERO);
+        table.remove(key);
+        timers.check_invariants(&table, |()| true);
     }
 }

@@ -45,6 +45,9 @@ pub(super) trait Backend {
     fn is_finished(&self) -> bool {
         true
     }
+
+    /// Panics if one of its counters or links is wrong.
+    fn check_invariants(&self, _: &World) {}
 }
 
 pub(super) struct World {
@@ -168,6 +171,13 @@ impl World {
                 self.server.endpoint_mut().shut_down_now();
             }
         }
+        self.check_invariants(backend);
+    }
+
+    /// A broken invariant panics, and a run reports a panic as its violation.
+    fn check_invariants(&self, backend: &dyn Backend) {
+        self.server.check_invariants();
+        backend.check_invariants(self);
     }
 
     fn install_authentication(&mut self) {
@@ -196,7 +206,9 @@ impl World {
         let mut turns = 0;
         loop {
             self.do_io();
-            if !backend.turn(self) {
+            let has_worked = backend.turn(self);
+            self.check_invariants(backend);
+            if !has_worked {
                 break;
             }
             turns += 1;

@@ -1,12 +1,18 @@
 //! A graceful stop.
 
-use super::Endpoint;
-use super::event::CloseReason;
+use crate::endpoint::{CloseReason, Endpoint};
 use crate::util::Time;
 use crate::wire::rpc::RpcError;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Drain {
+#[derive(Debug, Default)]
+pub(in crate::endpoint) struct Drain {
+    state: State,
+    awaited_retries: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum State {
+    #[default]
     Serving,
     /// Calls may finish until then.
     Until(Time),
@@ -16,11 +22,23 @@ pub(super) enum Drain {
 }
 
 impl Drain {
-    pub(super) fn deadline(self) -> Option<Time> {
-        match self {
-            Self::Until(deadline) => Some(deadline),
-            Self::Serving | Self::Over(_) => None,
+    pub(in crate::endpoint) fn next_deadline(&self) -> Option<Time> {
+        match self.state {
+            State::Until(deadline) => Some(deadline),
+            State::Serving | State::Over(_) => None,
         }
+    }
+
+    pub(in crate::endpoint) fn check_serving(&self) -> Result<(), RpcError> {
+        match self.state {
+            State::Serving => Ok(()),
+            _ => Err(RpcError::refuse(503, "draining", "The server is shutting down")),
+        }
+    }
+
+    /// Whether a stop is waiting for a retry.
+    pub(in crate::endpoint) fn awaits_retry(&self) -> bool {
+        matches!(self.state, State::Until(_)) && self.awaited_retries > 0
     }
 }
 
@@ -29,15 +47,17 @@ impl Endpoint {
     /// Running calls have [`Limits::drain_timeout`](crate::Limits) to finish, and their clients
     /// can still answer questions and resume. Then every session is closed.
     pub fn shut_down(&mut self) {
-        if self.drain != Drain::Serving {
+        if self.drain.state != State::Serving {
             return;
         }
-        self.drain = Drain::Until(self.now + self.config.limits.drain_timeout);
-        for call in self.calls.keys() {
+        self.drain.state = State::Until(self.now + self.config.limits.drain_timeout);
+        for call in self.calls.ids() {
             self.end_listen(call);
         }
-        for session in self.sessions.table.keys() {
-            self.end_listeners(session);
+        for session in self.sessions.ids() {
+            for listener in self.streams.listeners(session, &self.sessions) {
+                self.finish_stream(listener);
+            }
         }
         self.continue_drain();
     }
@@ -45,16 +65,16 @@ impl Endpoint {
     /// Stops without waiting: running calls fail, and every session is closed.
     pub fn shut_down_now(&mut self) {
         self.shut_down();
-        self.drain = match self.drain {
-            Drain::Over(_) => Drain::Over(self.now),
-            _ => Drain::Until(self.now),
+        self.drain.state = match self.drain.state {
+            State::Over(_) => State::Over(self.now),
+            _ => State::Until(self.now),
         };
         self.continue_drain();
     }
 
     /// Whether a stop has begun.
     pub fn is_draining(&self) -> bool {
-        self.drain != Drain::Serving
+        self.drain.state != State::Serving
     }
 
     /// Whether a stop is complete, and the application has taken its last event. The host may
@@ -65,51 +85,39 @@ impl Endpoint {
 
     /// Whether a stop has ended every call. Unlike `is_drained`, no later event undoes this.
     pub(crate) fn is_drain_over(&self) -> bool {
-        matches!(self.drain, Drain::Over(_))
+        matches!(self.drain.state, State::Over(_))
     }
 
     /// Whether a stop has had all the time that it is allowed.
     pub(crate) fn is_drain_overdue(&self) -> bool {
-        matches!(self.drain, Drain::Until(deadline) | Drain::Over(deadline) if deadline <= self.now)
-    }
-
-    pub(super) fn check_serving(&self) -> Result<(), RpcError> {
-        match self.drain {
-            Drain::Serving => Ok(()),
-            _ => Err(RpcError::refuse(503, "draining", "The server is shutting down")),
-        }
+        matches!(self.drain.state, State::Until(deadline) | State::Over(deadline) if deadline <= self.now)
     }
 
     /// Whether a stop has nothing more to wait for.
-    pub(super) fn is_drain_due(&self) -> bool {
-        let is_idle = self.calls.is_empty() && self.awaited_retries == 0;
-        self.drain.deadline().is_some_and(|deadline| is_idle || deadline <= self.now)
+    pub(in crate::endpoint) fn is_drain_due(&self) -> bool {
+        let is_idle = self.calls.is_empty() && self.drain.awaited_retries == 0;
+        self.drain.next_deadline().is_some_and(|deadline| is_idle || deadline <= self.now)
     }
 
     /// Says how many calls the application keeps running while their stateless clients fetch
     /// answers. No other replica can finish those, so a stop waits for their retries.
     #[cfg(feature = "bridge")]
     pub(crate) fn set_awaited_retries(&mut self, count: usize) {
-        self.awaited_retries = count;
+        self.drain.awaited_retries = count;
     }
 
-    /// Whether a stop is waiting for a retry.
-    pub(super) fn awaits_retry(&self) -> bool {
-        self.drain.deadline().is_some() && self.awaited_retries > 0
-    }
-
-    pub(super) fn continue_drain(&mut self) {
-        let Drain::Until(deadline) = self.drain else { return };
+    pub(in crate::endpoint) fn continue_drain(&mut self) {
+        let State::Until(deadline) = self.drain.state else { return };
         if !self.is_drain_due() {
             return;
         }
-        self.drain = Drain::Over(deadline);
-        for session in self.sessions.table.keys() {
-            self.unlink_session(session, CloseReason::Shutdown);
+        self.drain.state = State::Over(deadline);
+        for session in self.sessions.ids() {
+            self.begin_close(session, CloseReason::Shutdown);
         }
         // Not a refusal: a 503 would invite a proxy to repeat a call that has already begun.
         let error = RpcError::internal("The server is shutting down, and cut this call short");
-        for call in self.calls.keys() {
+        for call in self.calls.ids() {
             self.abandon_call(call, Some(error.clone()));
         }
         for task in self.tasks.keys() {

@@ -12,10 +12,10 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use subtle::ConstantTimeEq;
 
-use super::Endpoint;
-use super::event::Call;
-use super::input::{Question, Round};
-use super::secrets::{Secrets, Signer, node_prefix};
+use crate::endpoint::questions::{Asking, Round};
+use crate::endpoint::secrets::{Secrets, Signer, node_prefix};
+use crate::endpoint::{Call, Config};
+use crate::util::Time;
 use crate::wire::json::respell::canonical;
 use crate::wire::json::{self, Json, Object};
 use crate::wire::rpc::{Field, RpcError};
@@ -27,46 +27,44 @@ const MOST_ANSWERS: usize = 256;
 
 /// The first signs, and any verifies.
 #[derive(Debug)]
-pub(super) struct StateKeys(Vec<Signer>);
+pub(in crate::endpoint) struct StateKeys(Vec<Signer>);
 
 impl StateKeys {
-    pub(super) fn derived(secrets: &Secrets) -> Self {
+    pub(in crate::endpoint) fn derived(secrets: &Secrets) -> Self {
         Self(vec![Signer::new(&secrets.seed.sign(&[b"requestState"]))])
     }
-}
 
-impl Endpoint {
-    /// Sets the keys for `requestState`, so that replicas accept each other's. The first key
-    /// signs and all verify, which lets one be replaced without failing a call. Each should have
-    /// 32 unpredictable bytes. With none, a key is derived from the seed.
-    pub fn set_state_keys(&mut self, keys: &[impl AsRef<[u8]>]) {
-        self.state_keys = match keys {
-            [] => StateKeys::derived(&self.secrets),
-            keys => StateKeys(keys.iter().map(|key| Signer::new(key.as_ref())).collect()),
-        };
+    pub(super) fn new(keys: &[impl AsRef<[u8]>]) -> Self {
+        Self(keys.iter().map(|key| Signer::new(key.as_ref())).collect())
     }
 
-    pub(super) fn seal(&self, call: &Call, round: &Round, asked: &[Question]) -> String {
+    pub(super) fn seal(&self, call: &Call, asking: &Asking, now: Time, config: &Config) -> String {
+        let Asking { unanswered: asked, round, .. } = asking;
         let mut answers = Object::new();
-        round.answers.iter().for_each(|(key, answer)| {
+        for (key, answer) in &round.answers {
             answers.raw(key, answer.as_str());
-        });
+        }
         let mut payload = Object::new();
-        payload.integer("expires", (self.now + self.config.limits.request_state_ttl()).as_micros());
+        payload.integer("expires", (now + config.limits.request_state_ttl()).as_micros());
         payload.raw("asked", &json::array(asked.iter().map(|question| json::quote(&question.key))));
         payload.raw("answers", answers.finish().as_str());
         if let Some(memo) = &round.memo {
             payload.raw("memo", memo.as_str());
         }
         let payload = payload.finish().into_bytes();
-        let signature = signatures(&self.state_keys, call, &payload).next().unwrap_or_default();
-        let mut state = node_prefix(self.config.node_id.as_ref().filter(|_| round.memo.is_some()));
+        let signature = signatures(self, call, &payload).next().unwrap_or_default();
+        let mut state =
+            if round.memo.is_some() { node_prefix(config.node_id.as_ref()) } else { String::new() };
         URL_SAFE_NO_PAD.encode_string([&signature[..], &payload].concat(), &mut state);
         state
     }
 
     /// The answers that a stateless request brings: those in its state, and its new ones.
-    pub(super) fn open_round(&self, call: &Call) -> Result<Option<Arc<Round>>, RpcError> {
+    pub(super) fn open_round(
+        &self,
+        call: &Call,
+        now: Time,
+    ) -> Result<Option<Arc<Round>>, RpcError> {
         let message = call.message();
         let (state, responses) =
             (message.present(Field::RequestState), message.json(Field::InputResponses));
@@ -74,12 +72,12 @@ impl Endpoint {
             return Ok(None);
         }
         let (mut round, asked) = match state {
-            Some(state) => self.unseal(call, state).map(|(round, asked)| (round, Some(asked)))?,
+            Some(state) => {
+                self.unseal(call, state, now).map(|(round, asked)| (round, Some(asked)))?
+            }
             None => (Round::default(), None),
         };
-        for (key, answer) in
-            responses.as_ref().map(input_responses).transpose()?.into_iter().flatten()
-        {
+        for (key, answer) in input_responses(&responses.unwrap_or(Json::empty()))? {
             if asked.as_ref().is_none_or(|asked| asked.contains(&key)) {
                 round.answers.retain(|(earlier, _)| *earlier != key);
                 round.answers.push((key, answer));
@@ -88,12 +86,17 @@ impl Endpoint {
         Ok(Some(Arc::new(round)))
     }
 
-    fn unseal(&self, call: &Call, raw_state: &str) -> Result<(Round, Vec<String>), RpcError> {
+    fn unseal(
+        &self,
+        call: &Call,
+        raw_state: &str,
+        now: Time,
+    ) -> Result<(Round, Vec<String>), RpcError> {
         let payload = json::string(raw_state)
             .and_then(|state| URL_SAFE_NO_PAD.decode(state.rsplit('.').next()?).ok())
             .and_then(|bytes| {
                 let (signature, payload) = bytes.split_at_checked(32)?;
-                signatures(&self.state_keys, call, payload)
+                signatures(self, call, payload)
                     .find(|expected| expected.ct_eq(signature).into())?;
                 str::from_utf8(payload).ok()?.parse::<Json>().ok()
             })
@@ -102,7 +105,7 @@ impl Endpoint {
             })?;
         let expires =
             payload.get("expires").and_then(|expires| expires.as_str().parse().ok()).unwrap_or(0);
-        if self.now.as_micros() >= expires {
+        if now.as_micros() >= expires {
             return Err(RpcError::invalid_params(
                 "requestState has expired. Send the request again without it",
             ));

@@ -6,9 +6,7 @@ use alloc::string::String;
 use core::fmt::{self, Display, Write};
 use core::time::Duration;
 
-use super::Endpoint;
-use super::call::Tally;
-use super::event::CloseReason;
+use crate::endpoint::CloseReason;
 use crate::mcp::Method;
 
 const BUCKETS_MS: [u64; 12] =
@@ -40,25 +38,43 @@ pub struct Usage {
     pub buffered_bytes: usize,
 }
 
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::endpoint) enum Ending {
+    Ok,
+    Error,
+    Cancelled,
+    InputRequired,
+}
+
+impl Ending {
+    pub(in crate::endpoint) const NAMES: [&str; 4] = ["ok", "error", "cancelled", "input_required"];
+}
+
 #[derive(Debug, Default)]
-pub(crate) struct Metrics {
-    calls: [[u64; Tally::NAMES.len()]; Method::NAMES.len()],
+pub(in crate::endpoint) struct Metrics {
+    calls: [[u64; Ending::NAMES.len()]; Method::NAMES.len()],
     durations: [u64; BUCKETS_MS.len() + 1],
     total_duration: Duration,
-    pub(super) sessions_opened: u64,
-    pub(super) sessions_closed: [u64; CloseReason::NAMES.len()],
+    sessions_opened: u64,
+    sessions_closed: [u64; CloseReason::NAMES.len()],
     pub(super) refusals: BTreeMap<&'static str, u64>,
-    pub(super) is_unhealthy: bool,
-    pub(crate) connections: usize,
-    processes: usize,
-    process_exits: u64,
-    longest_turn: Duration,
-    dropped_log_lines: u64,
+    pub(in crate::endpoint) is_unhealthy: bool,
+    pub(super) connections: usize,
+    pub(super) processes: usize,
+    pub(super) process_exits: u64,
+    pub(super) longest_turn: Duration,
+    pub(super) dropped_log_lines: u64,
 }
 
 impl Metrics {
-    pub(super) fn count_call(&mut self, method: Method, tally: Tally, duration: Duration) {
-        self.calls[method as usize][tally as usize] += 1;
+    pub(in crate::endpoint) fn count_call(
+        &mut self,
+        method: Method,
+        ending: Ending,
+        duration: Duration,
+    ) {
+        self.calls[method as usize][ending as usize] += 1;
         // A listen lasts as long as its client likes, which says nothing about latency.
         if method != Method::Listen {
             let bucket =
@@ -67,52 +83,17 @@ impl Metrics {
             self.total_duration = self.total_duration.saturating_add(duration);
         }
     }
-}
 
-impl Endpoint {
-    /// The sizes of the endpoint's tables.
-    pub fn usage(&self) -> Usage {
-        Usage {
-            connections: self.metrics.connections,
-            exchanges: self.exchanges.len(),
-            sessions: self.sessions.table.len(),
-            tombstones: self.sessions.tombstones(),
-            streams: self.streams.len(),
-            calls: self.calls.len(),
-            requests: self.requests.len(),
-            topics: self.subscriptions.len(),
-            tasks: self.tasks.len(),
-            buffered_bytes: self.ledger.total(),
-        }
+    pub(in crate::endpoint) fn count_session_opened(&mut self) {
+        self.sessions_opened += 1;
     }
 
-    /// Sets whether `/healthz` says 200 or 503.
-    pub fn set_healthy(&mut self, is_healthy: bool) {
-        self.metrics.is_unhealthy = !is_healthy;
+    pub(in crate::endpoint) fn count_session_closed(&mut self, reason: CloseReason) {
+        self.sessions_closed[reason as usize] += 1;
     }
 
-    /// Tells `/metrics` how long one turn of the host's loop took.
-    pub fn record_turn(&mut self, duration: Duration) {
-        self.metrics.longest_turn = self.metrics.longest_turn.max(duration);
-    }
-
-    /// Tells `/metrics` of log lines that the host could not write.
-    pub fn record_dropped_log_lines(&mut self, lines: u64) {
-        self.metrics.dropped_log_lines += lines;
-    }
-
-    /// Tells `/metrics` how many processes the application runs, and how many have exited.
-    #[cfg(feature = "bridge")]
-    pub(crate) fn record_processes(&mut self, running: usize, exits: u64) {
-        (self.metrics.processes, self.metrics.process_exits) = (running, exits);
-    }
-
-    pub(crate) fn metrics_mut(&mut self) -> &mut Metrics {
-        &mut self.metrics
-    }
-
-    pub(super) fn render_metrics(&self) -> String {
-        let (usage, metrics, mut page) = (self.usage(), &self.metrics, Page(String::new()));
+    pub(in crate::endpoint) fn render(&self, usage: Usage) -> String {
+        let mut page = Page(String::new());
         for (name, help, value) in [
             ("connections", "Open connections.", usage.connections),
             ("sessions", "Open sessions.", usage.sessions),
@@ -120,7 +101,7 @@ impl Endpoint {
             ("calls_in_flight", "Calls that have not ended.", usage.calls),
             ("tasks", "Tasks, running or finished.", usage.tasks),
             ("buffered_bytes", "Bytes that count against the total budget.", usage.buffered_bytes),
-            ("children", "Child processes.", metrics.processes),
+            ("children", "Child processes.", self.processes),
         ] {
             page.family(name, "gauge", help).sample(name, "", &value);
         }
@@ -128,25 +109,21 @@ impl Endpoint {
         page.family(name, "gauge", "The longest turn of the loop.").sample(
             name,
             "",
-            &Seconds(metrics.longest_turn),
+            &Seconds(self.longest_turn),
         );
         for (name, help, value) in [
-            ("sessions_opened_total", "Sessions opened.", metrics.sessions_opened),
-            ("child_exits_total", "Child processes that exited.", metrics.process_exits),
-            (
-                "log_lines_dropped_total",
-                "Log lines lost to a full pipe.",
-                metrics.dropped_log_lines,
-            ),
+            ("sessions_opened_total", "Sessions opened.", self.sessions_opened),
+            ("child_exits_total", "Child processes that exited.", self.process_exits),
+            ("log_lines_dropped_total", "Log lines lost to a full pipe.", self.dropped_log_lines),
         ] {
             page.family(name, "counter", help).sample(name, "", &value);
         }
         page.family("sessions_closed_total", "counter", "Sessions closed, by reason.");
-        for (reason, count) in CloseReason::NAMES.iter().zip(&metrics.sessions_closed) {
+        for (reason, count) in CloseReason::NAMES.iter().zip(&self.sessions_closed) {
             page.sample("sessions_closed_total", &format!("{{reason=\"{reason}\"}}"), count);
         }
         page.family("refusals_total", "counter", "Requests turned away, by limit or other cause.");
-        for (reason, count) in &metrics.refusals {
+        for (reason, count) in &self.refusals {
             page.sample(
                 "refusals_total",
                 &format!("{{reason=\"{}\"}}", reason.replace(['"', '\\', '\n'], "_")),
@@ -154,8 +131,9 @@ impl Endpoint {
             );
         }
         page.family("calls_total", "counter", "Calls that ended, by method and outcome.");
-        for (method, counts) in Method::NAMES.iter().zip(&metrics.calls) {
-            for (outcome, count) in Tally::NAMES.iter().zip(counts).filter(|&(_, &count)| count > 0)
+        for (method, counts) in Method::NAMES.iter().zip(&self.calls) {
+            for (outcome, count) in
+                Ending::NAMES.iter().zip(counts).filter(|&(_, &count)| count > 0)
             {
                 page.sample(
                     "calls_total",
@@ -166,7 +144,7 @@ impl Endpoint {
         }
         page.family("call_duration_seconds", "histogram", "From a call's arrival to its end.");
         let mut calls = 0;
-        for (bucket, count) in metrics.durations.iter().enumerate() {
+        for (bucket, count) in self.durations.iter().enumerate() {
             calls += count;
             let label = match BUCKETS_MS.get(bucket) {
                 Some(&ms) => format!("{{le=\"{}\"}}", Seconds(Duration::from_millis(ms))),
@@ -174,7 +152,7 @@ impl Endpoint {
             };
             page.sample("call_duration_seconds_bucket", &label, &calls);
         }
-        page.sample("call_duration_seconds_sum", "", &Seconds(metrics.total_duration));
+        page.sample("call_duration_seconds_sum", "", &Seconds(self.total_duration));
         page.sample("call_duration_seconds_count", "", &calls);
         page.0
     }

@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::string::String;
 use core::net::{Ipv4Addr, Ipv6Addr};
 
-use super::config::Config;
+use crate::endpoint::Config;
 use crate::wire::http::{Header, RequestHead};
 use crate::wire::rpc::{RpcError, excerpt};
 

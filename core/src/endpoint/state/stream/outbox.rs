@@ -4,7 +4,7 @@ use alloc::collections::VecDeque;
 
 use bytes::Bytes;
 
-use crate::util::Time;
+use crate::util::{Time, expected};
 
 /// What a queued message costs beyond its own bytes, so that tiny ones are not free.
 const OVERHEAD: usize = 96;
@@ -58,12 +58,7 @@ impl Outbox {
         }
         let total = self.bytes();
         self.cursor = position;
-        self.sent_bytes = self
-            .messages
-            .iter()
-            .take((position - self.oldest) as usize)
-            .map(|(_, m)| cost(m))
-            .sum();
+        self.sent_bytes = self.cost_before(position);
         self.unsent_bytes = total - self.sent_bytes;
         true
     }
@@ -71,7 +66,9 @@ impl Outbox {
     /// Forgets sent messages that are older than `cutoff` or do not fit in `most_bytes`. The last
     /// one sent may be of any size, since a large result is the likeliest to be cut short.
     pub(super) fn trim(&mut self, most_bytes: usize, cutoff: Time) {
-        while let Some((queued, _)) = self.messages.front().filter(|_| self.oldest < self.cursor) {
+        while self.oldest < self.cursor
+            && let Some((queued, _)) = self.messages.front()
+        {
             let is_last = self.oldest + 1 == self.cursor;
             if *queued >= cutoff && (self.sent_bytes <= most_bytes || is_last) {
                 break;
@@ -87,7 +84,7 @@ impl Outbox {
     }
 
     fn forget_oldest(&mut self) {
-        if let Some((_, message)) = self.messages.pop_front() {
+        if let Some((_, message)) = expected!(self.messages.pop_front()) {
             self.sent_bytes -= cost(&message);
         }
         self.oldest += 1;
@@ -95,8 +92,39 @@ impl Outbox {
             self.messages.shrink_to(2 * self.messages.len());
         }
     }
+
+    fn cost_before(&self, position: u64) -> usize {
+        let earlier = self.messages.iter().take((position - self.oldest) as usize);
+        earlier.map(|(_, message)| cost(message)).sum()
+    }
+
+    pub(super) fn check_invariants(&self) {
+        let end = self.oldest + self.messages.len() as u64;
+        assert!([self.oldest, self.cursor, self.furthest, end].is_sorted(), "{self:?}");
+        assert_eq!(self.sent_bytes, self.cost_before(self.cursor), "an outbox's sent bytes");
+        assert_eq!(self.bytes(), self.cost_before(end), "an outbox's bytes");
+    }
 }
 
 fn cost(message: &Bytes) -> usize {
     message.len() + OVERHEAD
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_log_keeps_its_last_message_and_refuses_a_seek_past_a_gap() {
+        let mut outbox = Outbox::default();
+        for message in ["a", "bb", "ccc"] {
+            outbox.push(Time::ZERO, message.into());
+        }
+        assert_eq!([outbox.send(), outbox.send()], [Some("a".into()), Some("bb".into())]);
+        outbox.trim(0, Time::ZERO);
+        assert_eq!([0, 3, 1].map(|position| outbox.seek(position)), [false, false, true]);
+        assert_eq!(outbox.unsent_bytes(), 5 + 2 * OVERHEAD);
+        assert_eq!(outbox.send(), Some("bb".into()));
+        outbox.check_invariants();
+    }
 }

@@ -1,0 +1,210 @@
+//! A call, from admission to its one ending.
+
+use alloc::string::ToString;
+use alloc::sync::Arc;
+
+use super::Reply;
+use crate::endpoint::event::Received;
+use crate::endpoint::ops::Ending;
+use crate::endpoint::state::{CallEntry, Sink, StreamKey};
+use crate::endpoint::{Call, CallId, CloseReason, Endpoint, Event, Gone, Outcome, SessionId};
+use crate::mcp::{Level, Method, Topic, Version, stateless};
+use crate::wire::json::{self, Json};
+use crate::wire::rpc::{Field, RpcError, excerpt, frame};
+
+impl Endpoint {
+    /// `owner` is the session or channel that the request came in, and `stream` takes its reply.
+    pub(in crate::endpoint) fn begin_call(
+        &mut self,
+        received: Received,
+        owner: Option<SessionId>,
+        stream: StreamKey,
+    ) {
+        let id = self.calls.next_id();
+        let mut call = Call { id, received: Arc::new(received), round: None };
+        let checked = self.check_call(&mut call);
+        self.calls.insert(
+            call.clone(),
+            owner,
+            stream,
+            self.now,
+            &mut self.sessions,
+            &mut self.ledger,
+        );
+        if let Err(error) = checked {
+            return self.end_call(id, Some(Err(error)), Ending::Error);
+        }
+        self.streams.bind_call(stream, id, self.now, &mut self.exchanges);
+        self.events.emit(Event::Call(call));
+    }
+
+    /// What the endpoint itself checks and records before the application sees a call.
+    fn check_call(&mut self, call: &mut Call) -> Result<(), RpcError> {
+        if !call.kind().exists(call.is_stateless()) {
+            return Err(RpcError::method_not_found(call.method()));
+        }
+        match (call.kind(), call.session()) {
+            (Method::SetLevel, session) => {
+                let level = (call.message().present(Field::Params))
+                    .and_then(|params| Level::from_json(json::member(params, "level")?))
+                    .ok_or_else(|| RpcError::invalid_params("params.level is not a log level"))?;
+                if let Some(session) = session {
+                    self.sessions.set_log_level(session, level);
+                }
+            }
+            (Method::Subscribe, Some(session)) => {
+                let topic = Topic::Resource(call.name().unwrap_or_default().into_owned());
+                self.sessions.check_subscription_room(session, &topic, &self.subscribers)?;
+            }
+            (kind, _) if kind.may_need_input() && call.is_stateless() => {
+                call.round = self.state_keys.open_round(call, self.now)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Answers a call. This never fails for lack of room: a response is always accepted.
+    ///
+    /// `initialize` takes its version from the result's `protocolVersion`, and an error closes
+    /// the session. `resources/subscribe` and its inverse take effect on success.
+    pub fn respond(&mut self, call: CallId, outcome: impl Into<Outcome>) -> Result<(), Gone> {
+        let entry = self.calls.get(call).ok_or(Gone)?;
+        match outcome.into() {
+            Outcome::Done(result) if entry.call.is_stateless() => {
+                let result = stateless::complete_result(entry.call.kind(), result);
+                self.succeed(call, &result)
+            }
+            Outcome::Done(result) => self.succeed(call, &result),
+            Outcome::Failed(error) => {
+                self.end_call(call, Some(Err(error)), Ending::Error);
+                Ok(())
+            }
+            Outcome::NeedsInput(questions) => self.ask(call, questions),
+        }?;
+        self.shed();
+        Ok(())
+    }
+
+    /// Answers with a result that is complete for its client's era, and so needs no scan.
+    pub(crate) fn succeed(&mut self, call: CallId, result: &Json) -> Result<(), Gone> {
+        let entry = self.calls.get(call).ok_or(Gone)?;
+        let mut outcome = Ok(result);
+        if let Some(session) = entry.call.session() {
+            let Self { sessions, subscribers, ledger, .. } = self;
+            match (entry.call.kind(), entry.call.name()) {
+                (Method::Initialize, _) => {
+                    let named =
+                        json::member(result.as_str(), "protocolVersion").and_then(json::string);
+                    sessions
+                        .finish_initialize(session, named.map(|name| Version::negotiate(&name)));
+                }
+                (Method::Subscribe, Some(uri)) => {
+                    outcome =
+                        sessions.subscribe(session, uri.into(), subscribers, ledger).and(outcome);
+                }
+                (Method::Unsubscribe, Some(uri)) => {
+                    sessions.unsubscribe(session, uri.into(), subscribers, ledger);
+                }
+                _ => {}
+            }
+        }
+        let ending = if outcome.is_ok() { Ending::Ok } else { Ending::Error };
+        self.end_call(call, Some(outcome), ending);
+        self.shed();
+        Ok(())
+    }
+
+    /// Ends a call for the application, which is told. The client gets `error`, or no reply.
+    pub(in crate::endpoint) fn abandon_call(&mut self, call: CallId, error: Option<RpcError>) {
+        if self.calls.get(call).is_some() {
+            self.events.emit(Event::Cancelled(call));
+            let ending = if error.is_some() { Ending::Error } else { Ending::Cancelled };
+            self.end_call(call, error.map(Err), ending);
+        }
+    }
+
+    /// Every call ends here. It must be live, and `outcome` is `None` if it was cancelled.
+    pub(super) fn end_call(
+        &mut self,
+        id: CallId,
+        outcome: Option<Result<&Json, RpcError>>,
+        ending: Ending,
+    ) {
+        for request in self.calls.take_requests(id) {
+            self.withdraw_request(request);
+        }
+        let Self { calls, sessions, subscribers, ledger, .. } = self;
+        let Some(entry) = calls.remove(id, self.now, sessions, subscribers, ledger) else { return };
+        self.note_call(&entry, ending);
+        let call = &entry.call;
+        let outcome = match outcome {
+            Some(Err(error))
+                if call.is_stateless() && error.code() == RpcError::RESOURCE_NOT_FOUND =>
+            {
+                Some(Err(error.with_code(RpcError::INVALID_PARAMS)))
+            }
+            outcome => outcome,
+        };
+        let has_failed_to_open = call.kind() == Method::Initialize && ending != Ending::Ok;
+        let failed_session = if has_failed_to_open { call.session() } else { None };
+        match entry.sink {
+            Sink::Task(task) => {
+                self.tasks.finish(task, outcome, &mut self.ledger);
+                self.announce_task(task);
+            }
+            Sink::Stream(stream) => {
+                if failed_session.is_some()
+                    && let Some(exchange) = self.streams.get(stream).and_then(|it| it.exchange)
+                {
+                    self.exchanges.withhold_session_id(exchange);
+                }
+                if let Some(Err(error)) = &outcome {
+                    self.note_refusal(error);
+                }
+                self.reply(stream, outcome.map(|outcome| frame_reply(call, outcome)));
+            }
+        }
+        if let Some(session) = failed_session {
+            self.begin_close(session, CloseReason::Failed);
+        }
+        if let Some(owner) = entry.owner {
+            self.close_if_run_dry(owner);
+        }
+    }
+
+    /// Counts and logs a call that has ended.
+    fn note_call(&mut self, entry: &CallEntry, ending: Ending) {
+        let (call, duration) = (&entry.call, self.now.since(entry.started));
+        self.metrics.count_call(call.kind(), ending, duration);
+        self.log(Level::Debug, "call ended", |endpoint, record| {
+            record.add("method", excerpt(call.method()));
+            // A task's id is a secret, and a URI may hold one.
+            if call.kind().subject() == Some(Field::Name)
+                && let Some(name) = call.name()
+            {
+                record.add("name", excerpt(&name));
+            }
+            record.add("outcome", Ending::NAMES[ending as usize]);
+            record.add("ms", duration.as_millis().to_string());
+            if let Some(session) = call.session().and_then(|id| endpoint.sessions.get(id)) {
+                record.add("session", session.label());
+            }
+        });
+    }
+}
+
+fn frame_reply(call: &Call, outcome: Result<&Json, RpcError>) -> Reply {
+    let id = call.message().id();
+    match outcome {
+        Ok(result) => Reply::result(id, result.as_str()),
+        Err(error) => {
+            let status = match error.refusal() {
+                Some(refusal) => refusal.status,
+                None if call.is_stateless() => stateless::status_of(&error),
+                None => 200,
+            };
+            Reply { message: frame::error(id, &error), status }
+        }
+    }
+}

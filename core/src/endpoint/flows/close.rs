@@ -1,0 +1,202 @@
+//! How exchanges, streams and sessions end, and what ends with them.
+//!
+//! Closing a session has two steps. `begin_close` makes the id unusable at once, and queues a
+//! marker behind the events that were accepted before it. When the application has taken those,
+//! `finish_close` cancels what is left and emits the one `SessionClosed`. A second cause finds
+//! the session closing or gone, and does nothing.
+
+use alloc::format;
+
+use crate::endpoint::state::{Session, Stream, StreamKey, Transport};
+use crate::endpoint::{CloseReason, Endpoint, Event, ExchangeId, Gone, Queued, SessionId};
+use crate::mcp::{Level, Method, Principal};
+use crate::util::{Time, expected};
+use crate::wire::rpc::RpcError;
+
+impl Endpoint {
+    /// The client went away before the response ended. This cancels a stateless call, detaches a
+    /// session's stream, and closes an HTTP+SSE session.
+    pub fn disconnect(&mut self, now: Time, exchange: ExchangeId) {
+        self.advance(now);
+        self.remove_exchange(exchange);
+    }
+
+    /// Whether this is a POST whose call would go on without its client.
+    pub(crate) fn survives_disconnect(&self, exchange: ExchangeId) -> bool {
+        let stream = self.exchanges.get(exchange).and_then(|it| self.streams.get(it.stream()?));
+        stream.is_some_and(Stream::is_session_reply)
+    }
+
+    pub(super) fn remove_exchange(&mut self, exchange: ExchangeId) {
+        if let Some(stream) = self.exchanges.remove(exchange, &mut self.ledger) {
+            self.streams.detach(stream, self.now, &mut self.sessions, &mut self.events);
+            self.keep_or_drop(stream);
+        }
+    }
+
+    /// Ends an exchange with `error` if its response has not begun, and else breaks that off.
+    pub(in crate::endpoint) fn cut_off(&mut self, exchange: ExchangeId, error: &RpcError) {
+        if expected!(self.exchanges.get(exchange)).is_some_and(|it| it.is_streaming()) {
+            self.note_refusal(error);
+            self.exchanges.abort(exchange);
+        } else {
+            self.exchanges.withhold_session_id(exchange);
+            self.refuse(exchange, "null", error);
+        }
+    }
+
+    /// Adds nothing more. What is queued still goes out, and in a session can still be resumed.
+    pub(super) fn finish_stream(&mut self, stream: StreamKey) {
+        let has_reader = self.streams.finish(stream, &mut self.exchanges);
+        if !has_reader {
+            self.keep_or_drop(stream);
+        }
+    }
+
+    /// Keeps a stream that has no reader, if one could come back.
+    fn keep_or_drop(&mut self, stream: StreamKey) {
+        if !self.streams.await_resume(stream, self.now, &self.sessions) {
+            self.drop_stream(stream);
+        }
+    }
+
+    /// Drops a stream that nobody needs. Only a listener that a newer one has replaced can still
+    /// have a reader, and that is dropped when its session has too many.
+    pub(in crate::endpoint) fn drop_stream(&mut self, stream: StreamKey) {
+        self.abort_stream(stream, || RpcError::past_limit(503, "streams_per_session"));
+    }
+
+    /// Drops a stream, and what cannot go on without it. `cause` is for its reader, if it has one.
+    pub(in crate::endpoint) fn abort_stream(
+        &mut self,
+        key: StreamKey,
+        cause: impl FnOnce() -> RpcError,
+    ) {
+        let Some(stream) = self.remove_stream(key) else { return };
+        if let Some(exchange) = stream.exchange {
+            self.cut_off(exchange, &cause());
+        }
+        match stream.session.filter(|&session| self.sessions.get(session).is_some()) {
+            Some(session) if stream.is_vital() => {
+                self.begin_close(session, CloseReason::Disconnected)
+            }
+            // In a session the call goes on without its client.
+            Some(_) => {}
+            // Without a session, or after its close, nobody can collect the replies.
+            None => {
+                for call in stream.calls() {
+                    self.abandon_call(call, None);
+                }
+            }
+        }
+    }
+
+    pub(super) fn remove_stream(&mut self, key: StreamKey) -> Option<Stream> {
+        self.streams.remove(key, &mut self.sessions, &mut self.ledger, &mut self.events)
+    }
+
+    /// Closes a session. It returns at once, and [`Event::SessionClosed`] follows the events that
+    /// were accepted before. A session that is closed already is `Gone`, and nothing happens twice.
+    pub fn close_session(&mut self, session: SessionId, reason: CloseReason) -> Result<(), Gone> {
+        if self.sessions.get(session).is_none_or(Session::is_closing) {
+            return Err(Gone);
+        }
+        self.begin_close(session, reason);
+        Ok(())
+    }
+
+    /// A channel whose input has ended closes with its last call.
+    pub(in crate::endpoint) fn close_if_run_dry(&mut self, channel: SessionId) {
+        if expected!(self.sessions.get(channel)).is_some_and(Session::has_run_dry) {
+            self.begin_close(channel, CloseReason::Disconnected);
+        }
+    }
+
+    /// The first step of every close.
+    pub(in crate::endpoint) fn begin_close(&mut self, session: SessionId, reason: CloseReason) {
+        if self.sessions.begin_close(session, self.now, &mut self.subscribers, &mut self.ledger) {
+            self.events.push(Queued::Close(session, reason));
+        }
+    }
+
+    /// The second step, once the application has seen everything that came before the first.
+    pub(in crate::endpoint) fn finish_close(&mut self, id: SessionId, reason: CloseReason) {
+        let Some(session) = expected!(self.sessions.get(id)) else { return };
+        // An `initialize` on a POST of its own still gets the application's answer.
+        let spares_initialize = session.transport == Transport::Streamable
+            && !matches!(reason, CloseReason::Shutdown | CloseReason::Disconnected);
+        let mut spared = None;
+        for call in self.calls.owned_by(id, &self.sessions) {
+            if spares_initialize
+                && let Some(entry) = self.calls.get(call)
+                && entry.call.kind() == Method::Initialize
+                && entry.stream().is_some_and(|stream| self.streams.get(stream).is_some())
+            {
+                spared = Some(call);
+                self.calls.disown(call, self.now, &mut self.sessions);
+            } else {
+                let message = format!("The session was closed ({})", reason.as_str());
+                self.abandon_call(call, Some(RpcError::internal(&message)));
+            }
+        }
+        self.fail_requests(id);
+        // A failed question ends the call that asked it, so the spared call may be gone by now.
+        let spared_stream = spared.and_then(|call| self.calls.get(call)?.stream());
+
+        let Some(session) = self.sessions.remove(id) else { return };
+        for &stream in session.streams() {
+            if Some(stream) != spared_stream {
+                self.finish_stream(stream);
+            }
+        }
+        if session.is_announced() {
+            self.metrics.count_session_closed(reason);
+            self.log(Level::Info, "session closed", |_, record| {
+                record.add("session", session.label());
+                record.add("reason", reason.as_str());
+            });
+            self.events.emit(Event::SessionClosed(id, reason));
+        }
+    }
+
+    /// Ends all that these principals have over HTTP. `challenge` is for `WWW-Authenticate`.
+    pub(in crate::endpoint) fn revoke(
+        &mut self,
+        is_revoked: impl Fn(&Principal) -> bool,
+        challenge: &str,
+    ) {
+        let error = RpcError::refuse(401, "unauthorized", "The bearer token was withdrawn");
+        for id in self.sessions.ids() {
+            let Some(session) = self.sessions.get(id) else { continue };
+            if session.transport != Transport::Lines && is_revoked(&session.peer.principal) {
+                self.begin_close(id, CloseReason::Revoked);
+            }
+        }
+        for id in self.exchanges.ids() {
+            let Some(exchange) = self.exchanges.get(id) else { continue };
+            // One that waits for a verdict has no principal yet.
+            if exchange.awaits_verdict() || !is_revoked(&exchange.principal) {
+                continue;
+            }
+            let awaits_body = exchange.awaits_body();
+            // One that waits for its call gets its 401 when that is abandoned, below.
+            self.exchanges.add_header(id, "WWW-Authenticate", challenge.into());
+            if awaits_body {
+                self.refuse(id, "null", &error);
+            }
+        }
+        for id in self.calls.ids() {
+            let Some(entry) = self.calls.get(id) else { continue };
+            if entry.call.is_over_http() && is_revoked(&entry.call.peer().principal) {
+                self.abandon_call(id, Some(error.clone()));
+            }
+        }
+        for key in self.tasks.keys() {
+            let Some(task) = self.tasks.get(key) else { continue };
+            // An anonymous task may be stdio's, and no token can reach it.
+            if task.principal.is_some() && is_revoked(&task.principal) {
+                self.drop_task(key);
+            }
+        }
+    }
+}

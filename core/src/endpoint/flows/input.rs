@@ -1,0 +1,109 @@
+//! Asking the client, once for all eras.
+//!
+//! The application answers a call with [`Questions`]. A stateless client gets `input_required`
+//! and retries; a session's client gets real requests; a task shows them when it is polled.
+//! Either way the application sees the call again, with the answers.
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use super::StateKeys;
+use crate::endpoint::ops::Ending;
+use crate::endpoint::questions::{Asking, Question, Round, input_requests};
+use crate::endpoint::state::Sink;
+use crate::endpoint::{Call, CallId, Endpoint, Event, Gone, Questions, Queued};
+use crate::util::expected;
+use crate::wire::json::{Json, Object};
+use crate::wire::rpc::RpcError;
+
+/// Stops an application that asks a session without end.
+const MOST_ROUNDS: u8 = 100;
+
+impl Endpoint {
+    /// Sets the keys for `requestState`, so that replicas accept each other's. The first key
+    /// signs and all verify, which lets one be replaced without failing a call. Each should have
+    /// 32 unpredictable bytes. With none, a key is derived from the seed.
+    pub fn set_state_keys(&mut self, keys: &[impl AsRef<[u8]>]) {
+        self.state_keys = match keys {
+            [] => StateKeys::derived(&self.secrets),
+            keys => StateKeys::new(keys),
+        };
+    }
+
+    pub(super) fn ask(&mut self, id: CallId, questions: Questions) -> Result<(), Gone> {
+        let (entry, rounds) = self.calls.count_round(id)?;
+        let (call, sink) = (entry.call.clone(), entry.sink);
+        if let Err(error) = check_askable(&call, &questions, rounds) {
+            self.abandon_call(id, Some(error));
+            return Ok(());
+        }
+        let round = Round::after(&call, &questions);
+        let mut asking = Asking { unanswered: questions.list, requests: Vec::new(), round };
+        if call.is_stateless() && matches!(sink, Sink::Stream(_)) {
+            let mut result = Object::new();
+            result.raw("resultType", "\"input_required\"");
+            if !asking.unanswered.is_empty() {
+                result.raw("inputRequests", input_requests(&asking.unanswered).as_str());
+            }
+            result.text(
+                "requestState",
+                &self.state_keys.seal(&call, &asking, self.now, &self.config),
+            );
+            // The retry will be another call.
+            self.events.emit(Event::Cancelled(id));
+            self.end_call(id, Some(Ok(&result.finish())), Ending::InputRequired);
+            return Ok(());
+        }
+        let mut is_reachable = true;
+        if !call.is_stateless() {
+            for Question { key, method, params } in &asking.unanswered {
+                match self.send_request(id.into(), method, params.as_ref(), Some((id, key.clone())))
+                {
+                    Ok(request) => asking.requests.push(request),
+                    Err(_) => is_reachable = false,
+                }
+            }
+        }
+        self.calls.await_answers(id, asking, &mut self.sessions, &mut self.ledger);
+        if is_reachable {
+            self.continue_round(id);
+        } else {
+            let message = "This call needs input, but the client has no session or open stream to be asked on";
+            self.abandon_call(id, Some(RpcError::internal(message)));
+        }
+        Ok(())
+    }
+
+    /// Ignores an answer to something that is not being asked.
+    pub(super) fn record_answer(&mut self, call: CallId, key: &str, answer: &Json) {
+        if self.calls.record_answer(call, key, answer, &mut self.sessions, &mut self.ledger) {
+            self.continue_round(call);
+        }
+    }
+
+    /// Dispatches the call again, if every question has its answer.
+    fn continue_round(&mut self, call: CallId) {
+        if self.calls.end_round(call, &mut self.sessions, &mut self.ledger) {
+            self.events.push(Queued::Again(call));
+        }
+        if let Some(Sink::Task(task)) = expected!(self.calls.get(call)).map(|entry| entry.sink) {
+            self.announce_task(task);
+        }
+    }
+}
+
+fn check_askable(call: &Call, questions: &Questions, rounds: u8) -> Result<(), RpcError> {
+    if rounds > MOST_ROUNDS {
+        return Err(RpcError::internal(&format!(
+            "The call asked for input more than {MOST_ROUNDS} times"
+        )));
+    }
+    if call.is_stateless() && !call.kind().may_need_input() {
+        return Err(RpcError::internal(
+            "Only tools/call, prompts/get and resources/read can ask for input",
+        ));
+    }
+    let lacking =
+        questions.list.iter().find_map(|q| call.peer().lacks(&q.method, q.params.as_ref()));
+    lacking.map_or(Ok(()), |required| Err(RpcError::missing_capability(&required)))
+}

@@ -1,0 +1,20 @@
+//! What spans several tables. Each file adds its methods to [`Endpoint`](super::Endpoint).
+//!
+//! The end of a call, a stream or a session can end the other two, so these files call each other.
+//! A key that was good before such a call may be stale after it.
+
+mod call;
+mod close;
+mod drain;
+mod input;
+mod replay;
+mod reply;
+mod request_state;
+mod requests;
+mod send;
+mod subscriptions;
+mod tasks;
+
+pub(super) use self::drain::Drain;
+pub(super) use self::reply::Reply;
+pub(super) use self::request_state::StateKeys;

@@ -1,0 +1,88 @@
+//! Streams that can be resumed: going live, a session's GETs, and server-side polling.
+
+use crate::endpoint::state::{Stream, StreamKey};
+use crate::endpoint::{CallId, Endpoint, ExchangeId, Gone, SessionId};
+use crate::mcp::Version;
+use crate::wire::http::sse::EventId;
+use crate::wire::rpc::RpcError;
+
+impl Endpoint {
+    /// Ends the HTTP response of a call that goes on, and tells the client to come back for the
+    /// rest. Only a 2025-11-25 session can; for any other client this does nothing.
+    pub fn release_connection(&mut self, call: CallId) -> Result<(), Gone> {
+        let entry = self.calls.get(call).ok_or(Gone)?;
+        if entry.call.peer().version == Version::V2025_11_25
+            && let Some(stream) = entry.stream()
+            && self.streams.get(stream).is_some_and(Stream::is_session_reply)
+            && let Some(outlet) = self.outlet(stream)
+        {
+            self.streams.release(outlet, self.now, &mut self.exchanges, &self.sessions);
+        }
+        Ok(())
+    }
+
+    /// Turns a held stream into events, if its client takes them. In a session it can then be resumed.
+    pub(in crate::endpoint) fn go_live(&mut self, stream: StreamKey) {
+        if let Some(session) = self.streams.go_live(stream, self.now, &mut self.exchanges) {
+            self.streams.keep(stream, &mut self.sessions, &mut self.ledger);
+            self.drop_surplus_stream(session);
+            self.streams.prime(stream, self.now, &mut self.exchanges, &self.sessions);
+        }
+    }
+
+    /// Serves a GET that resumes nothing.
+    pub(in crate::endpoint) fn listen_on_get(
+        &mut self,
+        exchange: ExchangeId,
+        session: SessionId,
+    ) -> Result<(), RpcError> {
+        self.drain.check_serving()?;
+        let unclaimed = self.streams.unclaimed_listener(session, &self.sessions);
+        let stream = unclaimed.unwrap_or_else(|| self.open_listener(session));
+        let Self { streams, exchanges, sessions, events, .. } = self;
+        streams.attach(stream, exchange, self.now, exchanges, sessions, events);
+        streams.prime(stream, self.now, exchanges, sessions);
+        Ok(())
+    }
+
+    /// Serves a GET with `Last-Event-ID`.
+    pub(in crate::endpoint) fn resume(
+        &mut self,
+        exchange: ExchangeId,
+        session: SessionId,
+        last_event: &[u8],
+    ) -> Result<(), RpcError> {
+        let Self { streams, exchanges, sessions, events, .. } = self;
+        let event = str::from_utf8(last_event).ok().and_then(EventId::parse);
+        let Some(stream) = event.and_then(|event| streams.seek(session, event, sessions)) else {
+            let message = "Last-Event-ID is unknown, or too old to resume from";
+            return Err(RpcError::refuse(400, "resume", message));
+        };
+        if streams.get(stream).is_some_and(Stream::ended_in_silence) {
+            // The client waits for a reply that will not come. 204 tells it to stop trying.
+            exchanges.respond_empty(exchange, 204);
+            return Ok(());
+        }
+        streams.renew(stream, session, sessions);
+        streams.attach(stream, exchange, self.now, exchanges, sessions, events);
+        if self.config.poll_after.is_some() {
+            // Priming starts the wait for the next poll.
+            streams.prime(stream, self.now, exchanges, sessions);
+        }
+        Ok(())
+    }
+
+    /// A listener with no GET yet.
+    pub(super) fn open_listener(&mut self, session: SessionId) -> StreamKey {
+        let stream =
+            self.streams.open_listener(session, self.now, &mut self.sessions, &mut self.ledger);
+        self.drop_surplus_stream(session);
+        stream
+    }
+
+    fn drop_surplus_stream(&mut self, session: SessionId) {
+        if let Some(stream) = self.streams.surplus(session, &self.sessions) {
+            self.drop_stream(stream);
+        }
+    }
+}

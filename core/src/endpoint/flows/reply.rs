@@ -1,0 +1,118 @@
+//! From a call's reply to the parts of a response, which the host draws.
+
+use bytes::Bytes;
+
+use crate::endpoint::state::{Next, StreamKey};
+use crate::endpoint::{Endpoint, ExchangeId, Gone, Part};
+use crate::util::{ForeignKey, expected};
+use crate::wire::http::Content;
+use crate::wire::rpc::{RpcError, frame};
+
+/// The message that ends a request, and the HTTP status that it has if it is sent alone.
+#[derive(Debug)]
+pub(in crate::endpoint) struct Reply {
+    pub(super) message: Bytes,
+    pub(super) status: u16,
+}
+
+impl Reply {
+    pub(in crate::endpoint) fn result(id: &str, result: &str) -> Self {
+        Self { message: frame::result(id, result), status: 200 }
+    }
+
+    /// For a request that never became a call.
+    fn refusal(id: &str, error: &RpcError) -> Self {
+        let status = error.refusal().map_or(400, |refusal| refusal.status);
+        Self { message: frame::error(id, error), status }
+    }
+}
+
+impl Endpoint {
+    /// Takes the reply to one request. `None` if it was cancelled. The stream may be gone.
+    pub(in crate::endpoint) fn reply(&mut self, key: StreamKey, reply: Option<Reply>) {
+        let Some(stream) = self.streams.count_reply(key, reply.is_none()) else { return };
+        let is_last = stream.has_all_replies();
+        match reply {
+            Some(Reply { message, status }) if stream.sends_plain(status) => {
+                if let Some(exchange) =
+                    expected!(self.remove_stream(key).and_then(|it| it.exchange))
+                {
+                    self.exchanges.respond(exchange, status, Content::Json, message);
+                }
+                return;
+            }
+            Some(reply) => self.push(key, reply.message),
+            None => {}
+        }
+        if is_last {
+            self.end_replies(key);
+        }
+    }
+
+    /// Ends a stream that has all its replies: as events, or as a batch's one array.
+    fn end_replies(&mut self, key: StreamKey) {
+        if expected!(self.streams.get(key)).is_some_and(|stream| stream.ends_as_events()) {
+            self.go_live(key);
+            return self.finish_stream(key);
+        }
+        let Some(stream) = self.remove_stream(key) else { return };
+        match (stream.exchange, stream.channel(), stream.into_joined_replies()) {
+            (Some(exchange), _, Some(joined)) => {
+                self.exchanges.respond(exchange, 200, Content::Json, joined)
+            }
+            (Some(exchange), _, None) => self.exchanges.respond_empty(exchange, 202),
+            (None, Some(channel), Some(joined)) => self.push(channel, joined),
+            (None, channel, _) => debug_assert!(channel.is_some(), "a held stream has a reader"),
+        }
+    }
+
+    /// Turns away a message that has a stream for its reply. `id` is raw JSON.
+    pub(in crate::endpoint) fn refuse_message(
+        &mut self,
+        stream: StreamKey,
+        id: &str,
+        error: &RpcError,
+    ) {
+        self.note_refusal(error);
+        self.reply(stream, Some(Reply::refusal(id, error)));
+    }
+
+    /// Turns away an HTTP request that has no stream. `id` is raw JSON.
+    pub(crate) fn refuse(&mut self, exchange: ExchangeId, id: &str, error: &RpcError) {
+        self.note_refusal(error);
+        let Reply { message, status } = Reply::refusal(id, error);
+        self.exchanges.refuse(exchange, status, message, &mut self.ledger);
+    }
+
+    /// Queues a message, whatever the budget.
+    pub(super) fn push(&mut self, stream: StreamKey, message: Bytes) {
+        let Self { streams, exchanges, sessions, ledger, .. } = self;
+        streams.push(stream, message, self.now, exchanges, sessions, ledger);
+    }
+
+    /// An exchange that may have a new part. It is named again only after something changes, so
+    /// a host that stops short of `None` from [`poll_part`](Self::poll_part) comes back by itself.
+    pub fn poll_ready(&mut self) -> Option<ExchangeId> {
+        self.exchanges.pop_ready()
+    }
+
+    /// The next part of an exchange. Take one only when there is room to write it: what is left
+    /// here counts against the stream's budget, and that is the backpressure.
+    pub fn poll_part(&mut self, exchange: ExchangeId) -> Result<Option<Part>, Gone> {
+        let Self { streams, exchanges, sessions, ledger, events, .. } = self;
+        let part = match exchanges.next(exchange)? {
+            Next::Part(part) => part,
+            Next::Stream(stream) => {
+                streams.pull(stream, self.now, exchanges, sessions, ledger, events)
+            }
+        };
+        if matches!(part, Some(Part::Whole(..) | Part::End(_) | Part::Abort)) {
+            self.remove_exchange(exchange);
+        }
+        Ok(part)
+    }
+
+    pub(crate) fn connection_of(&self, exchange: ExchangeId) -> Option<ForeignKey> {
+        self.exchanges.get(exchange)?.connection
+    }
+}

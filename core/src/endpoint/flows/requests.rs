@@ -1,0 +1,132 @@
+//! Requests from the server to a session's client, and their answers.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+
+use crate::endpoint::state::SentRequest;
+use crate::endpoint::{CallId, Endpoint, Event, Gone, RequestId, SendError, SessionId, Target};
+use crate::util::expected;
+use crate::wire::json::{self, Json, Object};
+use crate::wire::rpc::{RpcError, frame};
+
+impl Endpoint {
+    /// Sends a request to a session's client. Exactly one [`Event::Answer`] follows, unless it is
+    /// cancelled: an error, if the client takes too long or the session closes.
+    ///
+    /// To ask in a way that works in every era, answer the call with
+    /// [`Outcome::NeedsInput`](crate::Outcome::NeedsInput).
+    pub fn request(
+        &mut self,
+        target: impl Into<Target>,
+        method: &str,
+        params: Option<&Json>,
+    ) -> Result<RequestId, SendError> {
+        let request = self.send_request(target.into(), method, params, None)?;
+        self.shed();
+        Ok(request)
+    }
+
+    /// Withdraws a request, and tells the client.
+    pub fn cancel_request(&mut self, request: RequestId) -> Result<(), Gone> {
+        self.withdraw_request(request).map(drop).ok_or(Gone)
+    }
+
+    /// `question` is the call and key, if this asks for a call's input. That is never `Full`.
+    pub(super) fn send_request(
+        &mut self,
+        target: Target,
+        method: &str,
+        params: Option<&Json>,
+        question: Option<(CallId, String)>,
+    ) -> Result<RequestId, SendError> {
+        let id = match target {
+            Target::Session(session) => session,
+            Target::Call(call) => {
+                self.calls.get(call).ok_or(Gone)?.call.session().ok_or(SendError::Unreachable)?
+            }
+        };
+        let session = self.sessions.get(id).ok_or(Gone)?;
+        if session.peer.lacks(method, params).is_some()
+            || session.requests().len() >= self.config.limits.unanswered_requests()
+            || !session.takes_input()
+        {
+            return Err(SendError::Unreachable);
+        }
+        // A client that takes only JSON on its POSTs can still be asked on its GET.
+        let open_listener = (self.streams.listener(id, &self.sessions))
+            .filter(|&key| self.streams.get(key).is_some_and(|stream| stream.exchange.is_some()));
+        let stream = self.stream_for(target)?.or(open_listener).ok_or(SendError::Unreachable)?;
+        if question.is_none() {
+            self.check_stream_room(stream, target)?;
+        }
+        let (request, number) =
+            self.requests.insert(id, stream, question, self.now, &mut self.sessions);
+        self.push(stream, frame::request(&number.to_string(), method, params));
+        Ok(request)
+    }
+
+    /// Takes a client's answer to the request with the raw id `id`. One that answers nothing is dropped.
+    pub(in crate::endpoint) fn accept_answer(
+        &mut self,
+        session: SessionId,
+        id: &str,
+        answer: Result<Json, RpcError>,
+    ) {
+        if let Some(number) = json::own_id(id).and_then(|id| u32::try_from(id).ok())
+            && let Some(id) = self.requests.find(session, number, &self.sessions)
+            && let Some(request) = expected!(self.requests.remove(id, &mut self.sessions))
+        {
+            self.report_answer(id, request, answer);
+        }
+    }
+
+    pub(in crate::endpoint) fn expire_request(&mut self, id: RequestId) {
+        let Some(request) = expected!(self.withdraw_request(id)) else { return };
+        let seconds = self.config.limits.input_timeout.as_secs();
+        let message =
+            format!("The client did not answer within the limit `input_timeout` ({seconds} s)");
+        self.report_answer(id, request, Err(RpcError::internal(&message)));
+    }
+
+    /// Fails every request of a session that can no longer answer.
+    pub(in crate::endpoint) fn fail_requests(&mut self, session: SessionId) {
+        while let Some(&id) =
+            expected!(self.sessions.get(session)).and_then(|it| it.requests().first())
+            && let Some(request) = expected!(self.requests.remove(id, &mut self.sessions))
+        {
+            let error = RpcError::internal("The client went away before it answered");
+            self.report_answer(id, request, Err(error));
+        }
+    }
+
+    /// Tells the client to drop a request. `None` if it has ended already.
+    pub(super) fn withdraw_request(&mut self, id: RequestId) -> Option<SentRequest> {
+        let request = self.requests.remove(id, &mut self.sessions)?;
+        let params = Object::new().integer("requestId", request.number).finish();
+        let outlet = self.outlet(request.stream);
+        if let Some(stream) =
+            outlet.or_else(|| self.streams.listener(request.session, &self.sessions))
+        {
+            self.push(stream, frame::notification("notifications/cancelled", Some(&params)));
+        }
+        Some(request)
+    }
+
+    /// Hands the outcome of a request to whoever sent it: the application, or a call that asked.
+    fn report_answer(
+        &mut self,
+        id: RequestId,
+        request: SentRequest,
+        answer: Result<Json, RpcError>,
+    ) {
+        match (request.question, answer) {
+            (None, answer) => self.events.emit(Event::Answer(id, answer)),
+            (Some((call, key)), Ok(answer)) => self.record_answer(call, &key, &answer),
+            (Some((call, key)), Err(error)) => {
+                let message = format!("The request for input '{key}' failed: {}", error.message());
+                let error = RpcError::internal(&message).with_data(error.as_json());
+                self.abandon_call(call, Some(error));
+            }
+        }
+    }
+}

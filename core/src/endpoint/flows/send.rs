@@ -1,0 +1,212 @@
+//! Notifications, and the backpressure on them.
+
+use alloc::string::String;
+
+use bytes::Bytes;
+
+use crate::endpoint::state::{CallTable, StreamKey, Transport};
+use crate::endpoint::{Call, CallId, Endpoint, Gone, SendError, Target};
+use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD};
+use crate::wire::json::{self, Json, Object};
+use crate::wire::rpc::{Field, RpcError, frame, meta_key};
+
+impl Endpoint {
+    /// Sends a notification to one client.
+    ///
+    /// It is dropped without an error where the client has no use for it: a log below the
+    /// client's level, or any notification to a client that takes no event stream.
+    pub fn notify(
+        &mut self,
+        target: impl Into<Target>,
+        method: &str,
+        params: Option<&Json>,
+    ) -> Result<(), SendError> {
+        let target = target.into();
+        if let Some(stream) = self.stream_wanting(target, method, params)? {
+            self.check_stream_room(stream, target)?;
+            self.push(stream, frame_notification(&self.calls, target, method, params));
+            self.shed();
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::notify`] but never `Full`, for a sender that has a bound of its own.
+    #[cfg(feature = "app")]
+    pub(crate) fn notify_regardless(
+        &mut self,
+        target: Target,
+        method: &str,
+        params: Option<&Json>,
+    ) {
+        if let Ok(Some(stream)) = self.stream_wanting(target, method, params) {
+            self.push(stream, frame_notification(&self.calls, target, method, params));
+        }
+    }
+
+    /// Whether `target` is full. If so, `Writable` will follow.
+    #[cfg(feature = "app")]
+    pub(crate) fn await_room(&mut self, target: Target) -> bool {
+        matches!(self.stream_for(target), Ok(Some(stream)) if self.check_stream_room(stream, target).is_err())
+    }
+
+    /// Sends a change notice, which may be neither delayed nor lost in silence.
+    pub(crate) fn deliver(&mut self, target: Target, method: &str, params: Option<&Json>) {
+        let Ok(Some(stream)) = self.stream_for(target) else { return };
+        let message = frame_notification(&self.calls, target, method, params);
+        if !self.streams.overdraw(stream, message.len(), &self.sessions) {
+            return self.abort_stream(stream, || RpcError::past_limit(503, "stream_bytes"));
+        }
+        self.push(stream, message);
+        self.shed();
+    }
+
+    /// Reports a call's progress, if its client asked for that.
+    pub fn progress(
+        &mut self,
+        call: CallId,
+        progress: f64,
+        total: Option<f64>,
+        message: Option<&str>,
+    ) -> Result<(), SendError> {
+        match self.calls.get(call).ok_or(Gone)?.call.progress_params(progress, total, message) {
+            Some(params) => self.notify(call, PROGRESS_METHOD, Some(&params)),
+            None => Ok(()),
+        }
+    }
+
+    /// The least severe log that a client wants. `None` if it wants none.
+    pub(crate) fn client_log_level(&self, target: Target) -> Result<Option<Level>, Gone> {
+        let session = match target {
+            Target::Session(session) => self.sessions.get(session).ok_or(Gone)?,
+            Target::Call(call) => {
+                let entry = self.calls.get(call).ok_or(Gone)?;
+                match entry.call.session().map(|session| self.sessions.get(session)) {
+                    Some(Some(session)) => session,
+                    // An `initialize` can outlive its session.
+                    Some(None) => return Ok(Some(Level::Info)),
+                    None if entry.is_listening() => return Ok(None),
+                    None => return Ok(entry.call.received.log_level),
+                }
+            }
+        };
+        Ok(Some(session.log_level))
+    }
+
+    /// Whether a client is connected to the stream on which `target` is reached.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn has_reader(&self, target: Target) -> bool {
+        let stream = match target {
+            Target::Session(session) => self.streams.listener(session, &self.sessions),
+            Target::Call(call) => self.calls.get(call).and_then(|entry| entry.stream()),
+        };
+        stream
+            .and_then(|stream| self.streams.get(self.streams.carrier(stream)?)?.exchange)
+            .is_some()
+    }
+
+    pub(super) fn check_stream_room(
+        &mut self,
+        stream: StreamKey,
+        sender: Target,
+    ) -> Result<(), SendError> {
+        let is_live = |target: Target| target.is_live(&self.calls, &self.sessions);
+        self.streams.check_room(stream, sender, &self.sessions, is_live)
+    }
+
+    /// The stream for this notification. `None` if the client has no use for it.
+    fn stream_wanting(
+        &mut self,
+        target: Target,
+        method: &str,
+        params: Option<&Json>,
+    ) -> Result<Option<StreamKey>, Gone> {
+        if method == LOG_METHOD {
+            let level =
+                params.and_then(|params| Level::from_json(json::member(params.as_str(), "level")?));
+            let wanted = self.client_log_level(target)?;
+            if wanted.is_none_or(|wanted| level.is_some_and(|level| level < wanted)) {
+                return Ok(None);
+            }
+        }
+        self.stream_for(target)
+    }
+
+    /// The live stream on which to reach a target. `None` if it has none.
+    pub(super) fn stream_for(&mut self, target: Target) -> Result<Option<StreamKey>, Gone> {
+        match target {
+            Target::Call(call) => {
+                let stream = self.calls.get(call).ok_or(Gone)?.stream();
+                Ok(stream.and_then(|stream| self.outlet(stream)))
+            }
+            Target::Session(session) => {
+                let transport = self.sessions.get(session).ok_or(Gone)?.transport;
+                let listener = self.streams.listener(session, &self.sessions);
+                if listener.is_none() && transport == Transport::Streamable && !self.is_draining() {
+                    return Ok(Some(self.open_listener(session)));
+                }
+                Ok(listener)
+            }
+        }
+    }
+
+    /// The live stream that takes a notification or request for the calls of `stream`. `None` if
+    /// the client is gone for good, or takes no events.
+    pub(super) fn outlet(&mut self, stream: StreamKey) -> Option<StreamKey> {
+        let carrier = self.streams.carrier(stream)?;
+        self.go_live(carrier);
+        self.streams.get(carrier)?.is_live().then_some(carrier)
+    }
+}
+
+/// On a `subscriptions/listen`, every message names the subscription.
+fn frame_notification(
+    calls: &CallTable,
+    target: Target,
+    method: &str,
+    params: Option<&Json>,
+) -> Bytes {
+    if let Target::Call(call) = target
+        && let Some(listen) = calls.get(call).filter(|entry| entry.is_listening())
+    {
+        let tagged = listen.call.tag(params.unwrap_or(&Json::empty()));
+        return frame::notification(method, Some(&tagged));
+    }
+    frame::notification(method, params)
+}
+
+impl Call {
+    /// `object` with this call's id as the subscription id in its `_meta`.
+    pub(super) fn tag(&self, object: &Json) -> Json {
+        let meta = object.get("_meta").unwrap_or(Json::empty());
+        let meta = meta.with(&[(meta_key::SUBSCRIPTION, Some(self.message().id()))]);
+        object.with(&[("_meta", Some(meta.as_str()))])
+    }
+
+    /// `None` if the client asked for no progress.
+    pub(crate) fn progress_params(
+        &self,
+        progress: f64,
+        total: Option<f64>,
+        message: Option<&str>,
+    ) -> Option<Json> {
+        let token = self.message().present(Field::ProgressToken)?;
+        let mut params = Object::new();
+        params.raw("progressToken", token).raw("progress", &number(progress)?);
+        if let Some(total) = total.and_then(number) {
+            params.raw("total", &total);
+        }
+        if let Some(message) = message {
+            params.text("message", message);
+        }
+        Some(params.finish())
+    }
+}
+
+/// A whole number is written without a fraction. JSON has no NaN or infinity.
+fn number(value: f64) -> Option<String> {
+    if !value.is_finite() {
+        return None;
+    }
+    let text = serde_json::to_string(&value).ok()?;
+    Some(text.strip_suffix(".0").map(String::from).unwrap_or(text))
+}

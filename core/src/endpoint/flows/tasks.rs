@@ -1,0 +1,99 @@
+//! The tasks extension: starting a task, polling it, and telling of its changes.
+
+use alloc::format;
+
+use super::Reply;
+use super::request_state::input_responses;
+use crate::endpoint::state::TaskKey;
+use crate::endpoint::{Call, CallId, Endpoint, Gone};
+use crate::mcp::{Method, TASKS_EXTENSION, Topic};
+use crate::wire::json::Json;
+use crate::wire::rpc::{Field, RpcError};
+
+impl Call {
+    pub(crate) fn require_tasks(&self) -> Result<(), RpcError> {
+        if self.peer().supports_tasks() {
+            return Ok(());
+        }
+        Err(RpcError::missing_capability(&Json::trusted(format!(
+            r#"{{"extensions":{{"{TASKS_EXTENSION}":{{}}}}}}"#
+        ))))
+    }
+}
+
+impl Endpoint {
+    /// Turns a `tools/call` into a task: the client gets a task id now, and the call's outcome is
+    /// kept for [`Limits::task_ttl`](crate::Limits). The call is answered as before.
+    ///
+    /// A client without the extension, or one too many tasks, fails the call.
+    pub fn start_task(&mut self, call: CallId) -> Result<(), Gone> {
+        let entry = self.calls.get(call).ok_or(Gone)?;
+        let Some(stream) = entry.stream() else { return Ok(()) };
+        let allowed = match entry.call.kind() {
+            _ if self.tasks.len() >= self.config.limits.tasks => Err(RpcError::overloaded("tasks")),
+            Method::CallTool => entry.call.require_tasks(),
+            _ => Err(RpcError::internal("Only tools/call can become a task")),
+        };
+        if let Err(error) = allowed {
+            self.abandon_call(call, Some(error));
+            return Err(Gone);
+        }
+        let task = self.tasks.insert(&entry.call, self.now, &mut self.secrets);
+        let created = self.tasks.describe(task, Some("task"), &self.calls).ok_or(Gone)?;
+        let reply = Reply::result(entry.call.message().id(), created.as_str());
+        let owner = self.calls.disown(call, self.now, &mut self.sessions);
+        self.calls.redirect_to_task(call, task);
+        self.streams.unbind_call(stream);
+        self.reply(stream, Some(reply));
+        if let Some(owner) = owner {
+            self.close_if_run_dry(owner);
+        }
+        Ok(())
+    }
+
+    /// Answers `tasks/get`, `tasks/update` or `tasks/cancel`. An application that starts tasks
+    /// passes those calls here.
+    pub fn answer_task_call(&mut self, call: &Call) -> Result<(), Gone> {
+        let outcome = self.serve_task_call(call);
+        self.respond(call.id, outcome)
+    }
+
+    fn serve_task_call(&mut self, call: &Call) -> Result<Json, RpcError> {
+        if !call.kind().is_about_a_task() || !call.is_stateless() {
+            return Err(RpcError::method_not_found(call.method()));
+        }
+        call.require_tasks()?;
+        let unknown = || RpcError::invalid_params("Task not found. It may have expired");
+        let key = call.name().and_then(|id| self.tasks.find(call, &id)).ok_or_else(unknown)?;
+        match (call.kind(), self.tasks.get(key).and_then(|task| task.call())) {
+            (Method::GetTask, _) => {
+                return self.tasks.describe(key, Some("complete"), &self.calls).ok_or_else(unknown);
+            }
+            (Method::CancelTask, Some(running)) => self.abandon_call(running, None),
+            (Method::UpdateTask, Some(running)) => {
+                let responses = call.message().json(Field::InputResponses).unwrap_or(Json::empty());
+                for (name, answer) in input_responses(&responses)? {
+                    self.record_answer(running, &name, &answer);
+                }
+            }
+            _ => {}
+        }
+        Ok(Json::empty())
+    }
+
+    /// Notes that a task has changed, and tells those who listen for that. It may be gone.
+    pub(super) fn announce_task(&mut self, task: TaskKey) {
+        if let Some(topic) = self.tasks.touch(task, self.now).map(Topic::Task)
+            && self.subscribers.is_watched(&topic)
+        {
+            self.publish(&topic);
+        }
+    }
+
+    /// Forgets a task, and cancels its call.
+    pub(in crate::endpoint) fn drop_task(&mut self, task: TaskKey) {
+        if let Some(call) = self.tasks.remove(task, &mut self.ledger) {
+            self.abandon_call(call, None);
+        }
+    }
+}

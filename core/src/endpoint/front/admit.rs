@@ -1,0 +1,365 @@
+//! The last stage: from a body or a line to a call, a notification or an answer.
+//!
+//! The transports differ only in how they find the [`Provenance`] and the [`Destination`]. From
+//! `admit_payload` on there is one path.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use bytes::Bytes;
+
+use super::{body, era};
+use crate::endpoint::event::Received;
+use crate::endpoint::flows::Reply;
+use crate::endpoint::ops::Ending;
+use crate::endpoint::state::{Incoming, Route, Session, StreamKey, Transport};
+use crate::endpoint::{Endpoint, Event, ExchangeId, Gone, Notification, SessionId, Sessions};
+use crate::mcp::{Level, Method, Peer, Principal, Version, stateless};
+use crate::util::expected;
+use crate::wire::http::media::Accept;
+use crate::wire::http::{Header, RequestHead};
+use crate::wire::json::{self, Json};
+use crate::wire::rpc::{Field, Kind, Malformed, Message, Payload, RpcError, excerpt};
+
+/// Where a message came from.
+#[derive(Debug)]
+pub(super) struct Provenance {
+    /// The session, or the channel that may come to hold one.
+    pub(super) owner: Option<SessionId>,
+    pub(super) head: Option<Arc<RequestHead>>,
+    pub(super) principal: Principal,
+    pub(super) mount: u32,
+}
+
+/// Where replies go.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Destination {
+    Post(ExchangeId, Accept),
+    /// The one stream of HTTP+SSE or stdio.
+    Channel(StreamKey),
+}
+
+/// A request's peer, its session, and the log level of one that has none.
+type Identity = (Arc<Peer>, Option<SessionId>, Option<Level>);
+
+impl Endpoint {
+    pub(super) fn admit_post(&mut self, exchange: ExchangeId, request: Incoming, body: Bytes) {
+        let payload = match body::parse(body, &self.config.limits) {
+            Ok(payload) => payload,
+            Err(Malformed { id, error }) => return self.refuse(exchange, raw_id(&id), &error),
+        };
+        match self.locate_post(exchange, request, &payload) {
+            Ok((from, destination)) => {
+                if matches!(destination, Destination::Channel(_)) {
+                    self.exchanges.respond_empty(exchange, 202);
+                }
+                self.admit_payload(payload, &from, destination);
+            }
+            Err(error) => {
+                let id = single(&payload).and_then(Message::request_id);
+                self.refuse(exchange, raw_id(&id), &error);
+            }
+        }
+    }
+
+    /// Finds the session that a POST belongs to, and where its replies go.
+    fn locate_post(
+        &mut self,
+        exchange: ExchangeId,
+        request: Incoming,
+        payload: &Payload,
+    ) -> Result<(Provenance, Destination), RpcError> {
+        let Incoming { head, route, mount } = request;
+        let principal = self.exchanges.principal(exchange);
+        let mut find =
+            |id, transport| self.sessions.find(id, transport, &principal, mount, self.now);
+        let (owner, destination) = if route == Route::Messages {
+            let session = find(era::session_parameter(&head)?, Transport::Sse)?;
+            (Some(session), Destination::Channel(self.sse_stream(session, payload)?))
+        } else {
+            let accept = Accept::parse(head.all(Header::Accept));
+            if !accept.json && !accept.events {
+                let message = "Accept must allow application/json or text/event-stream";
+                return Err(RpcError::refuse(406, "media_type", message));
+            }
+            let mut session = None;
+            if era::needs_session(single(payload), &head, self.config.sessions)? {
+                session = Some(find(era::session_header(&head)?, Transport::Streamable)?);
+            }
+            (session, Destination::Post(exchange, accept))
+        };
+        let from = Provenance { owner, head: Some(head), principal, mount };
+        self.check_batch(payload, &from)?;
+        Ok((from, destination))
+    }
+
+    /// The stream of an HTTP+SSE session, if it has room for what `payload` will add.
+    fn sse_stream(&self, session: SessionId, payload: &Payload) -> Result<StreamKey, RpcError> {
+        // A cancellation or an answer adds nothing, and may be what frees the session.
+        let is_one_way = single(payload).is_some_and(|message| message.kind() != Kind::Request);
+        if let Some(key) = self.streams.listener(session, &self.sessions)
+            && let Some(stream) = self.streams.get(key)
+            && (is_one_way || stream.unsent_bytes() <= self.config.limits.sse_backlog_bytes())
+        {
+            return Ok(key);
+        }
+        // Even an error would add to a stream that is not being read, so the POST takes the refusal.
+        Err(RpcError::past_limit(429, "stream_bytes"))
+    }
+
+    pub(super) fn check_batch(&self, payload: &Payload, from: &Provenance) -> Result<(), RpcError> {
+        let version = || match self.owner_of(from) {
+            Some(session) => session.peer.version,
+            None => era::sessionless_version(from.head.as_deref()),
+        };
+        if matches!(payload, Payload::Batch(_)) && version() != Version::V2025_03_26 {
+            return Err(RpcError::bad_request("Only protocol version 2025-03-26 has batches"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn admit_payload(
+        &mut self,
+        payload: Payload,
+        from: &Provenance,
+        destination: Destination,
+    ) {
+        let message = match payload {
+            Payload::Single(message) => message,
+            Payload::Batch(elements) => return self.admit_batch(elements, from, destination),
+        };
+        if message.kind() != Kind::Request {
+            if let Destination::Post(exchange, _) = destination {
+                self.exchanges.respond_empty(exchange, 202);
+            }
+            return self.admit_one_way(message, from);
+        }
+        let stream = match destination {
+            Destination::Post(exchange, accept) => {
+                self.streams.open_reply(exchange, accept, from.owner, None, &mut self.exchanges)
+            }
+            Destination::Channel(channel) => channel,
+        };
+        self.admit_request(message, from, stream, false);
+    }
+
+    fn admit_batch(&mut self, elements: Vec<Json>, from: &Provenance, destination: Destination) {
+        let messages: Vec<_> = elements.into_iter().map(Message::parse).collect();
+        let replies =
+            messages.iter().filter(|m| !matches!(m, Ok(m) if m.kind() != Kind::Request)).count();
+        let stream = match destination {
+            Destination::Post(exchange, _) if replies == 0 => {
+                self.exchanges.respond_empty(exchange, 202);
+                None
+            }
+            Destination::Channel(_) if replies == 0 => None,
+            Destination::Post(exchange, accept) => {
+                let (batch, exchanges) = (Some(replies), &mut self.exchanges);
+                Some(self.streams.open_reply(exchange, accept, from.owner, batch, exchanges))
+            }
+            Destination::Channel(channel) => {
+                Some(self.streams.open_batch(channel, from.owner, replies))
+            }
+        };
+        for message in messages {
+            match (message, stream) {
+                (Ok(message), _) if message.kind() != Kind::Request => {
+                    self.admit_one_way(message, from)
+                }
+                (Ok(request), Some(stream)) => self.admit_request(request, from, stream, true),
+                (Err(Malformed { id, error }), Some(stream)) => {
+                    self.refuse_message(stream, raw_id(&id), &error)
+                }
+                (_, None) => debug_assert!(false, "a batch that is owed a reply has a stream"),
+            }
+        }
+    }
+
+    /// Takes a request, whose reply goes to `stream`.
+    fn admit_request(
+        &mut self,
+        message: Message,
+        from: &Provenance,
+        stream: StreamKey,
+        is_batched: bool,
+    ) {
+        let method = Method::named(message.method());
+        if is_batched && (method == Method::Initialize || message.present(Field::Version).is_some())
+        {
+            let error = RpcError::bad_request("This request cannot be in a batch");
+            return self.refuse_message(stream, message.id(), &error);
+        }
+        let (peer, session, log_level) = match self.identify(&message, method, from, stream) {
+            Ok(identity) => identity,
+            Err(error) => return self.refuse_message(stream, message.id(), &error),
+        };
+        if method == Method::Ping && !peer.version.is_stateless() {
+            self.metrics.count_call(method, Ending::Ok, Duration::ZERO);
+            return self.reply(stream, Some(Reply::result(message.id(), "{}")));
+        }
+        let (head, mount) = (from.head.clone(), from.mount);
+        let received = Received { message, method, peer, head, session, mount, log_level };
+        self.begin_call(received, from.owner.or(session), stream);
+    }
+
+    /// Finds a request's peer and session, and whether there is room for it.
+    fn identify(
+        &mut self,
+        message: &Message,
+        method: Method,
+        from: &Provenance,
+        stream: StreamKey,
+    ) -> Result<Identity, RpcError> {
+        let (head, owner) = (from.head.as_deref(), self.owner_of(from));
+        let known_peer = owner.filter(|it| it.is_announced()).map(|session| session.peer.clone());
+        let is_stateless = match owner.map(|session| session.transport) {
+            None => era::is_stateless(message, head),
+            Some(Transport::Lines) => era::declares_version(message, known_peer.is_some()),
+            Some(Transport::Streamable | Transport::Sse) => false,
+        };
+        let is_retry = is_stateless
+            && method.may_need_input()
+            && message.present(Field::RequestState).is_some();
+        // A task that runs on through the drain can still be polled, and a question answered.
+        if !(method.is_about_a_task() || (is_retry && self.drain.awaits_retry())) {
+            self.drain.check_serving()?;
+        }
+        if method != Method::Ping {
+            self.make_room(from.owner)?;
+        }
+        if is_stateless {
+            if self.config.sessions == Sessions::Always {
+                // Not -32022: a client would take that for a server of the stateless era.
+                let message =
+                    "Unsupported protocol version: this server keeps sessions. Send initialize";
+                return Err(RpcError::refuse(400, "version", message));
+            }
+            let (peer, log_level) =
+                stateless::describe_peer(message, method, head, from.principal.clone())?;
+            return Ok((Arc::new(peer), None, log_level));
+        }
+        match (known_peer, method) {
+            (Some(_), Method::Initialize) => {
+                Err(RpcError::bad_request("This session is initialized already"))
+            }
+            (Some(peer), _) => Ok((peer, from.owner, None)),
+            (None, Method::Initialize) => {
+                let peer = Arc::new(era::introduce(message, from.principal.clone())?);
+                if from.owner.is_none() && self.config.sessions == Sessions::Never {
+                    return Ok((peer, None, None));
+                }
+                let session = self.open_session(from, stream, &peer)?;
+                Ok((peer, Some(session), None))
+            }
+            (None, _) => {
+                let peer = Peer::unknown(era::sessionless_version(head), from.principal.clone());
+                Ok((Arc::new(peer), None, Some(Level::Info)))
+            }
+        }
+    }
+
+    /// Checks every limit on one more call, and drops what it may to meet those in bytes.
+    fn make_room(&mut self, owner: Option<SessionId>) -> Result<(), RpcError> {
+        if self.calls.len() >= self.config.limits.calls {
+            return Err(RpcError::overloaded("calls"));
+        }
+        self.shed();
+        if self.ledger.exceeds(self.config.limits.total_bytes) {
+            return Err(RpcError::overloaded("total_bytes"));
+        }
+        let Some(session) = owner else { return Ok(()) };
+        self.sessions.check_call_room(session)?;
+        while self.sessions.is_over_budget(session) {
+            let spent = self.streams.oldest_spent(session, &self.sessions);
+            self.drop_stream(spent.ok_or_else(|| RpcError::past_limit(429, "session_bytes"))?);
+        }
+        Ok(())
+    }
+
+    /// Takes an `initialize`, whose reply goes to `stream`.
+    fn open_session(
+        &mut self,
+        from: &Provenance,
+        stream: StreamKey,
+        peer: &Arc<Peer>,
+    ) -> Result<SessionId, RpcError> {
+        let Self { streams, exchanges, sessions, secrets, .. } = self;
+        let id = match from.owner {
+            Some(channel) => channel,
+            None => {
+                let id = sessions.insert(
+                    Transport::Streamable,
+                    from.mount,
+                    peer.clone(),
+                    self.now,
+                    secrets,
+                )?;
+                if let Some(exchange) = expected!(streams.adopt(stream, id)) {
+                    exchanges.give_session_id(exchange, sessions.secret_text(id));
+                }
+                id
+            }
+        };
+        (sessions.begin_initialize(id, peer.clone(), &mut self.ledger))
+            .map_err(|Gone| RpcError::internal("The connection is closing"))?;
+        self.metrics.count_session_opened();
+        self.log(Level::Info, "session opened", |endpoint, record| {
+            let Some(session) = expected!(endpoint.sessions.get(id)) else { return };
+            record.add("session", session.label());
+            let transports = ["streamable-http", "http+sse", "stdio"];
+            record.add("transport", transports[session.transport as usize]);
+            record.add("version", peer.version.as_str());
+            if let Some(name) = peer.info().and_then(|info| info.get("name")) {
+                record.add("client", excerpt(&json::string(name.as_str()).unwrap_or_default()));
+            }
+            if let Some(principal) = peer.principal() {
+                record.add("principal", principal);
+            }
+        });
+        self.events.emit(Event::SessionOpened(id));
+        Ok(id)
+    }
+
+    /// Takes a notification or an answer.
+    fn admit_one_way(&mut self, message: Message, from: &Provenance) {
+        if message.kind() == Kind::Response {
+            if let Some(session) = from.owner {
+                self.accept_answer(session, message.id(), message.outcome());
+            }
+        } else if message.method() == "notifications/cancelled" {
+            // Without a session an id could be anyone's, so only a disconnect cancels.
+            let params = message.present(Field::Params);
+            let id = params.and_then(|params| json::member(params, "requestId"));
+            let (Some(owner), Some(id)) = (from.owner, id) else { return };
+            for call in self.calls.owned_by(owner, &self.sessions) {
+                if let Some(entry) = self.calls.get(call)
+                    && entry.call.kind() != Method::Initialize
+                    && json::same_id(entry.call.message().id(), id)
+                {
+                    self.abandon_call(call, None);
+                }
+            }
+        } else {
+            let is_announced = self.owner_of(from).is_some_and(Session::is_announced);
+            let session = if is_announced { from.owner } else { None };
+            self.events
+                .emit(Event::Notification(Notification { message: Box::new(message), session }));
+        }
+    }
+
+    /// A session leaves the table only in `poll_event`, so it is there throughout an admission.
+    fn owner_of(&self, from: &Provenance) -> Option<&Session> {
+        let owner = from.owner?;
+        expected!(self.sessions.get(owner))
+    }
+}
+
+pub(super) fn raw_id(id: &Option<Json>) -> &str {
+    id.as_ref().map_or("null", Json::as_str)
+}
+
+fn single(payload: &Payload) -> Option<&Message> {
+    if let Payload::Single(message) = payload { Some(message) } else { None }
+}

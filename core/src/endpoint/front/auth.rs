@@ -1,0 +1,215 @@
+//! The second stage: who may call, by a list of bearer tokens or by a verdict from the host.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::fmt;
+
+use subtle::ConstantTimeEq;
+
+use super::route::METADATA_PATH;
+use crate::endpoint::secrets::Secrets;
+use crate::endpoint::{Config, ExchangeId, ProtectedResource};
+use crate::mcp::Principal;
+use crate::wire::http::{Header, RequestHead};
+use crate::wire::json::{self, Json, Object};
+use crate::wire::rpc::RpcError;
+
+/// How HTTP requests are authenticated. Stdio and other line connections never are.
+///
+/// Sessions, streams, tasks and `requestState` belong to the principal that made them. Another
+/// principal is told what an unknown id is told.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Authentication {
+    /// Anyone may call. This is the default.
+    None,
+    /// A request needs one of these bearer tokens.
+    Tokens(Vec<Token>),
+    /// Each request raises [`Event::Authenticate`](crate::Event::Authenticate), and waits for a
+    /// [`Verdict`].
+    Host,
+}
+
+/// A bearer token, and whom it belongs to. Its `Debug` shows the name alone.
+#[derive(Clone)]
+pub struct Token {
+    pub(super) principal: Arc<str>,
+    secret: String,
+}
+
+impl Token {
+    /// Several tokens may have one principal, as they do while one replaces another.
+    pub fn new(principal: &str, secret: impl Into<String>) -> Self {
+        Self { principal: principal.into(), secret: secret.into() }
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Token").field(&self.principal).finish()
+    }
+}
+
+/// A request that waits for the host's verdict. It can be sent to another thread.
+#[derive(Clone, Debug)]
+pub struct Credential {
+    pub(super) exchange: ExchangeId,
+    pub(super) head: Arc<RequestHead>,
+}
+
+impl Credential {
+    /// The handle to pass to [`Endpoint::authenticate`](crate::Endpoint::authenticate).
+    pub fn exchange(&self) -> ExchangeId {
+        self.exchange
+    }
+
+    /// The bearer token, if the request has one.
+    pub fn token(&self) -> Option<&str> {
+        str::from_utf8(bearer_token(&self.head)?).ok()
+    }
+
+    /// The request's path and headers.
+    pub fn request(&self) -> &RequestHead {
+        &self.head
+    }
+}
+
+/// The host's decision on a [`Credential`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Serve the request, as this principal.
+    Allow(String),
+    /// The credential is missing, wrong or expired: 401.
+    Deny,
+    /// The credential is good, but lacks these scopes, separated by spaces: 403.
+    NeedsScope(String),
+    /// It cannot be checked now: 503.
+    Unavailable,
+}
+
+#[derive(Debug)]
+pub(in crate::endpoint) enum Auth {
+    Open,
+    /// Keyed hashes, so that a comparison takes the same time whatever a token's length.
+    Tokens(Vec<(Arc<str>, [u8; 32])>),
+    Host,
+}
+
+/// What a request's credential is worth.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Access {
+    Granted(Principal),
+    Denied,
+    AskHost,
+}
+
+impl Auth {
+    pub(super) fn new(authentication: Authentication, secrets: &Secrets) -> Self {
+        let hash = |token: Token| (token.principal, hash_token(token.secret.as_bytes(), secrets));
+        match authentication {
+            Authentication::None => Self::Open,
+            Authentication::Tokens(tokens) => Self::Tokens(tokens.into_iter().map(hash).collect()),
+            Authentication::Host => Self::Host,
+        }
+    }
+
+    pub(super) fn check(&self, head: &RequestHead, secrets: &Secrets) -> Access {
+        let tokens = match self {
+            Self::Open => return Access::Granted(None),
+            Self::Tokens(tokens) => tokens,
+            Self::Host => return Access::AskHost,
+        };
+        let Some(token) = bearer_token(head) else { return Access::Denied };
+        let (offered, mut access) = (hash_token(token, secrets), Access::Denied);
+        // The time taken must not tell which token matched, so there is no early exit.
+        for (principal, hash) in tokens {
+            if offered.ct_eq(hash).into() {
+                access = Access::Granted(Some(principal.clone()));
+            }
+        }
+        access
+    }
+}
+
+fn hash_token(token: &[u8], secrets: &Secrets) -> [u8; 32] {
+    secrets.seed.sign(&[b"token", token])
+}
+
+/// The 401 for a request, and the error code for its challenge.
+pub(super) fn unauthorized(head: &RequestHead) -> (RpcError, Option<&'static str>) {
+    // RFC 6750 gives no error code to a client that did not know it needed a token.
+    let (code, message) = match bearer_token(head) {
+        Some(_) => (Some("invalid_token"), "The bearer token is not valid"),
+        None => (None, "A bearer token is required, in the Authorization header"),
+    };
+    (RpcError::refuse(401, "unauthorized", message), code)
+}
+
+/// The value of `WWW-Authenticate`.
+pub(super) fn challenge(config: &Config, error: Option<&str>, scope: Option<&str>) -> String {
+    let resource = config.protected_resource.as_ref();
+    let default_scope =
+        resource.map(|resource| resource.scopes.join(" ")).filter(|scope| !scope.is_empty());
+    let metadata = resource.map(|resource| metadata_url(&resource.resource));
+    let parameters = [
+        ("error", error),
+        ("scope", scope.or(default_scope.as_deref())),
+        ("resource_metadata", metadata.as_deref()),
+    ];
+    let quoted = parameters.into_iter().filter_map(|(name, value)| {
+        Some(format!("{name}=\"{}\"", value?.replace('\\', "\\\\").replace('"', "\\\"")))
+    });
+    format!("Bearer {}", quoted.collect::<Vec<_>>().join(", ")).trim_end().into()
+}
+
+/// The document that a challenge points to (RFC 9728).
+pub(super) fn metadata(resource: &ProtectedResource) -> Json {
+    let list = |items: &[String]| json::array(items.iter().map(|item| json::quote(item)));
+    let mut metadata = Object::new();
+    metadata.text("resource", &resource.resource);
+    metadata.raw("authorization_servers", &list(&resource.authorization_servers));
+    metadata.raw("bearer_methods_supported", r#"["header"]"#);
+    if !resource.scopes.is_empty() {
+        metadata.raw("scopes_supported", &list(&resource.scopes));
+    }
+    metadata.finish()
+}
+
+fn bearer_token(head: &RequestHead) -> Option<&[u8]> {
+    let (scheme, token) = head.get(Header::Authorization)?.split_at_checked(7)?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then_some(token.trim_ascii())
+}
+
+/// RFC 9728 puts the well-known path between the host and the resource's own path.
+fn metadata_url(resource: &str) -> String {
+    let host_at = resource.find("://").map_or(0, |at| at + 3);
+    let path_at = resource[host_at..].find('/').map_or(resource.len(), |at| host_at + at);
+    let (origin, path) = resource.split_at(path_at);
+    [origin, METADATA_PATH, path.trim_end_matches('/')].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec;
+
+    use super::*;
+
+    #[test]
+    fn a_token_grants_its_own_principal_and_nothing_else_grants_any() {
+        let secrets = Secrets::new([0; 32]);
+        let tokens = vec![Token::new("ann", "one"), Token::new("bob", "two")];
+        let auth = Auth::new(Authentication::Tokens(tokens), &secrets);
+        let check = |value: &str| {
+            let mut head = RequestHead::new("POST", "/mcp");
+            head.push_header("Authorization", value.as_bytes());
+            auth.check(&head, &secrets)
+        };
+        assert_eq!(check("bearer  two"), Access::Granted(Some("bob".into())));
+        for value in ["Bearer tw", "Bearer two2", "Basic two", "two", ""] {
+            assert_eq!(check(value), Access::Denied, "{value}");
+        }
+    }
+}

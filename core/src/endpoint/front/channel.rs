@@ -1,0 +1,103 @@
+//! Channels: HTTP+SSE and stdio, on which one stream carries all that the server says.
+
+use alloc::format;
+use alloc::sync::Arc;
+
+use bytes::Bytes;
+
+use super::admit::{Destination, Provenance, raw_id};
+use crate::endpoint::state::{Incoming, StreamKey, Transport};
+use crate::endpoint::{Endpoint, ExchangeId, SessionId};
+use crate::mcp::{Peer, Principal, Version};
+use crate::util::{ForeignKey, expected};
+use crate::wire::http::Headers;
+use crate::wire::json::Json;
+use crate::wire::rpc::{Malformed, Payload, RpcError};
+
+impl Endpoint {
+    /// Serves `GET /sse`.
+    pub(super) fn open_sse_channel(
+        &mut self,
+        exchange: ExchangeId,
+        request: &Incoming,
+        principal: Principal,
+    ) -> Result<(), RpcError> {
+        self.drain.check_serving()?;
+        let Self { streams, exchanges, sessions, secrets, .. } = self;
+        let peer = Arc::new(Peer::unknown(Version::V2024_11_05, principal));
+        let session = sessions.insert(Transport::Sse, request.mount, peer, self.now, secrets)?;
+        streams.open_channel(exchange, session, Transport::Sse, exchanges, sessions);
+        // Relative, so that it resolves behind whatever path prefix a proxy adds.
+        let parent = if request.head.path().ends_with('/') { "../" } else { "" };
+        let id = sessions.secret_text(session);
+        let event = format!("event: endpoint\ndata: {parent}messages?sessionId={id}\n\n");
+        exchanges.start_events(exchange, self.now, event.into_bytes());
+        Ok(())
+    }
+
+    /// Starts a stdio-style channel. Its exchange yields lines, with no head before them.
+    pub(crate) fn open_line_channel(
+        &mut self,
+        connection: ForeignKey,
+    ) -> Result<ExchangeId, RpcError> {
+        self.drain.check_serving()?;
+        let Self { streams, exchanges, sessions, secrets, .. } = self;
+        let peer = Arc::new(Peer::unknown(Version::V2025_11_25, None));
+        let session = sessions.insert(Transport::Lines, 0, peer, self.now, secrets)?;
+        let exchange = exchanges.open(Some(connection), Headers::new());
+        streams.open_channel(exchange, session, Transport::Lines, exchanges, sessions);
+        exchanges.start_lines(exchange);
+        Ok(exchange)
+    }
+
+    /// Takes one line of a stdio-style connection.
+    pub(crate) fn receive_line(&mut self, exchange: ExchangeId, line: Bytes) {
+        let Some((session, stream)) = self.line_channel(exchange) else { return };
+        let from = Provenance { owner: Some(session), head: None, principal: None, mount: 0 };
+        let limits = &self.config.limits;
+        match Payload::parse(line, limits.json_depth, limits.batch_messages()) {
+            Ok(payload) => match self.check_batch(&payload, &from) {
+                Ok(()) => self.admit_payload(payload, &from, Destination::Channel(stream)),
+                Err(error) => self.refuse_message(stream, "null", &error),
+            },
+            Err(Malformed { id, error }) => self.refuse_message(stream, raw_id(&id), &error),
+        }
+        self.shed();
+    }
+
+    /// Fails whoever waits on a line that was too long to keep.
+    pub(crate) fn skip_line(&mut self, exchange: ExchangeId, id: Option<Json>, has_method: bool) {
+        let Some((session, stream)) = self.line_channel(exchange) else { return };
+        let error = RpcError::past_size(413, "line_bytes", self.config.limits.line_bytes);
+        match id {
+            Some(id) if !has_method => self.accept_answer(session, id.as_str(), Err(error)),
+            id => self.refuse_message(stream, raw_id(&id), &error),
+        }
+    }
+
+    /// Stdin has ended. Calls that are running may finish, since `echo ... | server` expects that.
+    pub(crate) fn end_line_input(&mut self, exchange: ExchangeId) {
+        if let Some((session, _)) = self.line_channel(exchange)
+            && self.sessions.end_input(session, self.now)
+        {
+            self.fail_requests(session);
+            for call in self.calls.owned_by(session, &self.sessions) {
+                self.end_listen(call);
+            }
+            self.close_if_run_dry(session);
+        }
+    }
+
+    /// Whether a line channel's output is backed up, so that its input should wait.
+    pub(crate) fn is_channel_full(&self, exchange: ExchangeId) -> bool {
+        self.line_channel(exchange)
+            .is_some_and(|(_, stream)| self.streams.is_full(stream, &self.sessions))
+    }
+
+    /// The session and stream of a line channel, unless it is closing.
+    fn line_channel(&self, exchange: ExchangeId) -> Option<(SessionId, StreamKey)> {
+        let stream = self.exchanges.get(exchange)?.stream()?;
+        let session = expected!(self.streams.get(stream))?.session?;
+        (!self.sessions.get(session)?.is_closing()).then_some((session, stream))
+    }
+}

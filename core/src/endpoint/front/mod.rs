@@ -1,0 +1,236 @@
+//! The way in. A request goes through four stages, and never back to an earlier one:
+//!
+//! 1. `route`: its path, method and origin.
+//! 2. `auth`: its credential. It may wait here, until [`Endpoint::authenticate`].
+//! 3. `body`: a POST waits here, until [`Endpoint::receive_body`].
+//! 4. `admit`: its messages become calls, notifications and answers.
+//!
+//! This file takes a request from each stage to the next. Lines, as over stdio, have no head, so
+//! `channel` hands them straight to the last.
+
+mod admit;
+mod auth;
+mod body;
+mod channel;
+mod era;
+mod origin;
+mod route;
+
+use alloc::collections::BTreeSet;
+use alloc::format;
+use alloc::sync::Arc;
+
+use bytes::Bytes;
+
+use self::auth::Access;
+pub(super) use self::auth::Auth;
+pub use self::auth::{Authentication, Credential, Token, Verdict};
+use self::route::Routed;
+use super::state::{Incoming, Route, Transport};
+use super::{CloseReason, Endpoint, Event, ExchangeId, Gone};
+use crate::mcp::{Principal, stateless};
+use crate::util::{ForeignKey, Time, expected};
+use crate::wire::http::media::Accept;
+use crate::wire::http::{Content, Header, Headers, RequestHead};
+use crate::wire::rpc::RpcError;
+
+impl Endpoint {
+    /// Begins an exchange with a request's head.
+    pub fn open(&mut self, now: Time, head: RequestHead) -> ExchangeId {
+        self.open_on(now, head, None)
+    }
+
+    pub(crate) fn open_on(
+        &mut self,
+        now: Time,
+        head: RequestHead,
+        connection: Option<ForeignKey>,
+    ) -> ExchangeId {
+        self.advance(now);
+        let mut headers = Headers::new();
+        let routed = route::route(&self.config, &head, &mut headers);
+        let exchange = self.exchanges.open(connection, headers);
+        if let Err(error) = routed.and_then(|routed| self.after_route(exchange, routed, head)) {
+            self.refuse(exchange, "null", &error);
+        }
+        self.shed();
+        exchange
+    }
+
+    /// An exchange that is refused before it has a head.
+    pub(crate) fn open_refused(&mut self, connection: ForeignKey, error: &RpcError) -> ExchangeId {
+        let exchange = self.exchanges.open(Some(connection), Headers::new());
+        self.refuse(exchange, "null", error);
+        exchange
+    }
+
+    /// Serves what needs no credential, and checks that of the rest.
+    fn after_route(
+        &mut self,
+        exchange: ExchangeId,
+        routed: Routed,
+        head: RequestHead,
+    ) -> Result<(), RpcError> {
+        let (status, content, body) = match routed {
+            Routed::Protected(route, mount) => {
+                let request = Incoming { head: Arc::new(head), route, mount };
+                return self.check_credential(exchange, request);
+            }
+            Routed::Preflight => (204, Content::Nothing, Bytes::new()),
+            Routed::Health if self.is_draining() => (503, Content::Text, "draining\n".into()),
+            Routed::Health if self.metrics.is_unhealthy => {
+                (503, Content::Text, "unavailable\n".into())
+            }
+            Routed::Health => (200, Content::Text, "ok\n".into()),
+            Routed::Metadata => {
+                let document =
+                    expected!(self.config.protected_resource.as_ref()).map(auth::metadata);
+                (200, Content::Json, document.map(|json| json.into_bytes()).unwrap_or_default())
+            }
+        };
+        self.exchanges.respond(exchange, status, content, body);
+        Ok(())
+    }
+
+    fn check_credential(
+        &mut self,
+        exchange: ExchangeId,
+        request: Incoming,
+    ) -> Result<(), RpcError> {
+        match self.auth.check(&request.head, &self.secrets) {
+            Access::Granted(principal) => self.after_credential(exchange, request, principal, None),
+            Access::Denied => Err(self.deny(exchange, &request.head)),
+            Access::AskHost => {
+                let credential = Credential { exchange, head: request.head.clone() };
+                self.exchanges.await_verdict(exchange, request, self.now, &mut self.ledger);
+                self.events.emit(Event::Authenticate(credential));
+                Ok(())
+            }
+        }
+    }
+
+    /// Decides on a request that raised [`Event::Authenticate`]. One that has no verdict within
+    /// [`Limits::body_timeout`](crate::Limits) gets 503.
+    pub fn authenticate(&mut self, exchange: ExchangeId, verdict: Verdict) -> Result<(), Gone> {
+        let (request, body) =
+            self.exchanges.take_for_verdict(exchange, &mut self.ledger).ok_or(Gone)?;
+        let served = match verdict {
+            Verdict::Allow(name) => {
+                self.after_credential(exchange, request, Some(name.into()), body)
+            }
+            Verdict::Deny => Err(self.deny(exchange, &request.head)),
+            Verdict::NeedsScope(scope) => {
+                let challenge =
+                    auth::challenge(&self.config, Some("insufficient_scope"), Some(&scope));
+                self.exchanges.add_header(exchange, "WWW-Authenticate", challenge);
+                Err(RpcError::refuse(403, "scope", &format!("The token lacks the scope {scope}")))
+            }
+            Verdict::Unavailable => {
+                Err(RpcError::refuse(503, "verdict", "The credential cannot be checked now"))
+            }
+        };
+        if let Err(error) = served {
+            self.refuse(exchange, "null", &error);
+        }
+        self.shed();
+        Ok(())
+    }
+
+    /// Adds a challenge to the response, and returns the 401 that goes with it.
+    fn deny(&mut self, exchange: ExchangeId, head: &RequestHead) -> RpcError {
+        let (error, code) = auth::unauthorized(head);
+        let challenge = auth::challenge(&self.config, code, None);
+        self.exchanges.add_header(exchange, "WWW-Authenticate", challenge);
+        error
+    }
+
+    /// Serves a request whose credential is good. `body` may have come before the verdict.
+    fn after_credential(
+        &mut self,
+        exchange: ExchangeId,
+        request: Incoming,
+        principal: Principal,
+        body: Option<Bytes>,
+    ) -> Result<(), RpcError> {
+        self.exchanges.set_principal(exchange, principal);
+        if request.head.method_bytes() != b"POST" {
+            return self.serve_without_body(exchange, &request);
+        }
+        body::check_headers(&request.head, &self.config.limits)?;
+        match body {
+            Some(body) => self.admit_post(exchange, request, body),
+            None => self.exchanges.await_body(exchange, request, &mut self.ledger),
+        }
+        Ok(())
+    }
+
+    /// Supplies the whole body. A host that has it already need not wait for
+    /// [`Part::WantBody`](crate::Part::WantBody). It is ignored if the exchange wants none.
+    pub fn receive_body(&mut self, now: Time, exchange: ExchangeId, body: Bytes) {
+        self.advance(now);
+        if let Some((request, body)) = self.exchanges.receive_body(exchange, body, &mut self.ledger)
+        {
+            self.admit_post(exchange, request, body);
+        }
+        self.shed();
+    }
+
+    /// Serves a GET, HEAD or DELETE.
+    fn serve_without_body(
+        &mut self,
+        exchange: ExchangeId,
+        request: &Incoming,
+    ) -> Result<(), RpcError> {
+        let (head, mount, principal) =
+            (&request.head, request.mount, self.exchanges.principal(exchange));
+        if request.route == Route::Metrics {
+            let page = self.metrics.render(self.usage());
+            self.exchanges.respond(exchange, 200, Content::Metrics, page.into());
+            return Ok(());
+        }
+        if request.route == Route::Sse {
+            require_event_stream(head)?;
+            return self.open_sse_channel(exchange, request, principal);
+        }
+        stateless::check_version_header(head)?;
+        let id = era::session_header(head)?;
+        let found = self.sessions.find(id, Transport::Streamable, &principal, mount, self.now);
+        if head.method_bytes() == b"DELETE" {
+            match found {
+                Ok(session) => self.begin_close(session, CloseReason::Deleted),
+                Err(_) if self.sessions.has_tombstone(id, &principal, mount) => {}
+                Err(unknown) => return Err(unknown),
+            }
+            self.exchanges.respond_empty(exchange, 200);
+            return Ok(());
+        }
+        let session = found?;
+        require_event_stream(head)?;
+        match head.get(Header::LastEventId).filter(|id| !id.is_empty()) {
+            Some(last_event) => self.resume(exchange, session, last_event),
+            None => self.listen_on_get(exchange, session),
+        }
+    }
+
+    /// Sets how requests are authenticated from now on. With a new list of tokens, a principal
+    /// that is no longer in it loses its sessions, streams and tasks at once. Anonymous HTTP
+    /// clients lose their sessions and streams too.
+    pub fn set_authentication(&mut self, authentication: Authentication) {
+        if let Authentication::Tokens(tokens) = &authentication {
+            let names: BTreeSet<&str> = tokens.iter().map(|token| &*token.principal).collect();
+            let challenge = auth::challenge(&self.config, Some("invalid_token"), None);
+            self.revoke(
+                |principal| principal.as_deref().is_none_or(|name| !names.contains(name)),
+                &challenge,
+            );
+        }
+        self.auth = Auth::new(authentication, &self.secrets);
+    }
+}
+
+fn require_event_stream(head: &RequestHead) -> Result<(), RpcError> {
+    if !Accept::parse(head.all(Header::Accept)).events {
+        return Err(RpcError::refuse(406, "media_type", "Accept must allow text/event-stream"));
+    }
+    Ok(())
+}

@@ -1,0 +1,309 @@
+//! Exchanges: each is one HTTP request and its response.
+//!
+//! ```text
+//! Deciding <--> AwaitsVerdict, AwaitsBody
+//!    +--> Held --> Streaming --> gone
+//!    +------+----------+--> Ending --> gone
+//! ```
+
+mod transitions;
+
+use alloc::collections::VecDeque;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::mem;
+use core::time::Duration;
+
+use bytes::Bytes;
+
+use super::{Audit, Holder, Ledger, StreamKey};
+use crate::endpoint::{Config, ExchangeId, Gone};
+use crate::mcp::Principal;
+use crate::util::{ForeignKey, Table, Time, TimerQueue, earliest, expected};
+use crate::wire::http::{Headers, RequestHead, ResponseHead};
+
+const SESSION_HEADER: &str = "Mcp-Session-Id";
+
+/// How long a session's POST waits for a result before it becomes a stream that can be resumed.
+const HOLD: Duration = Duration::from_millis(200);
+
+/// The next thing to do for an exchange.
+///
+/// A response is `Whole`, or `Start`, any number of `Chunk`s and `End`. The exchange is over
+/// after `Whole`, `End` or `Abort`.
+#[derive(Clone, Debug)]
+pub enum Part {
+    /// The head is accepted. Read the body and pass it to
+    /// [`Endpoint::receive_body`](crate::Endpoint::receive_body). Stop once it is longer than
+    /// [`Limits::body_bytes`](crate::Limits) and pass that much, which gets 413. A refusal of the
+    /// head comes in place of this, so it costs no buffer.
+    WantBody,
+    /// A complete response.
+    Whole(ResponseHead, Bytes),
+    /// The head of a streamed response. Flush it at once.
+    Start(ResponseHead),
+    /// More of the body.
+    Chunk(Bytes),
+    /// The last of the body, which may be empty.
+    End(Bytes),
+    /// Break the response off, so that the client sees that it is incomplete.
+    Abort,
+}
+
+/// Where an exchange's next part comes from.
+#[derive(Debug)]
+pub(crate) enum Next {
+    Part(Option<Part>),
+    Stream(StreamKey),
+}
+
+/// A path that needs a credential.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Route {
+    Mcp,
+    Sse,
+    Messages,
+    Metrics,
+}
+
+/// A request that is routed, and not yet admitted.
+#[derive(Debug)]
+pub(crate) struct Incoming {
+    pub(crate) head: Arc<RequestHead>,
+    pub(crate) route: Route,
+    pub(crate) mount: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Timer {
+    /// Ends the wait of a session's POST for a quick result.
+    Hold,
+    /// Sends a comment on a quiet stream.
+    KeepAlive,
+    /// Ends a response, so that its client resumes the stream on another.
+    Poll,
+    /// Ends the wait for the host's verdict.
+    Verdict,
+}
+
+impl Timer {
+    pub(crate) const ALL: [Self; 4] = [Self::Hold, Self::KeepAlive, Self::Poll, Self::Verdict];
+}
+
+#[derive(Debug)]
+enum State {
+    /// The endpoint is at work on the request. No exchange is left in this state.
+    Deciding,
+    /// It keeps a body that comes before the verdict.
+    AwaitsVerdict(Incoming, Option<Bytes>),
+    AwaitsBody {
+        request: Incoming,
+        was_asked_for: bool,
+    },
+    /// It has a stream, and its response has not begun.
+    Held(StreamKey),
+    Streaming(Streaming),
+    /// Only this part is left.
+    Ending(Part),
+}
+
+#[derive(Debug)]
+struct Streaming {
+    stream: StreamKey,
+    /// The head, until the host takes it.
+    head: Option<ResponseHead>,
+    /// Goes before the stream's next messages, and is never replayed: priming, or a comment.
+    preamble: Vec<u8>,
+    polling: Polling,
+}
+
+/// How far a response is on the way to being continued on another connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Polling {
+    Unprimed,
+    /// It has said where and when to resume.
+    Primed,
+    /// It ends once its stream is flushed, though the stream goes on.
+    Released,
+}
+
+#[derive(Debug)]
+pub(crate) struct Exchange {
+    pub(crate) principal: Principal,
+    /// The connection, when a `Server` is the host.
+    pub(crate) connection: Option<ForeignKey>,
+    state: State,
+    /// Headers for the response, whatever it turns out to be.
+    headers: Headers,
+    /// It is in `ExchangeTable::ready`.
+    is_ready: bool,
+    charged: usize,
+}
+
+impl Exchange {
+    pub(crate) fn stream(&self) -> Option<StreamKey> {
+        match self.state {
+            State::Held(stream) | State::Streaming(Streaming { stream, .. }) => Some(stream),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn awaits_verdict(&self) -> bool {
+        matches!(self.state, State::AwaitsVerdict(..))
+    }
+
+    pub(crate) fn awaits_body(&self) -> bool {
+        matches!(self.state, State::AwaitsBody { .. })
+    }
+
+    pub(crate) fn is_streaming(&self) -> bool {
+        matches!(self.state, State::Streaming(_))
+    }
+
+    fn bytes(&self) -> usize {
+        match &self.state {
+            State::AwaitsVerdict(request, Some(body)) => request.head.len() + body.len(),
+            State::AwaitsVerdict(request, None) | State::AwaitsBody { request, .. } => {
+                request.head.len()
+            }
+            _ => 0,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct ExchangeTable {
+    table: Table<Exchange>,
+    /// Exchanges that may have a part for the host.
+    ready: VecDeque<ExchangeId>,
+    timers: [TimerQueue<Exchange>; Timer::ALL.len()],
+}
+
+impl ExchangeTable {
+    pub(crate) fn new(config: &Config) -> Self {
+        let poll_after = config.poll_after.unwrap_or(Duration::MAX);
+        let lengths = [HOLD, config.keep_alive, poll_after, config.limits.verdict_timeout()];
+        Self {
+            table: Table::default(),
+            ready: VecDeque::new(),
+            timers: lengths.map(TimerQueue::new),
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub(crate) fn get(&self, id: ExchangeId) -> Option<&Exchange> {
+        self.table.get(id.0)
+    }
+
+    pub(crate) fn ids(&self) -> Vec<ExchangeId> {
+        self.table.iter().map(|(key, _)| ExchangeId(key)).collect()
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Time> {
+        earliest(self.timers.iter().map(TimerQueue::next_deadline))
+    }
+
+    pub(crate) fn pop_due(&mut self, timer: Timer, now: Time) -> Option<ExchangeId> {
+        self.timers[timer as usize].pop_due(now, &self.table).map(ExchangeId)
+    }
+
+    pub(crate) fn open(&mut self, connection: Option<ForeignKey>, headers: Headers) -> ExchangeId {
+        let (principal, state) = (None, State::Deciding);
+        let exchange =
+            Exchange { principal, connection, state, headers, is_ready: false, charged: 0 };
+        ExchangeId(self.table.insert(exchange))
+    }
+
+    /// Returns the stream that has lost its reader, if there is one.
+    pub(crate) fn remove(&mut self, id: ExchangeId, ledger: &mut Ledger) -> Option<StreamKey> {
+        let mut exchange = self.table.remove(id.0)?;
+        ledger.charge(Holder::Exchange(id), &mut exchange.charged, 0);
+        self.clear_timers(id);
+        exchange.stream()
+    }
+
+    pub(crate) fn principal(&self, id: ExchangeId) -> Principal {
+        expected!(self.get(id))?.principal.clone()
+    }
+
+    pub(crate) fn set_principal(&mut self, id: ExchangeId, principal: Principal) {
+        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        exchange.principal = principal;
+    }
+
+    pub(crate) fn add_header(&mut self, id: ExchangeId, name: &'static str, value: String) {
+        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        exchange.headers.push((name, value));
+    }
+
+    pub(crate) fn give_session_id(&mut self, id: ExchangeId, text: String) {
+        self.add_header(id, SESSION_HEADER, text);
+    }
+
+    pub(crate) fn withhold_session_id(&mut self, id: ExchangeId) {
+        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        exchange.headers.retain(|(name, _)| *name != SESSION_HEADER);
+    }
+
+    /// Notes that an exchange may have a new part.
+    pub(super) fn wake(&mut self, id: ExchangeId) {
+        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        if !mem::replace(&mut exchange.is_ready, true) {
+            self.ready.push_back(id);
+        }
+    }
+
+    pub(crate) fn pop_ready(&mut self) -> Option<ExchangeId> {
+        while let Some(id) = self.ready.pop_front() {
+            if let Some(exchange) = self.table.get_mut(id.0) {
+                exchange.is_ready = false;
+                return Some(id);
+            }
+        }
+        None
+    }
+
+    /// After a part that ends the response, the caller must remove the exchange.
+    pub(crate) fn next(&mut self, id: ExchangeId) -> Result<Next, Gone> {
+        Ok(Next::Part(match &mut self.table.get_mut(id.0).ok_or(Gone)?.state {
+            State::AwaitsBody { was_asked_for: was_asked_for @ false, .. } => {
+                *was_asked_for = true;
+                Some(Part::WantBody)
+            }
+            State::Streaming(Streaming { head: None, stream, .. }) => {
+                return Ok(Next::Stream(*stream));
+            }
+            State::Streaming(Streaming { head, .. }) => head.take().map(Part::Start),
+            State::Ending(part) => Some(mem::replace(part, Part::Abort)),
+            _ => None,
+        }))
+    }
+
+    pub(super) fn set_timer(&mut self, id: ExchangeId, timer: Timer, now: Time) {
+        self.timers[timer as usize].set(id.0, now);
+    }
+
+    fn clear_timers(&mut self, id: ExchangeId) {
+        for queue in &mut self.timers {
+            queue.clear(id.0);
+        }
+    }
+
+    pub(crate) fn check_invariants(&self, audit: &mut Audit) {
+        for (key, exchange) in self.table.iter() {
+            let id = ExchangeId(key);
+            assert!(!matches!(exchange.state, State::Deciding), "{id:?} was left undecided");
+            assert_eq!(exchange.is_ready, self.ready.contains(&id), "whether {id:?} is ready");
+            audit.count(Holder::Exchange(id), exchange.charged, exchange.bytes());
+        }
+        let [hold, keep_alive, poll, verdict] = &self.timers;
+        hold.check_invariants(&self.table, |exchange| matches!(exchange.state, State::Held(_)));
+        keep_alive.check_invariants(&self.table, |exchange| exchange.stream().is_some());
+        poll.check_invariants(&self.table, Exchange::is_streaming);
+        verdict.check_invariants(&self.table, Exchange::awaits_verdict);
+    }
+}

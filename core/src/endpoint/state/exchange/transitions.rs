@@ -1,0 +1,265 @@
+//! Every change of an exchange's state, from the wait for its request to the end of its response.
+
+use alloc::vec::Vec;
+use core::mem;
+use core::time::Duration;
+
+use bytes::Bytes;
+
+use super::{ExchangeTable, Incoming, Part, Polling, State, Streaming, Timer};
+use crate::endpoint::ExchangeId;
+use crate::endpoint::state::{Holder, Ledger, StreamKey};
+use crate::util::{Time, expected};
+use crate::wire::http::sse::{self, EventId};
+use crate::wire::http::{Content, ResponseHead};
+
+impl ExchangeTable {
+    pub(crate) fn await_verdict(
+        &mut self,
+        id: ExchangeId,
+        request: Incoming,
+        now: Time,
+        ledger: &mut Ledger,
+    ) {
+        self.enter(id, State::AwaitsVerdict(request, None), ledger);
+        self.set_timer(id, Timer::Verdict, now);
+    }
+
+    /// The request that waits for a verdict, and its body if that has come.
+    pub(crate) fn take_for_verdict(
+        &mut self,
+        id: ExchangeId,
+        ledger: &mut Ledger,
+    ) -> Option<(Incoming, Option<Bytes>)> {
+        if self.get(id)?.awaits_verdict()
+            && let State::AwaitsVerdict(request, body) = self.enter(id, State::Deciding, ledger)?
+        {
+            self.clear_timers(id);
+            return Some((request, body));
+        }
+        None
+    }
+
+    pub(crate) fn await_body(&mut self, id: ExchangeId, request: Incoming, ledger: &mut Ledger) {
+        self.enter(id, State::AwaitsBody { request, was_asked_for: false }, ledger);
+        self.wake(id);
+    }
+
+    /// The request, if it waited only for this body. One that waits for a verdict keeps the body.
+    pub(crate) fn receive_body(
+        &mut self,
+        id: ExchangeId,
+        body: Bytes,
+        ledger: &mut Ledger,
+    ) -> Option<(Incoming, Bytes)> {
+        self.get(id)?;
+        match self.enter(id, State::Deciding, ledger)? {
+            State::AwaitsBody { request, .. } => return Some((request, body)),
+            State::AwaitsVerdict(request, _) => {
+                self.enter(id, State::AwaitsVerdict(request, Some(body)), ledger)
+            }
+            unchanged => self.enter(id, unchanged, ledger),
+        };
+        None
+    }
+
+    /// Sends a whole response. The exchange must not be waiting for its request.
+    pub(crate) fn respond(&mut self, id: ExchangeId, status: u16, content: Content, body: Bytes) {
+        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        let mut headers = mem::take(&mut exchange.headers);
+        if status == 429 || status == 503 {
+            headers.push(("Retry-After", "1".into()));
+        }
+        self.end_with(id, Part::Whole(ResponseHead::new(status, content, headers), body));
+    }
+
+    pub(crate) fn respond_empty(&mut self, id: ExchangeId, status: u16) {
+        self.respond(id, status, Content::Nothing, Bytes::new());
+    }
+
+    /// Sends an error, and lets go of the request if it is still kept. `id` may be stale.
+    pub(crate) fn refuse(
+        &mut self,
+        id: ExchangeId,
+        status: u16,
+        error: Bytes,
+        ledger: &mut Ledger,
+    ) {
+        if self.table.contains(id.0) {
+            self.enter(id, State::Deciding, ledger);
+            self.respond(id, status, Content::Json, error);
+        }
+    }
+
+    /// Breaks off a response that has begun.
+    pub(crate) fn abort(&mut self, id: ExchangeId) {
+        self.end_with(id, Part::Abort);
+    }
+
+    pub(in crate::endpoint::state) fn hold(&mut self, id: ExchangeId, stream: StreamKey) {
+        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        debug_assert!(matches!(exchange.state, State::Deciding));
+        exchange.state = State::Held(stream);
+    }
+
+    /// Begins the response as an event stream.
+    pub(crate) fn start_events(&mut self, id: ExchangeId, now: Time, preamble: Vec<u8>) {
+        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        let head = ResponseHead::new(200, Content::Events, mem::take(&mut exchange.headers));
+        self.start(id, Some(head), preamble);
+        self.timers[Timer::Hold as usize].clear(id.0);
+        self.set_timer(id, Timer::KeepAlive, now);
+        self.wake(id);
+    }
+
+    /// Begins a response of lines, which has no head and no comments.
+    pub(crate) fn start_lines(&mut self, id: ExchangeId) {
+        self.start(id, None, Vec::new());
+    }
+
+    /// Gives a quiet event stream something to send.
+    pub(crate) fn send_comment(&mut self, id: ExchangeId, now: Time) {
+        let Some(Streaming { preamble, .. }) = expected!(self.streaming(id)) else { return };
+        if preamble.is_empty() {
+            preamble.extend_from_slice(sse::COMMENT);
+        }
+        self.set_timer(id, Timer::KeepAlive, now);
+        self.wake(id);
+    }
+
+    /// Tells the client to resume at `event` after `retry`, and starts the wait for the next poll.
+    pub(in crate::endpoint::state) fn prime(
+        &mut self,
+        id: ExchangeId,
+        event: EventId,
+        retry: Duration,
+        now: Time,
+    ) {
+        let Some(streaming) = expected!(self.streaming(id)) else { return };
+        sse::push_priming(&mut streaming.preamble, event, retry.as_millis());
+        streaming.polling = streaming.polling.max(Polling::Primed);
+        self.set_timer(id, Timer::Poll, now);
+    }
+
+    /// Lets the response end once its stream is flushed. True if it has yet to be primed.
+    pub(in crate::endpoint::state) fn release(&mut self, id: ExchangeId) -> bool {
+        self.wake(id);
+        let Some(streaming) = expected!(self.streaming(id)) else { return false };
+        mem::replace(&mut streaming.polling, Polling::Released) == Polling::Unprimed
+    }
+
+    /// What goes before the stream's next messages, and whether the response was released.
+    pub(in crate::endpoint::state) fn take_preamble(
+        &mut self,
+        id: ExchangeId,
+    ) -> Option<(Vec<u8>, bool)> {
+        let streaming = expected!(self.streaming(id))?;
+        Some((mem::take(&mut streaming.preamble), streaming.polling == Polling::Released))
+    }
+
+    /// Ends a response whose stream was resumed on another.
+    pub(in crate::endpoint::state) fn supersede(&mut self, id: ExchangeId) {
+        let Some(streaming) = expected!(self.streaming(id)) else { return };
+        // A response cannot end cleanly before its head.
+        let part = if streaming.head.is_some() { Part::Abort } else { Part::End(Bytes::new()) };
+        self.end_with(id, part);
+    }
+
+    /// Changes to or from a state that holds bytes, and returns the state before.
+    fn enter(&mut self, id: ExchangeId, state: State, ledger: &mut Ledger) -> Option<State> {
+        let exchange = expected!(self.table.get_mut(id.0))?;
+        let before = mem::replace(&mut exchange.state, state);
+        let bytes = exchange.bytes();
+        ledger.charge(Holder::Exchange(id), &mut exchange.charged, bytes);
+        Some(before)
+    }
+
+    fn start(&mut self, id: ExchangeId, head: Option<ResponseHead>, preamble: Vec<u8>) {
+        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(stream) = expected!(exchange.stream()) else { return };
+        exchange.state =
+            State::Streaming(Streaming { stream, head, preamble, polling: Polling::Unprimed });
+    }
+
+    fn end_with(&mut self, id: ExchangeId, part: Part) {
+        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        debug_assert_eq!(exchange.charged, 0);
+        exchange.state = State::Ending(part);
+        self.clear_timers(id);
+        self.wake(id);
+    }
+
+    fn streaming(&mut self, id: ExchangeId) -> Option<&mut Streaming> {
+        match &mut self.table.get_mut(id.0)?.state {
+            State::Streaming(streaming) => Some(streaming),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::sync::Arc;
+
+    use super::*;
+    use crate::endpoint::Config;
+    use crate::endpoint::state::{Next, Route};
+    use crate::wire::http::RequestHead;
+
+    fn open() -> (ExchangeTable, ExchangeId, Incoming, Ledger) {
+        let mut exchanges = ExchangeTable::new(&Config::default());
+        let id = exchanges.open(None, Vec::new());
+        let head = Arc::new(RequestHead::new("POST", "/mcp"));
+        (exchanges, id, Incoming { head, route: Route::Mcp, mount: 0 }, Ledger::default())
+    }
+
+    #[test]
+    fn a_body_that_comes_before_the_verdict_is_kept_and_charged() {
+        let (mut exchanges, id, request, mut ledger) = open();
+        let head_bytes = request.head.len();
+        exchanges.await_verdict(id, request, Time::ZERO, &mut ledger);
+        assert!(exchanges.receive_body(id, "12345".into(), &mut ledger).is_none());
+        assert_eq!(ledger.total(), head_bytes + 5);
+        assert_eq!(exchanges.next_deadline(), Some(Time::ZERO + Duration::from_secs(30)));
+
+        let (_, body) = exchanges.take_for_verdict(id, &mut ledger).unwrap();
+        assert_eq!(
+            (body, ledger.total(), exchanges.next_deadline()),
+            (Some("12345".into()), 0, None)
+        );
+        assert!(exchanges.take_for_verdict(id, &mut ledger).is_none());
+    }
+
+    #[test]
+    fn a_body_is_asked_for_once_and_ignored_after_a_refusal() {
+        let (mut exchanges, id, request, mut ledger) = open();
+        exchanges.await_body(id, request, &mut ledger);
+        assert!(matches!(exchanges.next(id), Ok(Next::Part(Some(Part::WantBody)))));
+        assert!(matches!(exchanges.next(id), Ok(Next::Part(None))));
+
+        exchanges.refuse(id, 503, Bytes::new(), &mut ledger);
+        assert!(exchanges.receive_body(id, "{}".into(), &mut ledger).is_none());
+        assert_eq!(
+            (ledger.total(), exchanges.pop_ready(), exchanges.pop_ready()),
+            (0, Some(id), None)
+        );
+        let Ok(Next::Part(Some(Part::Whole(head, _)))) = exchanges.next(id) else { panic!() };
+        assert_eq!((head.status(), head.headers().last()), (503, Some(("Retry-After", "1"))));
+    }
+
+    #[test]
+    fn a_superseded_response_ends_cleanly_only_if_its_head_went_out() {
+        for is_head_out in [false, true] {
+            let (mut exchanges, id, ..) = open();
+            exchanges.hold(id, StreamKey::from_bits(1 << 32).unwrap());
+            exchanges.start_events(id, Time::ZERO, Vec::new());
+            if is_head_out {
+                assert!(matches!(exchanges.next(id), Ok(Next::Part(Some(Part::Start(_))))));
+            }
+            exchanges.supersede(id);
+            let Ok(Next::Part(Some(last))) = exchanges.next(id) else { panic!() };
+            assert!(matches!((last, is_head_out), (Part::Abort, false) | (Part::End(_), true)));
+            assert_eq!(exchanges.next_deadline(), None);
+        }
+    }
+}

@@ -1,0 +1,402 @@
+//! Sessions, and every transition of one.
+//!
+//! ```text
+//! Unannounced --initialize--> Initializing --result--> Open
+//!      |                           |                    |
+//!      +------------- begin_close (any cause) ----------+
+//!                                  v
+//!                               Closing --remove--> gone
+//! ```
+//!
+//! An HTTP+SSE or stdio channel has an entry from the start, to hold its stream and calls. It is
+//! `Unannounced` until `initialize`, which over stdio may never come.
+
+mod holdings;
+mod tombstones;
+
+use alloc::collections::BTreeSet;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use self::holdings::Holdings;
+use self::tombstones::Tombstones;
+use super::{Audit, Holder, Ledger, Subscribers};
+use crate::endpoint::secrets::{Secret, Secrets};
+use crate::endpoint::{Config, Gone, Limits, NodeId, SessionId};
+use crate::mcp::{Level, Peer, Principal, Version};
+use crate::util::{Schedule, Table, Time, TimerQueue, earliest, expected};
+use crate::wire::rpc::RpcError;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Transport {
+    Streamable,
+    Sse,
+    Lines,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Unannounced,
+    Initializing,
+    Open,
+    Closing { was_announced: bool },
+}
+
+#[derive(Debug)]
+pub(crate) struct Session {
+    pub(crate) transport: Transport,
+    pub(crate) log_level: Level,
+    pub(crate) peer: Arc<Peer>,
+    secret: Secret,
+    mount: u32,
+    phase: Phase,
+    /// Stdin has ended, so the channel closes with its last call.
+    saw_eof: bool,
+    last_active: Time,
+    /// The deadline of its entry in `SessionTable::idle_checks`.
+    idle_check: Time,
+    holdings: Holdings,
+    /// The bytes of its peer and subscriptions.
+    charged: usize,
+}
+
+impl Session {
+    /// Whether the application has been told of it.
+    pub(crate) fn is_announced(&self) -> bool {
+        !matches!(self.phase, Phase::Unannounced | Phase::Closing { was_announced: false })
+    }
+
+    pub(crate) fn is_closing(&self) -> bool {
+        matches!(self.phase, Phase::Closing { .. })
+    }
+
+    /// Whether its client can still send anything.
+    pub(crate) fn takes_input(&self) -> bool {
+        !self.saw_eof && !self.is_closing()
+    }
+
+    /// Whether its input has ended, and its last call too.
+    pub(crate) fn has_run_dry(&self) -> bool {
+        self.saw_eof && self.call_count() == 0
+    }
+
+    /// When it was last used, unless it has a call or is closing.
+    pub(crate) fn unused_since(&self) -> Option<Time> {
+        (self.call_count() == 0 && !self.is_closing()).then_some(self.last_active)
+    }
+
+    /// The first digits of its id: enough for a log, and useless to a thief.
+    pub(crate) fn label(&self) -> String {
+        self.secret.label()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct SessionTable {
+    table: Table<Session>,
+    /// When to look at each session next. A request only stamps `last_active`, so it touches no
+    /// memory but its own session's, however many there are.
+    idle_checks: Schedule<SessionId>,
+    eof_timers: TimerQueue<Session>,
+    /// Sessions that have had a stream to listen on. They hear of every list.
+    listening: BTreeSet<SessionId>,
+    tombstones: Tombstones,
+    limits: Limits,
+    node: Option<NodeId>,
+}
+
+impl SessionTable {
+    pub(crate) fn new(config: &Config) -> Self {
+        Self {
+            table: Table::default(),
+            idle_checks: Schedule::default(),
+            eof_timers: TimerQueue::new(config.limits.eof_timeout()),
+            listening: BTreeSet::new(),
+            tombstones: Tombstones::default(),
+            limits: config.limits.clone(),
+            node: config.node_id.clone(),
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub(crate) fn tombstone_count(&self) -> usize {
+        self.tombstones.len()
+    }
+
+    pub(crate) fn get(&self, id: SessionId) -> Option<&Session> {
+        self.table.get(id.0)
+    }
+
+    pub(crate) fn ids(&self) -> Vec<SessionId> {
+        self.table.iter().map(|(key, _)| SessionId(key)).collect()
+    }
+
+    pub(crate) fn listening(&self) -> impl Iterator<Item = SessionId> {
+        self.listening.iter().copied()
+    }
+
+    /// The id that the client holds.
+    pub(crate) fn secret_text(&self, id: SessionId) -> String {
+        let Some(session) = expected!(self.get(id)) else { return String::new() };
+        session.secret.to_text(self.node.as_ref(), id.0.index())
+    }
+
+    pub(crate) fn insert(
+        &mut self,
+        transport: Transport,
+        mount: u32,
+        peer: Arc<Peer>,
+        now: Time,
+        secrets: &mut Secrets,
+    ) -> Result<SessionId, RpcError> {
+        if self.table.len() >= self.limits.sessions {
+            return Err(RpcError::overloaded("sessions"));
+        }
+        let id = SessionId(self.table.insert(Session {
+            transport,
+            log_level: Level::Info,
+            peer,
+            secret: secrets.issue(),
+            mount,
+            phase: Phase::Unannounced,
+            saw_eof: false,
+            last_active: now,
+            idle_check: Time::NEVER,
+            holdings: Holdings::default(),
+            charged: 0,
+        }));
+        if transport == Transport::Streamable {
+            self.check_idle_at(id, now + self.limits.session_idle);
+        }
+        Ok(id)
+    }
+
+    pub(crate) fn begin_initialize(
+        &mut self,
+        id: SessionId,
+        peer: Arc<Peer>,
+        ledger: &mut Ledger,
+    ) -> Result<(), Gone> {
+        let session = expected!(self.table.get_mut(id.0)).ok_or(Gone)?;
+        if session.is_closing() {
+            return Err(Gone);
+        }
+        ledger.charge(Holder::Session(id), &mut session.charged, peer.len());
+        (session.phase, session.peer) = (Phase::Initializing, peer);
+        Ok(())
+    }
+
+    /// `version` is the one that the result names. The session may have closed meanwhile.
+    pub(crate) fn finish_initialize(&mut self, id: SessionId, version: Option<Version>) {
+        let Some(session) = self.table.get_mut(id.0) else { return };
+        if session.phase != Phase::Initializing {
+            return;
+        }
+        session.phase = Phase::Open;
+        if let Some(version) = version
+            && version != session.peer.version
+        {
+            Arc::make_mut(&mut session.peer).version = version;
+        }
+        if session.transport != Transport::Streamable {
+            self.listening.insert(id);
+        }
+    }
+
+    /// Finds the session that a request names, and notes that it was used. One of another
+    /// transport, principal or mount is as good as unknown.
+    pub(crate) fn find(
+        &mut self,
+        text: &[u8],
+        transport: Transport,
+        principal: &Principal,
+        mount: u32,
+        now: Time,
+    ) -> Result<SessionId, RpcError> {
+        if let Some((secret, slot)) = Secret::parse(text, self.node.as_ref())
+            && let Some(key) = self.table.key_at(slot)
+            && let Some(session) = self.table.get_mut(key)
+            && session.secret.matches(&secret)
+            && (session.transport, session.mount) == (transport, mount)
+            && session.peer.principal == *principal
+            && !session.is_closing()
+        {
+            session.last_active = now;
+            return Ok(SessionId(key));
+        }
+        let message = "Session not found. Send initialize for a new one";
+        Err(RpcError::refuse(404, "unknown_session", message))
+    }
+
+    /// Whether this principal had this session on this mount, a short while ago.
+    pub(crate) fn has_tombstone(&self, text: &[u8], principal: &Principal, mount: u32) -> bool {
+        Secret::parse(text, self.node.as_ref())
+            .is_some_and(|(secret, _)| self.tombstones.contains(&secret, principal, mount))
+    }
+
+    pub(crate) fn set_log_level(&mut self, id: SessionId, level: Level) {
+        let Some(session) = expected!(self.table.get_mut(id.0)) else { return };
+        session.log_level = level;
+    }
+
+    /// Notes that stdin has ended. False if that was known.
+    pub(crate) fn end_input(&mut self, id: SessionId, now: Time) -> bool {
+        let Some(session) = expected!(self.table.get_mut(id.0)) else { return false };
+        let is_news = !core::mem::replace(&mut session.saw_eof, true);
+        if is_news {
+            self.eof_timers.set(id.0, now);
+        }
+        is_news
+    }
+
+    /// Makes the id unusable, and ends the subscriptions. False if it is closing or gone already.
+    pub(crate) fn begin_close(
+        &mut self,
+        id: SessionId,
+        now: Time,
+        subscribers: &mut Subscribers,
+        ledger: &mut Ledger,
+    ) -> bool {
+        let Some(session) = self.table.get_mut(id.0).filter(|session| !session.is_closing()) else {
+            return false;
+        };
+        session.phase = Phase::Closing { was_announced: session.is_announced() };
+        ledger.charge(Holder::Session(id), &mut session.charged, 0);
+        self.eof_timers.clear(id.0);
+        if session.transport == Transport::Streamable {
+            self.idle_checks.remove(core::mem::replace(&mut session.idle_check, Time::NEVER), id);
+            self.tombstones.insert(session, now, self.limits.tombstones());
+        }
+        self.listening.remove(&id);
+        subscribers.remove_all(id.into());
+        true
+    }
+
+    /// Takes out a session that is closing, and has no calls or requests left.
+    pub(crate) fn remove(&mut self, id: SessionId) -> Option<Session> {
+        let session = expected!(self.table.remove(id.0))?;
+        debug_assert!(session.is_closing() && session.charged == 0);
+        debug_assert!(session.call_count() == 0 && session.requests().is_empty());
+        self.listening.remove(&id);
+        Some(session)
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Time> {
+        let (idle, eof) = (self.idle_checks.next_deadline(), self.eof_timers.next_deadline());
+        earliest([idle, eof, self.tombstones.next_deadline()])
+    }
+
+    /// A channel whose calls have had their time since stdin ended.
+    pub(crate) fn pop_eof_due(&mut self, now: Time) -> Option<SessionId> {
+        self.eof_timers.pop_due(now, &self.table).map(SessionId)
+    }
+
+    /// A session that has been idle for too long, which the caller must close. A session's streams
+    /// may be in use when it is not, so `idle_since` has the last word.
+    pub(crate) fn pop_expired(
+        &mut self,
+        now: Time,
+        idle_since: impl Fn(&Self, SessionId) -> Option<Time>,
+    ) -> Option<SessionId> {
+        self.tombstones.expire(now);
+        while let Some((id, ())) = self.idle_checks.pop_due(now) {
+            let limit = self.limits.session_idle;
+            match idle_since(self, id) {
+                Some(since) if since + limit <= now => return Some(id),
+                Some(since) => self.check_idle_at(id, since + limit),
+                None => self.check_idle_at(id, now + limit.max(Duration::from_millis(1))),
+            }
+        }
+        None
+    }
+
+    fn check_idle_at(&mut self, id: SessionId, deadline: Time) {
+        let Some(session) = expected!(self.table.get_mut(id.0)) else { return };
+        session.idle_check = deadline;
+        if deadline != Time::NEVER {
+            self.idle_checks.insert(deadline, id, ());
+        }
+    }
+
+    /// Run this once the calls and streams are in `audit`.
+    pub(crate) fn check_invariants(&self, subscribers: &Subscribers, audit: &mut Audit) {
+        let mut idle_checks = BTreeSet::new();
+        for (key, session) in self.table.iter() {
+            let id = SessionId(key);
+            let mut bytes = session.check_holdings(id, subscribers, audit);
+            if matches!(session.phase, Phase::Initializing | Phase::Open) {
+                bytes += session.peer.len();
+            }
+            audit.count(Holder::Session(id), session.charged, bytes);
+            if session.idle_check != Time::NEVER {
+                idle_checks.insert((session.idle_check, id));
+            }
+        }
+        let scheduled = self.idle_checks.iter().map(|(deadline, &id, ())| (deadline, id));
+        assert!(scheduled.eq(idle_checks), "the idle checks are not those of the sessions");
+        assert!(self.listening().all(|id| self.table.contains(id.0)), "a closed session listens");
+        self.eof_timers
+            .check_invariants(&self.table, |session| session.saw_eof && !session.is_closing());
+        self.tombstones.check_invariants();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::endpoint::state::fixture::{Tables, at};
+
+    #[test]
+    fn an_id_serves_only_its_own_transport_principal_and_mount() {
+        let mut tables = Tables::new(|_| {});
+        let id = tables.open_session();
+        let (text, stranger) = (tables.sessions.secret_text(id), Some("stranger".into()));
+        let mut find = |transport, principal, mount| {
+            tables.sessions.find(text.as_bytes(), transport, principal, mount, at(0)).ok()
+        };
+        assert_eq!(find(Transport::Streamable, &None, 0), Some(id));
+        assert_eq!(find(Transport::Sse, &None, 0), None);
+        assert_eq!(find(Transport::Streamable, &stranger, 0), None);
+        assert_eq!(find(Transport::Streamable, &None, 1), None);
+    }
+
+    #[test]
+    fn a_close_begins_once_and_leaves_a_tombstone_for_a_minute() {
+        let mut tables = Tables::new(|_| {});
+        let id = tables.open_session();
+        let Tables { sessions, subscribers, ledger, .. } = &mut tables;
+        let text = sessions.secret_text(id).into_bytes();
+        assert!(sessions.begin_close(id, at(1), subscribers, ledger));
+        assert!(!sessions.begin_close(id, at(2), subscribers, ledger));
+        assert!(sessions.find(&text, Transport::Streamable, &None, 0, at(2)).is_err());
+        assert!(
+            sessions.has_tombstone(&text, &None, 0) && !sessions.has_tombstone(&text, &None, 1)
+        );
+        assert_eq!((ledger.total(), sessions.next_deadline()), (0, Some(at(61))));
+        assert_eq!(sessions.pop_expired(at(61), |_, _| None), None);
+        assert_eq!((sessions.tombstone_count(), sessions.next_deadline()), (0, None));
+        tables.check();
+    }
+
+    #[test]
+    fn a_session_expires_one_idle_period_after_its_last_use() {
+        let mut tables = Tables::new(|limits| limits.session_idle = Duration::from_secs(10));
+        let id = tables.open_session();
+        let idle_since = |sessions: &SessionTable, id| sessions.get(id)?.unused_since();
+        tables.sessions.touch(id, at(4));
+        assert_eq!(tables.sessions.pop_expired(at(10), idle_since), None);
+        assert_eq!(tables.sessions.next_deadline(), Some(at(14)));
+        assert_eq!(tables.sessions.pop_expired(at(14), idle_since), Some(id));
+    }
+
+    #[test]
+    #[cfg(target_pointer_width = "64")]
+    fn an_idle_session_is_small() {
+        assert_eq!(size_of::<Session>(), 136);
+    }
+}

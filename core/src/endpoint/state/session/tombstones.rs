@@ -1,0 +1,56 @@
+//! Closed sessions, which still answer a repeated DELETE from their own principal and mount.
+
+use alloc::collections::{BTreeMap, VecDeque};
+use core::time::Duration;
+
+use super::Session;
+use crate::endpoint::secrets::Secret;
+use crate::mcp::Principal;
+use crate::util::Time;
+
+const AGE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Default)]
+pub(super) struct Tombstones {
+    owners: BTreeMap<Secret, (Principal, u32)>,
+    /// Oldest first, each with its deadline.
+    order: VecDeque<(Time, Secret)>,
+}
+
+impl Tombstones {
+    pub(super) fn len(&self) -> usize {
+        self.owners.len()
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        self.order.front().map(|&(deadline, _)| deadline)
+    }
+
+    pub(super) fn contains(&self, secret: &Secret, principal: &Principal, mount: u32) -> bool {
+        self.owners.get(secret).is_some_and(|owner| (&owner.0, owner.1) == (principal, mount))
+    }
+
+    pub(super) fn insert(&mut self, session: &Session, now: Time, most: usize) {
+        self.owners.insert(session.secret, (session.peer.principal.clone(), session.mount));
+        self.order.push_back((now + AGE, session.secret));
+        if self.len() > most {
+            self.forget_oldest();
+        }
+    }
+
+    pub(super) fn expire(&mut self, now: Time) {
+        while self.next_deadline().is_some_and(|deadline| deadline <= now) {
+            self.forget_oldest();
+        }
+    }
+
+    fn forget_oldest(&mut self) {
+        if let Some((_, secret)) = self.order.pop_front() {
+            self.owners.remove(&secret);
+        }
+    }
+
+    pub(super) fn check_invariants(&self) {
+        assert_eq!(self.owners.len(), self.order.len(), "the number of tombstones");
+    }
+}

@@ -1,0 +1,445 @@
+//! Streams: held back, live, finished and dropped.
+//!
+//! A POST's stream starts *held*, with no response head sent. If the result comes first it goes
+//! out as plain JSON, and the stream was never more than a table entry. If a notification or a
+//! timer comes first, the stream goes *live* as server-sent events.
+
+mod outbox;
+mod queue;
+mod resume;
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use bytes::Bytes;
+
+use self::outbox::Outbox;
+use super::{Audit, ExchangeTable, Holder, Ledger, SessionTable, Timer, Transport};
+use crate::endpoint::{CallId, Config, EventQueue, ExchangeId, Limits, SessionId, Target};
+use crate::util::{Key, Table, Time, TimerQueue, expected};
+use crate::wire::http::media::Accept;
+use crate::wire::rpc::frame;
+
+/// What a stream costs, beyond its messages, once it has had one or is kept for a resume.
+const OVERHEAD: usize = 256;
+
+pub(crate) type StreamKey = Key<Stream>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    /// The response to a POST, or the replies to a batch on a channel.
+    Reply,
+    /// A session's GET.
+    Listener,
+    /// The one stream of HTTP+SSE or stdio.
+    Channel(Transport),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Held,
+    Live,
+    /// Nothing more will be added.
+    Finished,
+}
+
+#[derive(Debug)]
+pub(crate) struct Stream {
+    /// It may be gone: a stream is still sent to its end after its session has closed.
+    pub(crate) session: Option<SessionId>,
+    pub(crate) exchange: Option<ExchangeId>,
+    role: Role,
+    state: State,
+    accept: Accept,
+    /// This is the reply to the `initialize` that opened its session.
+    opens_session: bool,
+    /// A client has been given an event id, so it can come back.
+    is_resumable: bool,
+    /// It ended with no response, because its call was cancelled.
+    was_cancelled: bool,
+    /// The first half of its event ids. Zero for a stream whose events have none.
+    name: u64,
+    call: Option<CallId>,
+    batch: Option<Box<Batch>>,
+    outbox: Outbox,
+    /// Who was told `Full`.
+    senders: Vec<Target>,
+    /// Bytes of change notices that were queued although the stream was full.
+    overdraft: usize,
+    charged: usize,
+}
+
+#[derive(Debug)]
+struct Batch {
+    replies_owed: usize,
+    calls: Vec<CallId>,
+    /// Over stdio and HTTP+SSE, the stream that takes the joined replies.
+    channel: Option<StreamKey>,
+}
+
+impl Stream {
+    fn new(role: Role, session: Option<SessionId>) -> Self {
+        Self {
+            session,
+            exchange: None,
+            role,
+            state: if role == Role::Reply { State::Held } else { State::Live },
+            accept: Accept::BOTH,
+            opens_session: false,
+            is_resumable: false,
+            was_cancelled: false,
+            name: 0,
+            call: None,
+            batch: None,
+            outbox: Outbox::default(),
+            senders: Vec::new(),
+            overdraft: 0,
+            charged: 0,
+        }
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.state == State::Live
+    }
+
+    pub(crate) fn is_session_reply(&self) -> bool {
+        self.role == Role::Reply && self.session.is_some()
+    }
+
+    /// The channel on which this batch came.
+    pub(crate) fn channel(&self) -> Option<StreamKey> {
+        self.batch.as_ref()?.channel
+    }
+
+    /// The calls that it was opened for. Some may have ended.
+    pub(crate) fn calls(&self) -> impl Iterator<Item = CallId> {
+        let batched = self.batch.as_ref().map_or(&[][..], |batch| &batch.calls);
+        self.call.iter().chain(batched).copied()
+    }
+
+    /// Whether it is ready to take the reply to `call`.
+    pub(super) fn awaits(&self, call: CallId) -> bool {
+        self.role != Role::Reply || self.calls().any(|bound| bound == call)
+    }
+
+    /// Whether its session cannot go on without it. A channel has no way to refuse a batch whose
+    /// replies are lost, except by ending.
+    pub(crate) fn is_vital(&self) -> bool {
+        matches!(self.role, Role::Channel(_))
+            || self.channel().is_some()
+            || (self.opens_session && self.state != State::Finished)
+    }
+
+    /// Whether a reply with this status goes out as a plain JSON response.
+    pub(crate) fn sends_plain(&self, status: u16) -> bool {
+        self.state == State::Held && self.batch.is_none() && (self.accept.json || status != 200)
+    }
+
+    /// Whether the reply that was counted last completes it.
+    pub(crate) fn has_all_replies(&self) -> bool {
+        self.role == Role::Reply && self.batch.as_ref().is_none_or(|batch| batch.replies_owed == 0)
+    }
+
+    /// Whether it ends as an event stream, once it has all its replies.
+    pub(crate) fn ends_as_events(&self) -> bool {
+        // A client that sent a request expects a body, so silence is an empty event stream.
+        let wants_events = self.accept.events && (self.unsent_bytes() == 0 || !self.accept.json);
+        self.state != State::Held || (self.channel().is_none() && wants_events)
+    }
+
+    /// A batch's replies as one array. `None` if it has none.
+    pub(crate) fn into_joined_replies(mut self) -> Option<Bytes> {
+        (self.unsent_bytes() > 0).then(|| frame::batch(core::iter::from_fn(|| self.outbox.send())))
+    }
+
+    pub(crate) fn unsent_bytes(&self) -> usize {
+        self.outbox.unsent_bytes()
+    }
+
+    /// Whether it is in its session's list.
+    fn is_listed(&self) -> bool {
+        self.name != 0 || matches!(self.role, Role::Channel(_))
+    }
+
+    fn recharge(&mut self, key: StreamKey, sessions: &mut SessionTable, ledger: &mut Ledger) {
+        self.charge(key, OVERHEAD + self.outbox.bytes(), sessions, ledger);
+    }
+
+    fn charge(
+        &mut self,
+        key: StreamKey,
+        bytes: usize,
+        sessions: &mut SessionTable,
+        ledger: &mut Ledger,
+    ) {
+        if bytes == self.charged {
+            return;
+        }
+        if let Some(session) = self.session {
+            sessions.recount(session, self.charged, bytes);
+        }
+        ledger.charge(Holder::Stream(key), &mut self.charged, bytes);
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct StreamTable {
+    table: Table<Stream>,
+    /// Streams that have no exchange, and wait for a client to come back.
+    resume_timers: TimerQueue<Stream>,
+    last_name: u64,
+    limits: Limits,
+    retry: Duration,
+}
+
+impl StreamTable {
+    pub(crate) fn new(config: &Config) -> Self {
+        Self {
+            table: Table::default(),
+            resume_timers: TimerQueue::new(config.limits.resume_timeout()),
+            last_name: 0,
+            limits: config.limits.clone(),
+            retry: config.retry,
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub(crate) fn get(&self, key: StreamKey) -> Option<&Stream> {
+        self.table.get(key)
+    }
+
+    /// The stream that the client reads: `key` itself, or the channel on which its batch came.
+    pub(crate) fn carrier(&self, key: StreamKey) -> Option<StreamKey> {
+        Some(self.get(key)?.channel().unwrap_or(key))
+    }
+
+    /// A held stream for a POST. `batch` is the number of replies that a batch is owed.
+    pub(crate) fn open_reply(
+        &mut self,
+        exchange: ExchangeId,
+        accept: Accept,
+        session: Option<SessionId>,
+        batch: Option<usize>,
+        exchanges: &mut ExchangeTable,
+    ) -> StreamKey {
+        let batch = batch
+            .map(|replies_owed| Box::new(Batch { replies_owed, calls: Vec::new(), channel: None }));
+        let key = self.table.insert(Stream {
+            exchange: Some(exchange),
+            accept,
+            batch,
+            ..Stream::new(Role::Reply, session)
+        });
+        exchanges.hold(exchange, key);
+        key
+    }
+
+    /// A stream that collects the replies to a batch that came on `channel`.
+    pub(crate) fn open_batch(
+        &mut self,
+        channel: StreamKey,
+        session: Option<SessionId>,
+        replies_owed: usize,
+    ) -> StreamKey {
+        let batch = Batch { replies_owed, calls: Vec::new(), channel: Some(channel) };
+        self.table
+            .insert(Stream { batch: Some(Box::new(batch)), ..Stream::new(Role::Reply, session) })
+    }
+
+    pub(crate) fn open_channel(
+        &mut self,
+        exchange: ExchangeId,
+        session: SessionId,
+        transport: Transport,
+        exchanges: &mut ExchangeTable,
+        sessions: &mut SessionTable,
+    ) {
+        let stream = Stream::new(Role::Channel(transport), Some(session));
+        let key = self.table.insert(Stream { exchange: Some(exchange), ..stream });
+        exchanges.hold(exchange, key);
+        sessions.add_stream(session, key);
+    }
+
+    /// Gives the stream of an `initialize` its new session, and returns its exchange.
+    pub(crate) fn adopt(&mut self, key: StreamKey, session: SessionId) -> Option<ExchangeId> {
+        let stream = expected!(self.table.get_mut(key))?;
+        debug_assert_eq!((stream.session, stream.charged), (None, 0));
+        (stream.session, stream.opens_session) = (Some(session), true);
+        stream.exchange
+    }
+
+    /// Notes the call that a POST waits for, and starts the wait.
+    pub(crate) fn bind_call(
+        &mut self,
+        key: StreamKey,
+        call: CallId,
+        now: Time,
+        exchanges: &mut ExchangeTable,
+    ) {
+        let Some(stream) = self.table.get_mut(key).filter(|stream| stream.role == Role::Reply)
+        else {
+            return;
+        };
+        match &mut stream.batch {
+            Some(batch) => batch.calls.push(call),
+            None => stream.call = Some(call),
+        }
+        if let Some(exchange) = stream.exchange
+            && stream.accept.events
+        {
+            // Without a session there is nothing to resume, and a late error still needs its status.
+            let timer = if stream.session.is_some() { Timer::Hold } else { Timer::KeepAlive };
+            exchanges.set_timer(exchange, timer, now);
+        }
+    }
+
+    /// The call goes on without this stream, so a disconnect no longer cancels it.
+    pub(crate) fn unbind_call(&mut self, key: StreamKey) {
+        if let Some(stream) = self.table.get_mut(key) {
+            stream.call = None;
+        }
+    }
+
+    /// Notes that one of its requests has ended.
+    pub(crate) fn count_reply(&mut self, key: StreamKey, was_cancelled: bool) -> Option<&Stream> {
+        let stream = self.table.get_mut(key)?;
+        match &mut stream.batch {
+            Some(batch) => batch.replies_owed -= 1,
+            None => stream.was_cancelled = was_cancelled,
+        }
+        Some(stream)
+    }
+
+    /// Turns a held stream into events, if its client takes them. Returns its session, if it is
+    /// now to be kept for a resume.
+    pub(crate) fn go_live(
+        &mut self,
+        key: StreamKey,
+        now: Time,
+        exchanges: &mut ExchangeTable,
+    ) -> Option<SessionId> {
+        let stream = self.table.get_mut(key)?;
+        if stream.state != State::Held || !stream.accept.events {
+            return None;
+        }
+        exchanges.start_events(stream.exchange?, now, Vec::new());
+        stream.state = State::Live;
+        if stream.was_cancelled { None } else { stream.session }
+    }
+
+    /// Adds nothing more. What is queued still goes out. False if it has no reader for that.
+    pub(crate) fn finish(&mut self, key: StreamKey, exchanges: &mut ExchangeTable) -> bool {
+        let Some(stream) = self.table.get_mut(key) else { return false };
+        stream.state = State::Finished;
+        let Some(exchange) = stream.exchange else { return false };
+        exchanges.wake(exchange);
+        true
+    }
+
+    /// The one place where a stream leaves the table. The caller must end its exchange.
+    pub(crate) fn remove(
+        &mut self,
+        key: StreamKey,
+        sessions: &mut SessionTable,
+        ledger: &mut Ledger,
+        events: &mut EventQueue,
+    ) -> Option<Stream> {
+        let mut stream = self.table.remove(key)?;
+        stream.wake_senders(events);
+        self.resume_timers.clear(key);
+        stream.charge(key, 0, sessions, ledger);
+        if let Some(session) = stream.session
+            && stream.is_listed()
+        {
+            sessions.remove_stream(session, key);
+        }
+        Some(stream)
+    }
+
+    pub(crate) fn check_invariants(
+        &self,
+        exchanges: &ExchangeTable,
+        sessions: &SessionTable,
+        audit: &mut Audit,
+    ) {
+        let (mut attached, mut listed) = (0, 0);
+        for (key, stream) in self.table.iter() {
+            stream.outbox.check_invariants();
+            let is_unused = stream.charged == 0 && stream.outbox.bytes() == 0 && stream.name == 0;
+            let bytes = if is_unused { 0 } else { OVERHEAD + stream.outbox.bytes() };
+            audit.count(Holder::Stream(key), stream.charged, bytes);
+            *audit.buffered.entry(stream.session).or_default() += bytes;
+            if let Some(id) = stream.exchange {
+                let seen = exchanges.get(id).map(|it| (it.stream(), it.is_streaming()));
+                assert_eq!(seen, Some((Some(key), stream.state != State::Held)), "{id:?}'s stream");
+                attached += 1;
+            }
+            if let Some(session) = stream.session.and_then(|id| sessions.get(id)) {
+                assert_eq!(
+                    session.streams().contains(&key),
+                    stream.is_listed(),
+                    "{key:?}'s listing"
+                );
+                listed += usize::from(stream.is_listed());
+            }
+        }
+        let readers = exchanges.ids().into_iter().filter_map(|id| exchanges.get(id)?.stream());
+        assert_eq!(readers.count(), attached, "the exchanges that have a stream");
+        let lists =
+            sessions.ids().into_iter().filter_map(|id| Some(sessions.get(id)?.streams().len()));
+        assert_eq!(lists.sum::<usize>(), listed, "the streams that sessions list");
+        self.resume_timers.check_invariants(&self.table, |stream| stream.exchange.is_none());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::endpoint::state::fixture::{Tables, at};
+
+    #[test]
+    fn a_reply_is_plain_until_its_stream_goes_live() {
+        let mut tables = Tables::new(|_| {});
+        let session = tables.open_session();
+        let (key, exchange) = tables.open_reply(session);
+        let Tables { streams, exchanges, calls, .. } = &mut tables;
+        streams.bind_call(key, calls.next_id(), at(0), exchanges);
+        assert_eq!(exchanges.next_deadline(), Some(at(0) + Duration::from_millis(200)));
+        assert!(streams.get(key).unwrap().sends_plain(200));
+
+        assert_eq!([(); 2].map(|()| streams.go_live(key, at(0), exchanges)), [Some(session), None]);
+        assert!(!streams.get(key).unwrap().sends_plain(200));
+        assert!(exchanges.get(exchange).unwrap().is_streaming());
+        assert_eq!(exchanges.next_deadline(), Some(at(15)));
+        tables.check();
+    }
+
+    #[test]
+    fn a_batch_is_joined_once_each_request_has_ended() {
+        let mut tables = Tables::new(|_| {});
+        let Tables { streams, exchanges, sessions, ledger, events, .. } = &mut tables;
+        let key = streams.open_reply(
+            exchanges.open(None, Vec::new()),
+            Accept::BOTH,
+            None,
+            Some(3),
+            exchanges,
+        );
+        for (reply, is_last) in [(Some("1"), false), (None, false), (Some("3"), true)] {
+            assert_eq!(
+                streams.count_reply(key, reply.is_none()).unwrap().has_all_replies(),
+                is_last
+            );
+            if let Some(reply) = reply {
+                streams.push(key, reply.into(), at(0), exchanges, sessions, ledger);
+            }
+        }
+        let stream = streams.remove(key, sessions, ledger, events).unwrap();
+        assert!(!stream.ends_as_events());
+        assert_eq!((stream.into_joined_replies(), ledger.total()), (Some("[1,3]".into()), 0));
+    }
+}

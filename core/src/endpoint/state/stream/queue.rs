@@ -1,0 +1,164 @@
+//! Messages into a stream and out of it, and the backpressure between the two.
+
+use bytes::Bytes;
+
+use super::{Role, State, Stream, StreamKey, StreamTable};
+use crate::endpoint::state::{ExchangeTable, Ledger, Part, SessionTable, Timer, Transport};
+use crate::endpoint::{Event, EventQueue, SendError, Target};
+use crate::util::{Time, expected};
+use crate::wire::http::sse::{self, EventId};
+use crate::wire::lines::push_line;
+
+impl Stream {
+    /// Tells whoever was told `Full` to try again.
+    pub(super) fn wake_senders(&mut self, events: &mut EventQueue) {
+        for target in core::mem::take(&mut self.senders) {
+            events.emit(Event::Writable(target));
+        }
+    }
+}
+
+impl StreamTable {
+    /// Queues a message, whatever the budget. A stream that is finished or gone drops it.
+    pub(crate) fn push(
+        &mut self,
+        key: StreamKey,
+        message: Bytes,
+        now: Time,
+        exchanges: &mut ExchangeTable,
+        sessions: &mut SessionTable,
+        ledger: &mut Ledger,
+    ) {
+        let Some(stream) = self.table.get_mut(key) else { return };
+        match (stream.state, stream.exchange) {
+            (State::Finished, _) => return,
+            (State::Live, Some(exchange)) => exchanges.wake(exchange),
+            _ => {}
+        }
+        stream.outbox.push(now, message);
+        stream.recharge(key, sessions, ledger);
+    }
+
+    /// The next piece of a response that has begun.
+    pub(crate) fn pull(
+        &mut self,
+        key: StreamKey,
+        now: Time,
+        exchanges: &mut ExchangeTable,
+        sessions: &mut SessionTable,
+        ledger: &mut Ledger,
+        events: &mut EventQueue,
+    ) -> Option<Part> {
+        let stream = expected!(self.table.get_mut(key))?;
+        let exchange = expected!(stream.exchange)?;
+        let is_lines = stream.role == Role::Channel(Transport::Lines);
+        let (mut out, is_released) = exchanges.take_preamble(exchange)?;
+        while out.len() < self.limits.chunk_bytes()
+            && let Some(message) = stream.outbox.send()
+        {
+            if is_lines {
+                push_line(&mut out, &message);
+            } else {
+                let id = (stream.name != 0)
+                    .then(|| EventId { stream: stream.name, position: stream.outbox.cursor() });
+                stream.is_resumable |= id.is_some();
+                sse::push_event(&mut out, id, &message);
+            }
+        }
+        let is_over =
+            stream.unsent_bytes() == 0 && (stream.state == State::Finished || is_released);
+        if out.is_empty() && !is_over {
+            return None;
+        }
+        if stream.unsent_bytes() <= self.limits.stream_bytes / 2 {
+            stream.overdraft = 0;
+            stream.wake_senders(events);
+        }
+        if !is_lines {
+            exchanges.set_timer(exchange, Timer::KeepAlive, now);
+        }
+        self.trim(key, now, sessions, ledger);
+        Some(if is_over { Part::End(out.into()) } else { Part::Chunk(out.into()) })
+    }
+
+    pub(crate) fn is_full(&self, key: StreamKey, sessions: &SessionTable) -> bool {
+        self.get(key).is_some_and(|stream| {
+            let unsent = stream.unsent_bytes();
+            // Only sending makes a stream writable again, so an empty one must always have room.
+            unsent > 0
+                && (unsent >= self.limits.stream_bytes
+                    || stream.session.is_some_and(|session| sessions.is_over_budget(session)))
+        })
+    }
+
+    /// If the stream is full, `sender` will be told when it has room.
+    pub(crate) fn check_room(
+        &mut self,
+        key: StreamKey,
+        sender: Target,
+        sessions: &SessionTable,
+        is_live: impl Fn(Target) -> bool,
+    ) -> Result<(), SendError> {
+        if !self.is_full(key, sessions) {
+            return Ok(());
+        }
+        if let Some(stream) = expected!(self.table.get_mut(key))
+            && !stream.senders.contains(&sender)
+        {
+            stream.senders.retain(|&other| is_live(other));
+            stream.senders.push(sender);
+        }
+        Err(SendError::Full)
+    }
+
+    /// Makes room for a change notice, even in a full stream. False if its reader is too far behind.
+    pub(crate) fn overdraw(
+        &mut self,
+        key: StreamKey,
+        bytes: usize,
+        sessions: &SessionTable,
+    ) -> bool {
+        if self.is_full(key, sessions)
+            && let Some(stream) = expected!(self.table.get_mut(key))
+        {
+            stream.overdraft += bytes;
+            return stream.overdraft <= self.limits.overdraft_bytes();
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::endpoint::Queued;
+    use crate::endpoint::state::fixture::{Tables, at};
+
+    #[test]
+    fn a_sender_that_found_the_stream_full_is_woken_once() {
+        let mut tables = Tables::new(|limits| limits.stream_bytes = 100);
+        let session = tables.open_session();
+        let key = tables.open_reply(session).0;
+        let Tables { streams, exchanges, sessions, ledger, events, .. } = &mut tables;
+        streams.go_live(key, at(0), exchanges);
+        assert_eq!(streams.check_room(key, session.into(), sessions, |_| true), Ok(()));
+        streams.push(key, "1234".into(), at(0), exchanges, sessions, ledger);
+        for _ in 0..2 {
+            assert_eq!(
+                streams.check_room(key, session.into(), sessions, |_| true),
+                Err(SendError::Full)
+            );
+        }
+        assert_eq!([100, 1].map(|bytes| streams.overdraw(key, bytes, sessions)), [true, false]);
+
+        let part = streams.pull(key, at(0), exchanges, sessions, ledger, events);
+        assert!(
+            matches!(part, Some(Part::Chunk(text)) if text == "event: message\ndata: 1234\n\n")
+        );
+        assert!(
+            matches!(events.pop(), Some(Queued::Event(Event::Writable(to))) if to == session.into())
+        );
+        assert!(events.is_empty() && !streams.is_full(key, sessions));
+        tables.check();
+    }
+}
