@@ -41,7 +41,7 @@ pub use self::state::Part;
 pub(crate) use self::state::Subscribers;
 use self::state::{
     Audit, CallTable, Exchange, ExchangeTable, Ledger, RequestTable, SessionTable, StreamTable,
-    TaskTable, Timer,
+    TaskTable, Timer, lend,
 };
 use crate::mcp::Peer;
 use crate::util::{Time, earliest, expected};
@@ -230,10 +230,10 @@ impl Endpoint {
             (Timer::KeepAlive, Some(stream)) => {
                 self.go_live(stream);
                 self.exchanges.send_comment(exchange, now);
-                self.streams.trim(stream, now, &mut self.sessions, &mut self.ledger);
+                self.streams.trim(stream, lend!(self));
             }
             (Timer::Poll, Some(stream)) => {
-                self.streams.release(stream, now, &mut self.exchanges, &self.sessions);
+                self.streams.release(stream, lend!(self));
             }
             (_, None) => debug_assert!(false, "{timer:?} ran on an exchange with no stream"),
         }

@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 use super::Reply;
 use crate::endpoint::event::Received;
 use crate::endpoint::ops::Ending;
-use crate::endpoint::state::{CallEntry, Sink, StreamKey};
+use crate::endpoint::state::{CallEntry, Sink, StreamKey, lend};
 use crate::endpoint::{Call, CallId, CloseReason, Endpoint, Event, Gone, Outcome, SessionId};
 use crate::mcp::{Level, Method, Topic, Version, stateless};
 use crate::wire::json::{self, Json};
@@ -23,18 +23,11 @@ impl Endpoint {
         let id = self.calls.next_id();
         let mut call = Call { id, received: Arc::new(received), round: None };
         let checked = self.check_call(&mut call);
-        self.calls.insert(
-            call.clone(),
-            owner,
-            stream,
-            self.now,
-            &mut self.sessions,
-            &mut self.ledger,
-        );
+        self.calls.insert(call.clone(), owner, stream, lend!(self));
         if let Err(error) = checked {
             return self.end_call(id, Some(Err(error)), Ending::Error);
         }
-        self.streams.bind_call(stream, id, self.now, &mut self.exchanges);
+        self.streams.bind_call(stream, id, lend!(self));
         self.events.emit(Event::Call(call));
     }
 
@@ -99,12 +92,10 @@ impl Endpoint {
                     sessions
                         .finish_initialize(session, named.map(|name| Version::negotiate(&name)));
                 }
-                (Method::Subscribe, Some(uri)) => {
-                    outcome =
-                        sessions.subscribe(session, uri.into(), subscribers, ledger).and(outcome);
-                }
-                (Method::Unsubscribe, Some(uri)) => {
-                    sessions.unsubscribe(session, uri.into(), subscribers, ledger);
+                (kind @ (Method::Subscribe | Method::Unsubscribe), Some(uri)) => {
+                    let (topic, is_on) = (Topic::Resource(uri.into()), kind == Method::Subscribe);
+                    let set = sessions.set_subscription(session, topic, is_on, subscribers, ledger);
+                    outcome = set.and(outcome);
                 }
                 _ => {}
             }
@@ -134,8 +125,7 @@ impl Endpoint {
         for request in self.calls.take_requests(id) {
             self.withdraw_request(request);
         }
-        let Self { calls, sessions, subscribers, ledger, .. } = self;
-        let Some(entry) = calls.remove(id, self.now, sessions, subscribers, ledger) else { return };
+        let Some(entry) = self.calls.remove(id, lend!(self)) else { return };
         self.note_call(&entry, ending);
         let call = &entry.call;
         let outcome = match outcome {

@@ -7,7 +7,7 @@
 
 use alloc::format;
 
-use crate::endpoint::state::{Session, Stream, StreamKey, Transport};
+use crate::endpoint::state::{Session, Stream, StreamKey, Transport, lend};
 use crate::endpoint::{CloseReason, Endpoint, Event, ExchangeId, Gone, Queued, SessionId};
 use crate::mcp::{Level, Method, Principal};
 use crate::util::{Time, expected};
@@ -29,7 +29,7 @@ impl Endpoint {
 
     pub(super) fn remove_exchange(&mut self, exchange: ExchangeId) {
         if let Some(stream) = self.exchanges.remove(exchange, &mut self.ledger) {
-            self.streams.detach(stream, self.now, &mut self.sessions, &mut self.events);
+            self.streams.detach(stream, lend!(self));
             self.keep_or_drop(stream);
         }
     }
@@ -55,7 +55,7 @@ impl Endpoint {
 
     /// Keeps a stream that has no reader, if one could come back.
     fn keep_or_drop(&mut self, stream: StreamKey) {
-        if !self.streams.await_resume(stream, self.now, &self.sessions) {
+        if !self.streams.await_resume(stream, lend!(self)) {
             self.drop_stream(stream);
         }
     }
@@ -72,7 +72,7 @@ impl Endpoint {
         key: StreamKey,
         cause: impl FnOnce() -> RpcError,
     ) {
-        let Some(stream) = self.remove_stream(key) else { return };
+        let Some(stream) = self.streams.remove(key, lend!(self)) else { return };
         if let Some(exchange) = stream.exchange {
             self.cut_off(exchange, &cause());
         }
@@ -89,10 +89,6 @@ impl Endpoint {
                 }
             }
         }
-    }
-
-    pub(super) fn remove_stream(&mut self, key: StreamKey) -> Option<Stream> {
-        self.streams.remove(key, &mut self.sessions, &mut self.ledger, &mut self.events)
     }
 
     /// Closes a session. It returns at once, and [`Event::SessionClosed`] follows the events that
@@ -133,7 +129,7 @@ impl Endpoint {
                 && entry.stream().is_some_and(|stream| self.streams.get(stream).is_some())
             {
                 spared = Some(call);
-                self.calls.disown(call, self.now, &mut self.sessions);
+                self.calls.disown(call, lend!(self));
             } else {
                 let message = format!("The session was closed ({})", reason.as_str());
                 self.abandon_call(call, Some(RpcError::internal(&message)));
@@ -144,7 +140,7 @@ impl Endpoint {
         let spared_stream = spared.and_then(|call| self.calls.get(call)?.stream());
 
         let Some(session) = self.sessions.remove(id) else { return };
-        for &stream in session.streams() {
+        for &stream in session.holdings.streams() {
             if Some(stream) != spared_stream {
                 self.finish_stream(stream);
             }

@@ -10,7 +10,7 @@ use alloc::vec::Vec;
 use super::StateKeys;
 use crate::endpoint::ops::Ending;
 use crate::endpoint::questions::{Asking, Question, Round, input_requests};
-use crate::endpoint::state::Sink;
+use crate::endpoint::state::{Sink, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Event, Gone, Questions, Queued};
 use crate::util::expected;
 use crate::wire::json::{Json, Object};
@@ -64,7 +64,7 @@ impl Endpoint {
                 }
             }
         }
-        self.calls.await_answers(id, asking, &mut self.sessions, &mut self.ledger);
+        self.calls.await_answers(id, asking, lend!(self));
         if is_reachable {
             self.continue_round(id);
         } else {
@@ -76,14 +76,14 @@ impl Endpoint {
 
     /// Ignores an answer to something that is not being asked.
     pub(super) fn record_answer(&mut self, call: CallId, key: &str, answer: &Json) {
-        if self.calls.record_answer(call, key, answer, &mut self.sessions, &mut self.ledger) {
+        if self.calls.record_answer(call, key, answer, lend!(self)) {
             self.continue_round(call);
         }
     }
 
     /// Dispatches the call again, if every question has its answer.
     fn continue_round(&mut self, call: CallId) {
-        if self.calls.end_round(call, &mut self.sessions, &mut self.ledger) {
+        if self.calls.end_round(call, lend!(self)) {
             self.events.push(Queued::Again(call));
         }
         if let Some(Sink::Task(task)) = expected!(self.calls.get(call)).map(|entry| entry.sink) {

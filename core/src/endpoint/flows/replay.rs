@@ -1,6 +1,6 @@
 //! Streams that can be resumed: going live, a session's GETs, and server-side polling.
 
-use crate::endpoint::state::{Stream, StreamKey};
+use crate::endpoint::state::{Stream, StreamKey, lend};
 use crate::endpoint::{CallId, Endpoint, ExchangeId, Gone, SessionId};
 use crate::mcp::Version;
 use crate::wire::http::sse::EventId;
@@ -16,17 +16,17 @@ impl Endpoint {
             && self.streams.get(stream).is_some_and(Stream::is_session_reply)
             && let Some(outlet) = self.outlet(stream)
         {
-            self.streams.release(outlet, self.now, &mut self.exchanges, &self.sessions);
+            self.streams.release(outlet, lend!(self));
         }
         Ok(())
     }
 
     /// Turns a held stream into events, if its client takes them. In a session it can then be resumed.
     pub(in crate::endpoint) fn go_live(&mut self, stream: StreamKey) {
-        if let Some(session) = self.streams.go_live(stream, self.now, &mut self.exchanges) {
-            self.streams.keep(stream, &mut self.sessions, &mut self.ledger);
+        if let Some(session) = self.streams.go_live(stream, lend!(self)) {
+            self.streams.keep(stream, lend!(self));
             self.drop_surplus_stream(session);
-            self.streams.prime(stream, self.now, &mut self.exchanges, &self.sessions);
+            self.streams.prime(stream, lend!(self));
         }
     }
 
@@ -37,11 +37,10 @@ impl Endpoint {
         session: SessionId,
     ) -> Result<(), RpcError> {
         self.drain.check_serving()?;
-        let unclaimed = self.streams.unclaimed_listener(session, &self.sessions);
+        let unclaimed = self.streams.unclaimed(session, &self.sessions);
         let stream = unclaimed.unwrap_or_else(|| self.open_listener(session));
-        let Self { streams, exchanges, sessions, events, .. } = self;
-        streams.attach(stream, exchange, self.now, exchanges, sessions, events);
-        streams.prime(stream, self.now, exchanges, sessions);
+        self.streams.attach(stream, exchange, lend!(self));
+        self.streams.prime(stream, lend!(self));
         Ok(())
     }
 
@@ -52,30 +51,30 @@ impl Endpoint {
         session: SessionId,
         last_event: &[u8],
     ) -> Result<(), RpcError> {
-        let Self { streams, exchanges, sessions, events, .. } = self;
         let event = str::from_utf8(last_event).ok().and_then(EventId::parse);
-        let Some(stream) = event.and_then(|event| streams.seek(session, event, sessions)) else {
+        let Some(stream) =
+            event.and_then(|event| self.streams.seek(session, event, &self.sessions))
+        else {
             let message = "Last-Event-ID is unknown, or too old to resume from";
             return Err(RpcError::refuse(400, "resume", message));
         };
-        if streams.get(stream).is_some_and(Stream::ended_in_silence) {
+        if self.streams.get(stream).is_some_and(Stream::ended_in_silence) {
             // The client waits for a reply that will not come. 204 tells it to stop trying.
-            exchanges.respond_empty(exchange, 204);
+            self.exchanges.respond_empty(exchange, 204);
             return Ok(());
         }
-        streams.renew(stream, session, sessions);
-        streams.attach(stream, exchange, self.now, exchanges, sessions, events);
+        self.streams.renew(stream, session, lend!(self));
+        self.streams.attach(stream, exchange, lend!(self));
         if self.config.poll_after.is_some() {
             // Priming starts the wait for the next poll.
-            streams.prime(stream, self.now, exchanges, sessions);
+            self.streams.prime(stream, lend!(self));
         }
         Ok(())
     }
 
     /// A listener with no GET yet.
     pub(super) fn open_listener(&mut self, session: SessionId) -> StreamKey {
-        let stream =
-            self.streams.open_listener(session, self.now, &mut self.sessions, &mut self.ledger);
+        let stream = self.streams.open_listener(session, lend!(self));
         self.drop_surplus_stream(session);
         stream
     }

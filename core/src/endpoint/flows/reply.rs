@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::endpoint::state::{Next, StreamKey};
+use crate::endpoint::state::{Next, StreamKey, lend};
 use crate::endpoint::{Endpoint, ExchangeId, Gone, Part};
 use crate::util::{ForeignKey, expected};
 use crate::wire::http::Content;
@@ -34,14 +34,11 @@ impl Endpoint {
         let is_last = stream.has_all_replies();
         match reply {
             Some(Reply { message, status }) if stream.sends_plain(status) => {
-                if let Some(exchange) =
-                    expected!(self.remove_stream(key).and_then(|it| it.exchange))
-                {
-                    self.exchanges.respond(exchange, status, Content::Json, message);
-                }
-                return;
+                let exchange = self.streams.remove(key, lend!(self)).and_then(|it| it.exchange);
+                let Some(exchange) = expected!(exchange) else { return };
+                return self.exchanges.respond(exchange, status, Content::Json, message);
             }
-            Some(reply) => self.push(key, reply.message),
+            Some(reply) => self.streams.push(key, reply.message, lend!(self)),
             None => {}
         }
         if is_last {
@@ -55,13 +52,13 @@ impl Endpoint {
             self.go_live(key);
             return self.finish_stream(key);
         }
-        let Some(stream) = self.remove_stream(key) else { return };
+        let Some(stream) = self.streams.remove(key, lend!(self)) else { return };
         match (stream.exchange, stream.channel(), stream.into_joined_replies()) {
             (Some(exchange), _, Some(joined)) => {
                 self.exchanges.respond(exchange, 200, Content::Json, joined)
             }
             (Some(exchange), _, None) => self.exchanges.respond_empty(exchange, 202),
-            (None, Some(channel), Some(joined)) => self.push(channel, joined),
+            (None, Some(channel), Some(joined)) => self.streams.push(channel, joined, lend!(self)),
             (None, channel, _) => debug_assert!(channel.is_some(), "a held stream has a reader"),
         }
     }
@@ -84,12 +81,6 @@ impl Endpoint {
         self.exchanges.refuse(exchange, status, message, &mut self.ledger);
     }
 
-    /// Queues a message, whatever the budget.
-    pub(super) fn push(&mut self, stream: StreamKey, message: Bytes) {
-        let Self { streams, exchanges, sessions, ledger, .. } = self;
-        streams.push(stream, message, self.now, exchanges, sessions, ledger);
-    }
-
     /// An exchange that may have a new part. It is named again only after something changes, so
     /// a host that stops short of `None` from [`poll_part`](Self::poll_part) comes back by itself.
     pub fn poll_ready(&mut self) -> Option<ExchangeId> {
@@ -99,12 +90,9 @@ impl Endpoint {
     /// The next part of an exchange. Take one only when there is room to write it: what is left
     /// here counts against the stream's budget, and that is the backpressure.
     pub fn poll_part(&mut self, exchange: ExchangeId) -> Result<Option<Part>, Gone> {
-        let Self { streams, exchanges, sessions, ledger, events, .. } = self;
-        let part = match exchanges.next(exchange)? {
+        let part = match self.exchanges.next(exchange)? {
             Next::Part(part) => part,
-            Next::Stream(stream) => {
-                streams.pull(stream, self.now, exchanges, sessions, ledger, events)
-            }
+            Next::Stream(stream) => self.streams.pull(stream, lend!(self)),
         };
         if matches!(part, Some(Part::Whole(..) | Part::End(_) | Part::Abort)) {
             self.remove_exchange(exchange);

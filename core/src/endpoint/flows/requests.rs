@@ -3,7 +3,7 @@
 use alloc::format;
 use alloc::string::{String, ToString};
 
-use crate::endpoint::state::SentRequest;
+use crate::endpoint::state::{SentRequest, lend};
 use crate::endpoint::{CallId, Endpoint, Event, Gone, RequestId, SendError, SessionId, Target};
 use crate::util::expected;
 use crate::wire::json::{self, Json, Object};
@@ -47,7 +47,7 @@ impl Endpoint {
         };
         let session = self.sessions.get(id).ok_or(Gone)?;
         if session.peer.lacks(method, params).is_some()
-            || session.requests().len() >= self.config.limits.unanswered_requests()
+            || session.holdings.requests().len() >= self.config.limits.unanswered_requests()
             || !session.takes_input()
         {
             return Err(SendError::Unreachable);
@@ -59,9 +59,8 @@ impl Endpoint {
         if question.is_none() {
             self.check_stream_room(stream, target)?;
         }
-        let (request, number) =
-            self.requests.insert(id, stream, question, self.now, &mut self.sessions);
-        self.push(stream, frame::request(&number.to_string(), method, params));
+        let (request, number) = self.requests.insert(id, stream, question, lend!(self));
+        self.streams.push(stream, frame::request(&number.to_string(), method, params), lend!(self));
         Ok(request)
     }
 
@@ -74,7 +73,7 @@ impl Endpoint {
     ) {
         if let Some(number) = json::own_id(id).and_then(|id| u32::try_from(id).ok())
             && let Some(id) = self.requests.find(session, number, &self.sessions)
-            && let Some(request) = expected!(self.requests.remove(id, &mut self.sessions))
+            && let Some(request) = expected!(self.requests.remove(id, lend!(self)))
         {
             self.report_answer(id, request, answer);
         }
@@ -91,8 +90,8 @@ impl Endpoint {
     /// Fails every request of a session that can no longer answer.
     pub(in crate::endpoint) fn fail_requests(&mut self, session: SessionId) {
         while let Some(&id) =
-            expected!(self.sessions.get(session)).and_then(|it| it.requests().first())
-            && let Some(request) = expected!(self.requests.remove(id, &mut self.sessions))
+            expected!(self.sessions.get(session)).and_then(|it| it.holdings.requests().first())
+            && let Some(request) = expected!(self.requests.remove(id, lend!(self)))
         {
             let error = RpcError::internal("The client went away before it answered");
             self.report_answer(id, request, Err(error));
@@ -101,13 +100,17 @@ impl Endpoint {
 
     /// Tells the client to drop a request. `None` if it has ended already.
     pub(super) fn withdraw_request(&mut self, id: RequestId) -> Option<SentRequest> {
-        let request = self.requests.remove(id, &mut self.sessions)?;
+        let request = self.requests.remove(id, lend!(self))?;
         let params = Object::new().integer("requestId", request.number).finish();
         let outlet = self.outlet(request.stream);
         if let Some(stream) =
             outlet.or_else(|| self.streams.listener(request.session, &self.sessions))
         {
-            self.push(stream, frame::notification("notifications/cancelled", Some(&params)));
+            self.streams.push(
+                stream,
+                frame::notification("notifications/cancelled", Some(&params)),
+                lend!(self),
+            );
         }
         Some(request)
     }

@@ -4,7 +4,7 @@ use alloc::string::String;
 
 use bytes::Bytes;
 
-use crate::endpoint::state::{CallTable, StreamKey, Transport};
+use crate::endpoint::state::{CallTable, StreamKey, Transport, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Gone, SendError, Target};
 use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD};
 use crate::wire::json::{self, Json, Object};
@@ -24,7 +24,11 @@ impl Endpoint {
         let target = target.into();
         if let Some(stream) = self.stream_wanting(target, method, params)? {
             self.check_stream_room(stream, target)?;
-            self.push(stream, frame_notification(&self.calls, target, method, params));
+            self.streams.push(
+                stream,
+                frame_notification(&self.calls, target, method, params),
+                lend!(self),
+            );
             self.shed();
         }
         Ok(())
@@ -39,7 +43,11 @@ impl Endpoint {
         params: Option<&Json>,
     ) {
         if let Ok(Some(stream)) = self.stream_wanting(target, method, params) {
-            self.push(stream, frame_notification(&self.calls, target, method, params));
+            self.streams.push(
+                stream,
+                frame_notification(&self.calls, target, method, params),
+                lend!(self),
+            );
         }
     }
 
@@ -56,7 +64,7 @@ impl Endpoint {
         if !self.streams.overdraw(stream, message.len(), &self.sessions) {
             return self.abort_stream(stream, || RpcError::past_limit(503, "stream_bytes"));
         }
-        self.push(stream, message);
+        self.streams.push(stream, message, lend!(self));
         self.shed();
     }
 

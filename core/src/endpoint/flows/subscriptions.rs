@@ -4,7 +4,7 @@ use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
 use crate::endpoint::ops::Ending;
-use crate::endpoint::state::{Activity, Session};
+use crate::endpoint::state::{Activity, Session, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Event, Gone, Target};
 use crate::mcp::{Method, Topic};
 use crate::wire::json::{Json, Object};
@@ -83,13 +83,7 @@ impl Endpoint {
                 return Ok(Vec::new());
             }
         };
-        self.calls.listen(
-            call,
-            &topics,
-            &mut self.sessions,
-            &mut self.subscribers,
-            &mut self.ledger,
-        );
+        self.calls.listen(call, &topics, lend!(self));
         let params = Object::new().raw("notifications", Topic::filter(&topics).as_str()).finish();
         self.deliver(call.into(), "notifications/subscriptions/acknowledged", Some(&params));
         if is_ending {

@@ -4,7 +4,7 @@ use alloc::format;
 
 use super::Reply;
 use super::request_state::input_responses;
-use crate::endpoint::state::TaskKey;
+use crate::endpoint::state::{TaskKey, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Gone};
 use crate::mcp::{Method, TASKS_EXTENSION, Topic};
 use crate::wire::json::Json;
@@ -41,7 +41,7 @@ impl Endpoint {
         let task = self.tasks.insert(&entry.call, self.now, &mut self.secrets);
         let created = self.tasks.describe(task, Some("task"), &self.calls).ok_or(Gone)?;
         let reply = Reply::result(entry.call.message().id(), created.as_str());
-        let owner = self.calls.disown(call, self.now, &mut self.sessions);
+        let owner = self.calls.disown(call, lend!(self));
         self.calls.redirect_to_task(call, task);
         self.streams.unbind_call(stream);
         self.reply(stream, Some(reply));

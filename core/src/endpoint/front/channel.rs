@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 use bytes::Bytes;
 
 use super::admit::{Destination, Provenance, raw_id};
-use crate::endpoint::state::{Incoming, StreamKey, Transport};
+use crate::endpoint::state::{Incoming, StreamKey, Transport, lend};
 use crate::endpoint::{Endpoint, ExchangeId, SessionId};
 use crate::mcp::{Peer, Principal, Version};
 use crate::util::{ForeignKey, expected};
@@ -23,15 +23,20 @@ impl Endpoint {
         principal: Principal,
     ) -> Result<(), RpcError> {
         self.drain.check_serving()?;
-        let Self { streams, exchanges, sessions, secrets, .. } = self;
         let peer = Arc::new(Peer::unknown(Version::V2024_11_05, principal));
-        let session = sessions.insert(Transport::Sse, request.mount, peer, self.now, secrets)?;
-        streams.open_channel(exchange, session, Transport::Sse, exchanges, sessions);
+        let session = self.sessions.insert(
+            Transport::Sse,
+            request.mount,
+            peer,
+            self.now,
+            &mut self.secrets,
+        )?;
+        self.streams.open_channel(exchange, session, Transport::Sse, lend!(self));
         // Relative, so that it resolves behind whatever path prefix a proxy adds.
         let parent = if request.head.path().ends_with('/') { "../" } else { "" };
-        let id = sessions.secret_text(session);
+        let id = self.sessions.secret_text(session);
         let event = format!("event: endpoint\ndata: {parent}messages?sessionId={id}\n\n");
-        exchanges.start_events(exchange, self.now, event.into_bytes());
+        self.exchanges.start_events(exchange, self.now, event.into_bytes());
         Ok(())
     }
 
@@ -41,12 +46,12 @@ impl Endpoint {
         connection: ForeignKey,
     ) -> Result<ExchangeId, RpcError> {
         self.drain.check_serving()?;
-        let Self { streams, exchanges, sessions, secrets, .. } = self;
         let peer = Arc::new(Peer::unknown(Version::V2025_11_25, None));
-        let session = sessions.insert(Transport::Lines, 0, peer, self.now, secrets)?;
-        let exchange = exchanges.open(Some(connection), Headers::new());
-        streams.open_channel(exchange, session, Transport::Lines, exchanges, sessions);
-        exchanges.start_lines(exchange);
+        let session =
+            self.sessions.insert(Transport::Lines, 0, peer, self.now, &mut self.secrets)?;
+        let exchange = self.exchanges.open(Some(connection), Headers::new());
+        self.streams.open_channel(exchange, session, Transport::Lines, lend!(self));
+        self.exchanges.start_lines(exchange);
         Ok(exchange)
     }
 

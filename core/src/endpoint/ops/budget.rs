@@ -2,7 +2,7 @@
 
 use alloc::collections::BTreeMap;
 
-use crate::endpoint::state::Holder;
+use crate::endpoint::state::{Holder, lend};
 use crate::endpoint::{CloseReason, Endpoint};
 use crate::util::{ForeignKey, Time};
 use crate::wire::rpc::RpcError;
@@ -87,7 +87,7 @@ impl Endpoint {
             Holder::Task(task) => self.drop_task(task),
             Holder::Stream(stream) => {
                 // A reader that keeps up loses only its replay log.
-                if !self.streams.forget_sent(stream, &mut self.sessions, &mut self.ledger) {
+                if !self.streams.forget_sent(stream, lend!(self)) {
                     self.abort_stream(stream, error);
                 }
             }

@@ -1,10 +1,12 @@
 //! What an operator should be told. The core only queues records; the host writes them.
 
 use alloc::collections::VecDeque;
-use alloc::string::String;
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
+use crate::endpoint::Endpoint;
 use crate::mcp::Level;
+use crate::wire::rpc::RpcError;
 
 /// Bounds the queue of a host that turned the log on and does not drain it.
 const MOST_RECORDS: usize = 4096;
@@ -18,10 +20,6 @@ pub struct LogRecord {
 }
 
 impl LogRecord {
-    pub(super) fn new(level: Level, message: &'static str) -> Self {
-        Self { level, message, fields: Vec::new() }
-    }
-
     /// How much it matters.
     pub fn level(&self) -> Level {
         self.level
@@ -44,12 +42,54 @@ impl LogRecord {
 
 #[derive(Debug, Default)]
 pub(in crate::endpoint) struct Log {
-    pub(super) level: Option<Level>,
-    pub(super) records: VecDeque<LogRecord>,
+    level: Option<Level>,
+    records: VecDeque<LogRecord>,
 }
 
-impl Log {
-    pub(super) fn is_full(&self) -> bool {
-        self.records.len() == MOST_RECORDS
+impl Endpoint {
+    /// Turns the operator's log on from `level` up, or off. It starts off. `Info` has sessions
+    /// and refusals, and `Debug` adds calls.
+    pub fn set_log_level(&mut self, level: Option<Level>) {
+        self.log.level = level;
+    }
+
+    /// The next record of the operator's log.
+    pub fn poll_log(&mut self) -> Option<LogRecord> {
+        self.log.records.pop_front()
+    }
+
+    pub(crate) fn wants_log(&self, level: Level) -> bool {
+        self.log.level.is_some_and(|wanted| level >= wanted)
+    }
+
+    /// `describe` runs only if the record is wanted.
+    #[inline]
+    pub(crate) fn log(
+        &mut self,
+        level: Level,
+        message: &'static str,
+        describe: impl FnOnce(&Self, &mut LogRecord),
+    ) {
+        if !self.wants_log(level) {
+            return;
+        }
+        if self.log.records.len() == MOST_RECORDS {
+            return self.record_dropped_log_lines(1);
+        }
+        let mut record = LogRecord { level, message, fields: Vec::new() };
+        describe(self, &mut record);
+        self.log.records.push_back(record);
+    }
+
+    /// Counts and logs `error`, if it turns a request away.
+    pub(crate) fn note_refusal(&mut self, error: &RpcError) {
+        let Some(refusal) = error.refusal() else { return };
+        self.metrics.count_refusal(refusal.reason);
+        let level = if matches!(refusal.status, 429 | 503) { Level::Warning } else { Level::Info };
+        self.log(level, "request refused", |_, record| {
+            record.add("status", refusal.status.to_string());
+            record.add("reason", refusal.reason);
+            record.add("detail", error.message());
+        });
     }
 }

@@ -6,7 +6,7 @@ use alloc::string::String;
 use core::fmt::{self, Display, Write};
 use core::time::Duration;
 
-use crate::endpoint::CloseReason;
+use crate::endpoint::{CloseReason, Endpoint};
 use crate::mcp::Method;
 
 const BUCKETS_MS: [u64; 12] =
@@ -40,7 +40,7 @@ pub struct Usage {
 
 /// How a call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::endpoint) enum Ending {
+pub(crate) enum Ending {
     Ok,
     Error,
     Cancelled,
@@ -48,32 +48,27 @@ pub(in crate::endpoint) enum Ending {
 }
 
 impl Ending {
-    pub(in crate::endpoint) const NAMES: [&str; 4] = ["ok", "error", "cancelled", "input_required"];
+    pub(crate) const NAMES: [&str; 4] = ["ok", "error", "cancelled", "input_required"];
 }
 
 #[derive(Debug, Default)]
-pub(in crate::endpoint) struct Metrics {
+pub(crate) struct Metrics {
     calls: [[u64; Ending::NAMES.len()]; Method::NAMES.len()],
     durations: [u64; BUCKETS_MS.len() + 1],
     total_duration: Duration,
     sessions_opened: u64,
     sessions_closed: [u64; CloseReason::NAMES.len()],
-    pub(super) refusals: BTreeMap<&'static str, u64>,
-    pub(in crate::endpoint) is_unhealthy: bool,
-    pub(super) connections: usize,
-    pub(super) processes: usize,
-    pub(super) process_exits: u64,
-    pub(super) longest_turn: Duration,
-    pub(super) dropped_log_lines: u64,
+    refusals: BTreeMap<&'static str, u64>,
+    pub(crate) is_unhealthy: bool,
+    connections: usize,
+    processes: usize,
+    process_exits: u64,
+    longest_turn: Duration,
+    dropped_log_lines: u64,
 }
 
 impl Metrics {
-    pub(in crate::endpoint) fn count_call(
-        &mut self,
-        method: Method,
-        ending: Ending,
-        duration: Duration,
-    ) {
+    pub(crate) fn count_call(&mut self, method: Method, ending: Ending, duration: Duration) {
         self.calls[method as usize][ending as usize] += 1;
         // A listen lasts as long as its client likes, which says nothing about latency.
         if method != Method::Listen {
@@ -84,15 +79,19 @@ impl Metrics {
         }
     }
 
-    pub(in crate::endpoint) fn count_session_opened(&mut self) {
+    pub(crate) fn count_session_opened(&mut self) {
         self.sessions_opened += 1;
     }
 
-    pub(in crate::endpoint) fn count_session_closed(&mut self, reason: CloseReason) {
+    pub(crate) fn count_session_closed(&mut self, reason: CloseReason) {
         self.sessions_closed[reason as usize] += 1;
     }
 
-    pub(in crate::endpoint) fn render(&self, usage: Usage) -> String {
+    pub(super) fn count_refusal(&mut self, reason: &'static str) {
+        *self.refusals.entry(reason).or_default() += 1;
+    }
+
+    pub(crate) fn render(&self, usage: Usage) -> String {
         let mut page = Page(String::new());
         for (name, help, value) in [
             ("connections", "Open connections.", usage.connections),
@@ -155,6 +154,49 @@ impl Metrics {
         page.sample("call_duration_seconds_sum", "", &Seconds(self.total_duration));
         page.sample("call_duration_seconds_count", "", &calls);
         page.0
+    }
+}
+
+impl Endpoint {
+    /// The sizes of the endpoint's tables.
+    pub fn usage(&self) -> Usage {
+        Usage {
+            connections: self.metrics.connections,
+            exchanges: self.exchanges.len(),
+            sessions: self.sessions.len(),
+            tombstones: self.sessions.tombstone_count(),
+            streams: self.streams.len(),
+            calls: self.calls.len(),
+            requests: self.requests.len(),
+            topics: self.subscribers.len(),
+            tasks: self.tasks.len(),
+            buffered_bytes: self.ledger.total(),
+        }
+    }
+
+    /// Sets whether `/healthz` says 200 or 503.
+    pub fn set_healthy(&mut self, is_healthy: bool) {
+        self.metrics.is_unhealthy = !is_healthy;
+    }
+
+    /// Tells `/metrics` how long one turn of the host's loop took.
+    pub fn record_turn(&mut self, duration: Duration) {
+        self.metrics.longest_turn = self.metrics.longest_turn.max(duration);
+    }
+
+    /// Tells `/metrics` of log lines that the host could not write.
+    pub fn record_dropped_log_lines(&mut self, lines: u64) {
+        self.metrics.dropped_log_lines += lines;
+    }
+
+    /// Tells `/metrics` how many processes the application runs, and how many have exited.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn record_processes(&mut self, running: usize, exits: u64) {
+        (self.metrics.processes, self.metrics.process_exits) = (running, exits);
+    }
+
+    pub(crate) fn record_connections(&mut self, open: usize) {
+        self.metrics.connections = open;
     }
 }
 

@@ -5,9 +5,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem;
 
-use super::{
-    Audit, Holder, Ledger, Session, SessionTable, StreamKey, StreamTable, Subscribers, TaskKey,
-};
+use super::{Audit, Env, Holder, SessionTable, StreamKey, StreamTable, Subscribers, TaskKey};
 use crate::endpoint::questions::Asking;
 use crate::endpoint::{Call, CallId, Gone, RequestId, SessionId, Target};
 use crate::mcp::Topic;
@@ -64,12 +62,12 @@ impl CallEntry {
             }
     }
 
-    fn recharge(&mut self, sessions: &mut SessionTable, ledger: &mut Ledger) {
+    fn recharge(&mut self, env: &mut Env) {
         let bytes = self.bytes();
-        if let Some(owner) = self.owner {
-            sessions.recount(owner, self.charged, bytes);
+        if let Some(holdings) = self.owner.and_then(|id| expected!(env.sessions.holdings(id))) {
+            holdings.recount(self.charged, bytes);
         }
-        ledger.charge(Holder::Call(self.call.id), &mut self.charged, bytes);
+        env.ledger.charge(Holder::Call(self.call.id), &mut self.charged, bytes);
     }
 }
 
@@ -104,7 +102,7 @@ impl CallTable {
 
     /// The calls of a session or channel, oldest first.
     pub(crate) fn owned_by(&self, owner: SessionId, sessions: &SessionTable) -> Vec<CallId> {
-        let newest = expected!(sessions.get(owner)).and_then(Session::newest_call);
+        let newest = expected!(sessions.get(owner)).and_then(|it| it.holdings.newest_call());
         let mut calls: Vec<_> =
             core::iter::successors(newest, |&id| expected!(self.get(id))?.older).collect();
         calls.reverse();
@@ -121,12 +119,11 @@ impl CallTable {
         call: Call,
         owner: Option<SessionId>,
         stream: StreamKey,
-        now: Time,
-        sessions: &mut SessionTable,
-        ledger: &mut Ledger,
+        env: &mut Env,
     ) {
         debug_assert_eq!(call.id, self.next_id());
-        let older = owner.and_then(|owner| sessions.add_call(owner, call.id));
+        let older =
+            owner.and_then(|owner| expected!(env.sessions.holdings(owner))?.add_call(call.id));
         if let Some(neighbour) = self.neighbour(older) {
             neighbour.newer = Some(call.id);
         }
@@ -135,45 +132,33 @@ impl CallTable {
             owner,
             sink: Sink::Stream(stream),
             activity: Activity::Running,
-            started: now,
+            started: env.now,
             newer: None,
             older,
             rounds: 0,
             charged: 0,
         };
-        entry.recharge(sessions, ledger);
+        entry.recharge(env);
         self.0.insert(entry);
     }
 
     /// The one place where a call leaves the table. The entry still names its owner.
-    pub(crate) fn remove(
-        &mut self,
-        id: CallId,
-        now: Time,
-        sessions: &mut SessionTable,
-        subscribers: &mut Subscribers,
-        ledger: &mut Ledger,
-    ) -> Option<CallEntry> {
-        let owner = self.disown(id, now, sessions);
+    pub(crate) fn remove(&mut self, id: CallId, env: &mut Env) -> Option<CallEntry> {
+        let owner = self.disown(id, env);
         let mut entry = expected!(self.0.remove(id.0))?;
         entry.owner = owner;
-        ledger.charge(Holder::Call(id), &mut entry.charged, 0);
+        env.ledger.charge(Holder::Call(id), &mut entry.charged, 0);
         if entry.is_listening() {
-            subscribers.remove_all(id.into());
+            env.subscribers.remove_all(id.into());
         }
         Some(entry)
     }
 
     /// Takes a call out of its owner's list, and returns that owner.
-    pub(crate) fn disown(
-        &mut self,
-        id: CallId,
-        now: Time,
-        sessions: &mut SessionTable,
-    ) -> Option<SessionId> {
+    pub(crate) fn disown(&mut self, id: CallId, env: &mut Env) -> Option<SessionId> {
         let entry = expected!(self.0.get_mut(id.0))?;
         let (owner, newer, older) = (entry.owner.take()?, entry.newer, entry.older);
-        sessions.remove_call(owner, id, older, entry.charged, now);
+        expected!(env.sessions.touch(owner, env.now))?.remove_call(id, older, entry.charged);
         if let Some(neighbour) = self.neighbour(newer) {
             neighbour.older = older;
         }
@@ -197,16 +182,10 @@ impl CallTable {
         Ok((entry, entry.rounds))
     }
 
-    pub(crate) fn await_answers(
-        &mut self,
-        id: CallId,
-        asking: Asking,
-        sessions: &mut SessionTable,
-        ledger: &mut Ledger,
-    ) {
+    pub(crate) fn await_answers(&mut self, id: CallId, asking: Asking, env: &mut Env) {
         let Some(entry) = expected!(self.0.get_mut(id.0)) else { return };
         entry.activity = Activity::Asking(Box::new(asking));
-        entry.recharge(sessions, ledger);
+        entry.recharge(env);
     }
 
     /// False if the call has ended, or is not asking this.
@@ -215,29 +194,23 @@ impl CallTable {
         id: CallId,
         key: &str,
         answer: &Json,
-        sessions: &mut SessionTable,
-        ledger: &mut Ledger,
+        env: &mut Env,
     ) -> bool {
         let Some(entry) = self.0.get_mut(id.0) else { return false };
         let Activity::Asking(asking) = &mut entry.activity else { return false };
         let was_asked = asking.record(key, answer);
-        entry.recharge(sessions, ledger);
+        entry.recharge(env);
         was_asked
     }
 
     /// Lets a call run again with its answers. False if it still lacks one.
-    pub(crate) fn end_round(
-        &mut self,
-        id: CallId,
-        sessions: &mut SessionTable,
-        ledger: &mut Ledger,
-    ) -> bool {
+    pub(crate) fn end_round(&mut self, id: CallId, env: &mut Env) -> bool {
         let Some(entry) = expected!(self.0.get_mut(id.0)) else { return false };
         match &mut entry.activity {
             Activity::Asking(asking) if asking.unanswered.is_empty() => {
                 entry.call.round = Some(Arc::new(mem::take(&mut asking.round)));
                 entry.activity = Activity::Running;
-                entry.recharge(sessions, ledger);
+                entry.recharge(env);
                 true
             }
             _ => false,
@@ -252,19 +225,12 @@ impl CallTable {
         }
     }
 
-    pub(crate) fn listen(
-        &mut self,
-        id: CallId,
-        topics: &[Topic],
-        sessions: &mut SessionTable,
-        subscribers: &mut Subscribers,
-        ledger: &mut Ledger,
-    ) {
+    pub(crate) fn listen(&mut self, id: CallId, topics: &[Topic], env: &mut Env) {
         let Some(entry) = expected!(self.0.get_mut(id.0)) else { return };
         entry.activity = Activity::Listening(topics.iter().map(Subscribers::cost_of).sum());
-        entry.recharge(sessions, ledger);
+        entry.recharge(env);
         for topic in topics {
-            subscribers.insert(id.into(), topic.clone());
+            env.subscribers.insert(id.into(), topic.clone());
         }
     }
 
@@ -288,23 +254,15 @@ impl CallTable {
             owned += usize::from(entry.owner.is_some());
             if let Some(stream) = entry.stream().and_then(|stream| streams.get(stream)) {
                 assert!(stream.awaits(id), "{id:?} is unknown to its stream");
-                assert!(
-                    entry.owner.is_none_or(|owner| stream.session == Some(owner)),
-                    "{id:?}'s owner"
-                );
+                assert!(entry.owner.is_none() || entry.owner == stream.session, "{id:?}'s owner");
             }
             let bytes = if let Activity::Listening(bytes) = entry.activity { bytes } else { 0 };
-            let topics = subscribers.topics_of(id.into());
-            assert_eq!(
-                bytes,
-                topics.map(Subscribers::cost_of).sum::<usize>(),
-                "the topics of {id:?}"
-            );
+            let cost: usize = subscribers.topics_of(id.into()).map(Subscribers::cost_of).sum();
+            assert_eq!(bytes, cost, "the bytes of the topics of {id:?}");
         }
-        for owner in sessions.ids() {
+        for (owner, holdings) in sessions.all_holdings() {
             let (calls, mut newer) = (self.owned_by(owner, sessions), None);
-            let counted = sessions.get(owner).map(Session::call_count);
-            assert_eq!(counted, Some(calls.len()), "the number of calls of {owner:?}");
+            assert_eq!(holdings.calls(), calls.len(), "the number of calls of {owner:?}");
             for &id in calls.iter().rev() {
                 let links = self.get(id).map(|entry| (entry.owner, entry.newer));
                 assert_eq!(links, Some((Some(owner), newer.replace(id))), "the links of {id:?}");
@@ -321,6 +279,7 @@ mod tests {
     use crate::endpoint::Questions;
     use crate::endpoint::questions::Round;
     use crate::endpoint::state::fixture::{Tables, at};
+    use crate::endpoint::state::lend;
 
     #[test]
     fn a_call_can_leave_its_session_from_any_place_in_the_list() {
@@ -328,12 +287,12 @@ mod tests {
             let mut tables = Tables::new(|limits| limits.calls_per_session = 3);
             let session = tables.open_session();
             let mut ids = [(); 3].map(|()| tables.begin_call(session)).to_vec();
-            let Tables { calls, sessions, subscribers, ledger, .. } = &mut tables;
-            assert!(sessions.check_call_room(session).is_err());
-            let entry = calls.remove(ids.remove(leaver), at(1), sessions, subscribers, ledger);
+            let (calls, env) = (&mut tables.calls, lend!(tables));
+            assert!(env.sessions.check_call_room(session).is_err());
+            let entry = calls.remove(ids.remove(leaver), env);
             assert_eq!(entry.unwrap().owner, Some(session));
-            assert_eq!(calls.owned_by(session, sessions), ids);
-            assert!(sessions.check_call_room(session).is_ok());
+            assert_eq!(calls.owned_by(session, env.sessions), ids);
+            assert!(env.sessions.check_call_room(session).is_ok());
             tables.check();
         }
     }
@@ -345,7 +304,8 @@ mod tests {
         let id = tables.begin_call(session);
         let total = tables.ledger.total();
         assert!(tables.sessions.is_over_budget(session));
-        assert_eq!(tables.calls.disown(id, at(7), &mut tables.sessions), Some(session));
+        tables.now = at(7);
+        assert_eq!(tables.calls.disown(id, lend!(tables)), Some(session));
         assert!(!tables.sessions.is_over_budget(session));
         assert_eq!(tables.ledger.total(), total);
         assert_eq!(tables.sessions.get(session).unwrap().unused_since(), Some(at(7)));
@@ -357,19 +317,19 @@ mod tests {
         let mut tables = Tables::new(|_| {});
         let session = tables.open_session();
         let id = tables.begin_call(session);
-        let Tables { calls, sessions, ledger, .. } = &mut tables;
-        let before = ledger.total();
+        let (calls, env) = (&mut tables.calls, lend!(tables));
+        let before = env.ledger.total();
         let unanswered =
             Questions::new().ask("a", "roots/list", None).ask("b", "roots/list", None).list;
         let asking = Asking { unanswered, requests: Vec::new(), round: Round::default() };
-        calls.await_answers(id, asking, sessions, ledger);
+        calls.await_answers(id, asking, env);
         assert!(calls.count_round(id).is_err());
         for (key, is_asked, is_last) in [("a", true, false), ("a", false, false), ("b", true, true)]
         {
-            assert_eq!(calls.record_answer(id, key, &Json::empty(), sessions, ledger), is_asked);
-            assert_eq!(calls.end_round(id, sessions, ledger), is_last);
+            assert_eq!(calls.record_answer(id, key, &Json::empty(), env), is_asked);
+            assert_eq!(calls.end_round(id, env), is_last);
         }
-        assert_eq!(ledger.total(), before + "a{}b{}".len());
+        assert_eq!(env.ledger.total(), before + "a{}b{}".len());
         tables.check();
     }
 }

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use super::{
     Audit, CallTable, ExchangeTable, Ledger, SessionTable, StreamKey, StreamTable, Subscribers,
-    Transport,
+    Transport, lend,
 };
 use crate::endpoint::event::Received;
 use crate::endpoint::secrets::Secrets;
@@ -35,6 +35,7 @@ pub(super) fn call(id: CallId, principal: Principal) -> Call {
 }
 
 pub(super) struct Tables {
+    pub(super) now: Time,
     pub(super) exchanges: ExchangeTable,
     pub(super) streams: StreamTable,
     pub(super) calls: CallTable,
@@ -50,6 +51,7 @@ impl Tables {
         let mut config = Config::default();
         adjust(&mut config.limits);
         Self {
+            now: at(0),
             exchanges: ExchangeTable::new(&config),
             streams: StreamTable::new(&config),
             calls: CallTable::default(),
@@ -79,15 +81,8 @@ impl Tables {
 
     pub(super) fn begin_call(&mut self, session: SessionId) -> CallId {
         let (id, (stream, _)) = (self.calls.next_id(), self.open_reply(session));
-        self.calls.insert(
-            call(id, None),
-            Some(session),
-            stream,
-            at(0),
-            &mut self.sessions,
-            &mut self.ledger,
-        );
-        self.streams.bind_call(stream, id, at(0), &mut self.exchanges);
+        self.calls.insert(call(id, None), Some(session), stream, lend!(self));
+        self.streams.bind_call(stream, id, lend!(self));
         id
     }
 

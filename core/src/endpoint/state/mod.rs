@@ -1,13 +1,14 @@
 //! The tables, each with the counters, byte charges and timers that go with it.
 //!
-//! A table lends its entries only for reading, so every change is one of its methods. A method that
-//! changes a second table is handed that one, and goes through its methods too. Nothing here knows
-//! the [`Endpoint`](super::Endpoint), or ends one thing because another has ended: `flows` does.
+//! A table lends its entries only for reading, so every change is one of its methods. Streams, calls
+//! and requests report to the other tables through an [`Env`]. Nothing here knows the `Endpoint`,
+//! or ends one thing because another has ended: `flows` does.
 
 mod call;
 mod exchange;
 #[cfg(test)]
 mod fixture;
+mod holdings;
 mod ledger;
 mod request;
 mod session;
@@ -18,9 +19,37 @@ mod task;
 pub(super) use self::call::{Activity, CallEntry, CallTable, Sink};
 pub use self::exchange::Part;
 pub(super) use self::exchange::{Exchange, ExchangeTable, Incoming, Next, Route, Timer};
+use self::holdings::Holdings;
 pub(super) use self::ledger::{Audit, Holder, Ledger};
 pub(super) use self::request::{RequestTable, SentRequest};
 pub(super) use self::session::{Session, SessionTable, Transport};
 pub(super) use self::stream::{Stream, StreamKey, StreamTable};
 pub(crate) use self::subscribers::Subscribers;
 pub(super) use self::task::{TaskKey, TaskTable};
+use super::EventQueue;
+use crate::util::Time;
+
+/// What a stream, a call or a request reports to as it changes.
+pub(crate) struct Env<'a> {
+    pub(super) now: Time,
+    pub(super) exchanges: &'a mut ExchangeTable,
+    pub(super) sessions: &'a mut SessionTable,
+    pub(super) subscribers: &'a mut Subscribers,
+    pub(super) ledger: &'a mut Ledger,
+    pub(super) events: &'a mut EventQueue,
+}
+
+/// Lends these fields of `$owner` as an [`Env`]. A method could not leave its other fields free.
+macro_rules! lend {
+    ($owner:ident) => {
+        &mut $crate::endpoint::state::Env {
+            now: $owner.now,
+            exchanges: &mut $owner.exchanges,
+            sessions: &mut $owner.sessions,
+            subscribers: &mut $owner.subscribers,
+            ledger: &mut $owner.ledger,
+            events: &mut $owner.events,
+        }
+    };
+}
+pub(super) use lend;

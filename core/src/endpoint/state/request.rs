@@ -2,7 +2,7 @@
 
 use alloc::string::String;
 
-use super::{SessionTable, StreamKey};
+use super::{Env, SessionTable, StreamKey};
 use crate::endpoint::{CallId, Limits, RequestId, SessionId};
 use crate::util::{Table, Time, TimerQueue, expected};
 
@@ -45,13 +45,13 @@ impl RequestTable {
         session: SessionId,
         stream: StreamKey,
         question: Option<(CallId, String)>,
-        now: Time,
-        sessions: &mut SessionTable,
+        env: &mut Env,
     ) -> (RequestId, u32) {
-        let number = sessions.add_request(session, RequestId(self.table.next_key()));
+        let id = RequestId(self.table.next_key());
+        let number = expected!(env.sessions.holdings(session)).map_or(0, |it| it.add_request(id));
         let key = self.table.insert(SentRequest { session, number, stream, question });
-        self.timers.set(key, now);
-        (RequestId(key), number)
+        self.timers.set(key, env.now);
+        (id, number)
     }
 
     pub(crate) fn find(
@@ -63,17 +63,13 @@ impl RequestTable {
         let has_number = |id: &RequestId| {
             expected!(self.table.get(id.0)).is_some_and(|request| request.number == number)
         };
-        expected!(sessions.get(session))?.requests().iter().copied().find(has_number)
+        expected!(sessions.get(session))?.holdings.requests().iter().copied().find(has_number)
     }
 
-    pub(crate) fn remove(
-        &mut self,
-        id: RequestId,
-        sessions: &mut SessionTable,
-    ) -> Option<SentRequest> {
+    pub(crate) fn remove(&mut self, id: RequestId, env: &mut Env) -> Option<SentRequest> {
         let request = self.table.remove(id.0)?;
         self.timers.clear(id.0);
-        sessions.remove_request(request.session, id);
+        expected!(env.sessions.holdings(request.session))?.remove_request(id);
         Some(request)
     }
 
@@ -82,8 +78,7 @@ impl RequestTable {
             let found = self.find(request.session, request.number, sessions);
             assert_eq!(found, Some(RequestId(key)), "a request, as its session finds it");
         }
-        let listed =
-            sessions.ids().into_iter().filter_map(|id| Some(sessions.get(id)?.requests().len()));
+        let listed = sessions.all_holdings().map(|(_, holdings)| holdings.requests().len());
         assert_eq!(listed.sum::<usize>(), self.len(), "the requests that sessions list");
         self.timers.check_invariants(&self.table, |_| true);
     }
@@ -93,25 +88,27 @@ impl RequestTable {
 mod tests {
     use super::*;
     use crate::endpoint::state::fixture::{Tables, at};
+    use crate::endpoint::state::lend;
 
     #[test]
     fn each_session_numbers_its_own_requests() {
         let mut tables = Tables::new(|_| {});
         let (a, b) = (tables.open_session(), tables.open_session());
         let stream = tables.open_reply(a).0;
-        let (mut requests, sessions) =
-            (RequestTable::new(&Limits::default()), &mut tables.sessions);
-        let sent = [(a, 0), (b, 1), (a, 2)]
-            .map(|(to, now)| requests.insert(to, stream, None, at(now), sessions));
+        let (mut requests, env) = (RequestTable::new(&Limits::default()), lend!(tables));
+        let sent = [(a, 0), (b, 1), (a, 2)].map(|(to, now)| {
+            env.now = at(now);
+            requests.insert(to, stream, None, env)
+        });
         assert_eq!(sent.map(|(_, number)| number), [1, 1, 2]);
         assert_eq!(
-            [1, 2].map(|number| requests.find(b, number, sessions)),
+            [1, 2].map(|number| requests.find(b, number, env.sessions)),
             [Some(sent[1].0), None]
         );
 
-        requests.remove(sent[0].0, sessions).unwrap();
-        assert_eq!(requests.find(a, 1, sessions), None);
+        requests.remove(sent[0].0, env).unwrap();
+        assert_eq!(requests.find(a, 1, env.sessions), None);
         assert_eq!((requests.pop_due(at(600)), requests.pop_due(at(601))), (None, Some(sent[1].0)));
-        requests.check_invariants(sessions);
+        requests.check_invariants(env.sessions);
     }
 }

@@ -11,7 +11,7 @@
 //! An HTTP+SSE or stdio channel has an entry from the start, to hold its stream and calls. It is
 //! `Unannounced` until `initialize`, which over stdio may never come.
 
-mod holdings;
+mod room;
 mod tombstones;
 
 use alloc::collections::BTreeSet;
@@ -20,9 +20,8 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use self::holdings::Holdings;
 use self::tombstones::Tombstones;
-use super::{Audit, Holder, Ledger, Subscribers};
+use super::{Audit, Holder, Holdings, Ledger, Subscribers};
 use crate::endpoint::secrets::{Secret, Secrets};
 use crate::endpoint::{Config, Gone, Limits, NodeId, SessionId};
 use crate::mcp::{Level, Peer, Principal, Version};
@@ -49,6 +48,7 @@ pub(crate) struct Session {
     pub(crate) transport: Transport,
     pub(crate) log_level: Level,
     pub(crate) peer: Arc<Peer>,
+    pub(crate) holdings: Holdings,
     secret: Secret,
     mount: u32,
     phase: Phase,
@@ -57,7 +57,7 @@ pub(crate) struct Session {
     last_active: Time,
     /// The deadline of its entry in `SessionTable::idle_checks`.
     idle_check: Time,
-    holdings: Holdings,
+    subscriptions: u32,
     /// The bytes of its peer and subscriptions.
     charged: usize,
 }
@@ -79,12 +79,12 @@ impl Session {
 
     /// Whether its input has ended, and its last call too.
     pub(crate) fn has_run_dry(&self) -> bool {
-        self.saw_eof && self.call_count() == 0
+        self.saw_eof && self.holdings.calls() == 0
     }
 
     /// When it was last used, unless it has a call or is closing.
     pub(crate) fn unused_since(&self) -> Option<Time> {
-        (self.call_count() == 0 && !self.is_closing()).then_some(self.last_active)
+        (self.holdings.calls() == 0 && !self.is_closing()).then_some(self.last_active)
     }
 
     /// The first digits of its id: enough for a log, and useless to a thief.
@@ -132,6 +132,10 @@ impl SessionTable {
         self.table.get(id.0)
     }
 
+    pub(super) fn all_holdings(&self) -> impl Iterator<Item = (SessionId, &Holdings)> {
+        self.table.iter().map(|(key, session)| (SessionId(key), &session.holdings))
+    }
+
     pub(crate) fn ids(&self) -> Vec<SessionId> {
         self.table.iter().map(|(key, _)| SessionId(key)).collect()
     }
@@ -168,6 +172,7 @@ impl SessionTable {
             last_active: now,
             idle_check: Time::NEVER,
             holdings: Holdings::default(),
+            subscriptions: 0,
             charged: 0,
         }));
         if transport == Transport::Streamable {
@@ -239,6 +244,21 @@ impl SessionTable {
             .is_some_and(|(secret, _)| self.tombstones.contains(&secret, principal, mount))
     }
 
+    pub(super) fn holdings(&mut self, id: SessionId) -> Option<&mut Holdings> {
+        Some(&mut self.table.get_mut(id.0)?.holdings)
+    }
+
+    /// Notes that a session was in use until now, and returns its holdings.
+    pub(super) fn touch(&mut self, id: SessionId, now: Time) -> Option<&mut Holdings> {
+        let session = self.table.get_mut(id.0)?;
+        session.last_active = now;
+        Some(&mut session.holdings)
+    }
+
+    pub(super) fn start_listening(&mut self, id: SessionId) {
+        self.listening.insert(id);
+    }
+
     pub(crate) fn set_log_level(&mut self, id: SessionId, level: Level) {
         let Some(session) = expected!(self.table.get_mut(id.0)) else { return };
         session.log_level = level;
@@ -281,7 +301,7 @@ impl SessionTable {
     pub(crate) fn remove(&mut self, id: SessionId) -> Option<Session> {
         let session = expected!(self.table.remove(id.0))?;
         debug_assert!(session.is_closing() && session.charged == 0);
-        debug_assert!(session.call_count() == 0 && session.requests().is_empty());
+        debug_assert!(session.holdings.calls() == 0 && session.holdings.requests().is_empty());
         self.listening.remove(&id);
         Some(session)
     }
@@ -328,7 +348,12 @@ impl SessionTable {
         let mut idle_checks = BTreeSet::new();
         for (key, session) in self.table.iter() {
             let id = SessionId(key);
-            let mut bytes = session.check_holdings(id, subscribers, audit);
+            let buffered = audit.buffered.get(&Some(id)).copied().unwrap_or(0);
+            assert_eq!(session.holdings.bytes(), buffered, "the buffered bytes of {id:?}");
+            let topics = || subscribers.topics_of(id.into());
+            let count = if session.is_closing() { 0 } else { session.subscriptions as usize };
+            assert_eq!(count, topics().count(), "the subscriptions of {id:?}");
+            let mut bytes = topics().map(Subscribers::cost_of).sum();
             if matches!(session.phase, Phase::Initializing | Phase::Open) {
                 bytes += session.peer.len();
             }

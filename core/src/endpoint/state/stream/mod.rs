@@ -15,9 +15,9 @@ use core::time::Duration;
 use bytes::Bytes;
 
 use self::outbox::Outbox;
-use super::{Audit, ExchangeTable, Holder, Ledger, SessionTable, Timer, Transport};
-use crate::endpoint::{CallId, Config, EventQueue, ExchangeId, Limits, SessionId, Target};
-use crate::util::{Key, Table, Time, TimerQueue, expected};
+use super::{Audit, Env, ExchangeTable, Holder, Holdings, SessionTable, Timer, Transport};
+use crate::endpoint::{CallId, Config, ExchangeId, Limits, SessionId, Target};
+use crate::util::{Key, Table, TimerQueue, expected};
 use crate::wire::http::media::Accept;
 use crate::wire::rpc::frame;
 
@@ -70,7 +70,7 @@ pub(crate) struct Stream {
     charged: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Batch {
     replies_owed: usize,
     calls: Vec<CallId>,
@@ -162,24 +162,20 @@ impl Stream {
         self.name != 0 || matches!(self.role, Role::Channel(_))
     }
 
-    fn recharge(&mut self, key: StreamKey, sessions: &mut SessionTable, ledger: &mut Ledger) {
-        self.charge(key, OVERHEAD + self.outbox.bytes(), sessions, ledger);
+    /// Those of its session, unless that is gone.
+    fn holdings<'a>(&self, env: &'a mut Env) -> Option<&'a mut Holdings> {
+        env.sessions.holdings(self.session?)
     }
 
-    fn charge(
-        &mut self,
-        key: StreamKey,
-        bytes: usize,
-        sessions: &mut SessionTable,
-        ledger: &mut Ledger,
-    ) {
-        if bytes == self.charged {
-            return;
+    fn recharge(&mut self, key: StreamKey, env: &mut Env) {
+        self.charge(key, OVERHEAD + self.outbox.bytes(), env);
+    }
+
+    fn charge(&mut self, key: StreamKey, bytes: usize, env: &mut Env) {
+        if let Some(holdings) = self.holdings(env) {
+            holdings.recount(self.charged, bytes);
         }
-        if let Some(session) = self.session {
-            sessions.recount(session, self.charged, bytes);
-        }
-        ledger.charge(Holder::Stream(key), &mut self.charged, bytes);
+        env.ledger.charge(Holder::Stream(key), &mut self.charged, bytes);
     }
 }
 
@@ -226,14 +222,11 @@ impl StreamTable {
         batch: Option<usize>,
         exchanges: &mut ExchangeTable,
     ) -> StreamKey {
-        let batch = batch
-            .map(|replies_owed| Box::new(Batch { replies_owed, calls: Vec::new(), channel: None }));
-        let key = self.table.insert(Stream {
-            exchange: Some(exchange),
-            accept,
-            batch,
-            ..Stream::new(Role::Reply, session)
-        });
+        let mut stream =
+            Stream { exchange: Some(exchange), accept, ..Stream::new(Role::Reply, session) };
+        stream.batch =
+            batch.map(|replies_owed| Box::new(Batch { replies_owed, ..Batch::default() }));
+        let key = self.table.insert(stream);
         exchanges.hold(exchange, key);
         key
     }
@@ -255,13 +248,14 @@ impl StreamTable {
         exchange: ExchangeId,
         session: SessionId,
         transport: Transport,
-        exchanges: &mut ExchangeTable,
-        sessions: &mut SessionTable,
+        env: &mut Env,
     ) {
         let stream = Stream::new(Role::Channel(transport), Some(session));
         let key = self.table.insert(Stream { exchange: Some(exchange), ..stream });
-        exchanges.hold(exchange, key);
-        sessions.add_stream(session, key);
+        env.exchanges.hold(exchange, key);
+        if let Some(holdings) = expected!(env.sessions.holdings(session)) {
+            holdings.add_stream(key);
+        }
     }
 
     /// Gives the stream of an `initialize` its new session, and returns its exchange.
@@ -273,13 +267,7 @@ impl StreamTable {
     }
 
     /// Notes the call that a POST waits for, and starts the wait.
-    pub(crate) fn bind_call(
-        &mut self,
-        key: StreamKey,
-        call: CallId,
-        now: Time,
-        exchanges: &mut ExchangeTable,
-    ) {
+    pub(crate) fn bind_call(&mut self, key: StreamKey, call: CallId, env: &mut Env) {
         let Some(stream) = self.table.get_mut(key).filter(|stream| stream.role == Role::Reply)
         else {
             return;
@@ -293,7 +281,7 @@ impl StreamTable {
         {
             // Without a session there is nothing to resume, and a late error still needs its status.
             let timer = if stream.session.is_some() { Timer::Hold } else { Timer::KeepAlive };
-            exchanges.set_timer(exchange, timer, now);
+            env.exchanges.set_timer(exchange, timer, env.now);
         }
     }
 
@@ -316,17 +304,12 @@ impl StreamTable {
 
     /// Turns a held stream into events, if its client takes them. Returns its session, if it is
     /// now to be kept for a resume.
-    pub(crate) fn go_live(
-        &mut self,
-        key: StreamKey,
-        now: Time,
-        exchanges: &mut ExchangeTable,
-    ) -> Option<SessionId> {
+    pub(crate) fn go_live(&mut self, key: StreamKey, env: &mut Env) -> Option<SessionId> {
         let stream = self.table.get_mut(key)?;
         if stream.state != State::Held || !stream.accept.events {
             return None;
         }
-        exchanges.start_events(stream.exchange?, now, Vec::new());
+        env.exchanges.start_events(stream.exchange?, env.now, Vec::new());
         stream.state = State::Live;
         if stream.was_cancelled { None } else { stream.session }
     }
@@ -341,21 +324,15 @@ impl StreamTable {
     }
 
     /// The one place where a stream leaves the table. The caller must end its exchange.
-    pub(crate) fn remove(
-        &mut self,
-        key: StreamKey,
-        sessions: &mut SessionTable,
-        ledger: &mut Ledger,
-        events: &mut EventQueue,
-    ) -> Option<Stream> {
+    pub(crate) fn remove(&mut self, key: StreamKey, env: &mut Env) -> Option<Stream> {
         let mut stream = self.table.remove(key)?;
-        stream.wake_senders(events);
+        stream.wake_senders(env.events);
         self.resume_timers.clear(key);
-        stream.charge(key, 0, sessions, ledger);
-        if let Some(session) = stream.session
-            && stream.is_listed()
+        stream.charge(key, 0, env);
+        if stream.is_listed()
+            && let Some(holdings) = stream.holdings(env)
         {
-            sessions.remove_stream(session, key);
+            holdings.remove_stream(key);
         }
         Some(stream)
     }
@@ -379,18 +356,14 @@ impl StreamTable {
                 attached += 1;
             }
             if let Some(session) = stream.session.and_then(|id| sessions.get(id)) {
-                assert_eq!(
-                    session.streams().contains(&key),
-                    stream.is_listed(),
-                    "{key:?}'s listing"
-                );
-                listed += usize::from(stream.is_listed());
+                let is_listed = session.holdings.streams().contains(&key);
+                assert_eq!(is_listed, stream.is_listed(), "whether {key:?} is listed");
+                listed += usize::from(is_listed);
             }
         }
         let readers = exchanges.ids().into_iter().filter_map(|id| exchanges.get(id)?.stream());
         assert_eq!(readers.count(), attached, "the exchanges that have a stream");
-        let lists =
-            sessions.ids().into_iter().filter_map(|id| Some(sessions.get(id)?.streams().len()));
+        let lists = sessions.all_holdings().map(|(_, holdings)| holdings.streams().len());
         assert_eq!(lists.sum::<usize>(), listed, "the streams that sessions list");
         self.resume_timers.check_invariants(&self.table, |stream| stream.exchange.is_none());
     }
@@ -400,46 +373,42 @@ impl StreamTable {
 mod tests {
     use super::*;
     use crate::endpoint::state::fixture::{Tables, at};
+    use crate::endpoint::state::lend;
 
     #[test]
     fn a_reply_is_plain_until_its_stream_goes_live() {
         let mut tables = Tables::new(|_| {});
         let session = tables.open_session();
         let (key, exchange) = tables.open_reply(session);
-        let Tables { streams, exchanges, calls, .. } = &mut tables;
-        streams.bind_call(key, calls.next_id(), at(0), exchanges);
-        assert_eq!(exchanges.next_deadline(), Some(at(0) + Duration::from_millis(200)));
+        let (streams, env) = (&mut tables.streams, lend!(tables));
+        streams.bind_call(key, tables.calls.next_id(), env);
+        assert_eq!(env.exchanges.next_deadline(), Some(at(0) + Duration::from_millis(200)));
         assert!(streams.get(key).unwrap().sends_plain(200));
 
-        assert_eq!([(); 2].map(|()| streams.go_live(key, at(0), exchanges)), [Some(session), None]);
+        assert_eq!([(); 2].map(|()| streams.go_live(key, env)), [Some(session), None]);
         assert!(!streams.get(key).unwrap().sends_plain(200));
-        assert!(exchanges.get(exchange).unwrap().is_streaming());
-        assert_eq!(exchanges.next_deadline(), Some(at(15)));
+        assert!(env.exchanges.get(exchange).unwrap().is_streaming());
+        assert_eq!(env.exchanges.next_deadline(), Some(at(15)));
         tables.check();
     }
 
     #[test]
     fn a_batch_is_joined_once_each_request_has_ended() {
         let mut tables = Tables::new(|_| {});
-        let Tables { streams, exchanges, sessions, ledger, events, .. } = &mut tables;
-        let key = streams.open_reply(
-            exchanges.open(None, Vec::new()),
-            Accept::BOTH,
-            None,
-            Some(3),
-            exchanges,
-        );
+        let (streams, env) = (&mut tables.streams, lend!(tables));
+        let exchange = env.exchanges.open(None, Vec::new());
+        let key = streams.open_reply(exchange, Accept::BOTH, None, Some(3), env.exchanges);
         for (reply, is_last) in [(Some("1"), false), (None, false), (Some("3"), true)] {
             assert_eq!(
                 streams.count_reply(key, reply.is_none()).unwrap().has_all_replies(),
                 is_last
             );
             if let Some(reply) = reply {
-                streams.push(key, reply.into(), at(0), exchanges, sessions, ledger);
+                streams.push(key, reply.into(), env);
             }
         }
-        let stream = streams.remove(key, sessions, ledger, events).unwrap();
+        let stream = streams.remove(key, env).unwrap();
         assert!(!stream.ends_as_events());
-        assert_eq!((stream.into_joined_replies(), ledger.total()), (Some("[1,3]".into()), 0));
+        assert_eq!((stream.into_joined_replies(), env.ledger.total()), (Some("[1,3]".into()), 0));
     }
 }

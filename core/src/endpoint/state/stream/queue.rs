@@ -3,9 +3,9 @@
 use bytes::Bytes;
 
 use super::{Role, State, Stream, StreamKey, StreamTable};
-use crate::endpoint::state::{ExchangeTable, Ledger, Part, SessionTable, Timer, Transport};
+use crate::endpoint::state::{Env, Part, SessionTable, Timer, Transport};
 use crate::endpoint::{Event, EventQueue, SendError, Target};
-use crate::util::{Time, expected};
+use crate::util::expected;
 use crate::wire::http::sse::{self, EventId};
 use crate::wire::lines::push_line;
 
@@ -20,39 +20,23 @@ impl Stream {
 
 impl StreamTable {
     /// Queues a message, whatever the budget. A stream that is finished or gone drops it.
-    pub(crate) fn push(
-        &mut self,
-        key: StreamKey,
-        message: Bytes,
-        now: Time,
-        exchanges: &mut ExchangeTable,
-        sessions: &mut SessionTable,
-        ledger: &mut Ledger,
-    ) {
+    pub(crate) fn push(&mut self, key: StreamKey, message: Bytes, env: &mut Env) {
         let Some(stream) = self.table.get_mut(key) else { return };
         match (stream.state, stream.exchange) {
             (State::Finished, _) => return,
-            (State::Live, Some(exchange)) => exchanges.wake(exchange),
+            (State::Live, Some(exchange)) => env.exchanges.wake(exchange),
             _ => {}
         }
-        stream.outbox.push(now, message);
-        stream.recharge(key, sessions, ledger);
+        stream.outbox.push(env.now, message);
+        stream.recharge(key, env);
     }
 
     /// The next piece of a response that has begun.
-    pub(crate) fn pull(
-        &mut self,
-        key: StreamKey,
-        now: Time,
-        exchanges: &mut ExchangeTable,
-        sessions: &mut SessionTable,
-        ledger: &mut Ledger,
-        events: &mut EventQueue,
-    ) -> Option<Part> {
+    pub(crate) fn pull(&mut self, key: StreamKey, env: &mut Env) -> Option<Part> {
         let stream = expected!(self.table.get_mut(key))?;
         let exchange = expected!(stream.exchange)?;
         let is_lines = stream.role == Role::Channel(Transport::Lines);
-        let (mut out, is_released) = exchanges.take_preamble(exchange)?;
+        let (mut out, is_released) = env.exchanges.take_preamble(exchange)?;
         while out.len() < self.limits.chunk_bytes()
             && let Some(message) = stream.outbox.send()
         {
@@ -72,12 +56,12 @@ impl StreamTable {
         }
         if stream.unsent_bytes() <= self.limits.stream_bytes / 2 {
             stream.overdraft = 0;
-            stream.wake_senders(events);
+            stream.wake_senders(env.events);
         }
         if !is_lines {
-            exchanges.set_timer(exchange, Timer::KeepAlive, now);
+            env.exchanges.set_timer(exchange, Timer::KeepAlive, env.now);
         }
-        self.trim(key, now, sessions, ledger);
+        self.trim(key, env);
         Some(if is_over { Part::End(out.into()) } else { Part::Chunk(out.into()) })
     }
 
@@ -132,33 +116,34 @@ impl StreamTable {
 mod tests {
     use super::*;
     use crate::endpoint::Queued;
-    use crate::endpoint::state::fixture::{Tables, at};
+    use crate::endpoint::state::fixture::Tables;
+    use crate::endpoint::state::lend;
 
     #[test]
     fn a_sender_that_found_the_stream_full_is_woken_once() {
         let mut tables = Tables::new(|limits| limits.stream_bytes = 100);
         let session = tables.open_session();
         let key = tables.open_reply(session).0;
-        let Tables { streams, exchanges, sessions, ledger, events, .. } = &mut tables;
-        streams.go_live(key, at(0), exchanges);
-        assert_eq!(streams.check_room(key, session.into(), sessions, |_| true), Ok(()));
-        streams.push(key, "1234".into(), at(0), exchanges, sessions, ledger);
+        let (streams, env) = (&mut tables.streams, lend!(tables));
+        streams.go_live(key, env);
+        assert_eq!(streams.check_room(key, session.into(), env.sessions, |_| true), Ok(()));
+        streams.push(key, "1234".into(), env);
         for _ in 0..2 {
             assert_eq!(
-                streams.check_room(key, session.into(), sessions, |_| true),
+                streams.check_room(key, session.into(), env.sessions, |_| true),
                 Err(SendError::Full)
             );
         }
-        assert_eq!([100, 1].map(|bytes| streams.overdraw(key, bytes, sessions)), [true, false]);
+        assert_eq!([100, 1].map(|bytes| streams.overdraw(key, bytes, env.sessions)), [true, false]);
 
-        let part = streams.pull(key, at(0), exchanges, sessions, ledger, events);
+        let part = streams.pull(key, env);
         assert!(
             matches!(part, Some(Part::Chunk(text)) if text == "event: message\ndata: 1234\n\n")
         );
         assert!(
-            matches!(events.pop(), Some(Queued::Event(Event::Writable(to))) if to == session.into())
+            matches!(env.events.pop(), Some(Queued::Event(Event::Writable(to))) if to == session.into())
         );
-        assert!(events.is_empty() && !streams.is_full(key, sessions));
+        assert!(env.events.is_empty() && !streams.is_full(key, env.sessions));
         tables.check();
     }
 }

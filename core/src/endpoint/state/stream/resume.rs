@@ -3,8 +3,8 @@
 use alloc::vec::Vec;
 
 use super::{Role, State, Stream, StreamKey, StreamTable};
-use crate::endpoint::state::{ExchangeTable, Ledger, Session, SessionTable};
-use crate::endpoint::{EventQueue, ExchangeId, SessionId};
+use crate::endpoint::state::{Env, SessionTable};
+use crate::endpoint::{ExchangeId, SessionId};
 use crate::mcp::Version;
 use crate::util::{Time, expected};
 use crate::wire::http::sse::EventId;
@@ -32,93 +32,71 @@ impl StreamTable {
     }
 
     /// When a session was last used, if it has no call and no open stream now.
-    pub(crate) fn idle_since(&self, session: SessionId, sessions: &SessionTable) -> Option<Time> {
-        let since = sessions.get(session)?.unused_since()?;
-        self.listed(session, sessions).all(|(_, stream)| stream.exchange.is_none()).then_some(since)
+    pub(crate) fn idle_since(&self, id: SessionId, sessions: &SessionTable) -> Option<Time> {
+        let since = sessions.get(id)?.unused_since()?;
+        self.listed(id, sessions).all(|(_, stream)| stream.exchange.is_none()).then_some(since)
     }
 
     /// The stream for messages that belong to no call: the newest that is open, or else the
     /// newest that may be resumed.
-    pub(crate) fn listener(
-        &self,
-        session: SessionId,
-        sessions: &SessionTable,
-    ) -> Option<StreamKey> {
-        self.listed(session, sessions)
+    pub(crate) fn listener(&self, id: SessionId, sessions: &SessionTable) -> Option<StreamKey> {
+        self.listed(id, sessions)
             .filter(|(_, stream)| stream.role != Role::Reply && stream.is_live())
             .max_by_key(|(_, stream)| stream.exchange.is_some())
             .map(|(key, _)| key)
     }
 
     /// A listener that holds messages for a GET that has not come yet.
-    pub(crate) fn unclaimed_listener(
-        &self,
-        session: SessionId,
-        sessions: &SessionTable,
-    ) -> Option<StreamKey> {
-        let (key, _) = self.listed(session, sessions).find(|(_, stream)| {
+    pub(crate) fn unclaimed(&self, id: SessionId, sessions: &SessionTable) -> Option<StreamKey> {
+        let (key, _) = self.listed(id, sessions).find(|(_, stream)| {
             stream.role == Role::Listener && stream.exchange.is_none() && !stream.is_resumable
         })?;
         Some(key)
     }
 
-    pub(crate) fn listeners(&self, session: SessionId, sessions: &SessionTable) -> Vec<StreamKey> {
-        let listed = self.listed(session, sessions);
+    pub(crate) fn listeners(&self, id: SessionId, sessions: &SessionTable) -> Vec<StreamKey> {
+        let listed = self.listed(id, sessions);
         listed.filter(|(_, stream)| stream.role == Role::Listener).map(|(key, _)| key).collect()
     }
 
     /// The oldest stream that has said all it had to say, and by preference has no reader.
-    pub(crate) fn oldest_spent(
-        &self,
-        session: SessionId,
-        sessions: &SessionTable,
-    ) -> Option<StreamKey> {
-        let (key, _) = self.spent(session, sessions).min_by_key(|(_, it)| it.exchange.is_some())?;
+    pub(crate) fn oldest_spent(&self, id: SessionId, sessions: &SessionTable) -> Option<StreamKey> {
+        let (key, _) = self.spent(id, sessions).min_by_key(|(_, it)| it.exchange.is_some())?;
         Some(key)
     }
 
     /// The stream to drop, if a session keeps too many.
-    pub(crate) fn surplus(&self, session: SessionId, sessions: &SessionTable) -> Option<StreamKey> {
-        let (kept, most_spent) =
-            (sessions.get(session)?.streams().len(), self.limits.streams_per_session);
-        if kept > most_spent && self.spent(session, sessions).count() > most_spent {
-            return self.oldest_spent(session, sessions);
+    pub(crate) fn surplus(&self, id: SessionId, sessions: &SessionTable) -> Option<StreamKey> {
+        let kept = sessions.get(id)?.holdings.streams().len();
+        let most_spent = self.limits.streams_per_session;
+        if kept > most_spent && self.spent(id, sessions).count() > most_spent {
+            return self.oldest_spent(id, sessions);
         }
         if kept <= most_spent.saturating_add(self.limits.uncollected_streams()) {
             return None;
         }
-        let (uncollected, _) = (self.listed(session, sessions))
+        let (uncollected, _) = (self.listed(id, sessions))
             .find(|(_, stream)| stream.state == State::Finished && stream.exchange.is_none())?;
         Some(uncollected)
     }
 
     /// A listener with no GET yet.
-    pub(crate) fn open_listener(
-        &mut self,
-        session: SessionId,
-        now: Time,
-        sessions: &mut SessionTable,
-        ledger: &mut Ledger,
-    ) -> StreamKey {
+    pub(crate) fn open_listener(&mut self, session: SessionId, env: &mut Env) -> StreamKey {
         let key = self.table.insert(Stream::new(Role::Listener, Some(session)));
-        self.resume_timers.set(key, now);
-        self.keep(key, sessions, ledger);
-        sessions.start_listening(session);
+        self.resume_timers.set(key, env.now);
+        self.keep(key, env);
+        env.sessions.start_listening(session);
         key
     }
 
     /// Gives a stream event ids and a place in its session, unless that is gone.
-    pub(crate) fn keep(
-        &mut self,
-        key: StreamKey,
-        sessions: &mut SessionTable,
-        ledger: &mut Ledger,
-    ) {
+    pub(crate) fn keep(&mut self, key: StreamKey, env: &mut Env) {
         let Some(stream) = expected!(self.table.get_mut(key)) else { return };
-        if stream.session.is_some_and(|session| sessions.add_stream(session, key)) {
+        if let Some(holdings) = stream.holdings(env) {
+            holdings.add_stream(key);
             self.last_name += 1;
             stream.name = self.last_name;
-            stream.recharge(key, sessions, ledger);
+            stream.recharge(key, env);
         }
     }
 
@@ -136,153 +114,107 @@ impl StreamTable {
     }
 
     /// Makes a stream that is being resumed its session's newest.
-    pub(crate) fn renew(&self, key: StreamKey, session: SessionId, sessions: &mut SessionTable) {
-        sessions.remove_stream(session, key);
-        sessions.add_stream(session, key);
+    pub(crate) fn renew(&self, key: StreamKey, session: SessionId, env: &mut Env) {
+        let Some(holdings) = expected!(env.sessions.holdings(session)) else { return };
+        holdings.remove_stream(key);
+        holdings.add_stream(key);
     }
 
     /// Sends a stream on a GET from now on, and ends the response that it had.
-    pub(crate) fn attach(
-        &mut self,
-        key: StreamKey,
-        exchange: ExchangeId,
-        now: Time,
-        exchanges: &mut ExchangeTable,
-        sessions: &SessionTable,
-        events: &mut EventQueue,
-    ) {
+    pub(crate) fn attach(&mut self, key: StreamKey, exchange: ExchangeId, env: &mut Env) {
         let Some(stream) = expected!(self.table.get_mut(key)) else { return };
         if let Some(old) = stream.exchange.replace(exchange) {
-            exchanges.supersede(old);
+            env.exchanges.supersede(old);
         }
         self.resume_timers.clear(key);
-        self.reroute_senders(key, sessions, events);
-        exchanges.hold(exchange, key);
-        exchanges.start_events(exchange, now, Vec::new());
+        self.reroute_senders(key, env);
+        env.exchanges.hold(exchange, key);
+        env.exchanges.start_events(exchange, env.now, Vec::new());
     }
 
     /// The stream's exchange has ended, cleanly or not.
-    pub(crate) fn detach(
-        &mut self,
-        key: StreamKey,
-        now: Time,
-        sessions: &mut SessionTable,
-        events: &mut EventQueue,
-    ) {
+    pub(crate) fn detach(&mut self, key: StreamKey, env: &mut Env) {
         let Some(stream) = expected!(self.table.get_mut(key)) else { return };
         stream.exchange = None;
         if let Some(session) = stream.session {
-            sessions.touch(session, now);
+            env.sessions.touch(session, env.now);
         }
-        self.reroute_senders(key, sessions, events);
+        self.reroute_senders(key, env);
     }
 
     /// Starts the wait for a client to come back to a stream. False if none could.
-    pub(crate) fn await_resume(
-        &mut self,
-        key: StreamKey,
-        now: Time,
-        sessions: &SessionTable,
-    ) -> bool {
+    pub(crate) fn await_resume(&mut self, key: StreamKey, env: &mut Env) -> bool {
         let can_resume = self.get(key).is_some_and(|stream| {
-            stream.is_resumable && stream.session.is_some_and(|id| sessions.get(id).is_some())
+            stream.is_resumable && stream.session.is_some_and(|id| env.sessions.get(id).is_some())
         });
         if can_resume {
-            self.resume_timers.set(key, now);
+            self.resume_timers.set(key, env.now);
         }
         can_resume
     }
 
     /// Sends the empty event that lets a client resume a stream on which nothing was said yet.
-    pub(crate) fn prime(
-        &mut self,
-        key: StreamKey,
-        now: Time,
-        exchanges: &mut ExchangeTable,
-        sessions: &SessionTable,
-    ) {
+    pub(crate) fn prime(&mut self, key: StreamKey, env: &mut Env) {
         let Some(stream) = expected!(self.table.get_mut(key)) else { return };
-        if let Some(session) = stream.session.and_then(|session| sessions.get(session))
+        if let Some(session) = stream.session.and_then(|session| env.sessions.get(session))
             && session.peer.version == Version::V2025_11_25
             && stream.may_be_primed()
             && let Some(exchange) = expected!(stream.exchange)
         {
             stream.is_resumable = true;
             let event = EventId { stream: stream.name, position: stream.outbox.cursor() };
-            exchanges.prime(exchange, event, self.retry, now);
+            env.exchanges.prime(exchange, event, self.retry, env.now);
         }
     }
 
     /// Ends a stream's response once it is flushed, if its client can come back for the rest.
-    pub(crate) fn release(
-        &mut self,
-        key: StreamKey,
-        now: Time,
-        exchanges: &mut ExchangeTable,
-        sessions: &SessionTable,
-    ) {
+    pub(crate) fn release(&mut self, key: StreamKey, env: &mut Env) {
         let Some(stream) = expected!(self.get(key)) else { return };
         if let Some(exchange) = stream.exchange
             && stream.may_be_primed()
         {
             // A client that saw no id on this connection would not resume from the next.
-            let is_unprimed = exchanges.release(exchange);
+            let is_unprimed = env.exchanges.release(exchange);
             if is_unprimed {
-                self.prime(key, now, exchanges, sessions);
+                self.prime(key, env);
             }
         }
     }
 
     /// Holds the replay log to its bounds in bytes and age.
-    pub(crate) fn trim(
-        &mut self,
-        key: StreamKey,
-        now: Time,
-        sessions: &mut SessionTable,
-        ledger: &mut Ledger,
-    ) {
+    pub(crate) fn trim(&mut self, key: StreamKey, env: &mut Env) {
         let Some(stream) = expected!(self.table.get_mut(key)) else { return };
         if stream.name == 0 {
             stream.outbox.forget_sent();
         } else {
             let age = (Time::ZERO + self.limits.replay_age).as_micros();
-            let cutoff = Time::from_micros(now.as_micros().saturating_sub(age));
+            let cutoff = Time::from_micros(env.now.as_micros().saturating_sub(age));
             stream.outbox.trim(self.limits.replay_bytes(), cutoff);
         }
-        stream.recharge(key, sessions, ledger);
+        stream.recharge(key, env);
     }
 
     /// Empties the replay log. False if it was empty.
-    pub(crate) fn forget_sent(
-        &mut self,
-        key: StreamKey,
-        sessions: &mut SessionTable,
-        ledger: &mut Ledger,
-    ) -> bool {
+    pub(crate) fn forget_sent(&mut self, key: StreamKey, env: &mut Env) -> bool {
         let Some(stream) = expected!(self.table.get_mut(key)) else { return false };
         let has_log = stream.outbox.bytes() > stream.unsent_bytes();
         if has_log {
             stream.outbox.forget_sent();
-            stream.recharge(key, sessions, ledger);
+            stream.recharge(key, env);
         }
         has_log
     }
 
     /// A GET that comes or goes may change which stream takes its session's messages. Whoever
     /// waits for room in one of the others would then wait in vain, so all are woken.
-    fn reroute_senders(
-        &mut self,
-        key: StreamKey,
-        sessions: &SessionTable,
-        events: &mut EventQueue,
-    ) {
+    fn reroute_senders(&mut self, key: StreamKey, env: &mut Env) {
         let Some(&Stream { role: Role::Listener, session: Some(session), .. }) = self.get(key)
         else {
             return;
         };
-        for listener in self.listeners(session, sessions) {
+        for listener in self.listeners(session, env.sessions) {
             if let Some(stream) = expected!(self.table.get_mut(listener)) {
-                stream.wake_senders(events);
+                stream.wake_senders(env.events);
             }
         }
     }
@@ -311,7 +243,7 @@ impl StreamTable {
         session: SessionId,
         sessions: &SessionTable,
     ) -> impl DoubleEndedIterator<Item = (StreamKey, &Stream)> {
-        let keys = sessions.get(session).map_or(&[][..], Session::streams);
+        let keys = sessions.get(session).map_or(&[][..], |it| it.holdings.streams());
         keys.iter().filter_map(|&key| Some((key, expected!(self.get(key))?)))
     }
 }
@@ -319,33 +251,35 @@ impl StreamTable {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::endpoint::state::Part;
     use crate::endpoint::state::fixture::{Tables, at};
+    use crate::endpoint::state::{Part, lend};
 
     #[test]
     fn a_resume_gets_the_exact_suffix_and_only_in_its_own_session() {
         let mut tables = Tables::new(|_| {});
         let (session, other) = (tables.open_session(), tables.open_session());
-        let Tables { streams, exchanges, sessions, ledger, events, .. } = &mut tables;
-        let key = streams.open_listener(session, at(0), sessions, ledger);
-        let first = exchanges.open(None, Vec::new());
-        streams.attach(key, first, at(0), exchanges, sessions, events);
+        let (streams, env) = (&mut tables.streams, lend!(tables));
+        let key = streams.open_listener(session, env);
+        let first = env.exchanges.open(None, Vec::new());
+        streams.attach(key, first, env);
         for message in ["a", "b"] {
-            streams.push(key, message.into(), at(0), exchanges, sessions, ledger);
+            streams.push(key, message.into(), env);
         }
-        streams.pull(key, at(0), exchanges, sessions, ledger, events).unwrap();
-        assert_eq!(streams.idle_since(session, sessions), None);
+        streams.pull(key, env).unwrap();
+        assert_eq!(streams.idle_since(session, env.sessions), None);
 
-        assert_eq!(exchanges.remove(first, ledger), Some(key));
-        streams.detach(key, at(1), sessions, events);
-        assert!(streams.await_resume(key, at(1), sessions));
+        assert_eq!(env.exchanges.remove(first, env.ledger), Some(key));
+        env.now = at(1);
+        streams.detach(key, env);
+        assert!(streams.await_resume(key, env));
         assert_eq!(streams.next_deadline(), Some(at(301)));
-        assert_eq!(streams.idle_since(session, sessions), Some(at(1)));
+        assert_eq!(streams.idle_since(session, env.sessions), Some(at(1)));
 
-        let mut seek = |id, position| streams.seek(id, EventId { stream: 1, position }, sessions);
+        let mut seek =
+            |id, position| streams.seek(id, EventId { stream: 1, position }, env.sessions);
         assert_eq!([seek(other, 1), seek(session, 3), seek(session, 1)], [None, None, Some(key)]);
-        streams.attach(key, exchanges.open(None, Vec::new()), at(2), exchanges, sessions, events);
-        let part = streams.pull(key, at(2), exchanges, sessions, ledger, events);
+        streams.attach(key, env.exchanges.open(None, Vec::new()), env);
+        let part = streams.pull(key, env);
         assert!(
             matches!(part, Some(Part::Chunk(text)) if text == "event: message\nid: 1-2\ndata: b\n\n")
         );
@@ -357,12 +291,12 @@ mod tests {
     fn the_oldest_replaced_listener_is_the_one_too_many() {
         let mut tables = Tables::new(|limits| limits.streams_per_session = 1);
         let session = tables.open_session();
-        let Tables { streams, sessions, ledger, .. } = &mut tables;
-        let [oldest, _] = [(); 2].map(|()| streams.open_listener(session, at(0), sessions, ledger));
-        assert_eq!(streams.surplus(session, sessions), None);
-        let newest = streams.open_listener(session, at(0), sessions, ledger);
-        assert_eq!(streams.surplus(session, sessions), Some(oldest));
-        assert_eq!(streams.listener(session, sessions), Some(newest));
+        let (streams, env) = (&mut tables.streams, lend!(tables));
+        let [oldest, _] = [(); 2].map(|()| streams.open_listener(session, env));
+        assert_eq!(streams.surplus(session, env.sessions), None);
+        let newest = streams.open_listener(session, env);
+        assert_eq!(streams.surplus(session, env.sessions), Some(oldest));
+        assert_eq!(streams.listener(session, env.sessions), Some(newest));
         tables.check();
     }
 }
