@@ -63,7 +63,6 @@ mod client;
 mod endpoint;
 mod mcp;
 mod server;
-mod table;
 mod util;
 mod wire;
 

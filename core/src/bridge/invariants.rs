@@ -20,7 +20,11 @@ impl Bridge {
         self.check_children(endpoint);
         let mut in_hand = 0;
         for (id, upstream) in self.upstreams.iter() {
-            upstream.session.check_invariants();
+            assert_eq!(
+                upstream.session.call_count(),
+                upstream.session.calls().count(),
+                "its calls"
+            );
             assert_eq!(self.pools.of_member(id).is_none(), upstream.is_probe(), "a pool's members");
             assert!(upstream.attribution.holder().is_some() || !self.held.is_parked(id), "a lease");
             in_hand +=

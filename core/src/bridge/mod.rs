@@ -32,7 +32,7 @@ use self::flows::{
 use self::pools::Pools;
 use self::relay::{ForwardedQuestions, HeldQuestions, Relay};
 use self::servers::Servers;
-use self::stdio::{Accounts, Processes, upstream_of};
+use self::stdio::{Accounts, Processes};
 pub use self::stdio::{ChildId, ChildIo};
 use self::upstreams::{UpstreamAlarm, Upstreams};
 use crate::endpoint::{Endpoint, Event};
@@ -80,7 +80,7 @@ impl Bridge {
         let mut bridge = Self {
             servers: Servers::new(endpoint.config().mounts.len()),
             pools: Pools::new(config.pool_size.max(1), max_children),
-            upstreams: Upstreams::default(),
+            upstreams: Upstreams::new(limits.long_line_timeout),
             processes: Processes::new(max_children, config.stop_grace),
             accounts: Accounts::new(core::mem::take(&mut config.names)),
             relay: Relay::new(config.forward_roots),
@@ -150,7 +150,11 @@ impl Bridge {
             } else if let Some((alarm, upstream)) = parts.upstreams.pop_due(due) {
                 match alarm {
                     UpstreamAlarm::Stalled => child::unstall(parts, upstream),
-                    UpstreamAlarm::LongLine => child::fail_long_line(parts, upstream),
+                    UpstreamAlarm::LongLine => supervise::fail_upstream(
+                        parts,
+                        upstream,
+                        "wrote past the limit `line_bytes`",
+                    ),
                     UpstreamAlarm::Garbled => child::fail_garbled(parts, upstream),
                     UpstreamAlarm::ListenAgain => subscriptions::listen(parts, upstream),
                 }
@@ -173,64 +177,6 @@ impl Bridge {
             child::shed(&mut self.parts(endpoint), ChildId(Key::from_foreign(holder)));
         }
         self.processes.poll_io()
-    }
-
-    /// The process of a [`ChildIo::Spawn`] is running. `pid` is for the log.
-    pub fn spawned(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId, pid: u32) {
-        endpoint.advance(now);
-        child::spawned(&mut self.parts(endpoint), child, pid);
-    }
-
-    /// The process of a [`ChildIo::Spawn`] could not be started. The handle is stale from now on.
-    pub fn spawn_failed(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId, why: &str) {
-        endpoint.advance(now);
-        child::spawn_failed(&mut self.parts(endpoint), child, why);
-    }
-
-    /// The process has exited, and all that it wrote before has been passed in. Leave it unreaped
-    /// until [`ChildIo::Release`], so that its group's number cannot go to another.
-    pub fn exited(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId, status: &str) {
-        endpoint.advance(now);
-        child::exited(&mut self.parts(endpoint), child, status);
-    }
-
-    /// The next bytes to write to a child's stdin.
-    pub fn input(&self, child: ChildId) -> &[u8] {
-        self.processes.input(child)
-    }
-
-    /// The first `count` bytes of [`input`](Self::input) were written.
-    pub fn written(&mut self, endpoint: &mut Endpoint, child: ChildId, count: usize) {
-        child::written(&mut self.parts(endpoint), child, count);
-    }
-
-    /// A child's stdin cannot be written. Pass in what its stdout has first.
-    pub fn write_failed(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId) {
-        endpoint.advance(now);
-        child::write_failed(&mut self.parts(endpoint), child);
-    }
-
-    /// Takes bytes that a child wrote to its stdout, split anywhere.
-    pub fn receive_stdout(
-        &mut self,
-        endpoint: &mut Endpoint,
-        now: Time,
-        child: ChildId,
-        bytes: &[u8],
-    ) {
-        endpoint.advance(now);
-        child::read_stdout(&mut self.parts(endpoint), upstream_of(child), bytes);
-    }
-
-    /// A child's stdout has ended, so it can answer nothing more.
-    pub fn receive_stdout_eof(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId) {
-        endpoint.advance(now);
-        child::stdout_ended(&mut self.parts(endpoint), child);
-    }
-
-    /// Takes bytes that a child wrote to its stderr. Each line goes to the endpoint's log.
-    pub fn receive_stderr(&mut self, endpoint: &mut Endpoint, child: ChildId, bytes: &[u8]) {
-        child::read_stderr(&mut self.parts(endpoint), child, bytes);
     }
 
     fn parts<'a>(&'a mut self, endpoint: &'a mut Endpoint) -> Parts<'a> {

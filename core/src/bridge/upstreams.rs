@@ -12,6 +12,9 @@ use crate::client::{ClientSession, Readiness};
 use crate::endpoint::CallId;
 use crate::util::{SideTable, Time};
 
+/// The length of each alarm that follows no setting.
+const PATIENCE: Duration = Duration::from_secs(1);
+
 pub(super) type Session = ClientSession<CallId>;
 
 #[derive(Debug)]
@@ -40,13 +43,18 @@ pub(super) enum UpstreamAlarm {
     ListenAgain,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Upstreams {
     table: SideTable<AnyUpstream, Upstream>,
     alarms: Alarms<(UpstreamAlarm, UpstreamId)>,
+    long_line_timeout: Duration,
 }
 
 impl Upstreams {
+    pub(super) fn new(long_line_timeout: Duration) -> Self {
+        Self { table: SideTable::default(), alarms: Alarms::default(), long_line_timeout }
+    }
+
     pub(super) fn insert(&mut self, id: UpstreamId, server: ServerId, session: Session) {
         let (reader, attribution) = Default::default();
         self.table.insert(id, Upstream { server, session, reader, attribution });
@@ -72,14 +80,10 @@ impl Upstreams {
         self.table.remove(id)
     }
 
-    pub(super) fn set_alarm(
-        &mut self,
-        id: UpstreamId,
-        alarm: UpstreamAlarm,
-        now: Time,
-        after: Duration,
-    ) {
-        self.alarms.set((alarm, id), now, after);
+    pub(super) fn set_alarm(&mut self, id: UpstreamId, alarm: UpstreamAlarm, now: Time) {
+        let length =
+            if alarm == UpstreamAlarm::LongLine { self.long_line_timeout } else { PATIENCE };
+        self.alarms.set((alarm, id), now, length);
     }
 
     pub(super) fn clear_alarm(&mut self, id: UpstreamId, alarm: UpstreamAlarm) {

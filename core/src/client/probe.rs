@@ -8,8 +8,9 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use crate::mcp::{Version, greeting};
-use crate::wire::json::Json;
+use super::{Awaited, ClientEvent, ClientSession, Readiness};
+use crate::mcp::{Abilities, Version, greeting};
+use crate::wire::json::{self, Json};
 use crate::wire::rpc::RpcError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,14 +32,6 @@ pub(crate) enum ProbeStep {
     Initialize,
 }
 
-#[derive(Debug)]
-pub(super) enum Finding {
-    Speaks(Era, Option<Json>),
-    Unusable(&'static str),
-    TryDiscover,
-    Nothing,
-}
-
 impl ProbeStep {
     pub(crate) fn timeout(self, start_timeout: Duration) -> Duration {
         match self {
@@ -47,31 +40,48 @@ impl ProbeStep {
             Self::Initialize => start_timeout,
         }
     }
+}
 
-    pub(super) fn judge_discover(self, answer: Result<Json, RpcError>) -> Finding {
-        match answer {
-            Ok(result) if greeting::lists_version(&result, Version::is_stateless) => {
-                let is_dual = greeting::lists_version(&result, |version| !version.is_stateless());
-                let era = if is_dual { Era::Dual } else { Era::StatelessOrDual };
-                Finding::Speaks(era, Some(result))
-            }
-            Err(error) if has_no_common_version(&error) => {
-                Finding::Unusable("speaks no protocol version that mcploop knows")
-            }
-            _ if self == Self::Initialize => {
-                Finding::Unusable("refused both initialize and server/discover")
-            }
-            _ => Finding::Speaks(Era::Handshake, None),
+impl<T: Copy + PartialEq> ClientSession<T> {
+    /// Makes this session a probe, or takes its probing one step on.
+    pub(crate) fn probe(&mut self, step: ProbeStep) {
+        self.readiness = Readiness::Probing(step);
+        match step {
+            ProbeStep::Discover => drop(self.discover(Awaited::Discover)),
+            _ => self.greet_with_handshake(Abilities::NONE),
         }
     }
 
-    pub(super) fn judge_initialize(self, answer: Result<Json, RpcError>) -> Finding {
-        match answer {
-            Ok(result) => Finding::Speaks(Era::Handshake, Some(result)),
-            // It may be a stateless server, which was slow to start the first time.
-            Err(_) if self == Self::Initialize => Finding::TryDiscover,
-            Err(_) => Finding::Nothing,
-        }
+    pub(super) fn judge_probe(
+        &mut self,
+        raw_id: &str,
+        answer: Result<Json, RpcError>,
+    ) -> Option<ClientEvent<T>> {
+        let is_last_try = self.readiness == Readiness::Probing(ProbeStep::Initialize);
+        // A server that cannot parse the probe may not have found its id.
+        let id = if raw_id == "null" { self.oldest_id() } else { json::own_id(raw_id) };
+        Some(match (self.take_awaited(id?)?, answer) {
+            (Awaited::Initialize, Ok(result)) => ClientEvent::Probed(Era::Handshake, Some(result)),
+            (Awaited::Initialize, Err(_)) => {
+                // It may be a stateless server, which was slow to start the first time.
+                if is_last_try {
+                    self.discover(Awaited::Discover);
+                }
+                return None;
+            }
+            (_, Ok(result)) if greeting::lists_version(&result, Version::is_stateless) => {
+                let is_dual = greeting::lists_version(&result, |version| !version.is_stateless());
+                let era = if is_dual { Era::Dual } else { Era::StatelessOrDual };
+                ClientEvent::Probed(era, Some(result))
+            }
+            (_, Err(error)) if has_no_common_version(&error) => {
+                ClientEvent::Failure("speaks no protocol version that mcploop knows".into())
+            }
+            _ if is_last_try => {
+                ClientEvent::Failure("refused both initialize and server/discover".into())
+            }
+            _ => ClientEvent::Probed(Era::Handshake, None),
+        })
     }
 }
 

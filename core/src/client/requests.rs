@@ -5,14 +5,14 @@ use alloc::string::String;
 
 use bytes::Bytes;
 
+use super::ClientSession;
 use crate::mcp::translate::{OWN_INFO, STATELESS_VERSION};
-use crate::mcp::{Abilities, Version};
 use crate::wire::json::{Json, Object};
-use crate::wire::rpc::{frame, meta_key};
+use crate::wire::rpc::{RpcError, frame, meta_key};
 
 /// What the response to a request is needed for.
 #[derive(Debug)]
-pub(super) enum Awaited<T> {
+pub(crate) enum Awaited<T> {
     Call(T),
     /// A call that runs on while nobody waits for it.
     Suspended,
@@ -21,6 +21,12 @@ pub(super) enum Awaited<T> {
     Subscribe(String),
     Listen,
     Receipt,
+}
+
+impl<T: Copy> Awaited<T> {
+    fn call(&self) -> Option<T> {
+        if let Self::Call(call) = self { Some(*call) } else { None }
+    }
 }
 
 #[derive(Debug)]
@@ -32,95 +38,95 @@ pub(super) struct Requests<T> {
     unsent: VecDeque<Bytes>,
 }
 
-impl<T: Copy> Requests<T> {
+impl<T> Requests<T> {
     pub(super) fn new() -> Self {
         Self { last_id: 0, awaited: BTreeMap::new(), call_count: 0, unsent: VecDeque::new() }
     }
+}
 
-    pub(super) fn last_id(&self) -> u64 {
-        self.last_id
+impl<T: Copy + PartialEq> ClientSession<T> {
+    pub(crate) fn has_unsent(&self) -> bool {
+        !self.requests.unsent.is_empty()
+    }
+
+    /// The next message to send to the server.
+    pub(crate) fn poll_message(&mut self) -> Option<Bytes> {
+        self.requests.unsent.pop_front()
+    }
+
+    /// Sends a whole message that expects no response.
+    pub(crate) fn send(&mut self, message: Bytes) {
+        self.requests.unsent.push_back(message);
+    }
+
+    /// Answers a request of the server. `id` is raw JSON.
+    pub(crate) fn reply(&mut self, id: &str, answer: Result<Json, RpcError>) {
+        self.send(match answer {
+            Ok(result) => frame::result(id, result.as_str()),
+            Err(error) => frame::error(id, &error),
+        });
+    }
+
+    /// The id that the next request will have.
+    pub(crate) fn next_id(&self) -> u64 {
+        self.requests.last_id + 1
+    }
+
+    /// Sends a request, and returns its id. If nothing awaits its response, that is dropped.
+    pub(super) fn request<'a>(
+        &mut self,
+        method: &str,
+        params: impl Into<Option<&'a Json>>,
+        awaited: Option<Awaited<T>>,
+    ) -> u64 {
+        let id = self.next_id();
+        self.requests.last_id = id;
+        if let Some(awaited) = awaited {
+            self.set_awaited(id, awaited);
+        }
+        self.send(frame::request(itoa::Buffer::new().format(id), method, params.into()));
+        id
+    }
+
+    pub(crate) fn cancel(&mut self, id: u64) {
+        self.take_awaited(id);
+        let params = Object::new().integer("requestId", id).finish();
+        self.send(frame::notification("notifications/cancelled", Some(&params)));
+    }
+
+    /// The calls in flight, oldest first.
+    pub(crate) fn calls(&self) -> impl DoubleEndedIterator<Item = T> {
+        self.requests.awaited.values().filter_map(Awaited::call)
+    }
+
+    pub(crate) fn call_count(&self) -> usize {
+        self.requests.call_count
+    }
+
+    pub(crate) fn awaited(&self, id: u64) -> Option<&Awaited<T>> {
+        self.requests.awaited.get(&id)
+    }
+
+    pub(crate) fn call_with_id(&self, id: u64) -> Option<T> {
+        self.awaited(id)?.call()
     }
 
     pub(super) fn oldest_id(&self) -> Option<u64> {
-        self.awaited.keys().next().copied()
+        self.requests.awaited.keys().next().copied()
     }
 
-    pub(super) fn call_count(&self) -> usize {
-        self.call_count
-    }
-
-    pub(super) fn calls(&self) -> impl DoubleEndedIterator<Item = T> {
-        self.awaited.values().filter_map(|awaited| match awaited {
-            Awaited::Call(call) => Some(*call),
-            _ => None,
-        })
-    }
-
-    pub(super) fn get(&self, id: u64) -> Option<&Awaited<T>> {
-        self.awaited.get(&id)
-    }
-
-    pub(super) fn set(&mut self, id: u64, awaited: Awaited<T>) {
-        if let Awaited::Call(_) = awaited {
-            self.call_count += 1;
-        }
-        if let Some(Awaited::Call(_)) = self.awaited.insert(id, awaited) {
-            self.call_count -= 1;
+    /// Changes who waits for a response. The server is not told.
+    pub(crate) fn set_awaited(&mut self, id: u64, awaited: Awaited<T>) {
+        self.requests.call_count += usize::from(awaited.call().is_some());
+        if let Some(Awaited::Call(_)) = self.requests.awaited.insert(id, awaited) {
+            self.requests.call_count -= 1;
         }
     }
 
-    pub(super) fn take(&mut self, id: u64) -> Option<Awaited<T>> {
-        let awaited = self.awaited.remove(&id)?;
-        if let Awaited::Call(_) = awaited {
-            self.call_count -= 1;
-        }
+    pub(super) fn take_awaited(&mut self, id: u64) -> Option<Awaited<T>> {
+        let awaited = self.requests.awaited.remove(&id)?;
+        self.requests.call_count -= usize::from(awaited.call().is_some());
         Some(awaited)
-    }
-
-    pub(super) fn queue(&mut self, message: Bytes) {
-        self.unsent.push_back(message);
-    }
-
-    pub(super) fn has_unsent(&self) -> bool {
-        !self.unsent.is_empty()
-    }
-
-    pub(super) fn poll_message(&mut self) -> Option<Bytes> {
-        self.unsent.pop_front()
-    }
-
-    /// Queues a request, and returns its id. If nothing awaits its response, that is dropped.
-    pub(super) fn send(
-        &mut self,
-        method: &str,
-        params: Option<&Json>,
-        awaited: Option<Awaited<T>>,
-    ) -> u64 {
-        self.last_id += 1;
-        if let Some(awaited) = awaited {
-            self.set(self.last_id, awaited);
-        }
-        self.queue(frame::request(itoa::Buffer::new().format(self.last_id), method, params));
-        self.last_id
-    }
-
-    pub(super) fn cancel(&mut self, id: u64) {
-        self.take(id);
-        let params = Object::new().integer("requestId", id).finish();
-        self.queue(frame::notification("notifications/cancelled", Some(&params)));
-    }
-
-    pub(super) fn initialize(&mut self, abilities: Abilities) -> u64 {
-        let params = Object::new()
-            .text("protocolVersion", Version::V2025_11_25.as_str())
-            .raw("capabilities", abilities.to_capabilities().as_str())
-            .raw("clientInfo", OWN_INFO)
-            .finish();
-        self.send("initialize", Some(&params), Some(Awaited::Initialize))
-    }
-
-    pub(super) fn discover(&mut self, awaited: Awaited<T>) -> u64 {
-        self.send("server/discover", Some(&stateless_params("{}")), Some(awaited))
     }
 }
 

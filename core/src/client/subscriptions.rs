@@ -6,7 +6,8 @@
 use alloc::collections::{BTreeSet, VecDeque};
 use alloc::vec::Vec;
 
-use super::requests::{Awaited, Requests, stateless_params};
+use super::requests::{Awaited, stateless_params};
+use super::{ClientEvent, ClientSession};
 use crate::mcp::{TASKS_EXTENSION, Topic};
 use crate::wire::json::{self, Object};
 use crate::wire::rpc::{Field, Message, meta_key};
@@ -23,22 +24,29 @@ pub(super) struct Subscriptions<T> {
     acknowledged: BTreeSet<Topic>,
 }
 
-impl<T: Copy + PartialEq> Subscriptions<T> {
+impl<T> Subscriptions<T> {
     pub(super) fn new() -> Self {
         let (unconfirmed, waiters, acknowledged) = Default::default();
         Self { unconfirmed, waiters, listen: None, acknowledged }
     }
+}
 
-    pub(super) fn subscribe(&mut self, requests: &mut Requests<T>, uri: &str, most: usize) {
+impl<T: Copy + PartialEq> ClientSession<T> {
+    /// For a handshake-era server. No more than `most_unconfirmed` are waited for.
+    pub(crate) fn subscribe(&mut self, uri: &str, most_unconfirmed: usize) {
         let params = Object::new().text("uri", uri).finish();
-        let awaited = Awaited::Subscribe(uri.into());
-        let id = requests.send("resources/subscribe", Some(&params), Some(awaited));
-        self.add_unconfirmed(requests, id, most);
+        let id = self.request("resources/subscribe", &params, Some(Awaited::Subscribe(uri.into())));
+        self.add_unconfirmed(id, most_unconfirmed);
     }
 
-    pub(super) fn listen(&mut self, requests: &mut Requests<T>, topics: Vec<&Topic>, most: usize) {
+    pub(crate) fn unsubscribe(&mut self, uri: &str) {
+        self.request("resources/unsubscribe", &Object::new().text("uri", uri).finish(), None);
+    }
+
+    /// For a stateless server: replaces the listen with one for just these topics.
+    pub(crate) fn listen(&mut self, topics: Vec<&Topic>, most_unconfirmed: usize) {
         if topics.is_empty() {
-            return self.cancel_listens_before(requests, u64::MAX);
+            return self.cancel_listens_before(u64::MAX);
         }
         let mut capabilities = Object::new();
         if topics.iter().any(|topic| matches!(topic, Topic::Task(_))) {
@@ -47,80 +55,79 @@ impl<T: Copy + PartialEq> Subscriptions<T> {
         }
         let params = stateless_params(capabilities.finish().as_str())
             .with(&[("notifications", Some(Topic::filter(topics).as_str()))]);
-        let id = requests.send("subscriptions/listen", Some(&params), Some(Awaited::Listen));
-        self.add_unconfirmed(requests, id, most);
+        let id = self.request("subscriptions/listen", &params, Some(Awaited::Listen));
+        self.add_unconfirmed(id, most_unconfirmed);
     }
 
-    /// Takes the acknowledgement of a listen. `false` if none was waited for.
-    pub(super) fn acknowledge(&mut self, requests: &mut Requests<T>, message: &Message) -> bool {
-        let Some(id) = subscription_id(message) else { return false };
-        if !self.unconfirmed.remove(&id) {
-            return false;
-        }
-        self.cancel_listens_before(requests, id);
-        self.listen = Some(id);
-        self.acknowledged =
+    /// Whether the server will report changes of a topic that it was asked for.
+    pub(crate) fn has_agreed_to(&self, topic: &Topic) -> bool {
+        !self.is_stateless || self.subscriptions.acknowledged.contains(topic)
+    }
+
+    /// Has `call` wait until the server has confirmed every subscription so far.
+    pub(crate) fn await_confirmation(&mut self, call: T) {
+        self.subscriptions.waiters.push_back((self.next_id(), call));
+    }
+
+    pub(crate) fn stop_awaiting_confirmation(&mut self, call: T) {
+        self.subscriptions.waiters.retain(|&(_, other)| other != call);
+    }
+
+    pub(crate) fn awaiting_confirmation(&self) -> impl Iterator<Item = T> {
+        self.subscriptions.waiters.iter().map(|&(_, call)| call)
+    }
+
+    pub(crate) fn pop_confirmed(&mut self) -> Option<T> {
+        let Subscriptions { waiters, unconfirmed, .. } = &mut self.subscriptions;
+        let is_confirmed = |before| unconfirmed.first().is_none_or(|&oldest| oldest >= before);
+        waiters.pop_front_if(|&mut (before, _)| is_confirmed(before)).map(|(_, call)| call)
+    }
+
+    /// Takes the acknowledgement of a listen, if one was waited for.
+    pub(super) fn acknowledge(&mut self, message: &Message) -> Option<ClientEvent<T>> {
+        let id = self.subscriptions.unconfirmed.take(&subscription_id(message)?)?;
+        self.cancel_listens_before(id);
+        self.subscriptions.listen = Some(id);
+        self.subscriptions.acknowledged =
             Topic::in_filter(message.json(Field::Params), usize::MAX).unwrap_or_default();
-        true
+        Some(ClientEvent::Subscribed)
     }
 
-    /// Notes the response to a subscription or a listen. `true` if it ends the current listen.
-    pub(super) fn note_answered(&mut self, id: u64) -> bool {
-        self.unconfirmed.remove(&id);
-        self.listen.take_if(|listen| *listen == id).is_some()
+    pub(super) fn confirm(&mut self, id: u64) {
+        self.subscriptions.unconfirmed.remove(&id);
     }
 
-    pub(super) fn is_acknowledged(&self, topic: &Topic) -> bool {
-        self.acknowledged.contains(topic)
+    /// A listen that the server refused is not sent again.
+    pub(super) fn end_listen(&mut self, id: u64, is_clean: bool) -> ClientEvent<T> {
+        self.confirm(id);
+        let was_current = self.subscriptions.listen.take_if(|listen| *listen == id).is_some();
+        ClientEvent::ListenEnded { should_listen_again: was_current || is_clean }
     }
 
     /// Whether a notice came on a listen other than the current one, which reports it too.
-    pub(super) fn is_stale(&self, notice: &Message) -> bool {
-        subscription_id(notice).is_some_and(|id| Some(id) != self.listen)
+    pub(super) fn is_repeat(&self, notice: &Message) -> bool {
+        Topic::is_change_notice(notice.method())
+            && subscription_id(notice).is_some_and(|id| Some(id) != self.subscriptions.listen)
     }
 
-    pub(super) fn add_waiter(&mut self, last_id: u64, call: T) {
-        self.waiters.push_back((last_id, call));
-    }
-
-    pub(super) fn remove_waiter(&mut self, call: T) {
-        self.waiters.retain(|&(_, other)| other != call);
-    }
-
-    pub(super) fn waiters(&self) -> impl Iterator<Item = T> {
-        self.waiters.iter().map(|&(_, call)| call)
-    }
-
-    pub(super) fn pop_confirmed(&mut self) -> Option<T> {
-        let &(last_id, call) = self.waiters.front()?;
-        if self.unconfirmed.first().is_some_and(|&oldest| oldest <= last_id) {
-            return None;
-        }
-        self.waiters.pop_front();
-        Some(call)
-    }
-
-    fn add_unconfirmed(&mut self, requests: &mut Requests<T>, id: u64, most: usize) {
-        self.unconfirmed.insert(id);
+    fn add_unconfirmed(&mut self, id: u64, most: usize) {
+        let unconfirmed = &mut self.subscriptions.unconfirmed;
+        unconfirmed.insert(id);
         // A server that never confirms must not make the table grow.
-        if self.unconfirmed.len() > most
-            && let Some(oldest) = self.unconfirmed.pop_first()
+        if unconfirmed.len() > most
+            && let Some(oldest) = unconfirmed.pop_first()
         {
-            requests.take(oldest);
+            self.take_awaited(oldest);
         }
     }
 
-    fn cancel_listens_before(&mut self, requests: &mut Requests<T>, id: u64) {
-        let newer = self.unconfirmed.split_off(&id);
-        let older = core::mem::replace(&mut self.unconfirmed, newer);
-        for id in self.listen.take().into_iter().chain(older) {
-            requests.cancel(id);
+    fn cancel_listens_before(&mut self, id: u64) {
+        let newer = self.subscriptions.unconfirmed.split_off(&id);
+        let older = core::mem::replace(&mut self.subscriptions.unconfirmed, newer);
+        for id in self.subscriptions.listen.take().into_iter().chain(older) {
+            self.cancel(id);
         }
     }
-}
-
-pub(super) fn unsubscribe<T: Copy>(requests: &mut Requests<T>, uri: &str) {
-    requests.send("resources/unsubscribe", Some(&Object::new().text("uri", uri).finish()), None);
 }
 
 fn subscription_id(message: &Message) -> Option<u64> {

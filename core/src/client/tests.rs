@@ -3,6 +3,7 @@
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec;
+use alloc::vec::Vec;
 
 use serde_json::{Value, json};
 
@@ -88,15 +89,15 @@ fn a_response_reaches_its_call_once_and_never_a_cancelled_one() {
 fn a_suspended_call_goes_to_whoever_takes_it_over() {
     let mut session = ready(Session::greet_as_stateless);
     let [a, b] = ["a", "b"].map(|call| session.call(call, "tools/call", None));
-    session.suspend(a);
-    session.suspend(b);
+    session.set_awaited(a, Awaited::Suspended);
+    session.set_awaited(b, Awaited::Suspended);
     assert_eq!(session.call_count(), 0);
-    session.take_over(a, "retry");
+    session.set_awaited(a, Awaited::Call("retry"));
     let answer = event(&mut session, json!({"id": a, "result": {}}));
     assert!(matches!(answer, Some(ClientEvent::Answer("retry", _))));
     let answer = event(&mut session, json!({"id": b, "result": {}}));
     assert!(matches!(answer, Some(ClientEvent::Unclaimed(Ok(_)))));
-    session.check_invariants();
+    assert_eq!(session.call_count(), 0);
 }
 
 #[test]
@@ -147,7 +148,7 @@ fn a_server_that_never_confirms_is_waited_for_within_a_bound() {
     for uri in ["a", "b", "c"] {
         session.subscribe(uri, 2);
     }
-    assert_eq!([2, 3, 4].map(|id| session.awaits(id)), [false, true, true]);
+    assert_eq!([2, 3, 4].map(|id| session.awaited(id).is_some()), [false, true, true]);
 }
 
 #[test]

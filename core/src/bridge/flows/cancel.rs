@@ -1,7 +1,7 @@
 //! A call that has ended without an answer.
 
 use super::child::unstall;
-use super::deliver::{flush, leave_queue};
+use super::deliver::{end_job, flush};
 use super::schedule::serve_pool;
 use super::stop::stop_upstream;
 use super::{Parts, subscriptions};
@@ -12,8 +12,7 @@ use crate::mcp::Method;
 use crate::util::expected;
 
 pub(crate) fn cancel(parts: &mut Parts, id: CallId) {
-    let Some(job) = parts.relay.remove(id) else { return };
-    leave_queue(parts, &job);
+    let Some(job) = end_job(parts, id) else { return };
     let Some(pool) = job.pool else { return };
     match job.stage {
         Stage::Waiting => {}

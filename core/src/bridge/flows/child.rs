@@ -2,7 +2,6 @@
 
 use alloc::format;
 use alloc::string::{String, ToString};
-use core::time::Duration;
 
 use bytes::Bytes;
 
@@ -10,57 +9,101 @@ use super::Parts;
 use super::deliver::{flush, send};
 use super::receive::{fail_request, take_message};
 use super::supervise::{self, fail_upstream};
+use crate::bridge::Bridge;
 use crate::bridge::ids::UpstreamId;
 use crate::bridge::stdio::reader::{self, BrokenResponse};
-use crate::bridge::stdio::{ChildId, child_of, upstream_of};
+use crate::bridge::stdio::{ChildId, upstream_of};
 use crate::bridge::upstreams::UpstreamAlarm;
-use crate::endpoint::Target;
+use crate::endpoint::{Endpoint, Target};
 use crate::mcp::Level;
-use crate::util::expected;
+use crate::util::{Time, expected};
 use crate::wire::json::{self, Json};
 use crate::wire::lines::Line;
 use crate::wire::rpc::{Message, Payload, RpcError, excerpt};
 
-const STALL_RECHECK: Duration = Duration::from_secs(1);
-/// How long after a debug print of a response the response itself may come.
-const GARBLED_PATIENCE: Duration = Duration::from_secs(1);
+impl Bridge {
+    /// The process of a [`Spawn`](crate::ChildIo::Spawn) is running. `pid` is for the log.
+    pub fn spawned(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId, pid: u32) {
+        endpoint.advance(now);
+        let parts = &mut self.parts(endpoint);
+        if parts.processes.spawned(child, parts.endpoint.now()) {
+            parts.accounts.note_start(parts.endpoint, child, pid);
+            flush(parts, upstream_of(child));
+        }
+    }
 
-pub(crate) fn spawned(parts: &mut Parts, child: ChildId, pid: u32) {
-    if parts.processes.spawned(child, parts.endpoint.now()) {
-        parts.accounts.note_start(parts.endpoint, child, pid);
+    /// The process of a [`Spawn`](crate::ChildIo::Spawn) could not be started. The handle is stale from now on.
+    pub fn spawn_failed(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId, why: &str) {
+        endpoint.advance(now);
+        let parts = &mut self.parts(endpoint);
+        if parts.processes.spawn_failed(child) {
+            fail_upstream(parts, upstream_of(child), &format!("could not be started: {why}"));
+            flush(parts, upstream_of(child));
+        }
+    }
+
+    /// The process has exited, and all that it wrote before has been passed in. Leave it unreaped
+    /// until [`Release`](crate::ChildIo::Release), so that no other group can get its number.
+    pub fn exited(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId, status: &str) {
+        endpoint.advance(now);
+        let parts = &mut self.parts(endpoint);
+        if !parts.processes.is_running(child) {
+            return;
+        }
+        fail_after_reading(parts, child, &format!("ended with {status}"));
+        parts
+            .accounts
+            .note_exit(parts.endpoint, child, status, |it| parts.servers.has_just_failed(it));
+        parts.processes.exited(child, parts.endpoint.now());
         flush(parts, upstream_of(child));
     }
-}
 
-pub(crate) fn spawn_failed(parts: &mut Parts, child: ChildId, why: &str) {
-    if parts.processes.spawn_failed(child) {
-        fail_upstream(parts, upstream_of(child), &format!("could not be started: {why}"));
+    /// The next bytes to write to a child's stdin.
+    pub fn input(&self, child: ChildId) -> &[u8] {
+        self.processes.input(child)
+    }
+
+    /// The first `count` bytes of [`input`](Self::input) were written.
+    pub fn written(&mut self, endpoint: &mut Endpoint, child: ChildId, count: usize) {
+        written(&mut self.parts(endpoint), child, count);
+    }
+
+    /// A child's stdin cannot be written. Pass in what its stdout has first.
+    pub fn write_failed(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId) {
+        endpoint.advance(now);
+        let parts = &mut self.parts(endpoint);
+        fail_after_reading(parts, child, "exited or closed its input");
+        written(parts, child, usize::MAX);
+    }
+
+    /// Takes bytes that a child wrote to its stdout, split anywhere.
+    pub fn receive_stdout(
+        &mut self,
+        endpoint: &mut Endpoint,
+        now: Time,
+        child: ChildId,
+        bytes: &[u8],
+    ) {
+        endpoint.advance(now);
+        read_stdout(&mut self.parts(endpoint), upstream_of(child), bytes);
+    }
+
+    /// A child's stdout has ended, so it can answer nothing more.
+    pub fn receive_stdout_eof(&mut self, endpoint: &mut Endpoint, now: Time, child: ChildId) {
+        endpoint.advance(now);
+        let parts = &mut self.parts(endpoint);
+        fail_after_reading(parts, child, "exited or closed its output");
+        parts.processes.stdout_ended(child);
         flush(parts, upstream_of(child));
     }
-}
 
-pub(crate) fn exited(parts: &mut Parts, child: ChildId, status: &str) {
-    if !parts.processes.is_running(child) {
-        return;
+    /// Takes bytes that a child wrote to its stderr. Each line goes to the endpoint's log.
+    pub fn receive_stderr(&mut self, endpoint: &mut Endpoint, child: ChildId, bytes: &[u8]) {
+        read_stderr(&mut self.parts(endpoint), child, bytes);
     }
-    fail_after_reading(parts, child, &format!("ended with {status}"));
-    parts.accounts.note_exit(parts.endpoint, child, status, |it| parts.servers.has_just_failed(it));
-    parts.processes.exited(child, parts.endpoint.now());
-    flush(parts, upstream_of(child));
 }
 
-pub(crate) fn write_failed(parts: &mut Parts, child: ChildId) {
-    fail_after_reading(parts, child, "exited or closed its input");
-    written(parts, child, usize::MAX);
-}
-
-pub(crate) fn stdout_ended(parts: &mut Parts, child: ChildId) {
-    fail_after_reading(parts, child, "exited or closed its output");
-    parts.processes.stdout_ended(child);
-    flush(parts, upstream_of(child));
-}
-
-pub(crate) fn written(parts: &mut Parts, child: ChildId, count: usize) {
+fn written(parts: &mut Parts, child: ChildId, count: usize) {
     parts.processes.consume_input(child, count);
     flush(parts, upstream_of(child));
 }
@@ -95,33 +138,23 @@ fn fail_after_reading(parts: &mut Parts, child: ChildId, cause: &str) {
     fail_upstream(parts, id, cause);
 }
 
-pub(crate) fn read_stderr(parts: &mut Parts, child: ChildId, mut bytes: &[u8]) {
+fn read_stderr(parts: &mut Parts, child: ChildId, mut bytes: &[u8]) {
     while let Some(line) = parts.processes.read_stderr(child, &mut bytes) {
         if let line @ [_, ..] = line.trim_ascii_end() {
-            parts.accounts.log_output(
-                parts.endpoint,
-                child,
-                Level::Info,
-                "child stderr",
-                |record| {
-                    record.add("line", String::from_utf8_lossy(line));
-                },
-            );
+            let line = String::from_utf8_lossy(line);
+            parts.log_output(upstream_of(child), (Level::Info, "child stderr", &[("line", &line)]));
         }
     }
 }
 
-pub(crate) fn read_stdout(parts: &mut Parts, id: UpstreamId, mut bytes: &[u8]) {
+fn read_stdout(parts: &mut Parts, id: UpstreamId, mut bytes: &[u8]) {
     let (now, most_bytes) = (parts.endpoint.now(), parts.endpoint.config().limits.line_bytes);
     while let Some(upstream) = parts.upstreams.get_mut(id)
         && let Some(line) = upstream.reader.next_line(&mut bytes, most_bytes)
     {
         match line {
             Line::Complete(line) => take_line(parts, id, &line),
-            Line::Overflow => {
-                let timeout = parts.limits.long_line_timeout;
-                parts.upstreams.set_alarm(id, UpstreamAlarm::LongLine, now, timeout);
-            }
+            Line::Overflow => parts.upstreams.set_alarm(id, UpstreamAlarm::LongLine, now),
             Line::Skipped { id: request, has_method } => {
                 parts.upstreams.clear_alarm(id, UpstreamAlarm::LongLine);
                 let why = RpcError::past_size(502, "line_bytes", most_bytes).message();
@@ -169,12 +202,12 @@ fn take_line(parts: &mut Parts, id: UpstreamId, line: &Bytes) {
 /// Acts on a message, or keeps it until its client has room.
 fn take_or_stall(parts: &mut Parts, id: UpstreamId, message: Message) {
     let Some(upstream) = parts.upstreams.get(id) else { return };
-    if !upstream.reader.is_stalled() && take_message(parts, id, &message).is_ok() {
+    if !upstream.reader.is_stalled() && take_message(parts, id, &message) {
         return;
     }
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     upstream.reader.stall(message);
-    parts.upstreams.set_alarm(id, UpstreamAlarm::Stalled, parts.endpoint.now(), STALL_RECHECK);
+    parts.upstreams.set_alarm(id, UpstreamAlarm::Stalled, parts.endpoint.now());
 }
 
 /// Goes on with the upstream whose client has room again.
@@ -205,14 +238,9 @@ pub(crate) fn unstall(parts: &mut Parts, id: UpstreamId) {
 fn note_garbled(parts: &mut Parts, id: UpstreamId, request: &Json) {
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     if let Some(request) = json::own_id(request.as_str())
-        && upstream.reader.note_garbled(request, |it| upstream.session.awaits(it))
+        && upstream.reader.note_garbled(request, |it| upstream.session.awaited(it).is_some())
     {
-        parts.upstreams.set_alarm(
-            id,
-            UpstreamAlarm::Garbled,
-            parts.endpoint.now(),
-            GARBLED_PATIENCE,
-        );
+        parts.upstreams.set_alarm(id, UpstreamAlarm::Garbled, parts.endpoint.now());
     }
 }
 
@@ -221,30 +249,19 @@ pub(crate) fn fail_garbled(parts: &mut Parts, id: UpstreamId) {
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     // The real one may be in the output that has yet to be read.
     if upstream.reader.is_stalled() {
-        let now = parts.endpoint.now();
-        return parts.upstreams.set_alarm(id, UpstreamAlarm::Garbled, now, GARBLED_PATIENCE);
+        return parts.upstreams.set_alarm(id, UpstreamAlarm::Garbled, parts.endpoint.now());
     }
+    let error = unreadable("Other text precedes it on its line");
     for request in upstream.reader.take_garbled() {
-        fail_request(
-            parts,
-            id,
-            &request.to_string(),
-            unreadable("Other text precedes it on its line"),
-        );
+        fail_request(parts, id, &request.to_string(), error.clone());
     }
     flush(parts, id);
 }
 
-pub(crate) fn fail_long_line(parts: &mut Parts, id: UpstreamId) {
-    fail_upstream(parts, id, "wrote past the limit `line_bytes`");
-}
-
 fn log_skipped(parts: &mut Parts, id: UpstreamId, line: &[u8], why: &str) {
-    let title = "child output skipped";
-    parts.accounts.log_output(parts.endpoint, child_of(id), Level::Warning, title, |record| {
-        record.add("line", excerpt(&String::from_utf8_lossy(&line[..line.len().min(256)])));
-        record.add("cause", why);
-    });
+    let start = String::from_utf8_lossy(&line[..line.len().min(256)]);
+    let fields = [("line", excerpt(&start)), ("cause", why)];
+    parts.log_output(id, (Level::Warning, "child output skipped", &fields));
 }
 
 fn unreadable(why: &str) -> RpcError {

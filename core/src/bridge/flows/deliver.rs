@@ -2,7 +2,7 @@
 
 use super::Parts;
 use crate::bridge::ids::UpstreamId;
-use crate::bridge::relay::{Job, Stage};
+use crate::bridge::relay::{self, Job};
 use crate::bridge::stdio::child_of;
 use crate::bridge::upstreams::Session;
 use crate::endpoint::{CallId, Outcome};
@@ -40,18 +40,16 @@ pub(super) fn flush(parts: &mut Parts, id: UpstreamId) {
 
 /// Answers a call that no upstream is working on.
 pub(super) fn answer(parts: &mut Parts, id: CallId, outcome: impl Into<Outcome>) {
-    if let Some(job) = parts.relay.answer(parts.endpoint, id, outcome.into()) {
-        leave_queue(parts, &job);
-    }
+    end_job(parts, id);
+    relay::respond(parts.endpoint, id, outcome.into());
 }
 
-/// Takes a job that has ended out of the queue that it was in, if any.
-pub(super) fn leave_queue(parts: &mut Parts, job: &Job) {
-    if job.stage != Stage::Waiting {
-        return;
-    }
+/// Takes a job from the relay, and from the queue that it waits in.
+pub(super) fn end_job(parts: &mut Parts, id: CallId) -> Option<Job> {
+    let job = parts.relay.remove(id)?;
     parts.servers.dequeue(job.server(), job.arrival);
     if let Some(pool) = job.pool.and_then(|pool| parts.pools.get_mut(pool)) {
         pool.dequeue(job.need, job.arrival);
     }
+    Some(job)
 }

@@ -35,7 +35,7 @@ use super::ids::UpstreamId;
 use super::pools::{Lease, Load, PoolId, Pools, Survey};
 use super::relay::{ForwardedQuestions, HeldQuestions, Relay};
 use super::servers::Servers;
-use super::stdio::{Accounts, Processes};
+use super::stdio::{Accounts, LogLine, Processes, child_of};
 use super::upstreams::Upstreams;
 use crate::client::Readiness;
 use crate::endpoint::{CallId, Endpoint, SessionId};
@@ -56,6 +56,17 @@ pub(super) struct Parts<'a> {
     pub(super) relay: &'a mut Relay,
     pub(super) forwarded: &'a mut ForwardedQuestions,
     pub(super) held: &'a mut HeldQuestions,
+}
+
+impl Parts<'_> {
+    fn log(&mut self, id: UpstreamId, line: LogLine) {
+        self.accounts.log(self.endpoint, child_of(id), line);
+    }
+
+    /// For what an upstream can cause as often as it likes.
+    fn log_output(&mut self, id: UpstreamId, line: LogLine) {
+        self.accounts.log_output(self.endpoint, child_of(id), line);
+    }
 }
 
 impl Survey for Parts<'_> {

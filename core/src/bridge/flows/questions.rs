@@ -15,8 +15,9 @@ use super::schedule::serve_pool;
 use super::stop::stop_upstream;
 use crate::bridge::ids::UpstreamId;
 use crate::bridge::pools::Need;
-use crate::bridge::relay::{Retry, Undelivered};
-use crate::bridge::stdio::{child_of, target_in_session};
+use crate::bridge::relay::{Retry, Stage, Undelivered};
+use crate::bridge::stdio::target_in_session;
+use crate::client::Awaited;
 use crate::endpoint::{Call, Outcome, RequestId};
 use crate::mcp::{Level, ROOTS_METHOD};
 use crate::util::expected;
@@ -50,15 +51,9 @@ pub(super) fn ask_client(
 
 pub(super) fn refuse(parts: &mut Parts, id: UpstreamId, request: &Message, why: &str) {
     let method = excerpt(request.method());
-    parts.accounts.log_output(
-        parts.endpoint,
-        child_of(id),
-        Level::Info,
-        "child request refused",
-        |record| {
-            record.add("method", method);
-            record.add("cause", why);
-        },
+    parts.log_output(
+        id,
+        (Level::Info, "child request refused", &[("method", method), ("cause", why)]),
     );
     let error =
         RpcError::new(RpcError::METHOD_NOT_FOUND, &format!("{method} is not available: {why}"));
@@ -79,7 +74,7 @@ fn park(parts: &mut Parts, id: UpstreamId) {
     // If the holder has just left, its `Cancelled` must still find the job.
     let holder = upstream.session.call_with_id(request);
     let Some(call) = holder.filter(|&call| parts.endpoint.is_live(call.into())) else { return };
-    upstream.session.suspend(request);
+    upstream.session.set_awaited(request, Awaited::Suspended);
     let questions = parts.held.park(id, request, parts.endpoint.now());
     flush(parts, id);
     answer(parts, call, Outcome::NeedsInput(questions));
@@ -104,7 +99,8 @@ pub(super) fn take_retry(parts: &mut Parts, call: &Call) {
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     let Some(request) = expected!(upstream.attribution.holder()) else { return };
     parts.relay.assign(call.id(), pool, Need::Alone);
-    parts.relay.take_over(call.id(), (id, &mut upstream.session), request);
+    parts.relay.set_stage(call.id(), Stage::Sent { upstream: id, request });
+    upstream.session.set_awaited(request, Awaited::Call(call.id()));
     for (question, answer) in answers {
         upstream.session.reply(question.as_str(), Ok(answer));
     }

@@ -1,48 +1,38 @@
 //! What an upstream says, and who hears it.
 
-use core::time::Duration;
-
 use super::deliver::{flush_if_unsent, send};
 use super::dispatch::end_lease;
 use super::schedule::{enqueue, serve_pool};
 use super::{Parts, questions, subscriptions, supervise};
 use crate::bridge::ids::UpstreamId;
 use crate::bridge::relay::{Undelivered, notices};
-use crate::bridge::stdio::{child_of, may_read_logs, target_in_session};
+use crate::bridge::stdio::{may_read_logs, target_in_session};
 use crate::bridge::upstreams::{Session, Upstream, UpstreamAlarm};
 use crate::client::{ClientEvent, Readiness, Received};
 use crate::endpoint::{CallId, SessionId, Target};
 use crate::mcp::{LOG_METHOD, Level, Method, PROGRESS_METHOD, Topic};
 use crate::util::expected;
 use crate::wire::json::{self, Json};
-use crate::wire::rpc::{Field, Message, RpcError, excerpt};
+use crate::wire::rpc::{Field, Kind, Message, RpcError, excerpt};
 
-const LISTEN_AGAIN_DELAY: Duration = Duration::from_secs(1);
-
-/// The message has to wait until its client has read more.
-pub(super) struct Stalled;
-
-pub(super) fn take_message(
-    parts: &mut Parts,
-    id: UpstreamId,
-    message: &Message,
-) -> Result<(), Stalled> {
-    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return Ok(()) };
+/// `false` if the message has to wait until its client has read more.
+pub(super) fn take_message(parts: &mut Parts, id: UpstreamId, message: &Message) -> bool {
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return true };
+    let mut delivery = Ok(());
     match upstream.session.receive(message) {
-        Some(Received::Request) => match questions::ask_client(parts, id, message) {
-            Ok(()) => {}
-            Err(Undelivered::Stalled) => return Err(Stalled),
-            Err(Undelivered::Refused(why)) => questions::refuse(parts, id, message, why),
-        },
-        Some(Received::Notification(params)) => match notify(parts, id, message, params) {
-            Ok(()) => {}
-            Err(Undelivered::Stalled) => return Err(Stalled),
-            Err(Undelivered::Refused(why)) => log_undelivered(parts, id, message, why),
-        },
+        Some(Received::Request) => delivery = questions::ask_client(parts, id, message),
+        Some(Received::Notification(params)) => delivery = notify(parts, id, message, params),
         Some(Received::Event(event)) => take_event(parts, id, event),
         None => flush_if_unsent(parts, id),
     }
-    Ok(())
+    match (delivery, message.kind()) {
+        (Err(Undelivered::Refused(why)), Kind::Request) => {
+            questions::refuse(parts, id, message, why)
+        }
+        (Err(Undelivered::Refused(why)), _) => log_undelivered(parts, id, message, why),
+        _ => {}
+    }
+    delivery != Err(Undelivered::Stalled)
 }
 
 /// Fails the request whose response could not be read. `request` is raw JSON.
@@ -76,7 +66,7 @@ fn take_event(parts: &mut Parts, id: UpstreamId, event: ClientEvent<CallId>) {
         }
         ClientEvent::ListenEnded { should_listen_again } => {
             if should_listen_again {
-                parts.upstreams.set_alarm(id, UpstreamAlarm::ListenAgain, now, LISTEN_AGAIN_DELAY);
+                parts.upstreams.set_alarm(id, UpstreamAlarm::ListenAgain, now);
             }
             subscriptions::confirm_due(parts, id);
         }
@@ -187,12 +177,8 @@ fn log_undelivered(parts: &mut Parts, id: UpstreamId, message: &Message, why: &s
     let is_trouble =
         json::member(params, "level").and_then(Level::from_json) >= Some(Level::Warning);
     let level = if is_trouble { Level::Info } else { Level::Debug };
-    let title = "child notification not delivered";
-    parts.accounts.log_output(parts.endpoint, child_of(id), level, title, |record| {
-        record.add("method", excerpt(message.method()));
-        record.add("cause", why);
-        if message.method() == LOG_METHOD {
-            record.add("params", excerpt(params));
-        }
-    });
+    let fields =
+        [("method", excerpt(message.method())), ("cause", why), ("params", excerpt(params))];
+    let fields = if message.method() == LOG_METHOD { &fields[..] } else { &fields[..2] };
+    parts.log_output(id, (level, "child notification not delivered", fields));
 }

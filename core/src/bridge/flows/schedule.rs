@@ -37,7 +37,7 @@ pub(crate) fn serve_pool(parts: &mut Parts, pool: PoolId) {
         {
             match queued {
                 Queued::Call(call) => dispatch_job(parts, call, upstream),
-                Queued::Notification(message) => send(parts, upstream, |it| it.notify(message)),
+                Queued::Notification(message) => send(parts, upstream, |it| it.send(message)),
                 Queued::Initialized => send(parts, upstream, Session::finish_handshake),
             }
         }

@@ -170,7 +170,7 @@ pub(super) fn confirm(parts: &mut Parts, id: CallId, upstream: UpstreamId) {
     let Some(pool) = expected!(job.pool.and_then(|pool| parts.pools.get(pool))) else { return };
     let topics = pool.watchers().topics_of(id.into());
     let agreed = topics.filter(|topic| upstream.session.has_agreed_to(topic));
-    parts.relay.accept_listen(parts.endpoint, id, agreed.cloned());
+    parts.relay.accept_listen(parts.endpoint, id, agreed.cloned().collect());
 }
 
 /// Who watches what because of a call.

@@ -33,9 +33,8 @@ fn start_probe(parts: &mut Parts, server: ServerId, step: ProbeStep) {
 
 pub(super) fn finish_probe(parts: &mut Parts, id: UpstreamId, era: Era, greeting: Option<Json>) {
     let Some(server) = expected!(parts.upstreams.get(id)).map(|it| it.server) else { return };
-    parts.accounts.log(parts.endpoint, child_of(id), Level::Info, "server is ready", |record| {
-        record.add("era", if era == Era::Handshake { "handshake" } else { "2026-07-28" });
-    });
+    let name = if era == Era::Handshake { "handshake" } else { "2026-07-28" };
+    parts.log(id, (Level::Info, "server is ready", &[("era", name)]));
     stop_upstream(parts, id);
     let has_changed_era = parts.servers.finish_probe(server, era, greeting.as_ref());
     if has_changed_era {
@@ -93,16 +92,14 @@ pub(super) fn end_timer(parts: &mut Parts, id: UpstreamId) {
 
 /// Stops an upstream that has failed, and sees to those who needed it. `cause` completes
 /// "The server ...".
-pub(super) fn fail_upstream(parts: &mut Parts, id: UpstreamId, cause: &str) {
+pub(crate) fn fail_upstream(parts: &mut Parts, id: UpstreamId, cause: &str) {
     let Some(upstream) = parts.upstreams.get(id) else { return };
     let (server, readiness, child) = (upstream.server, upstream.session.readiness(), child_of(id));
     let (pool, has_run) = (parts.pools.of_member(id), parts.processes.is_running(child));
     parts.accounts.note_fault(child, cause);
     parts.processes.discard_input(child);
     if !has_run && pool.is_some() {
-        parts.accounts.log(parts.endpoint, child, Level::Warning, "child not started", |record| {
-            record.add("cause", cause);
-        });
+        parts.log(id, (Level::Warning, "child not started", &[("cause", cause)]));
     }
     let is_retried = has_run && requeue_initialize(parts, id);
     stop_upstream_because(parts, id, cause);
@@ -114,12 +111,11 @@ pub(super) fn fail_upstream(parts: &mut Parts, id: UpstreamId, cause: &str) {
     if is_retried {
         return serve_pool(parts, pool);
     }
-    if readiness == Readiness::Starting {
-        parts.servers.probe_soon(server, parts.endpoint.now());
-        recover_pool(parts, pool, Some(cause));
-    } else {
-        recover_pool(parts, pool, None);
+    if readiness == Readiness::Ready {
+        return recover_pool(parts, pool, None);
     }
+    parts.servers.probe_soon(server, parts.endpoint.now());
+    recover_pool(parts, pool, Some(cause));
 }
 
 /// An upstream that dies of a session's `initialize` may simply have none. If so, that call waits

@@ -11,6 +11,7 @@ pub(super) mod notices;
 mod tests;
 
 use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
 use core::time::Duration;
 
 pub(super) use self::forwarded::ForwardedQuestions;
@@ -93,10 +94,8 @@ impl Relay {
 
     pub(super) fn admit(&mut self, call: Call, pool: Option<PoolId>) {
         let arrival = self.next_arrival();
-        self.jobs.insert(
-            call.id(),
-            Job { call, stage: Stage::Waiting, arrival, pool, need: Need::Share },
-        );
+        let job = Job { call, stage: Stage::Waiting, arrival, pool, need: Need::Share };
+        self.jobs.insert(job.call.id(), job);
     }
 
     pub(super) fn assign(&mut self, id: CallId, pool: PoolId, need: Need) {
@@ -140,17 +139,6 @@ impl Relay {
         request
     }
 
-    /// Makes a retry the caller of the request that an earlier round left running.
-    pub(super) fn take_over(
-        &mut self,
-        id: CallId,
-        (upstream, session): (UpstreamId, &mut ClientSession<CallId>),
-        request: u64,
-    ) {
-        session.take_over(request, id);
-        self.set_stage(id, Stage::Sent { upstream, request });
-    }
-
     /// Answers a call that its upstream has answered, in the client's era.
     pub(super) fn pass_answer(
         &mut self,
@@ -169,27 +157,16 @@ impl Relay {
         respond(endpoint, id, outcome);
     }
 
-    /// Answers a call that no upstream is working on, and returns the job that it was.
-    pub(super) fn answer(
-        &mut self,
-        endpoint: &mut Endpoint,
-        id: CallId,
-        outcome: Outcome,
-    ) -> Option<Job> {
-        respond(endpoint, id, outcome);
-        self.remove(id)
-    }
-
     /// Acknowledges a `subscriptions/listen`. It stays a job until it is cancelled.
     pub(super) fn accept_listen(
         &mut self,
         endpoint: &mut Endpoint,
         id: CallId,
-        topics: impl Iterator<Item = Topic>,
+        topics: Vec<Topic>,
     ) {
         self.set_stage(id, Stage::Listening);
         // If this fails, `Cancelled` follows.
-        let _ = endpoint.open_listen(id, Ok(topics.collect()));
+        let _ = endpoint.open_listen(id, Ok(topics));
     }
 
     pub(super) fn remove(&mut self, id: CallId) -> Option<Job> {
@@ -209,7 +186,7 @@ impl Relay {
         self.waits.pop_due(now)
     }
 
-    fn set_stage(&mut self, id: CallId, stage: Stage) {
+    pub(super) fn set_stage(&mut self, id: CallId, stage: Stage) {
         self.waits.clear(id);
         if let Some(job) = expected!(self.jobs.get_mut(&id)) {
             job.stage = stage;
@@ -217,7 +194,7 @@ impl Relay {
     }
 }
 
-fn respond(endpoint: &mut Endpoint, id: CallId, outcome: Outcome) {
+pub(super) fn respond(endpoint: &mut Endpoint, id: CallId, outcome: Outcome) {
     // If the call has just ended, its `Cancelled` is on the way and will find no job.
     let _ = endpoint.respond(id, outcome);
 }

@@ -5,12 +5,15 @@ use alloc::vec::Vec;
 
 use super::processes::{ChildId, Process};
 use crate::bridge::ids::ServerId;
-use crate::endpoint::{Endpoint, LogRecord};
+use crate::endpoint::Endpoint;
 use crate::mcp::Level;
 use crate::util::{SideTable, expected};
 
 /// How many lines one child may cause in the log each second. The rest are counted as dropped.
 const LOG_LINES_PER_SECOND: u32 = 1000;
+
+/// A level, a title and details.
+pub(crate) type LogLine<'a> = (Level, &'static str, &'a [(&'static str, &'a str)]);
 
 #[derive(Debug)]
 pub(crate) struct Accounts {
@@ -69,7 +72,7 @@ impl Accounts {
         account.pid = pid;
         self.running += 1;
         endpoint.record_processes(self.running, self.exits);
-        self.log(endpoint, child, Level::Debug, "child started", |_| {});
+        self.log(endpoint, child, (Level::Debug, "child started", &[]));
     }
 
     /// Keeps the cause of a failure for the line about the child's exit.
@@ -97,12 +100,11 @@ impl Accounts {
         self.running -= 1;
         self.exits += 1;
         endpoint.record_processes(self.running, self.exits);
-        self.log(endpoint, child, level, "child exited", |record| {
-            record.add("status", status);
-            if let Some(cause) = fault {
-                record.add("cause", cause);
-            }
-        });
+        let fields: &[_] = match &fault {
+            Some(cause) => &[("status", status), ("cause", cause)],
+            None => &[("status", status)],
+        };
+        self.log(endpoint, child, (level, "child exited", fields));
     }
 
     /// Tells the operator something about a child.
@@ -110,31 +112,24 @@ impl Accounts {
         &self,
         endpoint: &mut Endpoint,
         child: ChildId,
-        level: Level,
-        message: &'static str,
-        describe: impl FnOnce(&mut LogRecord),
+        (level, title, fields): LogLine,
     ) {
         let Some(account) = expected!(self.by_child.get(child.0)) else { return };
-        endpoint.log(level, message, |_, record| {
+        endpoint.log(level, title, |_, record| {
             record.add("server", self.name(account.server));
             if account.pid != 0 {
                 record.add("pid", account.pid.to_string());
             }
-            describe(record);
+            for &(name, value) in fields {
+                record.add(name, value);
+            }
         });
     }
 
     /// Logs something that a child can cause as often as it likes.
-    pub(crate) fn log_output(
-        &mut self,
-        endpoint: &mut Endpoint,
-        child: ChildId,
-        level: Level,
-        message: &'static str,
-        describe: impl FnOnce(&mut LogRecord),
-    ) {
+    pub(crate) fn log_output(&mut self, endpoint: &mut Endpoint, child: ChildId, line: LogLine) {
         let Some(account) = self.by_child.get_mut(child.0) else { return };
-        if !endpoint.wants_log(level) {
+        if !endpoint.wants_log(line.0) {
             return;
         }
         let ((second, lines), now) = (account.logged, endpoint.now().seconds());
@@ -143,6 +138,6 @@ impl Accounts {
             return endpoint.record_dropped_log_lines(1);
         }
         account.logged = (now, lines + 1);
-        self.log(endpoint, child, level, message, describe);
+        self.log(endpoint, child, line);
     }
 }

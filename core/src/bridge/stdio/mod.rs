@@ -5,7 +5,7 @@ mod attribution;
 mod processes;
 pub(super) mod reader;
 
-pub(super) use self::accounts::Accounts;
+pub(super) use self::accounts::{Accounts, LogLine};
 pub(super) use self::attribution::{
     Attribution, may_read_logs, must_hold_child, target_in_session,
 };

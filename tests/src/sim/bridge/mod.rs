@@ -175,6 +175,10 @@ impl Backend for Host {
         self.bridge.handle_timeout(world.server.endpoint_mut(), world.history.now);
     }
 
+    fn check_invariants(&self, world: &World) {
+        self.bridge.check_invariants(world.server.endpoint());
+    }
+
     fn is_finished(&self) -> bool {
         self.bridge.is_finished()
     }
