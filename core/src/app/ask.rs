@@ -50,10 +50,8 @@ pub struct Sampling {
 impl Sampling {
     /// Starts with one message from the user.
     pub fn new(prompt: impl Into<Content>, max_tokens: u32) -> Self {
-        Self {
-            messages: vec![("user", prompt.into())],
-            params: Object::new().integer("maxTokens", max_tokens).finish(),
-        }
+        let params = Object::new().integer("maxTokens", max_tokens).finish();
+        Self { messages: vec![("user", prompt.into())], params }
     }
 
     /// Adds the assistant's reply to the last message, and the user's next one.
@@ -95,7 +93,7 @@ impl Sampled {
     pub fn text(&self) -> String {
         let content = self.content.as_str();
         let blocks = json::elements(content, 1024).unwrap_or(vec![content]);
-        blocks.into_iter().filter_map(|block| json::string(json::member(block, "text")?)).collect()
+        blocks.into_iter().filter_map(|block| json::string_member(block, "text")).collect()
     }
 }
 
@@ -140,11 +138,9 @@ impl Call {
         message: &str,
         schema: impl Into<Json>,
     ) -> Result<Elicited<T>> {
-        let params = Object::new()
-            .text("message", message)
-            .raw("requestedSchema", schema.into().as_str())
-            .finish();
-        self.elicitation(key, params)
+        let mut params = Object::new();
+        params.text("message", message).raw("requestedSchema", schema.into().as_str());
+        self.elicitation(key, params.finish())
     }
 
     /// Asks the user to visit `url`, for what must not pass through the client, such as a password.
@@ -164,9 +160,8 @@ impl Call {
 
     /// Asks the client's model.
     pub fn sample(&self, key: &str, request: &Sampling) -> Result<Sampled> {
-        let params = request
-            .params
-            .with(&[("messages", Some(&messages(&request.messages, self.peer().version())))]);
+        let messages = messages(&request.messages, self.peer().version());
+        let params = request.params.with(&[("messages", Some(&messages))]);
         read(key, self.answer_or_ask(key, "sampling/createMessage", Some(params))?)
     }
 
@@ -181,7 +176,7 @@ impl Call {
 
     fn elicitation<T: DeserializeOwned>(&self, key: &str, params: Json) -> Result<Elicited<T>> {
         let answer = self.answer_or_ask(key, "elicitation/create", Some(params))?;
-        match json::member(answer.as_str(), "action").and_then(json::string).as_deref() {
+        match json::string_member(answer.as_str(), "action").as_deref() {
             Some("accept") => {
                 let content = answer.get("content").filter(|content| content.as_str() != "null");
                 read(key, content.unwrap_or(Json::empty())).map(Elicited::Accepted)

@@ -1,5 +1,6 @@
 //! A call's client, as seen from off the loop.
 
+use alloc::format;
 use alloc::sync::Arc;
 use core::fmt;
 use core::future::poll_fn;
@@ -43,9 +44,8 @@ impl CallSignals {
     }
 
     pub(super) fn delivered(&self, notice: &Notice) {
-        let _ = self
-            .in_transit
-            .fetch_update(SeqCst, SeqCst, |bytes| Some(bytes.saturating_sub(notice.size())));
+        let subtract = |bytes: usize| Some(bytes.saturating_sub(notice.size()));
+        let _ = self.in_transit.fetch_update(SeqCst, SeqCst, subtract);
         // Waking at half keeps a fast sender from being woken for each notice.
         if self.in_transit.load(SeqCst) <= self.most_in_transit / 2 {
             self.on_room.wake();
@@ -89,11 +89,8 @@ impl Caller {
     pub async fn writable(&self) {
         poll_fn(|task| {
             self.signals.on_room.register(task.waker());
-            if self.is_cancelled() || !self.signals.is_full() {
-                Poll::Ready(())
-            } else {
-                Poll::Pending
-            }
+            let must_wait = !self.is_cancelled() && self.signals.is_full();
+            if must_wait { Poll::Pending } else { Poll::Ready(()) }
         })
         .await;
     }
@@ -165,7 +162,7 @@ pub(super) fn log_params(level: Level, data: Result<Json, serde_json::Error>) ->
     match data {
         Ok(data) => params.raw("data", data.as_str()),
         Err(error) => {
-            params.text("data", &alloc::format!("This message could not be serialized: {error}"))
+            params.text("data", &format!("This message could not be serialized: {error}"))
         }
     };
     params.finish()

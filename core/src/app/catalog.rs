@@ -87,15 +87,14 @@ impl<S: 'static> Catalog<S> {
 
     pub(super) fn add_tool<A: DeserializeOwned + 'static, R: ToolOutput + 'static>(
         &mut self,
-        tool: Tool<A>,
+        mut tool: Tool<A>,
         handler: Handler<S, A, R>,
     ) -> Result<(), InvalidDefinition> {
-        let tool = match R::schema() {
-            Some(schema) if tool.listing.get("outputSchema").is_none() => {
-                tool.output_schema(schema)
-            }
-            _ => tool,
-        };
+        if let Some(schema) = R::schema()
+            && tool.listing.get("outputSchema").is_none()
+        {
+            tool = tool.output_schema(schema);
+        }
         let handler = handler
             .erase(|output, call| Ok(output.into_result()?.into_body(call.peer().version())));
         self.insert_tool(tool.name, tool.listing, tool.task, handler)
@@ -135,11 +134,8 @@ impl<S: 'static> Catalog<S> {
         if let Some(entry) = self.resources.0.get(uri) {
             return Some((entry.handler.clone(), Json::empty()));
         }
-        let matches = self
-            .templates
-            .0
-            .values()
-            .filter_map(|entry| Some((entry, entry.details.matches(uri)?)));
+        let templates = self.templates.0.values();
+        let matches = templates.filter_map(|entry| Some((entry, entry.details.matches(uri)?)));
         let (entry, variables) = matches.max_by_key(|(entry, _)| entry.details.specificity())?;
         Some((entry.handler.clone(), variables))
     }
@@ -156,12 +152,8 @@ impl<S: 'static> Catalog<S> {
             invalid("inputSchema must have \"type\": \"object\", so take a struct as the arguments")
         })?;
         let mirrors = Mirror::find_all(&schema).map_err(|why| invalid(&why))?;
-        self.tools.insert(
-            name,
-            listing,
-            handler,
-            ToolDetails { schema, mirrors, task, check: OnceCell::new() },
-        );
+        let details = ToolDetails { schema, mirrors, task, check: OnceCell::new() };
+        self.tools.insert(name, listing, handler, details);
         self.has_tasks |= task.is_some();
         self.offer(Topic::Tools);
         Ok(())
@@ -184,9 +176,8 @@ impl<S, D> List<S, D> {
 
 /// A cursor names the first entry of its page, so a list that changes skips and repeats nothing.
 fn read_cursor(call: &Call, key: &str) -> Result<Bound<String>, RpcError> {
-    let Some(cursor) =
-        call.params().and_then(|params| params.get("cursor")).filter(|c| c.as_str() != "null")
-    else {
+    let cursor = call.params().and_then(|params| params.get("cursor"));
+    let Some(cursor) = cursor.filter(|cursor| cursor.as_str() != "null") else {
         return Ok(Bound::Unbounded);
     };
     let text = json::string(cursor.as_str())

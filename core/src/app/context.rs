@@ -80,11 +80,8 @@ impl<S: 'static> Context<'_, S> {
 
     /// Runs `next` after `delay`. If the call ends first, `next` is dropped unrun.
     pub fn after(&mut self, delay: Duration, next: impl FnOnce(&mut Context<'_, S>) + 'static) {
-        let key = self.runtime.set_timer(
-            self.endpoint.now(),
-            delay,
-            Timer::Call(self.call.id(), Box::new(next)),
-        );
+        let timer = Timer::Call(self.call.id(), Box::new(next));
+        let key = self.runtime.set_timer(self.endpoint.now(), delay, timer);
         self.runtime.pending_entry(self.endpoint, self.call).timers.push(key);
     }
 
@@ -124,12 +121,8 @@ impl<S: 'static> Context<'_, S> {
 
     pub(super) fn caller(&mut self) -> Caller {
         let signals = self.runtime.pending_entry(self.endpoint, self.call).signals.clone();
-        Caller {
-            call: self.call.clone(),
-            signals,
-            mailbox: self.runtime.mailbox.clone(),
-            wait: None,
-        }
+        let mailbox = self.runtime.mailbox.clone();
+        Caller { call: self.call.clone(), signals, mailbox, wait: None }
     }
 }
 

@@ -20,12 +20,6 @@ impl<'a> Deserialize<'a> for NoArguments {
     }
 }
 
-/// Where decoding failed, and why.
-struct Failure {
-    path: String,
-    cause: String,
-}
-
 /// Reads an object. With `are_strings`, as prompt arguments and URI variables are, a member such
 /// as `"7"` may also fill a number or a boolean.
 pub(super) fn decode<T: DeserializeOwned>(mut input: Json, are_strings: bool) -> Result<T, String> {
@@ -39,37 +33,32 @@ pub(super) fn decode<T: DeserializeOwned>(mut input: Json, are_strings: bool) ->
     input = with_plain_integers(&input).unwrap_or(input);
     // Tracking the path costs time, so only a failure is read a second time.
     for _ in 0..32 {
-        let failure = match serde_path_to_error::deserialize(
-            &mut serde_json::Deserializer::from_str(input.as_str()),
-        ) {
+        let mut reader = serde_json::Deserializer::from_str(input.as_str());
+        let error = match serde_path_to_error::deserialize(&mut reader) {
             Ok(value) => return Ok(value),
-            Err(error) => {
-                Failure { path: error.path().to_string(), cause: error.into_inner().to_string() }
-            }
+            Err(error) => error,
         };
-        match unquoted(&input, &failure.path) {
+        let path = error.path().to_string();
+        match unquoted(&input, &path) {
             Some(retry) if are_strings => input = retry,
-            _ => return Err(failure.describe()),
+            _ => return Err(describe_failure(&path, &error.inner().to_string())),
         }
     }
     Err("too many members are strings in place of numbers".into())
 }
 
 fn unquoted(object: &Json, key: &str) -> Option<Json> {
-    let text = json::string(json::member(object.as_str(), key)?)?;
+    let text = json::string_member(object.as_str(), key)?;
     let scalar =
         text.parse::<Json>().ok().filter(|value| !value.as_str().starts_with(['"', '{', '[']))?;
     Some(object.with(&[(key, Some(scalar.as_str()))]))
 }
 
-impl Failure {
-    fn describe(&self) -> String {
-        // A position within the arguments means nothing to the caller.
-        let cause =
-            excerpt(self.cause.rsplit_once(" at line ").map_or(&self.cause, |(cause, _)| cause));
-        match self.path.as_str() {
-            "." | "?" => cause.into(),
-            path => format!("`{}`: {cause}", excerpt(path)),
-        }
+fn describe_failure(path: &str, cause: &str) -> String {
+    // A position within the arguments means nothing to the caller.
+    let cause = excerpt(cause.rsplit_once(" at line ").map_or(cause, |(cause, _)| cause));
+    match path {
+        "." | "?" => cause.into(),
+        path => format!("`{}`: {cause}", excerpt(path)),
     }
 }

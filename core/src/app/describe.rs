@@ -21,10 +21,8 @@ impl Icon {
     /// Such as `48x48`, or `any`.
     #[must_use]
     pub fn sizes(self, sizes: &[&str]) -> Self {
-        Self(
-            self.0
-                .with(&[("sizes", Some(&json::array(sizes.iter().map(|size| json::quote(size)))))]),
-        )
+        let sizes = json::array(sizes.iter().map(|size| json::quote(size)));
+        Self(self.0.with(&[("sizes", Some(&sizes))]))
     }
 
     /// The background that it is made for: `light` or `dark`.
@@ -51,10 +49,8 @@ macro_rules! listing_methods {
         /// A name for people to read.
         #[must_use]
         pub fn title(self, title: &str) -> Self {
-            Self {
-                listing: $crate::app::describe::with_text(&self.listing, "title", title),
-                ..self
-            }
+            let listing = $crate::app::describe::with_text(&self.listing, "title", title);
+            Self { listing, ..self }
         }
 
         /// Adds an icon.

@@ -26,18 +26,13 @@ pub(super) fn form<T: JsonSchema>(version: Version) -> Result<Json, String> {
         let mut field: Field = field.decode().unwrap_or_default();
         simplify(&mut field, version);
         let is_choice = |items: &Value| items["enum"].is_array() || items["anyOf"].is_array();
-        match field.get("type").and_then(Value::as_str) {
-            Some("string" | "number" | "integer" | "boolean") => {}
-            Some("array") if field.get("items").is_some_and(is_choice) => {
-                if version < Version::V2025_11_25 {
-                    return Err(format!("`{name}` is a list, and {version} has none"));
-                }
-            }
-            _ => {
-                return Err(format!(
-                    "`{name}` is no string, number, boolean, enum or list of enums"
-                ));
-            }
+        let kind = field.get("type").and_then(Value::as_str);
+        let is_list = kind == Some("array") && field.get("items").is_some_and(is_choice);
+        if is_list && version < Version::V2025_11_25 {
+            return Err(format!("`{name}` is a list, and {version} has none"));
+        }
+        if !is_list && !matches!(kind, Some("string" | "number" | "integer" | "boolean")) {
+            return Err(format!("`{name}` is no string, number, boolean, enum or list of enums"));
         }
         properties.raw(&name, Json::from(Value::Object(field)).as_str());
     }

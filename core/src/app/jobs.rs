@@ -76,6 +76,7 @@ struct OwnerQueue {
     is_in_line: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Jobs {
     pub(super) most: usize,
     pub(super) most_per_client: usize,
@@ -88,14 +89,7 @@ pub(super) struct Jobs {
 
 impl Jobs {
     pub(super) fn new() -> Self {
-        Self {
-            most: 16,
-            most_per_client: 4,
-            running: 0,
-            added: 0,
-            queues: BTreeMap::new(),
-            next_in_line: VecDeque::new(),
-        }
+        Self { most: 16, most_per_client: 4, ..Self::default() }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -143,12 +137,11 @@ impl Jobs {
 
     /// An owner is in line while it has work that may start, and has a queue while it has any.
     fn update_line(&mut self, owner: Owner) {
+        let (most, one_share) = (self.most, self.most_per_client);
         let share = match owner {
             // They may be many clients, so they get all but one client's share.
-            Owner::Anonymous => {
-                self.most.saturating_sub(self.most_per_client).max(self.most_per_client)
-            }
-            _ => self.most_per_client,
+            Owner::Anonymous => most.saturating_sub(one_share).max(one_share),
+            _ => one_share,
         };
         let Some(queue) = expected!(self.queues.get_mut(&owner)) else { return };
         if queue.waiting.is_empty() {

@@ -60,6 +60,7 @@ use crate::endpoint::Notification;
 use crate::mcp::Topic;
 pub use crate::mcp::stateless::CacheHint;
 use crate::wire::json::{Json, Object};
+use crate::wire::rpc::meta_key;
 
 type Hook<S, T> = Option<Box<dyn Fn(&mut Scope<'_, S>, T)>>;
 type Validator = Box<dyn Fn(&Json) -> Result<Check, String>>;
@@ -94,9 +95,7 @@ impl<S: 'static> App<S> {
     pub fn new(name: &str, version: &str) -> Self {
         let listing = Object::new().text("name", name).text("version", version).finish();
         Self {
-            stateless_meta: Object::new()
-                .raw(crate::wire::rpc::meta_key::SERVER_INFO, listing.as_str())
-                .finish(),
+            stateless_meta: Object::new().raw(meta_key::SERVER_INFO, listing.as_str()).finish(),
             listing,
             instructions: None,
             page_size: 1000,
@@ -215,11 +214,8 @@ impl<S: 'static> App<S> {
         prompt: Prompt<A>,
         handler: Handler<S, A, R>,
     ) -> Self {
-        expect_new(
-            self.runtime.catalog.prompts.0.contains_key(&prompt.name),
-            "prompt",
-            &prompt.name,
-        );
+        let is_taken = self.runtime.catalog.prompts.0.contains_key(&prompt.name);
+        expect_new(is_taken, "prompt", &prompt.name);
         self.runtime.catalog.add_prompt(prompt, handler);
         self
     }
@@ -234,10 +230,8 @@ impl<S: 'static> App<S> {
     /// Suggests values for the arguments of prompts and templates. The first 100 are sent.
     #[must_use]
     pub fn completion(self, handler: Handler<S, Completion, Vec<String>>) -> Self {
-        Self {
-            completion: Some(handler.erase(|values, _| Ok(Completion::result(&values)))),
-            ..self
-        }
+        let handler = handler.erase(|values, _| Ok(Completion::result(&values)));
+        Self { completion: Some(handler), ..self }
     }
 
     /// Takes every method that nothing else does, with its `params`. To refuse one, return
@@ -310,8 +304,8 @@ impl<S: 'static> App<S> {
     /// together they get all but one such share.
     #[must_use]
     pub fn workers(mut self, total: usize, per_client: usize) -> Self {
-        (self.runtime.jobs.most, self.runtime.jobs.most_per_client) =
-            (total.max(1), per_client.max(1));
+        self.runtime.jobs.most = total.max(1);
+        self.runtime.jobs.most_per_client = per_client.max(1);
         self
     }
 

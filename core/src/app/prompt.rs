@@ -32,7 +32,7 @@ impl<A> Prompt<A> {
     {
         let mut prompt = Self::named(name, description);
         for (name, field, is_required) in super::schema::fields(&super::schema::input::<A>()) {
-            let description = json::member(field.as_str(), "description").and_then(json::string);
+            let description = json::string_member(field.as_str(), "description");
             prompt = prompt.argument(&name, &description.unwrap_or_default(), is_required);
         }
         prompt
@@ -182,10 +182,8 @@ impl Completion {
 
     pub(super) fn result(values: &[String]) -> Body {
         let mut completion = Object::new();
-        completion.raw(
-            "values",
-            &json::array(values.iter().take(Self::MOST_VALUES).map(|value| json::quote(value))),
-        );
+        let first = values.iter().take(Self::MOST_VALUES);
+        completion.raw("values", &json::array(first.map(|value| json::quote(value))));
         completion.integer("total", values.len());
         completion.raw("hasMore", if values.len() > Self::MOST_VALUES { "true" } else { "false" });
         let mut members = Object::new();

@@ -47,11 +47,8 @@ impl Resource {
     /// Its media type, in the list and in contents that name none of their own.
     #[must_use]
     pub fn mime_type(self, mime_type: &str) -> Self {
-        Self {
-            listing: with_text(&self.listing, "mimeType", mime_type),
-            mime_type: Some(mime_type.into()),
-            ..self
-        }
+        let listing = with_text(&self.listing, "mimeType", mime_type);
+        Self { listing, mime_type: Some(mime_type.into()), ..self }
     }
 
     /// How long its contents may be cached.
@@ -73,13 +70,8 @@ impl Resource {
 
     fn of(uri_key: &str, uri: &str, name: &str) -> Self {
         let listing = Object::new().text(uri_key, uri).text("name", name).finish();
-        Self {
-            uri: uri.into(),
-            is_template: false,
-            listing,
-            mime_type: None,
-            cache: CacheHint::default(),
-        }
+        let cache = CacheHint::default();
+        Self { uri: uri.into(), is_template: false, listing, mime_type: None, cache }
     }
 }
 

@@ -67,9 +67,8 @@ impl<S: 'static> App<S> {
     /// Adds who the server is, in the place where the era has it.
     fn close_result(&self, call: &Call, mut members: Object, mut meta: Option<Json>) -> Json {
         if call.kind() == Method::Initialize {
-            members
-                .text("protocolVersion", call.peer().version().as_str())
-                .raw("serverInfo", self.listing.as_str());
+            members.text("protocolVersion", call.peer().version().as_str());
+            members.raw("serverInfo", self.listing.as_str());
             self.introduce(call, &mut members);
         }
         // Discovery has the title and icons too. Other results stay short.
@@ -89,32 +88,26 @@ impl<S: 'static> App<S> {
         if self.authenticator.is_some() && call.peer().principal().is_none() && call.is_over_http()
         {
             // It was admitted before the first step could tell the endpoint to ask.
-            return Err(
-                RpcError::refuse(503, "verdict", "The credential cannot be checked yet").into()
-            );
+            let refusal = RpcError::refuse(503, "verdict", "The credential cannot be checked yet");
+            return Err(refusal.into());
         }
         if call.kind() == Method::Initialize {
             return self.route_initialize(endpoint, call);
         }
         let (catalog, size) = (&self.runtime.catalog, self.page_size);
         let has_resources = || catalog.offers(&Topic::Resources);
-        let name = || {
-            call.name()
-                .ok_or_else(|| RpcError::invalid_params("params needs a string `name` or `uri`"))
-        };
-        let unknown = |what, name: &str| {
-            RpcError::invalid_params(&format!("Unknown {what}: {}", excerpt(name)))
-        };
+        let no_name = || RpcError::invalid_params("params needs a string `name` or `uri`");
+        let name = || call.name().ok_or_else(no_name);
         let params = || call.params().unwrap_or(Json::empty());
         let arguments = || call.arguments().unwrap_or(Json::empty());
-        Ok(match (call.kind(), &self.completion) {
-            (Method::CallTool, _) if catalog.offers(&Topic::Tools) => {
+        Ok(match call.kind() {
+            Method::CallTool if catalog.offers(&Topic::Tools) => {
                 let (name, arguments) = (name()?, arguments());
                 let tool = catalog.tools.0.get(&*name).ok_or_else(|| unknown("tool", &name))?;
                 self.prepare_tool(endpoint, call, &tool.details, &arguments)?;
                 Route::Handler(tool.handler.clone(), arguments)
             }
-            (Method::GetPrompt, _) if catalog.offers(&Topic::Prompts) => {
+            Method::GetPrompt if catalog.offers(&Topic::Prompts) => {
                 let (name, arguments) = (name()?, arguments());
                 let prompt =
                     catalog.prompts.0.get(&*name).ok_or_else(|| unknown("prompt", &name))?;
@@ -125,31 +118,30 @@ impl<S: 'static> App<S> {
                 }
                 Route::Handler(prompt.handler.clone(), arguments)
             }
-            (Method::ReadResource, _) if has_resources() => {
+            Method::ReadResource if has_resources() => {
                 let uri = name()?;
-                let (handler, variables) = catalog
-                    .find_resource(&uri)
-                    .ok_or_else(|| RpcError::resource_not_found(&uri))?;
+                let not_found = || RpcError::resource_not_found(&uri);
+                let (handler, variables) = catalog.find_resource(&uri).ok_or_else(not_found)?;
                 Route::Handler(handler, variables)
             }
-            (Method::ListTools, _) if catalog.offers(&Topic::Tools) => {
+            Method::ListTools if catalog.offers(&Topic::Tools) => {
                 Route::Answer(catalog.tools.page(call, "tools", size)?)
             }
-            (Method::ListPrompts, _) if catalog.offers(&Topic::Prompts) => {
+            Method::ListPrompts if catalog.offers(&Topic::Prompts) => {
                 Route::Answer(catalog.prompts.page(call, "prompts", size)?)
             }
-            (Method::ListResources, _) if has_resources() => {
+            Method::ListResources if has_resources() => {
                 Route::Answer(catalog.resources.page(call, "resources", size)?)
             }
-            (Method::ListTemplates, _) if has_resources() => {
+            Method::ListTemplates if has_resources() => {
                 Route::Answer(catalog.templates.page(call, "resourceTemplates", size)?)
             }
-            (Method::Subscribe | Method::Unsubscribe, _) if has_resources() => {
+            Method::Subscribe | Method::Unsubscribe if has_resources() => {
                 name()?;
                 Route::Answer(Object::new())
             }
-            (Method::SetLevel, _) => Route::Answer(Object::new()),
-            (Method::Complete, Some(handler)) => {
+            Method::SetLevel => Route::Answer(Object::new()),
+            Method::Complete if let Some(handler) = &self.completion => {
                 let completion = params().decode::<Completion>().ok();
                 if let Some(prompt) = completion.as_ref().and_then(Completion::prompt)
                     && !catalog.prompts.0.contains_key(prompt)
@@ -158,30 +150,27 @@ impl<S: 'static> App<S> {
                 }
                 Route::Handler(handler.clone(), params())
             }
-            (Method::Discover, _) => {
+            Method::Discover => {
                 let mut members = Object::new();
                 self.introduce(call, members.raw("supportedVersions", &Version::supported()));
                 Route::Answer(members)
             }
-            (Method::Listen, _) => {
+            Method::Listen => {
                 let _ = endpoint.accept_listen(call.id(), |topic| catalog.offers(topic));
                 Route::Taken
             }
-            (kind, _) if kind.is_about_a_task() && catalog.has_tasks => {
+            kind if kind.is_about_a_task() && catalog.has_tasks => {
                 let _ = endpoint.answer_task_call(call);
                 Route::Taken
             }
-            _ => Route::Handler(
-                self.fallback.clone().ok_or_else(|| RpcError::method_not_found(call.method()))?,
-                params(),
-            ),
+            _ if let Some(handler) = &self.fallback => Route::Handler(handler.clone(), params()),
+            _ => return Err(RpcError::method_not_found(call.method()).into()),
         })
     }
 
     fn route_initialize(&mut self, endpoint: &Endpoint, call: &Call) -> Result<Route<S>> {
-        if self.runtime.sessions_in_cleanup.len() + endpoint.usage().sessions
-            > endpoint.config().limits.sessions
-        {
+        let sessions = self.runtime.sessions_in_cleanup.len() + endpoint.usage().sessions;
+        if sessions > endpoint.config().limits.sessions {
             self.runtime.refused_sessions.extend(call.session());
             return Err(RpcError::overloaded("sessions").into());
         }
@@ -230,30 +219,32 @@ impl<S: 'static> App<S> {
     fn introduce(&self, call: &Call, members: &mut Object) {
         let catalog = &self.runtime.catalog;
         let mut capabilities = Object::new();
-        for (is_offered, name, settings) in [
-            (true, "logging", "{}"),
-            (catalog.offers(&Topic::Tools), "tools", r#"{"listChanged":true}"#),
-            (catalog.offers(&Topic::Prompts), "prompts", r#"{"listChanged":true}"#),
-            (
-                catalog.offers(&Topic::Resources),
-                "resources",
-                r#"{"subscribe":true,"listChanged":true}"#,
-            ),
-            (self.completion.is_some(), "completions", "{}"),
-        ] {
-            if is_offered {
-                capabilities.raw(name, settings);
-            }
+        capabilities.raw("logging", "{}");
+        if catalog.offers(&Topic::Tools) {
+            capabilities.raw("tools", r#"{"listChanged":true}"#);
+        }
+        if catalog.offers(&Topic::Prompts) {
+            capabilities.raw("prompts", r#"{"listChanged":true}"#);
+        }
+        if catalog.offers(&Topic::Resources) {
+            capabilities.raw("resources", r#"{"subscribe":true,"listChanged":true}"#);
+        }
+        if self.completion.is_some() {
+            capabilities.raw("completions", "{}");
         }
         if catalog.has_tasks && call.is_stateless() {
-            capabilities
-                .raw("extensions", Object::new().raw(TASKS_EXTENSION, "{}").finish().as_str());
+            let extensions = Object::new().raw(TASKS_EXTENSION, "{}").finish();
+            capabilities.raw("extensions", extensions.as_str());
         }
         members.raw("capabilities", capabilities.finish().as_str());
         if let Some(instructions) = &self.instructions {
             members.text("instructions", instructions);
         }
     }
+}
+
+fn unknown(what: &str, name: &str) -> RpcError {
+    RpcError::invalid_params(&format!("Unknown {what}: {}", excerpt(name)))
 }
 
 pub(super) fn panicked<T>() -> Result<T> {

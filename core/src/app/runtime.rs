@@ -106,16 +106,13 @@ impl<S: 'static> Runtime<S> {
 
     /// Sends as much of a call's backlog as its stream will take. True if that is all of it.
     pub(super) fn flush(&mut self, endpoint: &mut Endpoint, call: CallId) -> bool {
-        let Some(Pending { backlog, signals, .. }) = self.pending.get_mut(&call) else {
-            return true;
-        };
-        while let Some(notice) = backlog.front() {
-            if endpoint.notify(call, &notice.method, notice.params.as_ref()) == Err(SendError::Full)
-            {
+        let Some(pending) = self.pending.get_mut(&call) else { return true };
+        while let Some(notice @ Notice { method, params }) = pending.backlog.front() {
+            if endpoint.notify(call, method, params.as_ref()) == Err(SendError::Full) {
                 return false;
             }
-            signals.delivered(notice);
-            backlog.pop_front();
+            pending.signals.delivered(notice);
+            pending.backlog.pop_front();
         }
         true
     }

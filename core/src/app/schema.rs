@@ -24,11 +24,11 @@ impl JsonSchema for NoArguments {
 }
 
 pub(super) fn input<T: JsonSchema>() -> Json {
-    tidy(generator(false).into_root_schema_for::<T>())
+    tidy(settings().into_generator().into_root_schema_for::<T>())
 }
 
 pub(super) fn output<T: JsonSchema>() -> Json {
-    tidy(generator(true).into_root_schema_for::<T>())
+    tidy(settings().for_serialize().into_generator().into_root_schema_for::<T>())
 }
 
 /// Each property's name and schema, and whether it is required. Clients ask a user for them in this
@@ -67,11 +67,11 @@ pub(super) fn forbid_null(field: &mut Map<String, Value>) {
     field.retain(|key, value| key != "default" || !value.is_null());
 }
 
-fn generator(for_output: bool) -> SchemaGenerator {
+fn settings() -> SchemaSettings {
     let mut settings = SchemaSettings::draft2020_12();
     // Many clients follow no `$ref`, and 2020-12 is the default dialect.
     (settings.inline_subschemas, settings.meta_schema) = (true, None);
-    if for_output { settings.for_serialize() } else { settings }.into_generator()
+    settings
 }
 
 fn tidy(mut schema: Schema) -> Json {

@@ -101,12 +101,12 @@ impl<S: 'static> App<S> {
 
     fn handle_event(&mut self, endpoint: &mut Endpoint, state: &mut S, event: Event) -> Activity {
         let mut scope = Scope { state, endpoint, runtime: &mut self.runtime };
-        match (event, &self.on_close, &self.on_notification) {
-            (Event::Call(call), ..) => {
+        match event {
+            Event::Call(call) => {
                 self.dispatch(endpoint, state, &call);
                 return Activity::Call(call);
             }
-            (Event::Cancelled(call), ..) => {
+            Event::Cancelled(call) => {
                 let pending = scope.runtime.pending.get_mut(&call);
                 let hooks = pending.map(|pending| core::mem::take(&mut pending.on_cancel));
                 catch_panic(|| scope.runtime.end_call(call));
@@ -115,29 +115,26 @@ impl<S: 'static> App<S> {
                 }
                 return Activity::Other("when_cancelled");
             }
-            (Event::Writable(Target::Call(call)), ..) => {
+            Event::Writable(Target::Call(call)) => {
                 return self.resume_sending(endpoint, state, call);
             }
-            (Event::SessionClosed(id, _), ..) if scope.runtime.refused_sessions.remove(&id) => {}
-            (Event::SessionClosed(id, reason), Some(hook), _) => {
+            Event::SessionClosed(id, _) if scope.runtime.refused_sessions.remove(&id) => {}
+            Event::SessionClosed(id, reason) if let Some(hook) = &self.on_close => {
                 scope.runtime.sessions_in_cleanup.insert(id);
                 let closed = ClosedSession { id, reason, mailbox: scope.runtime.mailbox.clone() };
                 catch_panic(|| hook(&mut scope, closed));
                 return Activity::Other("on_close");
             }
-            (Event::SessionClosed(id, _), None, _) => {
+            Event::SessionClosed(id, _) => {
                 catch_panic(|| scope.runtime.session_states.remove(&id));
             }
-            (Event::Notification(notification), _, Some(hook)) => {
+            Event::Notification(notification) if let Some(hook) = &self.on_notification => {
                 catch_panic(|| hook(&mut scope, notification));
                 return Activity::Other("on_notification");
             }
-            (Event::Authenticate(credential), ..) => {
-                let applicant = Applicant {
-                    credential,
-                    verdict: Verdict::Unavailable,
-                    mailbox: scope.runtime.mailbox.clone(),
-                };
+            Event::Authenticate(credential) => {
+                let mailbox = scope.runtime.mailbox.clone();
+                let applicant = Applicant { credential, verdict: Verdict::Unavailable, mailbox };
                 // A hook's queue outlives the connections, so their limit does not bound it.
                 scope.runtime.applicants += 1;
                 if scope.runtime.applicants <= scope.endpoint.config().limits.calls
@@ -222,9 +219,8 @@ impl<S: 'static> App<S> {
         call: CallId,
         next: Continuation<S>,
     ) -> Activity {
-        let Some(call) = self.runtime.pending.get(&call).map(|pending| pending.call.clone()) else {
-            return UPKEEP;
-        };
+        let Some(pending) = self.runtime.pending.get(&call) else { return UPKEEP };
+        let call = pending.call.clone();
         let mut context = Context { state, call: &call, endpoint, runtime: &mut self.runtime };
         if catch_panic(|| next(&mut context)).is_none() {
             self.finish(endpoint, &call, panicked());

@@ -43,11 +43,8 @@ impl Template {
                 }
                 None if is_name(name) && follows_literal => {
                     let spans_segments = name != expression;
-                    template.variables.push(Variable {
-                        name: name.into(),
-                        spans_segments,
-                        suffix: suffix.into(),
-                    });
+                    let (name, suffix) = (name.into(), suffix.into());
+                    template.variables.push(Variable { name, spans_segments, suffix });
                 }
                 _ => {
                     return Err(format!(
@@ -91,9 +88,8 @@ impl Template {
             others[0].take(core::mem::take(&mut rest), &mut values)?;
         }
         for name in &self.query {
-            if let Some(value) =
-                query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
-            {
+            let mut pairs = query.split('&');
+            if let Some(value) = pairs.find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')) {
                 values.text(name, &percent_decode_str(value).decode_utf8().ok()?);
             }
         }

@@ -209,8 +209,8 @@ impl<S: 'static> TestClient<S> {
 
     fn round_trip(&mut self, method: &str, mut params: Value) -> Result<Value, RpcError> {
         self.requests_sent += 1;
-        let (id, deadline) =
-            (self.requests_sent, self.endpoint.now() + self.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let id = self.requests_sent;
+        let deadline = self.endpoint.now() + self.timeout.unwrap_or(DEFAULT_TIMEOUT);
         let meta = &mut params["_meta"];
         meta["progressToken"] = id.into();
         if self.version.is_stateless() {
@@ -218,21 +218,20 @@ impl<S: 'static> TestClient<S> {
             meta[meta_key::CAPABILITIES] = self.capabilities.clone();
             meta[meta_key::LOG_LEVEL] = "debug".into();
         }
-        let exchange = self.send(
-            "POST",
-            Some(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })),
-        );
+        let request = json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
+        let exchange = self.send("POST", Some(request));
         loop {
-            match self.responses.remove(&id) {
-                Some(mut response) if response["error"].is_null() => {
-                    return Ok(response["result"].take());
-                }
-                Some(mut response) => {
-                    return Err(RpcError::from_json(response["error"].take().into()));
-                }
-                None if Method::named(method) == Method::Listen => return Ok(json!({})),
-                None if self.tick(deadline) => {}
-                None => break,
+            if let Some(mut response) = self.responses.remove(&id) {
+                return match response["error"].take() {
+                    Value::Null => Ok(response["result"].take()),
+                    error => Err(RpcError::from_json(error.into())),
+                };
+            }
+            if Method::named(method) == Method::Listen {
+                return Ok(json!({}));
+            }
+            if !self.tick(deadline) {
+                break;
             }
         }
         assert!(self.timeout.is_some(), "{method} was not answered on the virtual clock");
@@ -270,11 +269,8 @@ impl<S: 'static> TestClient<S> {
         self.settle();
         let now = self.endpoint.now();
         let exchange = self.endpoint.open(now, head);
-        self.endpoint.receive_body(
-            now,
-            exchange,
-            message.map(|m| format!("{m}")).unwrap_or_default().into(),
-        );
+        let body = message.map(|message| format!("{message}")).unwrap_or_default();
+        self.endpoint.receive_body(now, exchange, body.into());
         self.settle();
         exchange
     }
@@ -285,17 +281,16 @@ impl<S: 'static> TestClient<S> {
         else {
             return Vec::new();
         };
-        let (tool, arguments) =
-            (self.app.runtime.catalog.tools.0.get(name), params["arguments"].clone().into());
-        let mirrors =
-            tool.into_iter().flat_map(|tool| &tool.details.mirrors).filter_map(|mirror| {
-                let raw = mirror.argument(&arguments).filter(|&raw| raw != "null")?;
-                Some((
-                    format!("Mcp-Param-{}", mirror.header),
-                    json::string(raw).unwrap_or(raw.into()).into(),
-                ))
-            });
-        mirrors.chain([("Mcp-Name".into(), name.into())]).collect()
+        let (mut headers, arguments) = (Vec::new(), params["arguments"].clone().into());
+        if let Some(tool) = self.app.runtime.catalog.tools.0.get(name) {
+            for mirror in &tool.details.mirrors {
+                let Some(raw) = mirror.argument(&arguments) else { continue };
+                let value = json::string(raw).unwrap_or(raw.into());
+                headers.push((format!("Mcp-Param-{}", mirror.header), value.into()));
+            }
+        }
+        headers.push(("Mcp-Name".into(), name.into()));
+        headers
     }
 
     /// Jumps to the next deadline, unless that is after `end`.
@@ -337,9 +332,8 @@ impl<S: 'static> TestClient<S> {
                 .collect(),
             Part::WantBody | Part::Start(_) | Part::Abort => Vec::new(),
         };
-        for message in
-            messages.into_iter().filter_map(|text| serde_json::from_slice::<Value>(text).ok())
-        {
+        for text in messages {
+            let Ok(message) = serde_json::from_slice::<Value>(text) else { continue };
             let id = message["id"].as_u64();
             if !message["method"].is_string() {
                 // A refusal of the head names no request.

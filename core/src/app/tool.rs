@@ -50,10 +50,8 @@ impl<A> Tool<A> {
     /// A tool with this `inputSchema`, which must describe an object.
     pub fn with_schema(name: &str, description: &str, schema: impl Into<Json>) -> Self {
         let mut listing = Object::new();
-        listing
-            .text("name", name)
-            .text("description", description)
-            .raw("inputSchema", schema.into().as_str());
+        listing.text("name", name).text("description", description);
+        listing.raw("inputSchema", schema.into().as_str());
         Self { name: name.into(), listing: listing.finish(), task: None, arguments: PhantomData }
     }
 
@@ -97,10 +95,8 @@ impl<A> Tool<A> {
 
     fn hint(self, key: &str, is_so: bool) -> Self {
         let annotations = self.listing.get("annotations").unwrap_or(Json::empty());
-        self.member(
-            "annotations",
-            annotations.with(&[(key, Some(if is_so { "true" } else { "false" }))]),
-        )
+        let value = if is_so { "true" } else { "false" };
+        self.member("annotations", annotations.with(&[(key, Some(value))]))
     }
 }
 

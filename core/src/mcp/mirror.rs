@@ -41,7 +41,7 @@ impl Mirror {
             return Err(mismatch(&format!("{name} has two values")));
         }
         let value = value.map(|value| decode_header(&name, value)).transpose()?;
-        let Some(argument) = self.argument(arguments).filter(|&raw| raw != "null") else {
+        let Some(argument) = self.argument(arguments) else {
             return value.map_or(Ok(()), |_| Err(mismatch(&format!("{name} mirrors no argument"))));
         };
         // 42.0 is 42. Beyond 2^53 two integers can share a double, so there the text decides.
@@ -54,9 +54,10 @@ impl Mirror {
         expect_header(&name, value.as_deref(), &json::string(argument).unwrap_or(argument.into()))
     }
 
-    /// The raw value that the header mirrors.
+    /// The raw value that the header mirrors, unless it is absent or null.
     pub(crate) fn argument<'a>(&self, arguments: &'a Json) -> Option<&'a str> {
-        self.path.iter().try_fold(arguments.as_str(), |object, key| json::member(object, key))
+        let raw = self.path.iter().try_fold(arguments.as_str(), |raw, key| json::member(raw, key));
+        raw.filter(|&raw| raw != "null")
     }
 }
 
@@ -88,14 +89,13 @@ fn annotation(
 ) -> Result<Mirror, String> {
     let invalid = |why| format!("{KEYWORD} {value} {why}");
     let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-    let header = (json::string(value)
-        .filter(|name| !name.is_empty() && name.bytes().all(is_token)))
-    .ok_or_else(|| invalid("is not a header name"))?;
-    let path = path
-        .filter(|path| !path.is_empty())
-        .ok_or_else(|| invalid("is not reached by `properties` alone"))?;
+    let header = json::string(value).filter(|name| !name.is_empty() && name.bytes().all(is_token));
+    let header = header.ok_or_else(|| invalid("is not a header name"))?;
+    let Some(path @ [_, ..]) = path else {
+        return Err(invalid("is not reached by `properties` alone"));
+    };
     // A list of types counts as none: the official TypeScript client hides such a tool.
-    let kind = json::member(schema, "type").and_then(json::string);
+    let kind = json::string_member(schema, "type");
     if !matches!(kind.as_deref(), Some("string" | "integer" | "boolean")) {
         return Err(invalid("is not on a string, an integer or a boolean"));
     }

@@ -36,10 +36,8 @@ pub(crate) fn describe_peer(
         expect_header("Mcp-Method", head.get(Header::McpMethod), message.method())?;
         let subject = method.subject().filter(|_| method.exists(true));
         if let Some(name) = subject.and_then(|field| message.string(field)) {
-            let value = head
-                .get(Header::McpName)
-                .map(|value| decode_header("Mcp-Name", value))
-                .transpose()?;
+            let value = head.get(Header::McpName);
+            let value = value.map(|value| decode_header("Mcp-Name", value)).transpose()?;
             expect_header("Mcp-Name", value.as_deref(), &name)?;
         }
     }
@@ -141,14 +139,11 @@ pub(crate) fn status_of(error: &RpcError) -> u16 {
 
 fn unsupported_version(requested: &str) -> RpcError {
     let requested = excerpt(requested);
-    let data =
-        Object::new().raw("supported", &Version::supported()).text("requested", requested).finish();
-    RpcError::new(
-        RpcError::UNSUPPORTED_VERSION,
-        &format!("Unsupported protocol version: {requested}"),
-    )
-    .with_data(&data)
-    .refusing(400, "version")
+    let mut data = Object::new();
+    data.raw("supported", &Version::supported()).text("requested", requested);
+    let message = format!("Unsupported protocol version: {requested}");
+    let error = RpcError::new(RpcError::UNSUPPORTED_VERSION, &message);
+    error.with_data(&data.finish()).refusing(400, "version")
 }
 
 fn bad_meta(key: &str) -> RpcError {
@@ -176,10 +171,8 @@ pub(super) fn expect_header(
 /// Undoes `=?base64?...?=`, in which clients wrap a value that is not plain ASCII.
 pub(super) fn decode_header<'a>(name: &str, value: &'a [u8]) -> Result<Cow<'a, [u8]>, RpcError> {
     match value.strip_prefix(b"=?base64?").and_then(|value| value.strip_suffix(b"?=")) {
-        Some(encoded) => STANDARD
-            .decode(encoded)
-            .map(Cow::Owned)
-            .map_err(|_| mismatch(&format!("{name} is not valid Base64"))),
+        Some(encoded) if let Ok(decoded) = STANDARD.decode(encoded) => Ok(Cow::Owned(decoded)),
+        Some(_) => Err(mismatch(&format!("{name} is not valid Base64"))),
         None if value.is_ascii() => Ok(Cow::Borrowed(value)),
         None => Err(mismatch(&format!("{name} is not ASCII, and must be sent as Base64"))),
     }

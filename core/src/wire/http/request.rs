@@ -205,12 +205,11 @@ impl RequestHead {
 
     /// Refuses a head that two readers could take differently.
     pub(crate) fn check_unambiguous(&self) -> Result<(), RpcError> {
-        match HEADERS[..Header::Accept as usize].get(self.repeated.trailing_zeros() as usize) {
-            Some((_, name)) => {
-                Err(RpcError::bad_request(&format!("The header {name} has two values")))
-            }
-            None => Ok(()),
-        }
+        let first_repeated = self.repeated.trailing_zeros() as usize;
+        let Some((_, name)) = HEADERS[..Header::Accept as usize].get(first_repeated) else {
+            return Ok(());
+        };
+        Err(RpcError::bad_request(&format!("The header {name} has two values")))
     }
 
     fn from_text(text: Vec<u8>) -> Self {
@@ -268,26 +267,20 @@ impl RequestHead {
 
     fn body_reader(&self, is_http_10: bool) -> Result<BodyReader, RpcError> {
         self.check_unambiguous()?;
+        let malformed = RpcError::bad_request;
         match (self.get(Header::TransferEncoding), self.get(Header::ContentLength)) {
             (None, None) => Ok(BodyReader::of_length(0)),
-            (None, Some(_)) => self
-                .content_length()
-                .map(BodyReader::of_length)
-                .ok_or_else(|| RpcError::bad_request("Content-Length is not a number")),
-            (Some(_), Some(_)) => {
-                Err(RpcError::bad_request("Send Content-Length or Transfer-Encoding, not both"))
+            (None, _) if let Some(length) = self.content_length() => {
+                Ok(BodyReader::of_length(length))
             }
-            (Some(_), None) if is_http_10 => {
-                Err(RpcError::bad_request("HTTP/1.0 has no Transfer-Encoding"))
+            (None, _) => Err(malformed("Content-Length is not a number")),
+            (_, Some(_)) => Err(malformed("Send Content-Length or Transfer-Encoding, not both")),
+            _ if is_http_10 => Err(malformed("HTTP/1.0 has no Transfer-Encoding")),
+            (Some(name), _) if name.eq_ignore_ascii_case(b"chunked") => Ok(BodyReader::chunked()),
+            _ => {
+                let message = "The only Transfer-Encoding supported is chunked";
+                Err(RpcError::refuse(501, "bad_request", message))
             }
-            (Some(coding), None) if coding.eq_ignore_ascii_case(b"chunked") => {
-                Ok(BodyReader::chunked())
-            }
-            (Some(_), None) => Err(RpcError::refuse(
-                501,
-                "bad_request",
-                "The only Transfer-Encoding supported is chunked",
-            )),
         }
     }
 

@@ -267,6 +267,11 @@ pub(crate) fn member<'a>(object: &'a str, key: &str) -> Option<&'a str> {
     found
 }
 
+/// The content of the last member named `key`, if that is a string.
+pub(crate) fn string_member<'a>(object: &'a str, key: &str) -> Option<Cow<'a, str>> {
+    string(member(object, key)?)
+}
+
 /// Visits each member of `object` with its name and raw value. Other values have no members.
 pub(crate) fn for_each_member<'a>(object: &'a str, mut visit: impl FnMut(&str, &'a str)) {
     for (key, value) in raw_members(object) {

@@ -79,10 +79,7 @@ impl RpcError {
 
     /// The error's message.
     pub fn message(&self) -> String {
-        json::member(self.json.as_str(), "message")
-            .and_then(json::string)
-            .unwrap_or_default()
-            .into()
+        json::string_member(self.json.as_str(), "message").unwrap_or_default().into()
     }
 
     /// The `data` member.
@@ -104,11 +101,9 @@ impl RpcError {
     }
 
     pub(crate) fn missing_capability(required: &Json) -> Self {
-        Self::new(
-            Self::MISSING_CAPABILITY,
-            &format!("Missing required client capability: {required}"),
-        )
-        .with_data(&Object::new().raw("requiredCapabilities", required.as_str()).finish())
+        let message = format!("Missing required client capability: {required}");
+        let data = Object::new().raw("requiredCapabilities", required.as_str()).finish();
+        Self::new(Self::MISSING_CAPABILITY, &message).with_data(&data)
     }
 
     /// Turns a request away with an HTTP status.

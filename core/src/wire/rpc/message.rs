@@ -163,9 +163,8 @@ impl Message {
             let is_result = result.is_some() && error.is_none() && id.is_some_and(is_id);
             let is_error = error.is_some() && matches!(result, None | Some("null"));
             if !is_result && !is_error {
-                return Err(invalid(
-                    "it needs a `method`, or an `id` and one of `result` and `error`",
-                ));
+                let why = "it needs a `method`, or an `id` and one of `result` and `error`";
+                return Err(invalid(why));
             }
             self.kind = Kind::Response;
             return Ok(());
