@@ -68,11 +68,8 @@ fn hold(cx: &mut Context<'_, Calls>, tag: u64, arguments: Json, reply: AnyReply)
     cx.when_cancelled(move |scope| {
         // The host may have answered while the cancellation was on its way.
         if scope.state.waiting.remove(&id).is_some() {
-            scope.state.events.push_back(Event::new(
-                EventKind::McploopCancelled,
-                id.to_bits(),
-                tag,
-            ));
+            let cancelled = Event::new(EventKind::McploopCancelled, id.to_bits(), tag);
+            scope.state.events.push_back(cancelled);
         }
     });
 }

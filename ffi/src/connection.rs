@@ -14,9 +14,8 @@ pub const MCPLOOP_WIRE_LINES: u32 = 2;
 
 impl Server {
     fn connection(&self, bits: u64) -> Result<ConnectionId> {
-        Ok(ConnectionId::from_bits(bits)
-            .filter(|id| self.connections.contains_key(id))
-            .ok_or(Gone)?)
+        let id = ConnectionId::from_bits(bits).filter(|id| self.connections.contains_key(id));
+        Ok(id.ok_or(Gone)?)
     }
 }
 

@@ -7,6 +7,8 @@ use mcploop_core::Io;
 use crate::boundary::{Failure, NONE, Result, Status, give};
 use crate::server::{Server, enter};
 
+const FINISHED: Failure = Failure(Status::McploopFinished, String::new());
+
 /// What an event asks of the host.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,16 +60,11 @@ impl Server {
             if self.app.step(self.core.endpoint_mut(), &mut self.calls).is_some() {
                 continue;
             }
-            match self.core.poll_io() {
-                Some(io) => {
-                    let event = self.translate(io);
-                    self.calls.events.extend(event);
-                }
-                None if self.core.endpoint().has_events() => {}
-                None if self.core.is_finished() => {
-                    return Err(Failure(Status::McploopFinished, String::new()));
-                }
-                None => return Err(NONE),
+            if let Some(io) = self.core.poll_io() {
+                let event = self.translate(io);
+                self.calls.events.extend(event);
+            } else if !self.core.endpoint().has_events() {
+                return Err(if self.core.is_finished() { FINISHED } else { NONE });
             }
         }
     }

@@ -29,11 +29,8 @@ pub(crate) struct LoopControl {
 
 impl LoopControl {
     pub(crate) fn new(registry: &Registry, token: Token) -> io::Result<Arc<Self>> {
-        Ok(Arc::new(Self {
-            waker: mio::Waker::new(registry, token)?,
-            state: ASLEEP.into(),
-            stop: 0.into(),
-        }))
+        let waker = mio::Waker::new(registry, token)?;
+        Ok(Arc::new(Self { waker, state: ASLEEP.into(), stop: 0.into() }))
     }
 
     pub(crate) fn begin_turn(&self) {

@@ -36,9 +36,8 @@ impl Pool {
         let mut queue = self.0.lock();
         if queue.idle <= queue.jobs.len() {
             let shared = self.0.clone();
-            if let Err(error) =
-                thread::Builder::new().name(WORKER_NAME.into()).spawn(move || shared.work())
-            {
+            let worker = thread::Builder::new().name(WORKER_NAME.into());
+            if let Err(error) = worker.spawn(move || shared.work()) {
                 // Dropping the job fails its call.
                 return log::error!(error = error.to_string().as_str(); "cannot start a worker thread");
             }
@@ -64,9 +63,8 @@ impl Shared {
     fn work(&self) {
         let mut queue = self.lock();
         loop {
-            let waited = self
-                .has_work
-                .wait_timeout_while(queue, IDLE_LIFETIME, |q| q.jobs.is_empty() && !q.is_closed);
+            let must_wait = |queue: &mut Queue| queue.jobs.is_empty() && !queue.is_closed;
+            let waited = self.has_work.wait_timeout_while(queue, IDLE_LIFETIME, must_wait);
             (queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
             queue.idle -= 1;
             let Some(mut job) = queue.jobs.pop_front() else { return };

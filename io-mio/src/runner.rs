@@ -114,13 +114,8 @@ impl<A: Application> Runner<A> {
     /// to stdout. It is an error on systems other than Unix.
     pub fn attach_stdio(&mut self) -> io::Result<()> {
         self.is_busy = true;
-        self.sockets.add(
-            &mut self.server,
-            self.poll.registry(),
-            self.clock.now(),
-            Transport::stdio()?,
-            Wire::Lines,
-        )
+        let (now, stdio) = (self.clock.now(), Transport::stdio()?);
+        self.sockets.add(&mut self.server, self.poll.registry(), now, stdio, Wire::Lines)
     }
 
     /// Stops gracefully on SIGINT or SIGTERM, and at once on a second one. It has no effect on
@@ -194,8 +189,8 @@ impl<A: Application> Runner<A> {
     }
 
     fn add_listener(&mut self, mut listener: Listener) -> io::Result<()> {
-        listener
-            .register(self.poll.registry(), Token(FIRST_LISTENER_TOKEN + self.listeners.len()))?;
+        let token = Token(FIRST_LISTENER_TOKEN + self.listeners.len());
+        listener.register(self.poll.registry(), token)?;
         self.listeners.push(listener);
         Ok(())
     }

@@ -51,18 +51,15 @@ mod os {
 /// Elsewhere, Ctrl-C keeps its default meaning.
 #[cfg(not(unix))]
 mod os {
+    use mio::{Registry, Token};
+
     use super::Signal;
 
     #[derive(Default)]
     pub(crate) struct Signals(());
 
     impl Signals {
-        pub(crate) fn watch(
-            &mut self,
-            _: Signal,
-            _: &mio::Registry,
-            _: mio::Token,
-        ) -> std::io::Result<()> {
+        pub(crate) fn watch(&mut self, _: Signal, _: &Registry, _: Token) -> std::io::Result<()> {
             Ok(())
         }
 

@@ -43,7 +43,7 @@ impl Socket {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Sockets {
     /// By `ConnectionId::index`, which is also the token.
     slots: Vec<Option<Socket>>,
@@ -56,13 +56,7 @@ pub(crate) struct Sockets {
 
 impl Sockets {
     pub(crate) fn new() -> Self {
-        Self {
-            slots: Vec::new(),
-            queue: VecDeque::new(),
-            buffer: vec![0; READ_BYTES],
-            turn: 0,
-            has_stdio_closed: false,
-        }
+        Self { buffer: vec![0; READ_BYTES], ..Self::default() }
     }
 
     pub(crate) fn has_work(&self) -> bool {
@@ -251,9 +245,8 @@ impl Sockets {
 
     fn close(&mut self, server: &mut Server, registry: &Registry, id: ConnectionId) {
         server.close(server.endpoint().now(), id);
-        if let Some(socket) =
-            self.slots.get_mut(id.index()).and_then(|slot| slot.take_if(|socket| socket.id == id))
-        {
+        let Some(slot) = self.slots.get_mut(id.index()) else { return };
+        if let Some(socket) = slot.take_if(|socket| socket.id == id) {
             self.has_stdio_closed |= socket.transport.is_stdio();
             socket.transport.close(registry);
         }

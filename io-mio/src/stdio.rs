@@ -48,17 +48,11 @@ impl SharedStream {
         token: Token,
         interest: Interest,
     ) -> io::Result<()> {
-        match registry.register(&mut SourceFd(&self.file.as_raw_fd()), token, interest) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::PermissionDenied | ErrorKind::InvalidInput
-                ) =>
-            {
-                Ok(())
-            }
-            registered => registered,
-        }
+        let registered = registry.register(&mut SourceFd(&self.file.as_raw_fd()), token, interest);
+        registered.or_else(|error| match error.kind() {
+            ErrorKind::PermissionDenied | ErrorKind::InvalidInput => Ok(()),
+            _ => Err(error),
+        })
     }
 
     /// Closing is not enough, since the original descriptor stays open.

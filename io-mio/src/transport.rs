@@ -22,11 +22,9 @@ impl Transport {
     #[cfg(unix)]
     pub(crate) fn stdio() -> io::Result<Self> {
         use std::os::fd::AsFd;
-        let streams = (
-            SharedStream::reader(io::stdin().as_fd())?,
-            SharedStream::writer(io::stdout().as_fd())?,
-        );
-        Ok(Self::Stdio(Box::new(streams)))
+        let stdin = SharedStream::reader(io::stdin().as_fd())?;
+        let stdout = SharedStream::writer(io::stdout().as_fd())?;
+        Ok(Self::Stdio(Box::new((stdin, stdout))))
     }
 
     #[cfg(not(unix))]

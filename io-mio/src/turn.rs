@@ -7,6 +7,7 @@ use mcploop_core::Time;
 
 use crate::application::{Application, FIRST_APPLICATION_TOKEN, Host};
 use crate::handle::Stop;
+use crate::logging::Batch;
 use crate::runner::{FIRST_LISTENER_TOKEN, Runner, SIGNALS_TOKEN, STDERR_TOKEN, WAKER_TOKEN};
 use crate::signals::Signal;
 
@@ -42,7 +43,7 @@ impl<A: Application> Runner<A> {
         }
         let started = self.clock.now();
         self.control.begin_turn();
-        let batch = self.log.batch();
+        let batch = Batch::begin();
         // A full batch may have left events behind, which raise no new edge for an outer loop.
         self.is_busy = self.events.iter().count() == self.events.capacity();
         self.server.handle_timeout(started);
@@ -65,13 +66,10 @@ impl<A: Application> Runner<A> {
                 break;
             }
         }
-        let host = Host {
-            endpoint: self.server.endpoint_mut(),
-            registry: self.poll.registry(),
-            pool: &self.pool,
-        };
+        let registry = self.poll.registry();
+        let host = Host { endpoint: self.server.endpoint_mut(), registry, pool: &self.pool };
         self.is_busy |= self.application.end_turn(host);
-        self.sockets.carry_out(&mut self.server, self.poll.registry());
+        self.sockets.carry_out(&mut self.server, registry);
         self.follow_stop_request();
         self.is_finished = self.give_up_at.is_some_and(|at| {
             self.server.is_finished() && self.application.is_settled(at <= allowance.now)
@@ -131,18 +129,15 @@ impl<A: Application> Runner<A> {
 
     /// Runs the application and writes its output, until both rest or the allowance is spent.
     fn dispatch(&mut self, state: &mut A::State, allowance: &mut Allowance) {
+        let registry = self.poll.registry();
         loop {
             // Events come from input, which has a budget of its own.
             let is_event = self.server.endpoint().has_events();
-            let host = Host {
-                endpoint: self.server.endpoint_mut(),
-                registry: self.poll.registry(),
-                pool: &self.pool,
-            };
+            let host = Host { endpoint: self.server.endpoint_mut(), registry, pool: &self.pool };
             let may_step = is_event || allowance.steps > 0;
             let step = if may_step { self.application.step(host, state) } else { None };
             let Some(step) = step else {
-                self.sockets.carry_out(&mut self.server, self.poll.registry());
+                self.sockets.carry_out(&mut self.server, registry);
                 if self.server.endpoint().has_events() {
                     continue;
                 }
@@ -153,14 +148,14 @@ impl<A: Application> Runner<A> {
                 allowance.steps -= 1;
             }
             let before = std::mem::replace(&mut allowance.now, self.clock.now());
-            if allowance.now.since(before) > SLOW_HANDLER {
-                let (handler, ms) =
-                    (step.to_string(), allowance.now.since(before).as_millis() as u64);
+            let held = allowance.now.since(before);
+            if held > SLOW_HANDLER {
+                let (handler, ms) = (step.to_string(), held.as_millis() as u64);
                 log::warn!(handler = handler.as_str(), ms; "a handler held the loop; make it blocking or deferred");
             }
             if allowance.now >= allowance.end {
                 self.is_busy = true;
-                return self.sockets.carry_out(&mut self.server, self.poll.registry());
+                return self.sockets.carry_out(&mut self.server, registry);
             }
         }
     }
@@ -169,17 +164,12 @@ impl<A: Application> Runner<A> {
         if self.accept_again_at.is_some_and(|at| at > now) {
             return;
         }
+        let registry = self.poll.registry();
         let was_paused = self.accept_again_at.take().is_some();
         for listener in self.listeners.iter_mut().filter(|listener| listener.is_ready) {
             for _ in 0..ACCEPTS_PER_TURN {
                 let added = listener.accept().and_then(|transport| {
-                    self.sockets.add(
-                        &mut self.server,
-                        self.poll.registry(),
-                        now,
-                        transport,
-                        listener.wire,
-                    )
+                    self.sockets.add(&mut self.server, registry, now, transport, listener.wire)
                 });
                 let Err(error) = added else { continue };
                 match error.kind() {

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
+use mio::event::Event;
 use mio::unix::pipe::{Receiver, Sender};
 use mio::{Interest, Registry, Token};
 use rustix::process::{
@@ -78,7 +79,7 @@ pub(super) struct Output {
     pipe: Option<Receiver>,
     pub(super) is_ready: bool,
     /// No further event will come, so only the end of the file ends the reading.
-    pub(super) is_hung_up: bool,
+    is_hung_up: bool,
     /// Its last read was of lines too short to be messages.
     is_chatty: bool,
 }
@@ -165,6 +166,11 @@ impl Output {
             registry.register(pipe, token, Interest::READABLE)?;
         }
         Ok(Self { pipe, is_ready: false, is_hung_up: false, is_chatty: false })
+    }
+
+    pub(super) fn handle_ready(&mut self, event: &Event) {
+        self.is_ready = true;
+        self.is_hung_up |= event.is_read_closed();
     }
 
     /// Reads one turn's share. Work goes by the line, so a flood of short lines gets fewer bytes.

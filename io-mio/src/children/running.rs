@@ -75,17 +75,10 @@ impl Running {
         };
         // A released child's pipe raises events for as long as a forked process holds it open.
         let Some(slot) = self.slots.get_mut(offset / 3) else { return };
-        let output = match offset % 3 {
-            0 => None,
-            1 => Some(&mut slot.process.stdout),
-            _ => Some(&mut slot.process.stderr),
-        };
-        match output {
-            Some(output) => {
-                output.is_ready = true;
-                output.is_hung_up |= event.is_read_closed();
-            }
-            None => slot.is_writable = true,
+        match offset % 3 {
+            0 => slot.is_writable = true,
+            1 => slot.process.stdout.handle_ready(event),
+            _ => slot.process.stderr.handle_ready(event),
         }
         if !std::mem::replace(&mut slot.is_queued, true) {
             self.ready.push_back(offset / 3);
@@ -99,10 +92,8 @@ impl Running {
             self.bridge.handle_event(host.endpoint, event);
         } else if std::mem::take(&mut self.has_exits) {
             // Signals merge, so one may stand for any number of children.
-            let exited = self
-                .slots
-                .iter_mut()
-                .filter_map(|(index, slot)| slot.process.poll_exit().map(|status| (index, status)));
+            let slots = self.slots.iter_mut();
+            let exited = slots.filter_map(|(index, slot)| Some((index, slot.process.poll_exit()?)));
             for (index, status) in exited.collect::<Vec<_>>() {
                 self.report_exit(index, &status, host.endpoint);
             }

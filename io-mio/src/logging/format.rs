@@ -1,5 +1,6 @@
 //! One record as one line. A peer's text can neither end the line nor reach a terminal as a command.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use log::Record;
@@ -20,17 +21,17 @@ pub enum LogFormat {
 pub(super) fn write_line(line: &mut String, format: LogFormat, time: Time, record: &Record<'_>) {
     let level = ["error", "warn", "info", "debug", "trace"][record.level() as usize - 1];
     let (time, message) = (time.to_rfc3339(), record.args());
-    let message =
-        message.as_str().map_or_else(|| message.to_string().into(), std::borrow::Cow::from);
+    let message = message.as_str().map_or_else(|| message.to_string().into(), Cow::from);
     match format {
-        LogFormat::Text => line.extend([&time, " ", level, " "]),
-        LogFormat::Json => {
-            line.extend([r#"{"time":""#, &time, r#"","level":""#, level, r#"","message":""#])
+        LogFormat::Text => {
+            line.extend([&time, " ", level, " "]);
+            push_escaped(line, &message, false);
         }
-    }
-    push_escaped(line, &message, format == LogFormat::Json);
-    if format == LogFormat::Json {
-        line.push('"');
+        LogFormat::Json => {
+            line.extend([r#"{"time":""#, &time, r#"","level":""#, level, r#"","message":""#]);
+            push_escaped(line, &message, true);
+            line.push('"');
+        }
     }
     let _ = record.key_values().visit(&mut Fields { line, format });
     line.push_str(if format == LogFormat::Json { "}\n" } else { "\n" });
@@ -43,9 +44,7 @@ struct Fields<'a> {
 
 impl<'kv> VisitSource<'kv> for Fields<'_> {
     fn visit_pair(&mut self, key: Key<'kv>, value: Value<'kv>) -> Result<(), kv::Error> {
-        let text = value
-            .to_borrowed_str()
-            .map_or_else(|| value.to_string().into(), std::borrow::Cow::from);
+        let text = value.to_borrowed_str().map_or_else(|| value.to_string().into(), Cow::from);
         let is_word = !text.is_empty()
             && text.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\=".contains(&byte));
         let (before_key, after_key, is_bare) = match self.format {

@@ -6,10 +6,11 @@ mod stderr;
 
 use log::kv::Value;
 use log::{Level, LevelFilter};
-use mcploop_core::Endpoint;
+use mcploop_core::{Endpoint, Level as Severity};
 use mio::Registry;
 
 pub use self::format::LogFormat;
+pub(crate) use self::stderr::Batch;
 pub use self::stderr::log_to_stderr;
 
 #[derive(Debug)]
@@ -24,19 +25,8 @@ impl LogForwarder {
         Self { is_watching: false }
     }
 
-    /// Holds this thread's lines back until `flush`, so that a turn costs one write.
-    pub(crate) fn batch(&self) -> stderr::Batch {
-        stderr::Batch::begin()
-    }
-
-    pub(crate) fn flush(
-        &mut self,
-        batch: stderr::Batch,
-        endpoint: &mut Endpoint,
-        registry: &Registry,
-    ) {
+    pub(crate) fn flush(&mut self, batch: Batch, endpoint: &mut Endpoint, registry: &Registry) {
         while let Some(record) = endpoint.poll_log() {
-            use mcploop_core::Level as Severity;
             let level = match record.level() {
                 Severity::Debug => Level::Debug,
                 Severity::Info | Severity::Notice => Level::Info,
@@ -70,7 +60,6 @@ fn typed<'a>(name: &str, text: &'a str) -> Value<'a> {
 }
 
 fn follow_log_level(endpoint: &mut Endpoint) {
-    use mcploop_core::Level as Severity;
     endpoint.set_log_level(match log::max_level() {
         LevelFilter::Off => None,
         LevelFilter::Error => Some(Severity::Error),

@@ -113,21 +113,17 @@ impl Sink {
 
 fn line_of(format: LogFormat, record: &Record<'_>) -> String {
     let mut line = String::with_capacity(192);
-    write_line(
-        &mut line,
-        format,
-        Time::ZERO + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-        record,
-    );
+    let now = Time::ZERO + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    write_line(&mut line, format, now, record);
     line
 }
 
-/// While it lives, this thread's lines are only buffered.
+/// While it lives, this thread's lines are only buffered, so that a turn costs one write.
 #[derive(Debug)]
 pub(crate) struct Batch(());
 
 impl Batch {
-    pub(super) fn begin() -> Self {
+    pub(crate) fn begin() -> Self {
         IS_BATCHING.set(true);
         Self(())
     }
