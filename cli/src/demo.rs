@@ -7,7 +7,7 @@ use mcploop_mio::{App, Context, Elicited, Handler, Level, Reply, SendError, Tool
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::flags::{self, Options, Word};
+use crate::flags::{self, Flag, Options, Word};
 use crate::{Failure, launch};
 
 const HELP: &str = "\
@@ -54,16 +54,16 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
     let mut options = Options::default();
     while let Some(word) = flags::next_word(&mut parser)? {
         match word {
-            Word::Flag(flag) if flag == "-h" || flag == "--help" => {
+            Word::Flag(name) if name == "-h" || name == "--help" => {
                 flags::print_help(HELP);
                 return Ok(());
             }
-            Word::Flag(flag) => options.take(&flag, &mut parser)?,
+            Word::Flag(name) => options.take(Flag { name: &name, parser: &mut parser })?,
             Word::Value(value) => return Err(lexopt::Error::UnexpectedArgument(value).into()),
         }
     }
     launch::start_logging(&options);
-    launch::serve(options, app(), &["mcploop-demo"])
+    launch::serve(options, app(), &["mcploop-demo".into()])
 }
 
 fn app() -> App {

@@ -7,8 +7,9 @@ use lexopt::{Parser, ValueExt};
 use log::LevelFilter;
 use mcploop_mio::{Config, LogFormat, Sessions};
 
+use crate::Failure;
 use crate::limit_flags::{self, LimitFlag};
-use crate::{Failure, units};
+use crate::units::{parse_duration, parse_positive_duration};
 
 const HELP: &str = "
 Listening:
@@ -66,56 +67,45 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Takes `flag`, which has its dashes, and its value. An unknown flag is an error.
-    pub fn take(&mut self, flag: &str, parser: &mut Parser) -> Result<(), Failure> {
+    /// Takes `flag` and its value. An unknown flag is an error.
+    pub fn take(&mut self, flag: Flag<'_>) -> Result<(), Failure> {
         let config = &mut self.config;
-        match flag {
-            "--host" => self.host = parser.value()?.string()?.trim_matches(['[', ']']).into(),
+        match flag.name {
+            "--host" => self.host = flag.parser.value()?.string()?.trim_matches(['[', ']']).into(),
             "--port" => {
-                self.port =
-                    value(flag, parser, |text| text.parse().map_err(|_| "expected 0 to 65535"))?
+                self.port = flag.value(|text| text.parse().map_err(|_| "expected 0 to 65535"))?
             }
-            "--allow-host" => {
-                config.allowed_hosts.extend(value(flag, parser, |text| list(text, check_host))?)
+            "--allow-host" => config.allowed_hosts.extend(flag.list(check_host)?),
+            "--allow-origin" => config.allowed_origins.extend(flag.list(check_origin)?),
+            "--stateless" if config.sessions != Sessions::Always => {
+                config.sessions = Sessions::Never
             }
-            "--allow-origin" => {
-                config.allowed_origins.extend(value(flag, parser, |text| list(text, check_origin))?)
+            "--sessions-only" if config.sessions != Sessions::Never => {
+                config.sessions = Sessions::Always
             }
             "--stateless" | "--sessions-only" => {
-                let sessions =
-                    if flag == "--stateless" { Sessions::Never } else { Sessions::Always };
-                if config.sessions != Sessions::ByEra && config.sessions != sessions {
-                    return Err(Failure::Usage(
-                        "--stateless and --sessions-only exclude each other".into(),
-                    ));
-                }
-                config.sessions = sessions;
+                let why = "--stateless and --sessions-only exclude each other";
+                return Err(Failure::Usage(why.into()));
             }
-            "--keep-alive" => {
-                config.keep_alive = value(flag, parser, units::parse_positive_duration)?
-            }
-            "--poll-after" => {
-                config.poll_after = Some(value(flag, parser, units::parse_positive_duration)?)
-            }
-            "--token-file" => self.token_file = Some(parser.value()?.into()),
+            "--keep-alive" => config.keep_alive = flag.value(parse_positive_duration)?,
+            "--poll-after" => config.poll_after = Some(flag.value(parse_positive_duration)?),
+            "--token-file" => self.token_file = Some(flag.parser.value()?.into()),
             "--allow-anonymous" => self.allow_anonymous = true,
-            "--node-id" => config.node_id = Some(value(flag, parser, str::parse)?),
-            "--state-key-file" => self.state_key_file = Some(parser.value()?.into()),
+            "--node-id" => config.node_id = Some(flag.value(str::parse)?),
+            "--state-key-file" => self.state_key_file = Some(flag.parser.value()?.into()),
             "-v" | "--verbose" => self.log_level = LevelFilter::Debug,
             "-q" | "--quiet" => self.log_level = LevelFilter::Warn,
             "--log-format" => {
-                self.log_format = value(flag, parser, |text| match text {
+                self.log_format = flag.value(|text| match text {
                     "text" => Ok(LogFormat::Text),
                     "json" => Ok(LogFormat::Json),
                     _ => Err("expected text or json"),
                 })?;
             }
-            "--drain-timeout" => {
-                config.limits.drain_timeout = value(flag, parser, units::parse_duration)?
-            }
-            _ => match flag.strip_prefix("--").and_then(LimitFlag::named) {
-                Some(limit) => value(flag, parser, |text| limit.set(&mut config.limits, text))?,
-                None => return Err(Failure::Usage(format!("unknown option '{flag}'"))),
+            "--drain-timeout" => config.limits.drain_timeout = flag.value(parse_duration)?,
+            name => match name.strip_prefix("--").and_then(LimitFlag::named) {
+                Some(limit) => flag.value(|text| limit.set(&mut config.limits, text))?,
+                None => return Err(Failure::Usage(format!("unknown option '{name}'"))),
             },
         }
         Ok(())
@@ -137,26 +127,34 @@ pub fn next_word(parser: &mut Parser) -> Result<Option<Word>, Failure> {
     }))
 }
 
-/// Reads a flag's value. An error names the flag, the value and what was expected.
-pub fn value<T, E: Display>(
-    flag: &str,
-    parser: &mut Parser,
-    parse: impl FnOnce(&str) -> Result<T, E>,
-) -> Result<T, Failure> {
-    let text = parser.value()?.string()?;
-    parse(&text).map_err(|why| Failure::Usage(format!("invalid value '{text}' for {flag}: {why}")))
+/// A flag on the command line. Its value, if it takes one, is still to be read.
+pub struct Flag<'a> {
+    /// With its dashes.
+    pub name: &'a str,
+    pub parser: &'a mut Parser,
+}
+
+impl Flag<'_> {
+    /// Reads the value. An error names the flag, the value and what was expected.
+    pub fn value<T, E: Display>(
+        self,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<T, Failure> {
+        let (name, text) = (self.name, self.parser.value()?.string()?);
+        parse(&text)
+            .map_err(|why| Failure::Usage(format!("invalid value '{text}' for {name}: {why}")))
+    }
+
+    /// Reads a value whose items are separated by commas.
+    fn list(self, check: fn(&str) -> Result<(), &'static str>) -> Result<Vec<String>, Failure> {
+        let checked = |item: &str| check(item).map(|()| item.into());
+        self.value(|text| text.split(',').map(str::trim).map(checked).collect())
+    }
 }
 
 /// Prints a command's own help, and then that of the common flags.
 pub fn print_help(own: &str) {
     crate::print(&[own, HELP, &limit_flags::help()].concat());
-}
-
-fn list(
-    text: &str,
-    check: fn(&str) -> Result<(), &'static str>,
-) -> Result<Vec<String>, &'static str> {
-    text.split(',').map(str::trim).map(|item| check(item).map(|()| item.into())).collect()
 }
 
 /// A value that can never match would leave its user puzzling over a 403.

@@ -23,14 +23,12 @@ pub fn start_logging(options: &Options) {
 pub fn serve<A: Application<State = ()>>(
     mut options: Options,
     application: A,
-    names: &[&str],
+    names: &[String],
 ) -> Result<(), Failure> {
     let secrets = Secrets::load(&options).map_err(Failure::Runtime)?;
     if let (Some(0), Some(path)) = (secrets.token_count(), &options.token_file) {
-        return Err(Failure::Runtime(format!(
-            "{}: it has no token, so nobody could call",
-            path.display()
-        )));
+        let why = format!("{}: it has no token, so nobody could call", path.display());
+        return Err(Failure::Runtime(why));
     }
     let has_tokens = secrets.token_count().is_some();
     let addresses = resolve(&options, has_tokens)?;
@@ -38,31 +36,23 @@ pub fn serve<A: Application<State = ()>>(
     if !addresses.iter().all(|address| address.ip().is_unspecified()) {
         options.config.allowed_hosts.push(in_url(&options.host));
     }
-    let failed = |error: std::io::Error| Failure::Runtime(error.to_string());
-    let mut runner = Runner::new(application, options.config.clone()).map_err(failed)?;
+    let mut runner = Runner::new(application, options.config.clone())?;
     // The usual soft limit of 1024 exists for `select`, which is not used here. Children get the
     // limit that the runner was made under, so this comes after it.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
     secrets.apply(runner.endpoint());
-    runner.stop_on_signals().map_err(failed)?;
-    runner
-        .reload_on_hangup({
-            let options = options.clone();
-            move |endpoint| reload(&options, endpoint)
-        })
-        .map_err(failed)?;
+    runner.stop_on_signals()?;
+    let kept_options = options.clone();
+    runner.reload_on_hangup(move |endpoint| reload(&kept_options, endpoint))?;
     let address = runner.listen(&addresses[..]).map_err(|error| {
-        Failure::Runtime(format!(
-            "cannot listen on {}:{}: {error}",
-            in_url(&options.host),
-            options.port
-        ))
+        let (host, port) = (in_url(&options.host), options.port);
+        Failure::Runtime(format!("cannot listen on {host}:{port}: {error}"))
     })?;
     crate::print(&banner(address, &options.config.mounts, names, has_tokens));
     if address.ip().is_unspecified() && options.config.allowed_hosts.is_empty() {
         log::warn!("other machines will get 403 until you name this one with --allow-host");
     }
-    runner.run(&mut ()).map_err(failed)
+    Ok(runner.run(&mut ())?)
 }
 
 fn resolve(options: &Options, has_tokens: bool) -> Result<Vec<SocketAddr>, Failure> {
@@ -71,10 +61,8 @@ fn resolve(options: &Options, has_tokens: bool) -> Result<Vec<SocketAddr>, Failu
     let addresses: Vec<_> = addresses
         .map_err(|error| Failure::Runtime(format!("cannot resolve --host '{host}': {error}")))?
         .collect();
-    if has_tokens
-        || options.allow_anonymous
-        || addresses.iter().all(|address| address.ip().to_canonical().is_loopback())
-    {
+    let is_loopback = addresses.iter().all(|address| address.ip().to_canonical().is_loopback());
+    if has_tokens || options.allow_anonymous || is_loopback {
         return Ok(addresses);
     }
     Err(Failure::Usage(format!(
@@ -94,7 +82,12 @@ fn reload(options: &Options, endpoint: &mut Endpoint) {
     }
 }
 
-fn banner(mut address: SocketAddr, mounts: &[String], names: &[&str], has_tokens: bool) -> String {
+fn banner(
+    mut address: SocketAddr,
+    mounts: &[String],
+    names: &[String],
+    has_tokens: bool,
+) -> String {
     match address.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
@@ -105,7 +98,7 @@ fn banner(mut address: SocketAddr, mounts: &[String], names: &[&str], has_tokens
     let (mut text, mut entries) = (String::new(), Vec::new());
     for (mount, name) in mounts.iter().zip(names) {
         let base = format!("http://{address}{}", utf8_percent_encode(mount, PATH_ESCAPES));
-        let name = serde_json::Value::from(*name);
+        let name = serde_json::Value::from(name.as_str());
         let _ = writeln!(
             text,
             "Serving {name}\n  Streamable HTTP  {base}/mcp\n  HTTP+SSE         {base}/sse"

@@ -42,6 +42,12 @@ impl From<lexopt::Error> for Failure {
     }
 }
 
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::Runtime(error.to_string())
+    }
+}
+
 fn main() -> ExitCode {
     let (message, hint, code) = match run(Parser::from_env()) {
         Ok(()) => return ExitCode::SUCCESS,

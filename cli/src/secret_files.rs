@@ -1,7 +1,6 @@
 //! Tokens and keys. No error here quotes a line, since any part of one may be a secret.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use mcploop_mio::{Authentication, Endpoint, Token};
 
@@ -20,20 +19,19 @@ pub struct Secrets {
 
 impl Secrets {
     pub fn load(options: &Options) -> Result<Self, String> {
-        let mut tokens =
-            options.token_file.as_deref().map(|path| read(path, parse_tokens)).transpose()?;
+        let token_file = options.token_file.as_deref();
+        let mut tokens = token_file.map(|path| text_file::parse(path, parse_tokens)).transpose()?;
         if let Some(token) = std::env::var_os(TOKEN_VARIABLE) {
             // An empty value is usually a variable that failed to expand, not a wish to be open.
-            let token = (token.to_str().map(str::trim).filter(|token| is_token(token)))
-                .ok_or_else(|| {
-                    format!(
-                        "{TOKEN_VARIABLE} must be printable ASCII without spaces, and not empty"
-                    )
-                })?;
+            let token = token.to_str().unwrap_or_default().trim();
+            if !is_token(token) {
+                let rule = "must be printable ASCII without spaces, and not empty";
+                return Err(format!("{TOKEN_VARIABLE} {rule}"));
+            }
             tokens.get_or_insert_default().push(Token::new("default", token));
         }
-        let state_keys =
-            options.state_key_file.as_deref().map(|path| read(path, parse_keys)).transpose()?;
+        let key_file = options.state_key_file.as_deref();
+        let state_keys = key_file.map(|path| text_file::parse(path, parse_keys)).transpose()?;
         Ok(Self { tokens, state_keys: state_keys.unwrap_or_default() })
     }
 
@@ -48,10 +46,6 @@ impl Secrets {
     }
 }
 
-fn read<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<T, String> {
-    parse(&text_file::read(path)?).map_err(|why| format!("{}: {why}", path.display()))
-}
-
 /// The words of each line that has any, with its number. A word that starts with `#` begins a comment.
 fn lines(text: &str) -> impl Iterator<Item = (usize, Vec<&str>)> {
     let words = |line| {
@@ -63,22 +57,16 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, Vec<&str>)> {
 fn parse_tokens(text: &str) -> Result<Vec<Token>, String> {
     let (mut tokens, mut owners) = (Vec::new(), HashMap::new());
     for (number, words) in lines(text) {
+        let refuse = |why: &str| Err(format!("line {number}: {why}"));
         let [name, token] = words[..] else {
-            return Err(format!(
-                "line {number}: expected two words, NAME TOKEN, and found {}",
-                words.len()
-            ));
+            return refuse(&format!("expected two words, NAME TOKEN, and found {}", words.len()));
         };
         if !is_token(token) || token.starts_with(['"', '\'']) {
-            return Err(format!(
-                "line {number}: a token must be printable ASCII, without quotes around it"
-            ));
+            return refuse("a token must be printable ASCII, without quotes around it");
         }
-        let (first_line, owner) = *owners.entry(token).or_insert((number, name));
+        let (first, owner) = *owners.entry(token).or_insert((number, name));
         if owner != name {
-            return Err(format!(
-                "line {number}: this token is also on line {first_line}, under another name"
-            ));
+            return refuse(&format!("this token is also on line {first}, under another name"));
         }
         tokens.push(Token::new(name, token));
     }

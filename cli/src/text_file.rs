@@ -8,9 +8,9 @@ const LARGEST: u64 = 64 << 20;
 
 const NOT_TEXT: &str = "is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8";
 
-/// UTF-8, unless a byte-order mark says UTF-16. Every line ending becomes `\n`. An error names the
-/// file.
-pub fn read(path: &Path) -> Result<String, String> {
+/// Gives `parse` a file's text: UTF-8, unless a byte-order mark says UTF-16. Every line ending
+/// becomes `\n`. An error names the file.
+pub fn parse<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T, String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes))
@@ -18,7 +18,8 @@ pub fn read(path: &Path) -> Result<String, String> {
     if bytes.len() as u64 > LARGEST {
         return Err(format!("{} is larger than 64 MiB", path.display()));
     }
-    decode(&bytes).map_err(|why| format!("{} {why}", path.display()))
+    let text = decode(&bytes).map_err(|why| format!("{} {why}", path.display()))?;
+    parse(&text).map_err(|why| format!("{}: {why}", path.display()))
 }
 
 /// `encoding_rs` does this in one call, but links 150 KiB for encodings that no mark selects.

@@ -6,10 +6,8 @@ const SIZES: [(&str, u64); 4] = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 <
 const MILLISECONDS: [(&str, u64); 4] = [("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
 
 pub fn parse_count(text: &str) -> Result<usize, String> {
-    text.parse()
-        .ok()
-        .filter(|&count| count > 0)
-        .ok_or_else(|| "expected a whole number above 0".into())
+    let count = text.parse().ok().filter(|&count| count > 0);
+    count.ok_or_else(|| "expected a whole number above 0".into())
 }
 
 /// `K`, `KB` and `KiB` all mean 1024, as they do in most servers' settings.
@@ -21,9 +19,8 @@ pub fn parse_size(text: &str) -> Result<usize, String> {
         "g" => Some(1 << 30),
         _ => None,
     };
-    let bytes = scaled(text, scale)
-        .and_then(|bytes| usize::try_from(bytes).ok())
-        .filter(|&bytes| bytes > 0);
+    let bytes = scaled(text, scale).and_then(|bytes| usize::try_from(bytes).ok());
+    let bytes = bytes.filter(|&bytes| bytes > 0);
     bytes.ok_or_else(|| "expected a size above 0, such as 4096, 64KiB or 16MiB".into())
 }
 
@@ -71,10 +68,8 @@ fn scaled(text: &str, scale_of: impl Fn(&str) -> Option<u64>) -> Option<u64> {
         text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u64 = [whole, fraction].concat().parse().ok()?;
-    Some(
-        digits.checked_mul(scale_of(&unit.trim().to_ascii_lowercase())?)?
-            / 10u64.checked_pow(fraction.len() as u32)?,
-    )
+    let scale = scale_of(&unit.trim().to_ascii_lowercase())?;
+    Some(digits.checked_mul(scale)? / 10u64.checked_pow(fraction.len() as u32)?)
 }
 
 #[cfg(test)]

@@ -35,7 +35,7 @@ pub(super) fn read(
             as_written.push(text(arg, "args")?);
         }
     }
-    let (env, cwd) = (environment(entry)?, text_of("cwd")?.filter(|cwd| !cwd.is_empty()));
+    let (mut env, cwd) = (environment(entry)?, text_of("cwd")?.filter(|cwd| !cwd.is_empty()));
     // An entry that is skipped anyway must not stop the others for want of a variable.
     for text in as_written.iter().chain(env.iter().map(|(_, value)| value)).chain(&cwd) {
         if let Err(unsupported @ Problem::Skip(_)) = variables.expand(text) {
@@ -46,20 +46,14 @@ pub(super) fn read(
         warnings
             .push(format!("server {name:?}: \"envFile\" is ignored; put its variables in \"env\""));
     }
-    Ok(Some(Server {
-        name: name.into(),
-        command: variables.expand_path(&as_written[0])?,
-        args: as_written[1..].iter().map(|arg| variables.expand(arg)).collect::<Result<_, _>>()?,
-        env: env
-            .into_iter()
-            .map(|(key, value)| Ok((key, variables.expand(&value)?)))
-            .collect::<Result<_, _>>()?,
-        cwd: cwd
-            .map(|cwd| variables.expand_path(&cwd))
-            .transpose()?
-            .map(|cwd| variables.workspace.join(cwd)),
-        as_written,
-    }))
+    let command = variables.expand_path(&as_written[0])?;
+    let args = as_written[1..].iter().map(|arg| variables.expand(arg)).collect::<Result<_, _>>()?;
+    for (_, value) in &mut env {
+        *value = variables.expand(value)?;
+    }
+    let cwd = cwd.map(|cwd| variables.expand_path(&cwd)).transpose()?;
+    let cwd = cwd.map(|cwd| variables.workspace.join(cwd));
+    Ok(Some(Server { name: name.into(), command, args, env, cwd, as_written }))
 }
 
 fn environment(entry: &Object<'_>) -> Result<Vec<(String, String)>, Problem> {

@@ -49,7 +49,7 @@ pub fn load(path: &Path) -> Result<ConfigFile, String> {
     let is_editor_folder = folder.ends_with(".vscode") || folder.ends_with(".cursor");
     let workspace = if is_editor_folder { folder.parent().unwrap_or(folder) } else { folder };
     let variables = Variables { workspace, environment: &|name| std::env::var(name).ok() };
-    parse(&text_file::read(path)?, &variables).map_err(|why| format!("{}: {why}", path.display()))
+    text_file::parse(path, |text| parse(text, &variables))
 }
 
 fn parse(text: &str, variables: &Variables<'_>) -> Result<ConfigFile, String> {
@@ -59,16 +59,11 @@ fn parse(text: &str, variables: &Variables<'_>) -> Result<ConfigFile, String> {
         allow_extended_string_escapes: false,
         ..ParseOptions::default()
     };
-    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options).map_err(
-        |error| {
-            format!(
-                "line {}, column {}: {}",
-                error.line_display(),
-                error.column_display(),
-                error.kind()
-            )
-        },
-    )?;
+    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options);
+    let parsed = parsed.map_err(|error| {
+        let (line, column) = (error.line_display(), error.column_display());
+        format!("line {line}, column {column}: {}", error.kind())
+    })?;
     let root = parsed.value.as_ref().and_then(Value::as_object);
     // VS Code's settings.json has its list one level down.
     let parents = root.into_iter().chain(root.and_then(|root| member(root, "mcp")?.as_object()));

@@ -10,8 +10,9 @@ use std::process::Command;
 use lexopt::Parser;
 use mcploop_mio::{BridgeConfig, Supervisor};
 
-use crate::flags::{self, Options, Word};
-use crate::{Failure, config_file, launch, units};
+use crate::flags::{self, Flag, Options, Word};
+use crate::units::{parse_count, parse_duration, parse_positive_duration};
+use crate::{Failure, config_file, launch};
 
 const HELP: &str = "\
 Usage: mcploop serve [OPTIONS] -- COMMAND [ARGS...]
@@ -77,11 +78,7 @@ pub fn run(parser: Parser) -> Result<(), Failure> {
     request.bridge.names = names.clone();
     request.options.config.mounts = servers.iter().map(|server| server.mount.clone()).collect();
     let supervisor = Supervisor::new(servers.into_iter().map(|it| it.command), request.bridge);
-    launch::serve(
-        request.options,
-        supervisor,
-        &names.iter().map(String::as_str).collect::<Vec<_>>(),
-    )
+    launch::serve(request.options, supervisor, &names)
 }
 
 impl Request {
@@ -90,8 +87,8 @@ impl Request {
         let mut request = Self::default();
         while let Some(word) = flags::next_word(&mut parser)? {
             match word {
-                Word::Flag(flag) if flag == "-h" || flag == "--help" => return Ok(None),
-                Word::Flag(flag) => request.take(&flag, &mut parser)?,
+                Word::Flag(name) if name == "-h" || name == "--help" => return Ok(None),
+                Word::Flag(name) => request.take(Flag { name: &name, parser: &mut parser })?,
                 // Flags after the command's name are the command's own.
                 Word::Value(program) => {
                     request.words = [program].into_iter().chain(parser.raw_args()?).collect()
@@ -101,35 +98,27 @@ impl Request {
         Ok(Some(request))
     }
 
-    fn take(&mut self, flag: &str, parser: &mut Parser) -> Result<(), Failure> {
+    fn take(&mut self, flag: Flag<'_>) -> Result<(), Failure> {
         let bridge = &mut self.bridge;
-        match flag {
-            "--config" => self.config_file = Some(parser.value()?.into()),
+        match flag.name {
+            "--config" => self.config_file = Some(flag.parser.value()?.into()),
             "--check" => self.only_checks = true,
             // The value may be a secret, so the error does not quote it.
-            "--env" => match parser.value()?.to_str().and_then(|text| text.split_once('=')) {
+            "--env" => match flag.parser.value()?.to_str().and_then(|text| text.split_once('=')) {
                 Some((name, value)) if !name.is_empty() => {
                     self.env.push((name.into(), value.into()))
                 }
                 _ => return Err(Failure::Usage("--env needs NAME=VALUE".into())),
             },
-            "--cwd" => self.cwd = Some(parser.value()?.into()),
+            "--cwd" => self.cwd = Some(flag.parser.value()?.into()),
             "--shared" => bridge.shared = true,
             "--forward-roots" => bridge.forward_roots = true,
-            "--max-children" => {
-                bridge.max_children = flags::value(flag, parser, units::parse_count)?
-            }
-            "--pool-size" => bridge.pool_size = flags::value(flag, parser, units::parse_count)?,
-            "--start-timeout" => {
-                bridge.start_timeout = flags::value(flag, parser, units::parse_positive_duration)?
-            }
-            "--queue-timeout" => {
-                bridge.queue_timeout = flags::value(flag, parser, units::parse_positive_duration)?
-            }
-            "--stop-grace" => {
-                bridge.stop_grace = flags::value(flag, parser, units::parse_duration)?
-            }
-            _ => self.options.take(flag, parser)?,
+            "--max-children" => bridge.max_children = flag.value(parse_count)?,
+            "--pool-size" => bridge.pool_size = flag.value(parse_count)?,
+            "--start-timeout" => bridge.start_timeout = flag.value(parse_positive_duration)?,
+            "--queue-timeout" => bridge.queue_timeout = flag.value(parse_positive_duration)?,
+            "--stop-grace" => bridge.stop_grace = flag.value(parse_duration)?,
+            _ => self.options.take(flag)?,
         }
         Ok(())
     }
@@ -156,35 +145,28 @@ impl Request {
     fn listed_servers(&self, path: &Path) -> Result<Vec<Server>, Failure> {
         let mut file = config_file::load(path).map_err(Failure::Runtime)?;
         let mut servers = Vec::new();
-        for config_file::Server { name, command: program, args, env, cwd, as_written } in
-            file.servers
-        {
-            let mut command = self.command(program);
-            command.args(args).envs(env);
-            if let Some(cwd) = cwd {
+        for entry in file.servers {
+            let (name, shown) = (entry.name, entry.as_written);
+            let mut command = self.command(entry.command);
+            command.args(entry.args).envs(entry.env);
+            if let Some(cwd) = entry.cwd {
                 command.current_dir(cwd);
             }
-            match command::check(&command) {
-                Ok(()) => {
-                    let mount = format!("/servers/{name}");
-                    servers.push(Server { name, mount, command, shown: as_written });
-                }
-                Err(why) => {
-                    let program = as_written.first().map_or("", String::as_str);
-                    file.warnings.push(format!(
-                        "server {name:?} is skipped: cannot start '{program}': {why}"
-                    ));
-                }
+            if let Err(why) = command::check(&command) {
+                let program = shown.first().map_or("", String::as_str);
+                let warning =
+                    format!("server {name:?} is skipped: cannot start '{program}': {why}");
+                file.warnings.push(warning);
+                continue;
             }
+            servers.push(Server { mount: format!("/servers/{name}"), name, command, shown });
         }
         for warning in &file.warnings {
             log::warn!("{warning}");
         }
         if servers.is_empty() {
-            return Err(Failure::Runtime(format!(
-                "{}: it has no server that can run",
-                path.display()
-            )));
+            let why = format!("{}: it has no server that can run", path.display());
+            return Err(Failure::Runtime(why));
         }
         Ok(servers)
     }
@@ -193,11 +175,10 @@ impl Request {
 impl Server {
     /// What `--check` prints.
     fn describe(&self) -> String {
-        let quote = |word: &String| match word
-            .contains(|c: char| c <= ' ' || c.is_control() || "\"'\\".contains(c))
-        {
-            false if !word.is_empty() => word.clone(),
-            _ => format!("{word:?}"),
+        let is_special = |c: char| c <= ' ' || c.is_control() || "\"'\\".contains(c);
+        let quote = |word: &String| {
+            let is_plain = !word.is_empty() && !word.contains(is_special);
+            if is_plain { word.clone() } else { format!("{word:?}") }
         };
         let words: Vec<_> = self.shown.iter().map(quote).collect();
         let (name, mount) = (quote(&self.name), self.mount.escape_debug());
