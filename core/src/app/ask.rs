@@ -15,7 +15,7 @@ use super::describe::with_text;
 use super::error::{Error, Kind, Result};
 use super::prompt::messages;
 use crate::endpoint::{Call, Questions};
-use crate::mcp::Version;
+use crate::mcp::{ELICIT_METHOD, ROOTS_METHOD, SAMPLE_METHOD, Version};
 use crate::wire::json::{self, Json, Object};
 use crate::wire::rpc::RpcError;
 
@@ -162,7 +162,7 @@ impl Call {
     pub fn sample(&self, key: &str, request: &Sampling) -> Result<Sampled> {
         let messages = messages(&request.messages, self.peer().version());
         let params = request.params.with(&[("messages", Some(&messages))]);
-        read(key, self.answer_or_ask(key, "sampling/createMessage", Some(params))?)
+        read(key, self.answer_or_ask(key, SAMPLE_METHOD, Some(params))?)
     }
 
     /// Asks for the client's roots.
@@ -171,11 +171,11 @@ impl Call {
         struct Roots {
             roots: Vec<Root>,
         }
-        read(key, self.answer_or_ask(key, "roots/list", None)?).map(|Roots { roots }| roots)
+        read(key, self.answer_or_ask(key, ROOTS_METHOD, None)?).map(|Roots { roots }| roots)
     }
 
     fn elicitation<T: DeserializeOwned>(&self, key: &str, params: Json) -> Result<Elicited<T>> {
-        let answer = self.answer_or_ask(key, "elicitation/create", Some(params))?;
+        let answer = self.answer_or_ask(key, ELICIT_METHOD, Some(params))?;
         match json::string_member(answer.as_str(), "action").as_deref() {
             Some("accept") => {
                 let content = answer.get("content").filter(|content| content.as_str() != "null");

@@ -17,7 +17,7 @@ mod version;
 #[cfg(feature = "bridge")]
 pub(crate) use self::abilities::Abilities;
 pub use self::level::Level;
-#[cfg(feature = "bridge")]
+#[cfg(any(feature = "app", feature = "bridge"))]
 pub(crate) use self::method::{ELICIT_METHOD, ROOTS_METHOD, SAMPLE_METHOD};
 pub(crate) use self::method::{LOG_METHOD, Method, PROGRESS_METHOD};
 pub use self::peer::Peer;
