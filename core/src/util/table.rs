@@ -2,9 +2,7 @@
 //! and a type, so that one table's key cannot index another.
 
 use alloc::vec::Vec;
-use core::cmp::Ordering;
 use core::fmt;
-use core::hash::{Hash, Hasher};
 use core::marker::PhantomData;
 use core::num::NonZeroU32;
 
@@ -19,7 +17,11 @@ pub(crate) struct ForeignKey {
 }
 
 /// Names an entry of a `Table<T>`.
-pub(crate) struct Key<T>(ForeignKey, PhantomData<fn() -> T>);
+pub(crate) type Key<T> = TaggedKey<fn() -> T>;
+
+/// A derive demands its trait of `Tag` too. A function pointer has them all, whatever it returns.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct TaggedKey<Tag>(ForeignKey, PhantomData<Tag>);
 
 impl<T> Key<T> {
     fn new(index: usize, generation: NonZeroU32) -> Self {
@@ -44,42 +46,6 @@ impl<T> Key<T> {
 
     pub(crate) fn from_bits(bits: u64) -> Option<Self> {
         Some(Self::new(bits as u32 as usize, NonZeroU32::new((bits >> 32) as u32)?))
-    }
-}
-
-// Deriving these would demand them of `T` too.
-
-impl<T> Clone for Key<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Key<T> {}
-
-impl<T> PartialEq for Key<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl<T> Eq for Key<T> {}
-
-impl<T> PartialOrd for Key<T> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<T> Ord for Key<T> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.0.cmp(&other.0)
-    }
-}
-
-impl<T> Hash for Key<T> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.hash(state);
     }
 }
 
