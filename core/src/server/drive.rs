@@ -80,7 +80,9 @@ impl Server {
             self.io.push_back(if should_pause { Io::PauseRead(id) } else { Io::ResumeRead(id) });
         }
         let bytes = connection.bytes();
-        self.endpoint.charge_connection(key.to_foreign(), &mut connection.charged, bytes);
+        if bytes != connection.charged {
+            self.endpoint.charge_connection(key.to_foreign(), &mut connection.charged, bytes);
+        }
     }
 
     pub(super) fn refuse(&mut self, key: Key<Connection>, error: &RpcError) {

@@ -91,10 +91,11 @@ impl Endpoint {
     /// here counts against the stream's budget, and that is the backpressure.
     pub fn poll_part(&mut self, exchange: ExchangeId) -> Result<Option<Part>, Gone> {
         let part = match self.exchanges.next(exchange)? {
-            Next::Part(part) => part,
+            Next::Nothing => return Ok(None),
+            Next::Part(part) => return Ok(Some(part)),
             Next::Stream(stream) => self.streams.pull(stream, lend!(self)),
         };
-        if matches!(part, Some(Part::Whole(..) | Part::End(_) | Part::Abort)) {
+        if matches!(part, Some(Part::End(_))) {
             self.remove_exchange(exchange);
         }
         Ok(part)

@@ -54,7 +54,8 @@ pub enum Part {
 /// Where an exchange's next part comes from.
 #[derive(Debug)]
 pub(crate) enum Next {
-    Part(Option<Part>),
+    Nothing,
+    Part(Part),
     Stream(StreamKey),
 }
 
@@ -104,7 +105,7 @@ enum State {
     /// It has a stream, and its response has not begun.
     Held(StreamKey),
     Streaming(Streaming),
-    /// Only this part is left.
+    /// Only this part is left. It has no stream, timer or charge.
     Ending(Part),
 }
 
@@ -159,6 +160,11 @@ impl Exchange {
 
     pub(crate) fn is_streaming(&self) -> bool {
         matches!(self.state, State::Streaming(_))
+    }
+
+    fn recharge(&mut self, id: ExchangeId, ledger: &mut Ledger) {
+        let bytes = self.bytes();
+        ledger.charge(Holder::Exchange(id), &mut self.charged, bytes);
     }
 
     fn bytes(&self) -> usize {
@@ -267,20 +273,24 @@ impl ExchangeTable {
         None
     }
 
-    /// After a part that ends the response, the caller must remove the exchange.
+    /// An exchange that has no stream leaves the table with its last part.
+    #[inline]
     pub(crate) fn next(&mut self, id: ExchangeId) -> Result<Next, Gone> {
-        Ok(Next::Part(match &mut self.table.get_mut(id.0).ok_or(Gone)?.state {
+        Ok(match &mut self.table.get_mut(id.0).ok_or(Gone)?.state {
             State::AwaitsBody { was_asked_for: was_asked_for @ false, .. } => {
                 *was_asked_for = true;
-                Some(Part::WantBody)
+                Next::Part(Part::WantBody)
             }
-            State::Streaming(Streaming { head: None, stream, .. }) => {
-                return Ok(Next::Stream(*stream));
-            }
-            State::Streaming(Streaming { head, .. }) => head.take().map(Part::Start),
-            State::Ending(part) => Some(mem::replace(part, Part::Abort)),
-            _ => None,
-        }))
+            State::Streaming(Streaming { head, stream, .. }) => match head.take() {
+                Some(head) => Next::Part(Part::Start(head)),
+                None => Next::Stream(*stream),
+            },
+            State::Ending(_) => match self.table.remove(id.0).map(|exchange| exchange.state) {
+                Some(State::Ending(last)) => Next::Part(last),
+                _ => Next::Nothing,
+            },
+            _ => Next::Nothing,
+        })
     }
 
     pub(super) fn set_timer(&mut self, id: ExchangeId, timer: Timer, now: Time) {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::{ExchangeTable, Incoming, Part, Polling, State, Streaming, Timer};
 use crate::endpoint::ExchangeId;
-use crate::endpoint::state::{Holder, Ledger, StreamKey};
+use crate::endpoint::state::{Ledger, StreamKey};
 use crate::util::{Time, expected};
 use crate::wire::http::sse::{self, EventId};
 use crate::wire::http::{Content, ResponseHead};
@@ -52,15 +52,17 @@ impl ExchangeTable {
         body: Bytes,
         ledger: &mut Ledger,
     ) -> Option<(Incoming, Bytes)> {
-        self.get(id)?;
-        match self.enter(id, State::Deciding, ledger)? {
-            State::AwaitsBody { request, .. } => return Some((request, body)),
+        let exchange = self.table.get_mut(id.0)?;
+        let mut complete = None;
+        match mem::replace(&mut exchange.state, State::Deciding) {
+            State::AwaitsBody { request, .. } => complete = Some((request, body)),
             State::AwaitsVerdict(request, _) => {
-                self.enter(id, State::AwaitsVerdict(request, Some(body)), ledger)
+                exchange.state = State::AwaitsVerdict(request, Some(body))
             }
-            unchanged => self.enter(id, unchanged, ledger),
-        };
-        None
+            unchanged => exchange.state = unchanged,
+        }
+        exchange.recharge(id, ledger);
+        complete
     }
 
     /// Sends a whole response. The exchange must not be waiting for its request.
@@ -169,8 +171,7 @@ impl ExchangeTable {
     fn enter(&mut self, id: ExchangeId, state: State, ledger: &mut Ledger) -> Option<State> {
         let exchange = expected!(self.table.get_mut(id.0))?;
         let before = mem::replace(&mut exchange.state, state);
-        let bytes = exchange.bytes();
-        ledger.charge(Holder::Exchange(id), &mut exchange.charged, bytes);
+        exchange.recharge(id, ledger);
         Some(before)
     }
 
@@ -234,8 +235,8 @@ mod tests {
     fn a_body_is_asked_for_once_and_ignored_after_a_refusal() {
         let (mut exchanges, id, request, mut ledger) = open();
         exchanges.await_body(id, request, &mut ledger);
-        assert!(matches!(exchanges.next(id), Ok(Next::Part(Some(Part::WantBody)))));
-        assert!(matches!(exchanges.next(id), Ok(Next::Part(None))));
+        assert!(matches!(exchanges.next(id), Ok(Next::Part(Part::WantBody))));
+        assert!(matches!(exchanges.next(id), Ok(Next::Nothing)));
 
         exchanges.refuse(id, 503, Bytes::new(), &mut ledger);
         assert!(exchanges.receive_body(id, "{}".into(), &mut ledger).is_none());
@@ -243,7 +244,7 @@ mod tests {
             (ledger.total(), exchanges.pop_ready(), exchanges.pop_ready()),
             (0, Some(id), None)
         );
-        let Ok(Next::Part(Some(Part::Whole(head, _)))) = exchanges.next(id) else { panic!() };
+        let Ok(Next::Part(Part::Whole(head, _))) = exchanges.next(id) else { panic!() };
         assert_eq!((head.status(), head.headers().last()), (503, Some(("Retry-After", "1"))));
     }
 
@@ -254,12 +255,12 @@ mod tests {
             exchanges.hold(id, StreamKey::from_bits(1 << 32).unwrap());
             exchanges.start_events(id, Time::ZERO, Vec::new());
             if is_head_out {
-                assert!(matches!(exchanges.next(id), Ok(Next::Part(Some(Part::Start(_))))));
+                assert!(matches!(exchanges.next(id), Ok(Next::Part(Part::Start(_)))));
             }
             exchanges.supersede(id);
-            let Ok(Next::Part(Some(last))) = exchanges.next(id) else { panic!() };
+            let Ok(Next::Part(last)) = exchanges.next(id) else { panic!() };
             assert!(matches!((last, is_head_out), (Part::Abort, false) | (Part::End(_), true)));
-            assert_eq!(exchanges.next_deadline(), None);
+            assert_eq!((exchanges.len(), exchanges.next_deadline()), (0, None));
         }
     }
 }

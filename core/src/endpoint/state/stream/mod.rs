@@ -172,6 +172,9 @@ impl Stream {
     }
 
     fn charge(&mut self, key: StreamKey, bytes: usize, env: &mut Env) {
+        if bytes == self.charged {
+            return;
+        }
         if let Some(holdings) = self.holdings(env) {
             holdings.recount(self.charged, bytes);
         }
