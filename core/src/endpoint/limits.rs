@@ -168,8 +168,8 @@ impl Limits {
         self.stream_bytes
     }
 
-    /// What an HTTP+SSE stream may hold unsent before requests are refused. One talkative call keeps
-    /// the stream of a slow client full, so this is a multiple of `stream_bytes`.
+    /// What an HTTP+SSE stream may hold unsent before requests are refused. One talkative call
+    /// keeps the stream of a slow client full, so this is a multiple of `stream_bytes`.
     pub(crate) fn sse_backlog_bytes(&self) -> usize {
         self.stream_bytes.saturating_mul(4)
     }

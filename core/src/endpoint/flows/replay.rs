@@ -21,7 +21,7 @@ impl Endpoint {
         Ok(())
     }
 
-    /// Turns a held stream into events, if its client takes them. In a session it can then be resumed.
+    /// Turns a held stream into events, if its client takes them. A session's can be resumed.
     pub(in crate::endpoint) fn go_live(&mut self, stream: StreamKey) {
         if let Some(session) = self.streams.go_live(stream, lend!(self)) {
             self.streams.keep(stream, lend!(self));

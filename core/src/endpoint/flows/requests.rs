@@ -64,7 +64,7 @@ impl Endpoint {
         Ok(request)
     }
 
-    /// Takes a client's answer to the request with the raw id `id`. One that answers nothing is dropped.
+    /// Takes a client's answer. `id` is raw JSON. One that answers nothing is dropped.
     pub(in crate::endpoint) fn accept_answer(
         &mut self,
         session: SessionId,

@@ -54,7 +54,8 @@ impl Endpoint {
     /// Whether `target` is full. If so, `Writable` will follow.
     #[cfg(feature = "app")]
     pub(crate) fn await_room(&mut self, target: Target) -> bool {
-        matches!(self.stream_for(target), Ok(Some(stream)) if self.check_stream_room(stream, target).is_err())
+        let Ok(Some(stream)) = self.stream_for(target) else { return false };
+        self.check_stream_room(stream, target).is_err()
     }
 
     /// Sends a change notice, which may be neither delayed nor lost in silence.

@@ -105,7 +105,7 @@ impl Endpoint {
         {
             return Ok(key);
         }
-        // Even an error would add to a stream that is not being read, so the POST takes the refusal.
+        // Even an error would add to a stream that is not being read, so the POST is refused.
         Err(RpcError::past_limit(429, "stream_bytes"))
     }
 

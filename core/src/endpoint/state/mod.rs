@@ -1,8 +1,8 @@
 //! The tables, each with the counters, byte charges and timers that go with it.
 //!
-//! A table lends its entries only for reading, so every change is one of its methods. Streams, calls
-//! and requests report to the other tables through an [`Env`]. Nothing here knows the `Endpoint`,
-//! or ends one thing because another has ended: `flows` does.
+//! A table lends its entries only for reading, so every change is one of its methods. Streams,
+//! calls and requests report to the other tables through an [`Env`]. Nothing here knows the
+//! `Endpoint`, or ends one thing because another has ended: `flows` does.
 
 mod call;
 mod exchange;

@@ -282,7 +282,7 @@ impl StreamTable {
         if let Some(exchange) = stream.exchange
             && stream.accept.events
         {
-            // Without a session there is nothing to resume, and a late error still needs its status.
+            // Without a session nothing can be resumed, and a late error still needs its status.
             let timer = if stream.session.is_some() { Timer::Hold } else { Timer::KeepAlive };
             env.exchanges.set_timer(exchange, timer, env.now);
         }

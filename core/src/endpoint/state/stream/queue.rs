@@ -95,7 +95,7 @@ impl StreamTable {
         Err(SendError::Full)
     }
 
-    /// Makes room for a change notice, even in a full stream. False if its reader is too far behind.
+    /// Makes room for a change notice, even if it is full. False if its reader is too far behind.
     pub(crate) fn overdraw(
         &mut self,
         key: StreamKey,
