@@ -55,13 +55,13 @@ macro_rules! listing_methods {
 
         /// Adds an icon.
         #[must_use]
-        pub fn icon(self, icon: &$crate::Icon) -> Self {
+        pub fn icon(self, icon: &$crate::app::Icon) -> Self {
             Self { listing: icon.add_to(&self.listing), ..self }
         }
 
         /// Sets any other member of its entry in the list, such as `_meta` or `annotations`.
         #[must_use]
-        pub fn member(self, key: &str, value: impl Into<$crate::Json>) -> Self {
+        pub fn member(self, key: &str, value: impl Into<$crate::app::Json>) -> Self {
             Self { listing: self.listing.with(&[(key, Some(value.into().as_str()))]), ..self }
         }
     };

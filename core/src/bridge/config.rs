@@ -57,8 +57,8 @@ pub(super) struct DerivedLimits {
     pub(super) unread_input_bytes: usize,
     /// The notifications that a session may send before its child is ready.
     pub(super) early_notification_bytes: usize,
-    /// The open questions of a call that holds a child.
-    pub(super) held_questions: usize,
+    /// The open questions of a call that has leased a child.
+    pub(super) deferred_questions: usize,
     /// The subscriptions that a child has yet to confirm.
     pub(super) unconfirmed_subscriptions: usize,
     /// How long a child may take to end a line that is past `line_bytes`.
@@ -78,7 +78,7 @@ impl DerivedLimits {
         Self {
             unread_input_bytes: limits.session_bytes,
             early_notification_bytes: limits.head_bytes,
-            held_questions: limits.unanswered_requests(),
+            deferred_questions: limits.unanswered_requests(),
             unconfirmed_subscriptions: limits.calls.max(limits.subscriptions),
             long_line_timeout: limits.body_timeout,
             child_idle: limits.session_idle,

@@ -16,7 +16,7 @@ impl Bridge {
         self.pools.check_invariants();
         self.processes.check_invariants();
         self.forwarded.check_invariants();
-        self.held.check_invariants();
+        self.deferred.check_invariants();
         self.check_children(endpoint);
         let mut in_hand = 0;
         for (id, upstream) in self.upstreams.iter() {
@@ -26,7 +26,10 @@ impl Bridge {
                 "its calls"
             );
             assert_eq!(self.pools.of_member(id).is_none(), upstream.is_probe(), "a pool's members");
-            assert!(upstream.attribution.holder().is_some() || !self.held.is_parked(id), "a lease");
+            assert!(
+                upstream.attribution.leased_to().is_some() || !self.deferred.is_parked(id),
+                "a lease"
+            );
             in_hand +=
                 upstream.session.call_count() + upstream.session.awaiting_confirmation().count();
         }
@@ -43,9 +46,9 @@ impl Bridge {
         for child in self.processes.ids() {
             let upstream = self.upstreams.get(upstream_of(child));
             assert_eq!(upstream.is_none(), self.processes.is_stopping(child), "a child's upstream");
-            let bytes = self.processes.held_bytes(child).unwrap_or(0)
-                + upstream.map_or(0, |upstream| upstream.reader.held_bytes())
-                + self.held.held_bytes(upstream_of(child));
+            let bytes = self.processes.buffered_bytes(child).unwrap_or(0)
+                + upstream.map_or(0, |upstream| upstream.reader.buffered_bytes())
+                + self.deferred.buffered_bytes(upstream_of(child));
             assert_eq!(self.accounts.charged(child), Some(bytes), "a child's charge");
             total += bytes;
             running += usize::from(self.processes.is_running(child));

@@ -30,7 +30,7 @@ use self::flows::{
     Parts, cancel, child, questions, route, schedule, stop, subscriptions, supervise,
 };
 use self::pools::Pools;
-use self::relay::{ForwardedQuestions, HeldQuestions, Relay};
+use self::relay::{DeferredQuestions, ForwardedQuestions, Relay};
 use self::servers::Servers;
 use self::stdio::{Accounts, Processes};
 pub use self::stdio::{ChildId, ChildIo};
@@ -68,7 +68,7 @@ pub struct Bridge {
     accounts: Accounts,
     relay: Relay,
     forwarded: ForwardedQuestions,
-    held: HeldQuestions,
+    deferred: DeferredQuestions,
     has_stopped: bool,
 }
 
@@ -85,7 +85,7 @@ impl Bridge {
             accounts: Accounts::new(core::mem::take(&mut config.names)),
             relay: Relay::new(config.forward_roots),
             forwarded: ForwardedQuestions::default(),
-            held: HeldQuestions::new(limits.held_questions, limits.retry_timeout),
+            deferred: DeferredQuestions::new(limits.deferred_questions, limits.retry_timeout),
             has_stopped: false,
             config,
             limits,
@@ -116,7 +116,7 @@ impl Bridge {
             self.pools.next_deadline(),
             self.processes.next_deadline(),
             self.upstreams.next_deadline(),
-            self.held.next_deadline(),
+            self.deferred.next_deadline(),
             self.relay.next_deadline(),
         ])
     }
@@ -158,7 +158,7 @@ impl Bridge {
                     UpstreamAlarm::Garbled => child::fail_garbled(parts, upstream),
                     UpstreamAlarm::ListenAgain => subscriptions::listen(parts, upstream),
                 }
-            } else if let Some(upstream) = parts.held.pop_due(due) {
+            } else if let Some(upstream) = parts.deferred.pop_due(due) {
                 questions::give_up_on_retry(parts, upstream);
             } else if let Some(call) = parts.relay.pop_due(due) {
                 route::end_wait(parts, call);
@@ -191,7 +191,7 @@ impl Bridge {
             accounts: &mut self.accounts,
             relay: &mut self.relay,
             forwarded: &mut self.forwarded,
-            held: &mut self.held,
+            deferred: &mut self.deferred,
         }
     }
 }

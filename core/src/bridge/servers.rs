@@ -18,13 +18,13 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(super) struct Servers {
-    list: Vec<Server>,
+    list: Vec<KnownServer>,
     /// When each may be probed again.
     probes: Alarms<ServerId>,
 }
 
 #[derive(Debug, Default)]
-struct Server {
+struct KnownServer {
     era: Option<Era>,
     /// A handshake-era server may shape its tools by its client's abilities, so it has a greeting
     /// for each set of them.
@@ -40,7 +40,10 @@ struct Server {
 
 impl Servers {
     pub(super) fn new(mounts: usize) -> Self {
-        Self { list: (0..mounts).map(|_| Server::default()).collect(), probes: Alarms::default() }
+        Self {
+            list: (0..mounts).map(|_| KnownServer::default()).collect(),
+            probes: Alarms::default(),
+        }
     }
 
     pub(super) fn ids(&self) -> impl Iterator<Item = ServerId> + use<> {
@@ -177,11 +180,11 @@ impl Servers {
         self.probes.pop_due(now)
     }
 
-    fn get(&self, id: ServerId) -> &Server {
+    fn get(&self, id: ServerId) -> &KnownServer {
         &self.list[id.mount()]
     }
 
-    fn get_mut(&mut self, id: ServerId) -> &mut Server {
+    fn get_mut(&mut self, id: ServerId) -> &mut KnownServer {
         &mut self.list[id.mount()]
     }
 }

@@ -15,12 +15,12 @@ use crate::util::{SideTable, Time};
 /// The length of each alarm that follows no setting.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub(super) type Session = ClientSession<CallId>;
+pub(super) type UpstreamSession = ClientSession<CallId>;
 
 #[derive(Debug)]
 pub(super) struct Upstream {
     pub(super) server: ServerId,
-    pub(super) session: Session,
+    pub(super) session: UpstreamSession,
     pub(super) reader: Reader,
     pub(super) attribution: Attribution,
 }
@@ -55,7 +55,7 @@ impl Upstreams {
         Self { table: SideTable::default(), alarms: Alarms::default(), long_line_timeout }
     }
 
-    pub(super) fn insert(&mut self, id: UpstreamId, server: ServerId, session: Session) {
+    pub(super) fn insert(&mut self, id: UpstreamId, server: ServerId, session: UpstreamSession) {
         let (reader, attribution) = Default::default();
         self.table.insert(id, Upstream { server, session, reader, attribution });
     }
@@ -96,5 +96,27 @@ impl Upstreams {
 
     pub(super) fn pop_due(&mut self, now: Time) -> Option<(UpstreamAlarm, UpstreamId)> {
         self.alarms.pop_due(now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bridge::ids::upstream;
+
+    #[test]
+    fn an_upstream_takes_its_alarms_with_it() {
+        let mut upstreams = Upstreams::new(Duration::from_secs(30));
+        for id in [upstream(0), upstream(1)] {
+            upstreams.insert(id, ServerId::of_mount(0), UpstreamSession::new());
+            upstreams.set_alarm(id, UpstreamAlarm::LongLine, Time::ZERO);
+        }
+        upstreams.set_alarm(upstream(0), UpstreamAlarm::Garbled, Time::ZERO);
+        assert_eq!(upstreams.next_deadline().map(Time::seconds), Some(1));
+        upstreams.remove(upstream(0));
+        let due = upstreams.next_deadline().unwrap();
+        assert_eq!(due.seconds(), 30);
+        assert_eq!(upstreams.pop_due(due), Some((UpstreamAlarm::LongLine, upstream(1))));
+        assert_eq!(upstreams.next_deadline(), None);
     }
 }

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use crate::Limits;
+use crate::endpoint::Limits;
 
 /// The patterns have no `..`, so a field that the table lacks does not compile.
 macro_rules! limit_table {

@@ -29,7 +29,7 @@ pub use self::event::{
     SendError, SessionId, Target,
 };
 use self::event::{EventQueue, Queued};
-use self::flows::{Drain, StateKeys};
+use self::flows::Drain;
 use self::front::Auth;
 pub use self::front::{Authentication, Credential, Token, Verdict};
 pub use self::limits::Limits;
@@ -40,8 +40,8 @@ use self::secrets::Secrets;
 pub use self::state::Part;
 pub(crate) use self::state::Subscribers;
 use self::state::{
-    Audit, CallTable, Exchange, ExchangeTable, Ledger, RequestTable, SessionTable, StreamTable,
-    TaskTable, Timer, lend,
+    Audit, CallTable, Exchange, ExchangeTable, Ledger, RequestTable, SessionTable, StateKeys,
+    StreamTable, TaskTable, Timer, lend,
 };
 use crate::mcp::Peer;
 use crate::util::{Time, earliest, expected};

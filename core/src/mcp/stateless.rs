@@ -34,7 +34,7 @@ pub(crate) fn describe_peer(
         .transpose()?;
     if let Some(head) = head {
         expect_header("Mcp-Method", head.get(Header::McpMethod), message.method())?;
-        let subject = method.subject().filter(|_| method.exists(true));
+        let subject = if method.exists(true) { method.subject() } else { None };
         if let Some(name) = subject.and_then(|field| message.string(field)) {
             let value = head.get(Header::McpName);
             let value = value.map(|value| decode_header("Mcp-Name", value)).transpose()?;

@@ -42,7 +42,7 @@ impl Connection {
             Codec::Http(http) => http.buffered(),
             Codec::Lines(reader) => reader.buffered(),
         };
-        self.input.held() + self.traffic.output.held() + in_codec
+        self.input.buffered_bytes() + self.traffic.output.buffered_bytes() + in_codec
     }
 }
 

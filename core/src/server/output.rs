@@ -32,8 +32,8 @@ impl Output {
         self.large.is_none() && (self.queue.is_empty() || self.queue.len() < most_bytes)
     }
 
-    pub(super) fn held(&self) -> usize {
-        self.queue.held() + self.large.as_ref().map_or(0, |&(_, size)| size)
+    pub(super) fn buffered_bytes(&self) -> usize {
+        self.queue.buffered_bytes() + self.large.as_ref().map_or(0, |&(_, size)| size)
     }
 
     pub(super) fn tail(&mut self) -> &mut Vec<u8> {

@@ -37,7 +37,7 @@ impl ByteQueue {
         }
     }
 
-    pub(crate) fn held(&self) -> usize {
+    pub(crate) fn buffered_bytes(&self) -> usize {
         self.bytes.len()
     }
 }

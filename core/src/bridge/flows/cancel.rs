@@ -39,8 +39,8 @@ fn withdraw(parts: &mut Parts, id: UpstreamId, request: u64, method: Method) {
     if session.is_stateless() && parts.pools.owner_of(id).is_none() {
         session.ask_for_receipt();
     }
-    let was_held = upstream.attribution.holder().is_some();
+    let was_leased = upstream.attribution.leased_to().is_some();
     flush(parts, id);
-    // A cancelled call is never answered, so nothing would say when a held upstream is clean.
-    if was_held { stop_upstream(parts, id) } else { unstall(parts, id) }
+    // A cancelled call is never answered, so nothing would say when a leased upstream is clean.
+    if was_leased { stop_upstream(parts, id) } else { unstall(parts, id) }
 }

@@ -4,12 +4,12 @@ use super::Parts;
 use crate::bridge::ids::UpstreamId;
 use crate::bridge::relay::{self, Job};
 use crate::bridge::stdio::child_of;
-use crate::bridge::upstreams::Session;
+use crate::bridge::upstreams::UpstreamSession;
 use crate::endpoint::{CallId, Outcome};
 use crate::util::expected;
 
 /// Has an upstream's session say something, and passes that on.
-pub(super) fn send(parts: &mut Parts, id: UpstreamId, say: impl FnOnce(&mut Session)) {
+pub(super) fn send(parts: &mut Parts, id: UpstreamId, say: impl FnOnce(&mut UpstreamSession)) {
     if let Some(upstream) = expected!(parts.upstreams.get_mut(id)) {
         say(&mut upstream.session);
         flush_if_unsent(parts, id);
@@ -25,17 +25,17 @@ pub(super) fn flush_if_unsent(parts: &mut Parts, id: UpstreamId) {
 /// Moves what a session has queued to its link, and brings the host, the budget and the drain up
 /// to date. It follows every change to what an upstream or its process holds.
 pub(super) fn flush(parts: &mut Parts, id: UpstreamId) {
-    let (child, mut held_bytes) = (child_of(id), 0);
+    let (child, mut buffered_bytes) = (child_of(id), 0);
     if let Some(upstream) = parts.upstreams.get_mut(id) {
         while let Some(message) = upstream.session.poll_message() {
             parts.processes.write_line(child, &message);
         }
         parts.processes.set_paused(child, upstream.reader.is_stalled());
-        held_bytes = upstream.reader.held_bytes() + parts.held.held_bytes(id);
+        buffered_bytes = upstream.reader.buffered_bytes() + parts.deferred.buffered_bytes(id);
     }
-    let total = parts.processes.held_bytes(child).map(|stdin| stdin + held_bytes);
+    let total = parts.processes.buffered_bytes(child).map(|stdin| stdin + buffered_bytes);
     parts.accounts.charge(parts.endpoint, child, total);
-    parts.endpoint.set_awaited_retries(parts.held.parked_count());
+    parts.endpoint.set_awaited_retries(parts.deferred.parked_count());
 }
 
 /// Answers a call that no upstream is working on.

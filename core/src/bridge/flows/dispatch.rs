@@ -13,15 +13,14 @@ use crate::wire::rpc::{Field, RpcError};
 
 pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamId) {
     let Some(pool) = expected!(parts.pools.touch(id, parts.endpoint.now())) else { return };
+    let (is_shared, is_backed_up) = (parts.pools.owner_of(id).is_none(), is_backed_up(parts, id));
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
-    let is_shared = parts.pools.owner_of(id).is_none();
     if !is_shared && makes_task_with_progress(call) {
         upstream.attribution.note_task();
     }
-    if is_backed_up(parts, id) {
+    if is_backed_up {
         return answer(parts, call.id(), Err(RpcError::overloaded("session_bytes")));
     }
-    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     let is_stateless = upstream.session.is_stateless();
     // Only a session's own handshake-era upstream keeps that session's state for it. For any other,
     // the bridge serves what its era lacks, and what would change it for other clients too.
@@ -45,7 +44,7 @@ pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamI
     }
     let request = parts.relay.send(parts.endpoint, call, (id, &mut upstream.session), is_shared);
     if need == Need::Alone {
-        upstream.attribution.hold(request);
+        upstream.attribution.lease(request);
     }
     flush(parts, id);
 }
@@ -77,8 +76,8 @@ pub(super) fn answer_from_greeting(parts: &mut Parts, call: &Call, pool: PoolId)
 /// Frees an upstream that a call had alone.
 pub(super) fn end_lease(parts: &mut Parts, id: UpstreamId) {
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
-    upstream.attribution.release();
-    for request in parts.held.remove(id) {
+    upstream.attribution.end_lease();
+    for request in parts.deferred.remove(id) {
         let error = RpcError::internal("The call ended before the client answered");
         upstream.session.reply(request.as_str(), Err(error));
     }

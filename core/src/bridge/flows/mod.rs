@@ -33,7 +33,7 @@ use alloc::format;
 use super::config::{BridgeConfig, DerivedLimits};
 use super::ids::UpstreamId;
 use super::pools::{Lease, Load, PoolId, Pools, Survey};
-use super::relay::{ForwardedQuestions, HeldQuestions, Relay};
+use super::relay::{DeferredQuestions, ForwardedQuestions, Relay};
 use super::servers::Servers;
 use super::stdio::{Accounts, LogLine, Processes, child_of};
 use super::upstreams::Upstreams;
@@ -55,7 +55,7 @@ pub(super) struct Parts<'a> {
     pub(super) accounts: &'a mut Accounts,
     pub(super) relay: &'a mut Relay,
     pub(super) forwarded: &'a mut ForwardedQuestions,
-    pub(super) held: &'a mut HeldQuestions,
+    pub(super) deferred: &'a mut DeferredQuestions,
 }
 
 impl Parts<'_> {
@@ -72,10 +72,10 @@ impl Parts<'_> {
 impl Survey for Parts<'_> {
     fn load(&self, id: UpstreamId) -> Load {
         let Some(upstream) = expected!(self.upstreams.get(id)) else { return Load::default() };
-        let lease = match upstream.attribution.holder() {
+        let lease = match upstream.attribution.leased_to() {
             None => None,
-            Some(_) if self.held.has_outcome(id) => Some(Lease::Overdue),
-            Some(_) if self.held.is_parked(id) => Some(Lease::Parked),
+            Some(_) if self.deferred.has_outcome(id) => Some(Lease::Overdue),
+            Some(_) if self.deferred.is_parked(id) => Some(Lease::Parked),
             Some(_) => Some(Lease::Running),
         };
         Load {

@@ -3,7 +3,7 @@
 //! | Upstream | Client | How |
 //! |---|---|---|
 //! | handshake | its own session | the request is forwarded |
-//! | handshake | stateless | it is held, and the upstream is parked until the call's retry comes |
+//! | handshake | stateless | it is deferred, and the upstream is parked until the call's retry comes |
 //! | stateless | any | it comes as a result, and the relay has the endpoint ask |
 
 use alloc::format;
@@ -39,12 +39,12 @@ pub(super) fn ask_client(
         let may_stall = !upstream.reader.has_ended();
         return parts.forwarded.ask(parts.endpoint, id, target, request, may_stall);
     }
-    if upstream.attribution.holder().is_none() || parts.held.has_outcome(id) {
+    if upstream.attribution.leased_to().is_none() || parts.deferred.has_outcome(id) {
         let why = "this server is shared, so nobody can tell which client is meant";
         return Err(Undelivered::Refused(why));
     }
-    let holder = upstream.session.calls().next().and_then(|call| parts.relay.job(call));
-    parts.held.add(id, request, holder.map(|job| job.call.peer()))?;
+    let caller = upstream.session.calls().next().and_then(|call| parts.relay.job(call));
+    parts.deferred.add(id, request, caller.map(|job| job.call.peer()))?;
     park(parts, id);
     Ok(())
 }
@@ -67,22 +67,23 @@ pub(crate) fn pass_answer(parts: &mut Parts, request: RequestId, answer: Result<
     }
 }
 
-/// Ends this round of the call that holds an upstream, with the upstream's open questions.
+/// Ends this round of the call that has leased an upstream, with the upstream's open questions.
 fn park(parts: &mut Parts, id: UpstreamId) {
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
-    let Some(request) = expected!(upstream.attribution.holder()) else { return };
-    // If the holder has just left, its `Cancelled` must still find the job.
-    let holder = upstream.session.call_with_id(request);
-    let Some(call) = holder.filter(|&call| parts.endpoint.is_live(call.into())) else { return };
+    let Some(request) = expected!(upstream.attribution.leased_to()) else { return };
+    // If the caller has just left, its `Cancelled` must still find the job.
+    let caller = upstream.session.call_with_id(request);
+    let Some(call) = caller.filter(|&call| parts.endpoint.is_live(call.into())) else { return };
     upstream.session.set_awaited(request, Awaited::Suspended);
-    let questions = parts.held.park(id, request, parts.endpoint.now());
+    let questions = parts.deferred.park(id, request, parts.endpoint.now());
     flush(parts, id);
     answer(parts, call, Outcome::NeedsInput(questions));
 }
 
 /// Takes the retry of a call that parked an upstream.
 pub(super) fn take_retry(parts: &mut Parts, call: &Call) {
-    let redeemed = call.memo().and_then(|ticket| parts.held.redeem(ticket, |key| call.answer(key)));
+    let redeemed =
+        call.memo().and_then(|ticket| parts.deferred.redeem(ticket, |key| call.answer(key)));
     let Some((id, retry)) = redeemed else {
         let message = "The server no longer waits for this answer. Send the request again without requestState";
         return answer(parts, call.id(), Err(RpcError::invalid_params(message)));
@@ -97,7 +98,7 @@ pub(super) fn take_retry(parts: &mut Parts, call: &Call) {
         }
     };
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
-    let Some(request) = expected!(upstream.attribution.holder()) else { return };
+    let Some(request) = expected!(upstream.attribution.leased_to()) else { return };
     parts.relay.assign(call.id(), pool, Need::Alone);
     parts.relay.set_stage(call.id(), Stage::Sent { upstream: id, request });
     upstream.session.set_awaited(request, Awaited::Call(call.id()));
@@ -105,7 +106,7 @@ pub(super) fn take_retry(parts: &mut Parts, call: &Call) {
         upstream.session.reply(question.as_str(), Ok(answer));
     }
     flush(parts, id);
-    if parts.held.has_open_questions(id) {
+    if parts.deferred.has_open_questions(id) {
         park(parts, id);
     }
 }
@@ -113,15 +114,15 @@ pub(super) fn take_retry(parts: &mut Parts, call: &Call) {
 /// A parked upstream has finished its call without the answers.
 pub(super) fn keep_for_retry(parts: &mut Parts, id: UpstreamId, outcome: Result<Json, RpcError>) {
     let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
-    parts.held.keep_outcome(id, outcome);
+    parts.deferred.keep_outcome(id, outcome);
     serve_pool(parts, pool);
 }
 
 pub(crate) fn give_up_on_retry(parts: &mut Parts, id: UpstreamId) {
     let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
-    let holder = parts.upstreams.get(id).and_then(|upstream| upstream.attribution.holder());
-    let Some(request) = expected!(holder) else { return };
-    let is_running = !parts.held.has_outcome(id);
+    let caller = parts.upstreams.get(id).and_then(|upstream| upstream.attribution.leased_to());
+    let Some(request) = expected!(caller) else { return };
+    let is_running = !parts.deferred.has_outcome(id);
     end_lease(parts, id);
     if is_running {
         send(parts, id, |session| session.cancel(request));

@@ -7,7 +7,7 @@ use super::{Parts, questions, subscriptions, supervise};
 use crate::bridge::ids::UpstreamId;
 use crate::bridge::relay::{Undelivered, notices};
 use crate::bridge::stdio::{may_read_logs, target_in_session};
-use crate::bridge::upstreams::{Session, Upstream, UpstreamAlarm};
+use crate::bridge::upstreams::{Upstream, UpstreamAlarm, UpstreamSession};
 use crate::client::{ClientEvent, Readiness, Received};
 use crate::endpoint::{CallId, SessionId, Target};
 use crate::mcp::{LOG_METHOD, Level, Method, PROGRESS_METHOD, Topic};
@@ -71,7 +71,7 @@ fn take_event(parts: &mut Parts, id: UpstreamId, event: ClientEvent<CallId>) {
             subscriptions::confirm_due(parts, id);
         }
         ClientEvent::RequestCancelled(request) => {
-            parts.held.withdraw(id, &request);
+            parts.deferred.withdraw(id, &request);
             parts.forwarded.withdraw(parts.endpoint, id, &request);
         }
     }
@@ -91,13 +91,13 @@ fn take_answer(parts: &mut Parts, id: UpstreamId, call: CallId, answer: Result<J
             parts.servers.note_no_handshake(server);
         }
         enqueue(parts, call);
-        return send(parts, id, Session::greet_as_stateless);
+        return send(parts, id, UpstreamSession::greet_as_stateless);
     }
     let reads_logs = |call| may_read_logs(parts.endpoint, call);
     if is_stateless && reads_logs(call) && upstream.session.calls().any(reads_logs) {
         upstream.attribution.note_overlap(now + parts.limits.late_log_window);
     }
-    let was_held = upstream.attribution.holder().is_some();
+    let was_leased = upstream.attribution.leased_to().is_some();
     let Some(pool) = expected!(parts.pools.touch(id, now)) else { return };
     let Some(method) = expected!(parts.relay.job(call)).map(|job| job.call.kind()) else { return };
     let has_initialized = method == Method::Initialize && answer.is_ok();
@@ -105,7 +105,7 @@ fn take_answer(parts: &mut Parts, id: UpstreamId, call: CallId, answer: Result<J
         parts.servers.mirrors(server).learn(list);
     }
     parts.relay.pass_answer(parts.endpoint, call, answer, is_stateless);
-    if was_held {
+    if was_leased {
         end_lease(parts, id);
     }
     if has_initialized {

@@ -6,9 +6,9 @@ use super::schedule::{enqueue, serve_pool};
 use super::stop::make_room;
 use super::{Parts, questions, subscriptions, unavailable};
 use crate::bridge::ids::ServerId;
-use crate::bridge::pools::{Need, Owner, PoolId, Queued, Sharing};
-use crate::bridge::relay::{HeldQuestions, Stage};
-use crate::bridge::stdio::{must_hold_child, upstream_of};
+use crate::bridge::pools::{Need, Owner, PoolId, Sharing, Waiter};
+use crate::bridge::relay::{DeferredQuestions, Stage};
+use crate::bridge::stdio::{needs_lease, upstream_of};
 use crate::client::{Era, INITIALIZED_METHOD};
 use crate::endpoint::{Call, CallId, Notification, SessionId};
 use crate::mcp::{Abilities, Method, PROGRESS_METHOD};
@@ -44,7 +44,7 @@ pub(super) fn place(parts: &mut Parts, id: CallId) {
     let Some(job) = expected!(parts.relay.job(id)) else { return };
     let (call, pool) = (job.call.clone(), job.pool);
     let Some(era) = parts.servers.era(job.server()) else { return wait_for_probe(parts, id) };
-    if HeldQuestions::is_retry(&call) {
+    if DeferredQuestions::is_retry(&call) {
         return questions::take_retry(parts, &call);
     }
     let (pool_id, need) = match pool {
@@ -84,7 +84,7 @@ fn choose_common_pool(parts: &mut Parts, call: &Call, era: Era) -> (PoolId, Need
         // Shared sessions live in this pool, and must not be pushed to a second upstream.
         let wants_logs = !parts.config.shared
             && matches!(parts.endpoint.client_log_level(call.id().into()), Ok(Some(_)));
-        if must_hold_child(call.kind(), abilities, wants_logs) {
+        if needs_lease(call.kind(), abilities, wants_logs) {
             need = Need::Alone;
         }
     }
@@ -100,7 +100,7 @@ fn wait_for_probe(parts: &mut Parts, id: CallId) {
     let Some(job) = expected!(parts.relay.job(id)) else { return };
     let (server, pool) = (job.server(), job.pool);
     if let Some(cause) = parts.servers.outage(server) {
-        return refuse(parts, id, unavailable(cause));
+        return fail_waiting(parts, id, unavailable(cause));
     }
     parts.servers.enqueue(server, job.arrival, id);
     make_room_for_probe(parts, server);
@@ -116,13 +116,13 @@ pub(super) fn make_room_for_probe(parts: &mut Parts, server: ServerId) {
         .any(|upstream| upstream.server == server && upstream.is_probe());
     if is_probe_queued && parts.servers.queued(server).next().is_some() && !make_room(parts, true) {
         for call in parts.servers.take_queue(server) {
-            refuse(parts, call, RpcError::overloaded("max_children"));
+            fail_waiting(parts, call, RpcError::overloaded("max_children"));
         }
     }
 }
 
 /// Fails a job that was waiting, which may leave its pool with nothing to do.
-fn refuse(parts: &mut Parts, id: CallId, error: RpcError) {
+fn fail_waiting(parts: &mut Parts, id: CallId, error: RpcError) {
     let pool = parts.relay.job(id).and_then(|job| job.pool);
     answer(parts, id, Err(error));
     if let Some(pool) = pool {
@@ -139,7 +139,7 @@ pub(crate) fn end_wait(parts: &mut Parts, id: CallId) {
     if job.pool.is_some_and(|pool| parts.pools.is_starting(pool, parts)) {
         return enqueue(parts, id);
     }
-    refuse(parts, id, RpcError::overloaded("queue_timeout"));
+    fail_waiting(parts, id, RpcError::overloaded("queue_timeout"));
 }
 
 /// Passes on a session's notification. One without a session names no mount or principal.
@@ -158,10 +158,10 @@ pub(crate) fn take_notification(parts: &mut Parts, notice: &Notification) {
     let is_stateless = upstream.is_some_and(|upstream| upstream.session.is_stateless());
     let keeps_state = pool.owner().is_some() && !is_stateless;
     let queued = match notice.method() {
-        INITIALIZED_METHOD => Queued::Initialized,
+        INITIALIZED_METHOD => Waiter::Initialized,
         ROOTS_CHANGED_METHOD if !parts.config.forward_roots => return,
         ROOTS_CHANGED_METHOD | PROGRESS_METHOD if !keeps_state => return,
-        _ => Queued::Notification(message),
+        _ => Waiter::Notification(message),
     };
     pool.enqueue(Need::Share, parts.relay.next_arrival(), queued);
     serve_pool(parts, id);

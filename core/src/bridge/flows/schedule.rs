@@ -7,10 +7,10 @@ use super::deliver::{flush, send};
 use super::dispatch::{dispatch, end_lease};
 use super::stop::{close_pool_if_over, make_room, refuse_queued, stop_upstream};
 use crate::bridge::ids::{ServerId, UpstreamId};
-use crate::bridge::pools::{Need, PoolId, Queued};
+use crate::bridge::pools::{Need, PoolId, Waiter};
 use crate::bridge::relay::Stage;
 use crate::bridge::stdio::{child_of, upstream_of};
-use crate::bridge::upstreams::Session;
+use crate::bridge::upstreams::UpstreamSession;
 use crate::client::{Era, Readiness};
 use crate::endpoint::CallId;
 use crate::util::expected;
@@ -20,7 +20,7 @@ use crate::wire::rpc::RpcError;
 pub(super) fn enqueue(parts: &mut Parts, id: CallId) {
     let Some(job) = expected!(parts.relay.job(id)) else { return };
     let Some(pool) = expected!(job.pool.and_then(|pool| parts.pools.get_mut(pool))) else { return };
-    pool.enqueue(job.need, job.arrival, Queued::Call(id));
+    pool.enqueue(job.need, job.arrival, Waiter::Call(id));
     parts.relay.wait(id, Stage::Waiting, parts.endpoint.now(), parts.config.queue_timeout);
 }
 
@@ -36,9 +36,9 @@ pub(crate) fn serve_pool(parts: &mut Parts, pool: PoolId) {
             && let Some(queued) = parts.pools.get_mut(pool).and_then(|pool| pool.pop_queued(need))
         {
             match queued {
-                Queued::Call(call) => dispatch_job(parts, call, upstream),
-                Queued::Notification(message) => send(parts, upstream, |it| it.send(message)),
-                Queued::Initialized => send(parts, upstream, Session::finish_handshake),
+                Waiter::Call(call) => dispatch_job(parts, call, upstream),
+                Waiter::Notification(message) => send(parts, upstream, |it| it.send(message)),
+                Waiter::Initialized => send(parts, upstream, UpstreamSession::finish_handshake),
             }
         }
     }
@@ -79,11 +79,14 @@ fn add_member(parts: &mut Parts, id: PoolId, era: Era) {
     let Some(pool) = expected!(parts.pools.get(id)) else { return };
     let (server, abilities, owner) =
         (pool.sharing().server, pool.sharing().abilities, pool.owner());
-    let upstream = start_upstream(parts, server, Session::new(), parts.config.start_timeout);
+    let upstream =
+        start_upstream(parts, server, UpstreamSession::new(), parts.config.start_timeout);
     parts.pools.add_member(id, upstream, parts.endpoint.now());
     match (era, owner) {
         (Era::Handshake, None) => send(parts, upstream, |it| it.greet_with_handshake(abilities)),
-        (Era::Stateless, _) | (_, None) => send(parts, upstream, Session::greet_as_stateless),
+        (Era::Stateless, _) | (_, None) => {
+            send(parts, upstream, UpstreamSession::greet_as_stateless)
+        }
         (_, Some(owner)) => {
             let Some(job) = expected!(parts.relay.job(owner.initialize)) else { return };
             let Some(pool) = expected!(parts.pools.get_mut(id)) else { return };
@@ -97,7 +100,7 @@ fn add_member(parts: &mut Parts, id: PoolId, era: Era) {
 pub(super) fn start_upstream(
     parts: &mut Parts,
     server: ServerId,
-    session: Session,
+    session: UpstreamSession,
     timeout: Duration,
 ) -> UpstreamId {
     let child = parts.processes.add(server.mount(), timeout);

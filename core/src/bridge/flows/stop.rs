@@ -30,7 +30,7 @@ pub(super) fn stop_upstream_because(parts: &mut Parts, id: UpstreamId, cause: &s
         }
     }
     parts.forwarded.withdraw_all(parts.endpoint, id);
-    parts.held.remove(id);
+    parts.deferred.remove(id);
     for call in session.calls().chain(session.awaiting_confirmation()) {
         answer(parts, call, Err(RpcError::internal(&format!("The server {cause}"))));
     }

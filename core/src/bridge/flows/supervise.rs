@@ -10,7 +10,7 @@ use super::{Parts, subscriptions, unavailable};
 use crate::bridge::ids::{ServerId, UpstreamId};
 use crate::bridge::pools::PoolId;
 use crate::bridge::stdio::child_of;
-use crate::bridge::upstreams::Session;
+use crate::bridge::upstreams::UpstreamSession;
 use crate::client::{Era, ProbeStep, Readiness};
 use crate::endpoint::CloseReason;
 use crate::mcp::{Abilities, Level, greeting};
@@ -25,7 +25,7 @@ pub(crate) fn probe(parts: &mut Parts, server: ServerId) {
 
 fn start_probe(parts: &mut Parts, server: ServerId, step: ProbeStep) {
     parts.servers.begin_probe(server);
-    let mut session = Session::new();
+    let mut session = UpstreamSession::new();
     session.probe(step);
     start_upstream(parts, server, session, step.timeout(parts.config.start_timeout));
     make_room_for_probe(parts, server);

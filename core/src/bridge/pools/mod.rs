@@ -44,7 +44,7 @@ pub(super) enum Need {
 
 /// What waits for an upstream.
 #[derive(Debug)]
-pub(super) enum Queued {
+pub(super) enum Waiter {
     Call(CallId),
     /// A whole message, to be passed on unread.
     Notification(Bytes),
@@ -80,8 +80,8 @@ pub(super) struct Pool {
     /// Oldest first.
     members: Vec<UpstreamId>,
     /// Both are by arrival.
-    queued_to_share: BTreeMap<u64, Queued>,
-    queued_alone: BTreeMap<u64, Queued>,
+    queued_to_share: BTreeMap<u64, Waiter>,
+    queued_alone: BTreeMap<u64, Waiter>,
     watchers: Subscribers,
     /// Upstreams lost since a call was last answered.
     failures: u32,
@@ -125,12 +125,12 @@ impl Pool {
     pub(super) fn queued_calls(&self) -> impl Iterator<Item = CallId> {
         let queued = self.queued_to_share.values().chain(self.queued_alone.values());
         queued.filter_map(|queued| match queued {
-            Queued::Call(call) => Some(*call),
+            Waiter::Call(call) => Some(*call),
             _ => None,
         })
     }
 
-    pub(super) fn enqueue(&mut self, need: Need, arrival: u64, queued: Queued) {
+    pub(super) fn enqueue(&mut self, need: Need, arrival: u64, queued: Waiter) {
         self.queue_mut(need).insert(arrival, queued);
     }
 
@@ -138,7 +138,7 @@ impl Pool {
         self.queue_mut(need).remove(&arrival);
     }
 
-    pub(super) fn pop_queued(&mut self, need: Need) -> Option<Queued> {
+    pub(super) fn pop_queued(&mut self, need: Need) -> Option<Waiter> {
         self.queue_mut(need).pop_first().map(|(_, queued)| queued)
     }
 
@@ -181,7 +181,7 @@ impl Pool {
         self.has_queued(Need::Share) || self.has_queued(Need::Alone)
     }
 
-    fn queue_mut(&mut self, need: Need) -> &mut BTreeMap<u64, Queued> {
+    fn queue_mut(&mut self, need: Need) -> &mut BTreeMap<u64, Waiter> {
         match need {
             Need::Share => &mut self.queued_to_share,
             Need::Alone => &mut self.queued_alone,

@@ -87,7 +87,7 @@ fn a_full_pool_ends_an_overdue_lease_only_for_a_call_that_waits() {
     let (mut pools, id) = common(2);
     let survey = said([leased(Lease::Parked), leased(Lease::Overdue)]);
     assert_eq!(pools.lease_to_end(id, &survey), None);
-    pools.get_mut(id).unwrap().enqueue(Need::Alone, 1, Queued::Call(owner(0).initialize));
+    pools.get_mut(id).unwrap().enqueue(Need::Alone, 1, Waiter::Call(owner(0).initialize));
     assert_eq!(pools.lease_to_end(id, &survey), Some(upstream(1)));
     assert!(pools.is_stuck(id, &survey) && !pools.should_grow(id, &survey));
 }
@@ -95,7 +95,7 @@ fn a_full_pool_ends_an_overdue_lease_only_for_a_call_that_waits() {
 #[test]
 fn a_pool_that_backs_off_neither_grows_nor_ends() {
     let (mut pools, id) = common(0);
-    pools.get_mut(id).unwrap().enqueue(Need::Share, 1, Queued::Initialized);
+    pools.get_mut(id).unwrap().enqueue(Need::Share, 1, Waiter::Initialized);
     for millis in [100, 200, 400] {
         assert!(pools.should_grow(id, &said([])));
         pools.back_off(id, Time::ZERO);

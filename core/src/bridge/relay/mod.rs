@@ -3,8 +3,8 @@
 //! A call is a *job* until it is answered or cancelled. The relay alone answers the endpoint. It
 //! speaks to an upstream through its client session, and does not know how that is reached.
 
+mod deferred;
 mod forwarded;
-mod held;
 mod input_required;
 pub(super) mod notices;
 #[cfg(test)]
@@ -14,8 +14,8 @@ use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::time::Duration;
 
+pub(super) use self::deferred::{DeferredQuestions, Retry};
 pub(super) use self::forwarded::ForwardedQuestions;
-pub(super) use self::held::{HeldQuestions, Retry};
 use super::alarms::Alarms;
 use super::ids::{ServerId, UpstreamId};
 use super::pools::{Need, PoolId};
@@ -120,20 +120,21 @@ impl Relay {
         is_shared: bool,
     ) -> u64 {
         let mut digits = itoa::Buffer::new();
-        let mut crossing = Crossing {
+        let to_stateless = session.is_stateless();
+        let log_level =
+            if to_stateless { endpoint.client_log_level(call.id().into()) } else { Ok(None) };
+        let crossing = Crossing {
             request: call.message(),
             method: call.kind(),
             client: call.peer(),
             memo: call.memo(),
             answers: call.answers(),
-            to_stateless: session.is_stateless(),
+            to_stateless,
             forwards_roots: self.forwards_roots,
             progress_token: is_shared.then(|| digits.format(session.next_id())),
-            log_level: None,
+            log_level: log_level.unwrap_or(None),
         };
-        if crossing.to_stateless {
-            crossing.log_level = endpoint.client_log_level(call.id().into()).unwrap_or(None);
-        }
+
         let request = session.call(call.id(), call.method(), crossing.params().as_ref());
         self.set_stage(call.id(), Stage::Sent { upstream, request });
         request

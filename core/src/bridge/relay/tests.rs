@@ -72,24 +72,52 @@ fn roots_are_not_asked_for_unless_they_are_forwarded() {
 
 #[test]
 fn a_ticket_counts_once_and_brings_back_only_what_was_answered() {
-    let (mut held, id) = (HeldQuestions::new(2, Duration::from_secs(1)), upstream(3));
+    let (mut deferred, id) = (DeferredQuestions::new(2, Duration::from_secs(1)), upstream(3));
     for name in ["a", "b"] {
-        held.add(id, &question(name, "roots/list"), None).unwrap();
+        deferred.add(id, &question(name, "roots/list"), None).unwrap();
     }
-    assert!(held.add(id, &question("c", "roots/list"), None).is_err(), "one too many");
-    held.park(id, 7, Time::ZERO);
-    assert_eq!(held.parked_count(), 1);
+    assert!(deferred.add(id, &question("c", "roots/list"), None).is_err(), "one too many");
+    deferred.park(id, 7, Time::ZERO);
+    assert_eq!(deferred.parked_count(), 1);
 
     let ticket = |round| Json::from(json!({"child": id.to_bits(), "round": round}));
     let yes = Json::empty();
     let answer_to = |key: &str| (key == "2").then_some(&yes);
-    assert!(held.redeem(&ticket("0.7.2"), answer_to).is_none());
-    let Some((_, Retry::Answers(answers))) = held.redeem(&ticket("0.7.3"), answer_to) else {
+    assert!(deferred.redeem(&ticket("0.7.2"), answer_to).is_none());
+    let Some((_, Retry::Answers(answers))) = deferred.redeem(&ticket("0.7.3"), answer_to) else {
         panic!("the ticket was refused")
     };
     assert_eq!(answers, [(Json::from(json!("b")), Json::empty())]);
-    assert!(held.redeem(&ticket("0.7.3"), answer_to).is_none());
-    assert_eq!((held.parked_count(), held.next_deadline()), (0, None));
-    assert_eq!(held.remove(id), [Json::from(json!("a"))]);
-    assert_eq!(held.held_bytes(id), 0);
+    assert!(deferred.redeem(&ticket("0.7.3"), answer_to).is_none());
+    assert_eq!((deferred.parked_count(), deferred.next_deadline()), (0, None));
+    assert_eq!(deferred.remove(id), [Json::from(json!("a"))]);
+    assert_eq!(deferred.buffered_bytes(id), 0);
+}
+
+#[test]
+fn a_sessions_answer_goes_back_under_the_id_of_the_upstream_that_asked() {
+    let mut endpoint = Endpoint::new(Config::default(), [7; 32]);
+    let exchange = endpoint.open(Time::ZERO, RequestHead::new("POST", "/mcp"));
+    let params = json!({"protocolVersion": "2025-11-25", "capabilities": {"roots": {}}});
+    let body = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params});
+    endpoint.receive_body(Time::ZERO, exchange, body.to_string().into());
+    let Some(Event::SessionOpened(session)) = endpoint.poll_event() else { panic!("no session") };
+
+    let mut forwarded = ForwardedQuestions::default();
+    let mut ask = |number, id, method| {
+        forwarded.ask(&mut endpoint, upstream(number), session.into(), &question(id, method), false)
+    };
+    assert!(matches!(ask(0, "a", "sampling/createMessage"), Err(Undelivered::Refused(_))));
+    assert_eq!([0, 1].map(|number| ask(number, "a", "roots/list")), [Ok(()); 2]);
+    forwarded.withdraw(&mut endpoint, upstream(0), &json!("a").into());
+    assert_eq!(endpoint.usage().requests, 1);
+
+    endpoint.handle_timeout(Time::ZERO + endpoint.config().limits.input_timeout);
+    let answered = core::iter::from_fn(|| endpoint.poll_event()).find_map(|event| match event {
+        Event::Answer(request, _) => Some(request),
+        _ => None,
+    });
+    assert_eq!(forwarded.take_asker(answered.unwrap()), Some((upstream(1), json!("a").into())));
+    assert_eq!(forwarded.take_asker(answered.unwrap()), None);
+    forwarded.check_invariants();
 }

@@ -141,3 +141,49 @@ impl Accounts {
         self.log(endpoint, child, line);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::endpoint::Config;
+    use crate::util::Time;
+
+    fn with_one_child() -> (Accounts, Endpoint, ChildId) {
+        let mut accounts = Accounts::new(["git".into()].into());
+        let mut endpoint = Endpoint::new(Config::default(), [7; 32]);
+        endpoint.set_log_level(Some(Level::Info));
+        let child = ChildId::from_bits(1 << 32).unwrap();
+        accounts.open(child, ServerId::of_mount(0), false);
+        (accounts, endpoint, child)
+    }
+
+    #[test]
+    fn a_child_that_is_gone_holds_nothing_and_its_exit_names_the_cause() {
+        let (mut accounts, mut endpoint, child) = with_one_child();
+        accounts.note_start(&mut endpoint, child, 42);
+        accounts.charge(&mut endpoint, child, Some(5000));
+        assert_eq!(endpoint.usage().buffered_bytes, 5000);
+        accounts.note_fault(child, "hung");
+        accounts.note_exit(&mut endpoint, child, "signal 9", |_| false);
+        accounts.charge(&mut endpoint, child, None);
+        assert_eq!((endpoint.usage().buffered_bytes, accounts.charged(child)), (0, None));
+        let record = endpoint.poll_log().unwrap();
+        let fields = [("server", "git"), ("pid", "42"), ("status", "signal 9"), ("cause", "hung")];
+        assert_eq!(
+            (record.level(), record.fields().collect()),
+            (Level::Warning, Vec::from(fields))
+        );
+    }
+
+    #[test]
+    fn a_talkative_child_gets_a_thousand_lines_each_second() {
+        let (mut accounts, mut endpoint, child) = with_one_child();
+        for second in [0, 1] {
+            endpoint.advance(Time::from_micros(second * 1_000_000));
+            for _ in 0..1500 {
+                accounts.log_output(&mut endpoint, child, (Level::Info, "line", &[]));
+            }
+            assert_eq!(core::iter::from_fn(|| endpoint.poll_log()).count(), 1000);
+        }
+    }
+}

@@ -3,15 +3,15 @@
 //!
 //! A stateless child logs only for calls that ask it to, so a log has an owner while just one
 //! does. A handshake-era child logs and asks whenever it likes, so a call that wants either must
-//! *hold* the child: have it alone.
+//! *lease* the child: have it alone.
 
 use crate::client::ClientSession;
 use crate::endpoint::{CallId, Endpoint, SessionId, Target};
 use crate::mcp::{Abilities, LOG_METHOD, Method};
 use crate::util::Time;
 
-/// Whether a stateless call must hold its handshake-era child.
-pub(crate) fn must_hold_child(method: Method, abilities: Abilities, wants_logs: bool) -> bool {
+/// Whether a stateless call must lease its handshake-era child.
+pub(crate) fn needs_lease(method: Method, abilities: Abilities, wants_logs: bool) -> bool {
     method.may_need_input() && (abilities != Abilities::NONE || wants_logs)
 }
 
@@ -37,8 +37,8 @@ pub(crate) fn target_in_session(
 
 #[derive(Debug, Default)]
 pub(crate) struct Attribution {
-    /// The id under which the child knows the call that holds it, through all of its rounds.
-    holder: Option<u64>,
+    /// The id under which the child knows the call that has leased it, through all of its rounds.
+    leased_to: Option<u64>,
     /// Until then, a message may come from a call that has ended.
     unsure_until: Time,
     /// Its session has made a task of 2025-11-25, whose progress outlives its call.
@@ -46,17 +46,17 @@ pub(crate) struct Attribution {
 }
 
 impl Attribution {
-    pub(crate) fn holder(&self) -> Option<u64> {
-        self.holder
+    pub(crate) fn leased_to(&self) -> Option<u64> {
+        self.leased_to
     }
 
-    pub(crate) fn hold(&mut self, request: u64) {
-        debug_assert!(self.holder.is_none(), "two calls hold one child");
-        self.holder = Some(request);
+    pub(crate) fn lease(&mut self, request: u64) {
+        debug_assert!(self.leased_to.is_none(), "two calls lease one child");
+        self.leased_to = Some(request);
     }
 
-    pub(crate) fn release(&mut self) {
-        self.holder = None;
+    pub(crate) fn end_lease(&mut self) {
+        self.leased_to = None;
     }
 
     pub(crate) fn has_tasks(&self) -> bool {
@@ -98,7 +98,7 @@ impl Attribution {
             let readers = child.calls().filter(|&call| may_read_logs(endpoint, call));
             return self.log_owner(endpoint.now(), readers);
         }
-        child.call_with_id(self.holder?)
+        child.call_with_id(self.leased_to?)
     }
 
     /// The owner of a stateless child's log, among the running calls that asked for logs.

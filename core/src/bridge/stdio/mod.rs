@@ -6,9 +6,7 @@ mod processes;
 pub(super) mod reader;
 
 pub(super) use self::accounts::{Accounts, LogLine};
-pub(super) use self::attribution::{
-    Attribution, may_read_logs, must_hold_child, target_in_session,
-};
+pub(super) use self::attribution::{Attribution, may_read_logs, needs_lease, target_in_session};
 pub(super) use self::processes::Processes;
 pub use self::processes::{ChildId, ChildIo};
 pub(super) use self::reader::Reader;

@@ -65,7 +65,7 @@ impl Reader {
         core::mem::take(&mut self.garbled)
     }
 
-    pub(crate) fn held_bytes(&self) -> usize {
+    pub(crate) fn buffered_bytes(&self) -> usize {
         let stalled: usize = self.stalled.iter().map(Message::len).sum();
         self.lines.buffered() + stalled + self.backlog.len()
     }
@@ -138,9 +138,9 @@ mod tests {
         let mut reader = Reader::default();
         reader.stall(Message::parse(Json::from_static(text)).unwrap());
         assert!(reader.next_line(&mut &b"next\n"[..], 100).is_none());
-        assert_eq!(reader.held_bytes(), text.len() + 5);
+        assert_eq!(reader.buffered_bytes(), text.len() + 5);
         let (messages, backlog) = reader.take_stalled();
         assert_eq!((messages[0].method(), &backlog[..]), ("a", &b"next\n"[..]));
-        assert_eq!((reader.is_stalled(), reader.held_bytes()), (false, 0));
+        assert_eq!((reader.is_stalled(), reader.buffered_bytes()), (false, 0));
     }
 }

@@ -7,10 +7,9 @@
 use alloc::format;
 use alloc::vec::Vec;
 
-use super::StateKeys;
 use crate::endpoint::ops::Ending;
 use crate::endpoint::questions::{Asking, Question, Round, input_requests};
-use crate::endpoint::state::{Sink, lend};
+use crate::endpoint::state::{Sink, StateKeys, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Event, Gone, Questions, Queued};
 use crate::util::expected;
 use crate::wire::json::{Json, Object};

@@ -9,7 +9,6 @@ mod drain;
 mod input;
 mod replay;
 mod reply;
-mod request_state;
 mod requests;
 mod send;
 mod subscriptions;
@@ -17,4 +16,3 @@ mod tasks;
 
 pub(super) use self::drain::Drain;
 pub(super) use self::reply::Reply;
-pub(super) use self::request_state::StateKeys;

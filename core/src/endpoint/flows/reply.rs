@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::endpoint::state::{Next, StreamKey, lend};
 use crate::endpoint::{Endpoint, ExchangeId, Gone, Part};
 use crate::util::{ForeignKey, expected};
-use crate::wire::http::Content;
+use crate::wire::http::BodyType;
 use crate::wire::rpc::{RpcError, frame};
 
 /// The message that ends a request, and the HTTP status that it has if it is sent alone.
@@ -36,7 +36,7 @@ impl Endpoint {
             Some(Reply { message, status }) if stream.sends_plain(status) => {
                 let exchange = self.streams.remove(key, lend!(self)).and_then(|it| it.exchange);
                 let Some(exchange) = expected!(exchange) else { return };
-                return self.exchanges.respond(exchange, status, Content::Json, message);
+                return self.exchanges.respond(exchange, status, BodyType::Json, message);
             }
             Some(reply) => self.streams.push(key, reply.message, lend!(self)),
             None => {}
@@ -55,7 +55,7 @@ impl Endpoint {
         let Some(stream) = self.streams.remove(key, lend!(self)) else { return };
         match (stream.exchange, stream.channel(), stream.into_joined_replies()) {
             (Some(exchange), _, Some(joined)) => {
-                self.exchanges.respond(exchange, 200, Content::Json, joined)
+                self.exchanges.respond(exchange, 200, BodyType::Json, joined)
             }
             (Some(exchange), _, None) => self.exchanges.respond_empty(exchange, 202),
             (None, Some(channel), Some(joined)) => self.streams.push(channel, joined, lend!(self)),

@@ -3,8 +3,7 @@
 use alloc::format;
 
 use super::Reply;
-use super::request_state::input_responses;
-use crate::endpoint::state::{TaskKey, lend};
+use crate::endpoint::state::{TaskKey, input_responses, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Gone};
 use crate::mcp::{Method, TASKS_EXTENSION, Topic};
 use crate::wire::json::Json;

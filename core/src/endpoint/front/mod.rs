@@ -31,7 +31,7 @@ use super::{CloseReason, Endpoint, Event, ExchangeId, Gone};
 use crate::mcp::{Principal, stateless};
 use crate::util::{ForeignKey, Time, expected};
 use crate::wire::http::media::Accept;
-use crate::wire::http::{Content, Header, Headers, RequestHead};
+use crate::wire::http::{BodyType, Header, Headers, RequestHead};
 use crate::wire::rpc::RpcError;
 
 impl Endpoint {
@@ -76,16 +76,16 @@ impl Endpoint {
                 let request = Incoming { head: Arc::new(head), route, mount };
                 return self.check_credential(exchange, request);
             }
-            Routed::Preflight => (204, Content::Nothing, Bytes::new()),
-            Routed::Health if self.is_draining() => (503, Content::Text, "draining\n".into()),
+            Routed::Preflight => (204, BodyType::Nothing, Bytes::new()),
+            Routed::Health if self.is_draining() => (503, BodyType::Text, "draining\n".into()),
             Routed::Health if self.metrics.is_unhealthy => {
-                (503, Content::Text, "unavailable\n".into())
+                (503, BodyType::Text, "unavailable\n".into())
             }
-            Routed::Health => (200, Content::Text, "ok\n".into()),
+            Routed::Health => (200, BodyType::Text, "ok\n".into()),
             Routed::Metadata => {
                 let document =
                     expected!(self.config.protected_resource.as_ref()).map(auth::metadata);
-                (200, Content::Json, document.map(|json| json.into_bytes()).unwrap_or_default())
+                (200, BodyType::Json, document.map(|json| json.into_bytes()).unwrap_or_default())
             }
         };
         self.exchanges.respond(exchange, status, content, body);
@@ -185,7 +185,7 @@ impl Endpoint {
             (&request.head, request.mount, self.exchanges.principal(exchange));
         if request.route == Route::Metrics {
             let page = self.metrics.render(self.usage());
-            self.exchanges.respond(exchange, 200, Content::Metrics, page.into());
+            self.exchanges.respond(exchange, 200, BodyType::Metrics, page.into());
             return Ok(());
         }
         if request.route == Route::Sse {

@@ -11,6 +11,7 @@ mod fixture;
 mod holdings;
 mod ledger;
 mod request;
+mod request_state;
 mod session;
 mod stream;
 mod subscribers;
@@ -22,6 +23,7 @@ pub(super) use self::exchange::{Exchange, ExchangeTable, Incoming, Next, Route, 
 use self::holdings::Holdings;
 pub(super) use self::ledger::{Audit, Holder, Ledger};
 pub(super) use self::request::{RequestTable, SentRequest};
+pub(super) use self::request_state::{StateKeys, input_responses};
 pub(super) use self::session::{Session, SessionTable, Transport};
 pub(super) use self::stream::{Stream, StreamKey, StreamTable};
 pub(crate) use self::subscribers::Subscribers;

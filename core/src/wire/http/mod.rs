@@ -10,4 +10,4 @@ pub(crate) use self::chunked::BodyReader;
 pub use self::request::RequestHead;
 pub(crate) use self::request::{Header, Parsed};
 pub use self::response::ResponseHead;
-pub(crate) use self::response::{Content, Headers, push_chunk, push_header};
+pub(crate) use self::response::{BodyType, Headers, push_chunk, push_header};

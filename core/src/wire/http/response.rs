@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 /// What a response's body is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Content {
+pub(crate) enum BodyType {
     Nothing,
     Json,
     Events,
@@ -19,12 +19,12 @@ pub(crate) type Headers = Vec<(&'static str, String)>;
 #[derive(Clone, Debug)]
 pub struct ResponseHead {
     status: u16,
-    content: Content,
+    content: BodyType,
     extra: Headers,
 }
 
 impl ResponseHead {
-    pub(crate) fn new(status: u16, content: Content, mut extra: Headers) -> Self {
+    pub(crate) fn new(status: u16, content: BodyType, mut extra: Headers) -> Self {
         // The one gate through which any text reaches a header.
         for (_, value) in &mut extra {
             if !value.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
@@ -42,13 +42,13 @@ impl ResponseHead {
     /// The headers. Every value is printable ASCII.
     pub fn headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let fixed: &[(&str, &str)] = match self.content {
-            Content::Nothing => &[],
-            Content::Json => &[("Content-Type", "application/json")],
-            Content::Text => {
+            BodyType::Nothing => &[],
+            BodyType::Json => &[("Content-Type", "application/json")],
+            BodyType::Text => {
                 &[("Content-Type", "text/plain; charset=utf-8"), ("Cache-Control", "no-store")]
             }
-            Content::Metrics => &[("Content-Type", "text/plain; version=0.0.4; charset=utf-8")],
-            Content::Events => &[
+            BodyType::Metrics => &[("Content-Type", "text/plain; version=0.0.4; charset=utf-8")],
+            BodyType::Events => &[
                 ("Content-Type", "text/event-stream"),
                 ("Cache-Control", "no-cache, no-transform"),
                 ("X-Accel-Buffering", "no"),

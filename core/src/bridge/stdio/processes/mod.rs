@@ -133,8 +133,8 @@ impl Processes {
     }
 
     /// The memory that its stdin holds. `None` once the process is gone.
-    pub(crate) fn held_bytes(&self, id: ChildId) -> Option<usize> {
-        Some(self.table.get(id.0)?.stdin.held())
+    pub(crate) fn buffered_bytes(&self, id: ChildId) -> Option<usize> {
+        Some(self.table.get(id.0)?.stdin.buffered_bytes())
     }
 
     pub(crate) fn poll_io(&mut self) -> Option<ChildIo> {

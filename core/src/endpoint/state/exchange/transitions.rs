@@ -11,7 +11,7 @@ use crate::endpoint::ExchangeId;
 use crate::endpoint::state::{Ledger, StreamKey};
 use crate::util::{Time, expected};
 use crate::wire::http::sse::{self, EventId};
-use crate::wire::http::{Content, ResponseHead};
+use crate::wire::http::{BodyType, ResponseHead};
 
 impl ExchangeTable {
     pub(crate) fn await_verdict(
@@ -66,7 +66,7 @@ impl ExchangeTable {
     }
 
     /// Sends a whole response. The exchange must not be waiting for its request.
-    pub(crate) fn respond(&mut self, id: ExchangeId, status: u16, content: Content, body: Bytes) {
+    pub(crate) fn respond(&mut self, id: ExchangeId, status: u16, content: BodyType, body: Bytes) {
         let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
         let mut headers = mem::take(&mut exchange.headers);
         if status == 429 || status == 503 {
@@ -76,7 +76,7 @@ impl ExchangeTable {
     }
 
     pub(crate) fn respond_empty(&mut self, id: ExchangeId, status: u16) {
-        self.respond(id, status, Content::Nothing, Bytes::new());
+        self.respond(id, status, BodyType::Nothing, Bytes::new());
     }
 
     /// Sends an error, and lets go of the request if it is still kept. `id` may be stale.
@@ -89,7 +89,7 @@ impl ExchangeTable {
     ) {
         if self.table.contains(id.0) {
             self.enter(id, State::Deciding, ledger);
-            self.respond(id, status, Content::Json, error);
+            self.respond(id, status, BodyType::Json, error);
         }
     }
 
@@ -107,7 +107,7 @@ impl ExchangeTable {
     /// Begins the response as an event stream.
     pub(crate) fn start_events(&mut self, id: ExchangeId, now: Time, preamble: Vec<u8>) {
         let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
-        let head = ResponseHead::new(200, Content::Events, mem::take(&mut exchange.headers));
+        let head = ResponseHead::new(200, BodyType::Events, mem::take(&mut exchange.headers));
         self.start(id, Some(head), preamble);
         self.timers[Timer::Hold as usize].clear(id.0);
         self.set_timer(id, Timer::KeepAlive, now);

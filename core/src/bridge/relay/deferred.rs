@@ -18,8 +18,11 @@ use crate::util::{Time, expected};
 use crate::wire::json::{self, Json, Object};
 use crate::wire::rpc::{Field, Message, RpcError};
 
+/// The member of a ticket that names its upstream. It travels in `requestState`.
+const UPSTREAM_KEY: &str = "child";
+
 #[derive(Debug)]
-pub(crate) struct HeldQuestions {
+pub(crate) struct DeferredQuestions {
     by_upstream: BTreeMap<UpstreamId, Asked>,
     /// Set for just those that are parked.
     retries: Alarms<UpstreamId>,
@@ -58,7 +61,7 @@ pub(crate) enum Retry {
     Answers(Vec<(Json, Json)>),
 }
 
-impl HeldQuestions {
+impl DeferredQuestions {
     pub(crate) fn new(most_questions: usize, retry_timeout: Duration) -> Self {
         let (by_upstream, retries) = Default::default();
         Self { by_upstream, retries, most_questions, retry_timeout }
@@ -81,7 +84,7 @@ impl HeldQuestions {
         self.by_upstream.get(&upstream).is_some_and(|asked| !asked.open.is_empty())
     }
 
-    pub(crate) fn held_bytes(&self, upstream: UpstreamId) -> usize {
+    pub(crate) fn buffered_bytes(&self, upstream: UpstreamId) -> usize {
         let Some(asked) = self.by_upstream.get(&upstream) else { return 0 };
         let mut bytes = match &asked.outcome {
             Some(Ok(result)) => result.len(),
@@ -131,7 +134,7 @@ impl HeldQuestions {
         // The time tells this round from one of another replica, or of an earlier run.
         let round = format!("{}.{request}.{}", now.as_micros(), asked.serial);
         let ticket =
-            Object::new().integer("child", upstream.to_bits()).text("round", &round).finish();
+            Object::new().integer(UPSTREAM_KEY, upstream.to_bits()).text("round", &round).finish();
         let mut questions = Questions::new().memo(ticket.clone());
         for question in &asked.open {
             questions = questions.ask(&question.key, question.method, question.params.clone());
@@ -149,7 +152,7 @@ impl HeldQuestions {
 
     /// Whether a call is the retry of one that parked an upstream.
     pub(crate) fn is_retry(call: &Call) -> bool {
-        call.memo().is_some_and(|memo| memo.get("child").is_some())
+        call.memo().is_some_and(|memo| memo.get(UPSTREAM_KEY).is_some())
     }
 
     /// Ends the parking that `ticket` names. `None` if no upstream waits for it any more.
@@ -158,7 +161,7 @@ impl HeldQuestions {
         ticket: &Json,
         answer_to: impl Fn(&str) -> Option<&'a Json>,
     ) -> Option<(UpstreamId, Retry)> {
-        let upstream = UpstreamId::from_bits(ticket.get("child")?.as_str().parse().ok()?)?;
+        let upstream = UpstreamId::from_bits(ticket.get(UPSTREAM_KEY)?.as_str().parse().ok()?)?;
         let asked = self.by_upstream.get_mut(&upstream)?;
         asked.ticket.take_if(|expected| expected == ticket)?;
         self.retries.clear(upstream);

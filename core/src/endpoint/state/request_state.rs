@@ -27,18 +27,24 @@ const MOST_ANSWERS: usize = 256;
 
 /// The first signs, and any verifies.
 #[derive(Debug)]
-pub(in crate::endpoint) struct StateKeys(Vec<Signer>);
+pub(crate) struct StateKeys(Vec<Signer>);
 
 impl StateKeys {
     pub(in crate::endpoint) fn derived(secrets: &Secrets) -> Self {
         Self(vec![Signer::new(&secrets.seed.sign(&[b"requestState"]))])
     }
 
-    pub(super) fn new(keys: &[impl AsRef<[u8]>]) -> Self {
+    pub(in crate::endpoint) fn new(keys: &[impl AsRef<[u8]>]) -> Self {
         Self(keys.iter().map(|key| Signer::new(key.as_ref())).collect())
     }
 
-    pub(super) fn seal(&self, call: &Call, asking: &Asking, now: Time, config: &Config) -> String {
+    pub(in crate::endpoint) fn seal(
+        &self,
+        call: &Call,
+        asking: &Asking,
+        now: Time,
+        config: &Config,
+    ) -> String {
         let Asking { unanswered: asked, round, .. } = asking;
         let mut answers = Object::new();
         for (key, answer) in &round.answers {
@@ -60,7 +66,7 @@ impl StateKeys {
     }
 
     /// The answers that a stateless request brings: those in its state, and its new ones.
-    pub(super) fn open_round(
+    pub(in crate::endpoint) fn open_round(
         &self,
         call: &Call,
         now: Time,
@@ -122,7 +128,9 @@ impl StateKeys {
 }
 
 /// Reads an `inputResponses` object.
-pub(super) fn input_responses(responses: &Json) -> Result<Vec<(String, Json)>, RpcError> {
+pub(in crate::endpoint) fn input_responses(
+    responses: &Json,
+) -> Result<Vec<(String, Json)>, RpcError> {
     let (mut answers, mut is_valid) = (Vec::new(), responses.is_object());
     json::for_each_member(responses.as_str(), |key, answer| {
         is_valid &= answer.starts_with('{') && answers.len() < MOST_ANSWERS;
