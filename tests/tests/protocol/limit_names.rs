@@ -1,24 +1,16 @@
 //! The manual and the refusals call each limit what the table of `Limits` calls it.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
 
 use mcploop_core::Limits;
+
+use crate::sources::core_source;
 
 fn limit_names() -> BTreeSet<&'static str> {
     let mut limits = Limits::default();
     let mut names: BTreeSet<_> = limits.amounts_mut().map(|(name, ..)| name).collect();
     names.extend(limits.durations_mut().map(|(name, ..)| name));
     names
-}
-
-/// The text of every file under `path`.
-fn sources(path: &Path) -> String {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.map(|entry| sources(&entry.unwrap().path())).collect(),
-        Err(_) => fs::read_to_string(path).unwrap(),
-    }
 }
 
 #[test]
@@ -30,7 +22,7 @@ fn the_manual_has_a_row_for_every_limit_and_no_other() {
 
 #[test]
 fn every_refusal_names_a_limit_that_exists() {
-    let core = sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../core/src"));
+    let core = core_source("");
     let calls = ["::overloaded(", "::past_limit(", "::past_size(", "::refuse(431"];
     let named: BTreeSet<_> = (calls.iter().flat_map(|call| core.split(call).skip(1)))
         .filter_map(|rest| rest.split(')').next()?.split('"').nth(1))
