@@ -61,7 +61,7 @@ macro_rules! listing_methods {
 
         /// Sets any other member of its entry in the list, such as `_meta` or `annotations`.
         #[must_use]
-        pub fn member(self, key: &str, value: impl Into<$crate::app::Json>) -> Self {
+        pub fn member(self, key: &str, value: impl Into<$crate::wire::json::Json>) -> Self {
             Self { listing: self.listing.with(&[(key, Some(value.into().as_str()))]), ..self }
         }
     };
