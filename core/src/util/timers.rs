@@ -112,9 +112,14 @@ impl<T> TimerQueue<T> {
     }
 }
 
-/// The earliest of some deadlines.
+/// The earliest of some deadlines. Every turn of a host's loop asks several times.
+#[inline]
 pub(crate) fn earliest(deadlines: impl IntoIterator<Item = Option<Time>>) -> Option<Time> {
-    deadlines.into_iter().flatten().min().filter(|&deadline| deadline != Time::NEVER)
+    let mut first = Time::NEVER;
+    for deadline in deadlines {
+        first = first.min(deadline.unwrap_or(Time::NEVER));
+    }
+    (first != Time::NEVER).then_some(first)
 }
 
 #[cfg(test)]
