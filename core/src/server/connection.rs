@@ -23,12 +23,11 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub(super) fn new(codec: Codec, traffic: Traffic, is_refused: bool) -> Self {
-        let (input, wait) = (ByteQueue::default(), None);
         Self {
             codec,
             traffic,
-            input,
-            wait,
+            input: ByteQueue::default(),
+            wait: None,
             is_refused,
             is_paused: false,
             is_writing: false,

@@ -8,24 +8,17 @@ use crate::wire::rpc::RpcError;
 impl Server {
     /// Runs a connection's codec over what it had left over, and then over `fresh`.
     pub(super) fn drive(&mut self, key: Key<Connection>, fresh: &[u8]) {
-        let Some(Connection { codec, traffic, input: kept, .. }) = self.connections.get_mut(key)
-        else {
-            return;
-        };
+        let Some(connection) = self.connections.get_mut(key) else { return };
+        let Connection { codec, traffic, input: kept, .. } = connection;
+        let (endpoint, date) = (&mut self.endpoint, &mut self.date);
         let was_empty = kept.is_empty();
         if !was_empty {
             kept.tail().extend_from_slice(fresh);
         }
         let mut input = if was_empty { fresh } else { kept.as_slice() };
         match codec {
-            Codec::Http(http) => http.drive(
-                key.to_foreign(),
-                traffic,
-                &mut self.endpoint,
-                &mut self.date,
-                &mut input,
-            ),
-            Codec::Lines(reader) => lines::drive(reader, traffic, &mut self.endpoint, &mut input),
+            Codec::Http(http) => http.drive(key.to_foreign(), traffic, endpoint, date, &mut input),
+            Codec::Lines(reader) => lines::drive(reader, traffic, endpoint, &mut input),
         }
         if traffic.exchange.is_none() && self.last_flush.is_some() {
             traffic.hangup.get_or_insert(Hangup::AfterFlush);

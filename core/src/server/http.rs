@@ -147,16 +147,15 @@ impl Http {
     ) -> Result<bool, RpcError> {
         match &mut self.reading {
             Reading::Head(scanned) if traffic.exchange.is_none() && traffic.has_room(endpoint) => {
-                let Some(parsed) = read_head(input, scanned, endpoint.config().limits.head_bytes)?
-                else {
-                    match (traffic.saw_eof, input.is_empty()) {
-                        (true, true) => traffic.hangup = Some(Hangup::AfterFlush),
-                        (true, false) => {
-                            return Err(RpcError::bad_request("The request ended within its head"));
-                        }
-                        (false, _) => {}
+                let limit = endpoint.config().limits.head_bytes;
+                let parsed = match read_head(input, scanned, limit)? {
+                    Some(parsed) => parsed,
+                    None if !traffic.saw_eof => return Ok(false),
+                    None if input.is_empty() => {
+                        traffic.hangup = Some(Hangup::AfterFlush);
+                        return Ok(false);
                     }
-                    return Ok(false);
+                    None => return Err(RpcError::bad_request("The request ended within its head")),
                 };
                 let Parsed { head, body, is_http_10, keep_alive, expects_continue, .. } = parsed;
                 *self = Self {
@@ -181,11 +180,10 @@ impl Http {
                 }
                 traffic.made_progress |= input.len() < before;
                 if !reader.is_done() {
-                    return if traffic.saw_eof {
-                        Err(RpcError::bad_request("The request ended within its body"))
-                    } else {
-                        Ok(false)
-                    };
+                    if traffic.saw_eof {
+                        return Err(RpcError::bad_request("The request ended within its body"));
+                    }
+                    return Ok(false);
                 }
                 body.shrink_to_fit();
                 let body = Bytes::from(core::mem::take(body));
@@ -262,11 +260,8 @@ impl Http {
         // A response that began before the stop has promised to keep the connection, and cannot.
         if !self.keep_alive || endpoint.is_drain_over() {
             let is_quiet = input.is_empty() && matches!(self.reading, Reading::Head(_));
-            traffic.hangup.get_or_insert(if is_quiet {
-                Hangup::AfterFlush
-            } else {
-                Hangup::AfterLinger
-            });
+            let hangup = if is_quiet { Hangup::AfterFlush } else { Hangup::AfterLinger };
+            traffic.hangup.get_or_insert(hangup);
         }
     }
 

@@ -11,7 +11,7 @@ use core::time::Duration;
 
 use self::connection::{Codec, Connection, Hangup, Traffic, Wait};
 use self::http::{DateCache, Http};
-use crate::endpoint::{Config, Endpoint};
+use crate::endpoint::{Config, Endpoint, Limits};
 use crate::util::{Key, Table, Time, TimerQueue, earliest, handle};
 use crate::wire::lines::push_line;
 use crate::wire::rpc::{RpcError, frame};
@@ -85,20 +85,14 @@ pub struct Server {
 impl Server {
     /// Makes a server. `seed` must be unpredictable and new at each start.
     pub fn new(config: Config, seed: [u8; 32]) -> Self {
-        let limits = &config.limits;
-        let lengths = [
-            limits.head_timeout,
-            limits.body_timeout,
-            limits.connection_idle,
-            LINGER,
-            HALF_CLOSE_GRACE,
-        ];
+        let Limits { head_timeout, body_timeout, connection_idle, .. } = config.limits;
+        let lengths = [head_timeout, body_timeout, connection_idle, LINGER, HALF_CLOSE_GRACE];
         Self {
             connections: Table::default(),
             refused: 0,
             io: VecDeque::new(),
             waits: lengths.map(TimerQueue::new),
-            stalled_writes: TimerQueue::new(limits.write_timeout),
+            stalled_writes: TimerQueue::new(config.limits.write_timeout),
             last_flush: None,
             date: DateCache::default(),
             endpoint: Endpoint::new(config, seed),
@@ -118,9 +112,8 @@ impl Server {
 
     /// The next bytes to write to a connection. More may follow once they are written.
     pub fn output(&self, connection: ConnectionId) -> &[u8] {
-        self.connections
-            .get(connection.0)
-            .map_or(&[], |connection| connection.traffic.output.front())
+        let Some(connection) = self.connections.get(connection.0) else { return &[] };
+        connection.traffic.output.front()
     }
 
     /// Whether [`Endpoint::shut_down`] has run its course, and every connection is closed.
@@ -182,12 +175,10 @@ impl Server {
     /// The peer will send no more. It may still be reading.
     pub fn receive_eof(&mut self, now: Time, connection: ConnectionId) {
         self.endpoint.advance(now);
-        let Some(Connection { codec, traffic, .. }) = self.connections.get_mut(connection.0) else {
-            return;
-        };
-        traffic.saw_eof = true;
-        if matches!(codec, Codec::Http(http) if http.is_streaming()) {
-            traffic.hangup = Some(Hangup::Now);
+        let Some(open) = self.connections.get_mut(connection.0) else { return };
+        open.traffic.saw_eof = true;
+        if matches!(&open.codec, Codec::Http(http) if http.is_streaming()) {
+            open.traffic.hangup = Some(Hangup::Now);
         }
         self.drive(connection.0, &[]);
     }
@@ -243,15 +234,13 @@ impl Server {
             if let Some(key) = self.endpoint.poll_condemned_connection() {
                 self.shed(Key::from_foreign(key));
             } else if let Some(io) = self.io.pop_front() {
-                let (Io::Write(id)
-                | Io::PauseRead(id)
-                | Io::ResumeRead(id)
-                | Io::ShutdownWrite(id)) = io
-                else {
-                    return Some(io);
-                };
-                if self.connections.contains(id.0) {
-                    return Some(io);
+                match io {
+                    Io::Write(id)
+                    | Io::PauseRead(id)
+                    | Io::ResumeRead(id)
+                    | Io::ShutdownWrite(id)
+                        if !self.connections.contains(id.0) => {}
+                    _ => return Some(io),
                 }
             } else if let Some(exchange) = self.endpoint.poll_ready() {
                 if let Some(key) = self.endpoint.connection_of(exchange) {
