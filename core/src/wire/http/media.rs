@@ -23,14 +23,13 @@ impl Accept {
                 let mut parts = range.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
                 let name = parts.next().unwrap_or_default();
                 let is_allowed = !parts.any(is_zero_quality);
+                let is_named = |known: &&str| name.eq_ignore_ascii_case(known.as_bytes());
                 is_empty &= name.is_empty();
                 for (best, names) in [
                     (&mut json, ["*/*", "application/*", "application/json"]),
                     (&mut events, ["*/*", "text/*", "text/event-stream"]),
                 ] {
-                    if let Some(rank) =
-                        names.iter().position(|n| name.eq_ignore_ascii_case(n.as_bytes()))
-                    {
+                    if let Some(rank) = names.iter().position(is_named) {
                         *best = (rank + 1, is_allowed).max(*best);
                     }
                 }

@@ -12,44 +12,36 @@ use crate::wire::rpc::RpcError;
 
 const MOST_HEADERS: usize = 256;
 
-/// A header that the core reads on most requests, and so finds once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Header {
-    Host,
-    Origin,
-    Authorization,
-    ContentType,
-    ContentLength,
-    TransferEncoding,
-    SessionId,
-    Version,
-    McpMethod,
-    McpName,
-    LastEventId,
-    // The rest are lists, which may be spread over several lines.
-    Accept,
-    Connection,
-    Expect,
-    ContentEncoding,
+macro_rules! headers {
+    ($($variant:ident $name:literal,)*) => {
+        /// A header that the core reads on most requests, and so finds once.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Header {
+            $($variant,)*
+        }
+
+        const HEADERS: &[(Header, &str)] = &[$((Header::$variant, $name),)*];
+    };
 }
 
-const HEADERS: [(Header, &str); 15] = [
-    (Header::Host, "host"),
-    (Header::Origin, "origin"),
-    (Header::Authorization, "authorization"),
-    (Header::ContentType, "content-type"),
-    (Header::ContentLength, "content-length"),
-    (Header::TransferEncoding, "transfer-encoding"),
-    (Header::SessionId, "mcp-session-id"),
-    (Header::Version, "mcp-protocol-version"),
-    (Header::McpMethod, "mcp-method"),
-    (Header::McpName, "mcp-name"),
-    (Header::LastEventId, "last-event-id"),
-    (Header::Accept, "accept"),
-    (Header::Connection, "connection"),
-    (Header::Expect, "expect"),
-    (Header::ContentEncoding, "content-encoding"),
-];
+headers! {
+    Host "host",
+    Origin "origin",
+    Authorization "authorization",
+    ContentType "content-type",
+    ContentLength "content-length",
+    TransferEncoding "transfer-encoding",
+    SessionId "mcp-session-id",
+    Version "mcp-protocol-version",
+    McpMethod "mcp-method",
+    McpName "mcp-name",
+    LastEventId "last-event-id",
+    // The rest are lists, which may be spread over several lines.
+    Accept "accept",
+    Connection "connection",
+    Expect "expect",
+    ContentEncoding "content-encoding",
+}
 
 static FOLDED_NAMES: [[u64; 3]; HEADERS.len()] = {
     let (mut names, mut at) = ([[0; 3]; HEADERS.len()], 0);
@@ -288,9 +280,8 @@ impl RequestHead {
     pub(crate) fn content_length(&self) -> Option<u64> {
         let digits = self.get(Header::ContentLength).filter(|digits| !digits.is_empty())?;
         digits.iter().try_fold(0u64, |length, &digit| {
-            digit
-                .is_ascii_digit()
-                .then(|| length.saturating_mul(10).saturating_add((digit - b'0').into()))
+            let digit = char::from(digit).to_digit(10)?;
+            Some(length.saturating_mul(10).saturating_add(digit.into()))
         })
     }
 }

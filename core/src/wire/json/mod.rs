@@ -89,7 +89,8 @@ impl Json {
         for (key, value) in raw_members(self.as_str()) {
             let name = string(key);
             if !edits.iter().any(|(edited, _)| name.as_deref() == Some(edited)) {
-                object.quoted_key(key).push_str(value);
+                object.separate();
+                object.0.extend([key, ":", value]);
             }
         }
         for (key, value) in edits {
@@ -194,12 +195,6 @@ impl Object {
     pub(crate) fn finish(&mut self) -> Json {
         self.0.push('}');
         Json::trusted(core::mem::take(&mut self.0))
-    }
-
-    fn quoted_key(&mut self, key: &str) -> &mut String {
-        self.separate();
-        self.0.extend([key, ":"]);
-        &mut self.0
     }
 
     fn separate(&mut self) {

@@ -1,6 +1,5 @@
 //! Writes JSON-RPC messages.
 
-use alloc::string::String;
 use alloc::vec::Vec;
 
 use bytes::Bytes;
@@ -31,20 +30,16 @@ fn method_message(id: Option<&str>, method: &str, params: Option<&Json>) -> Byte
 }
 
 pub(crate) fn result(id: &str, result: &str) -> Bytes {
-    join(&[r#"{"jsonrpc":"2.0","id":"#, id, r#","result":"#, result, "}"])
+    response(id, r#","result":"#, result)
 }
 
 pub(crate) fn error(id: &str, error: &RpcError) -> Bytes {
-    join(&[r#"{"jsonrpc":"2.0","id":"#, id, r#","error":"#, error.as_json().as_str(), "}"])
+    response(id, r#","error":"#, error.as_json().as_str())
 }
 
-/// An exact fit, which `Bytes` takes over without a second allocation.
-fn join(parts: &[&str]) -> Bytes {
-    let mut text = String::with_capacity(parts.iter().map(|part| part.len()).sum());
-    for part in parts {
-        text.push_str(part);
-    }
-    text.into()
+/// `concat` makes an exact fit, which `Bytes` takes over without a second allocation.
+fn response(id: &str, key: &str, value: &str) -> Bytes {
+    [r#"{"jsonrpc":"2.0","id":"#, id, key, value, "}"].concat().into()
 }
 
 /// The reply to a batch.

@@ -98,7 +98,9 @@ impl Payload {
         if bytes.starts_with("\u{feff}".as_bytes()) {
             bytes.advance(3);
         }
-        bytes.advance(bytes.len() - trim_start(&bytes).len());
+        // What JSON counts as white space is less than ASCII does.
+        let is_blank = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'\r' | b'\n');
+        bytes.advance(bytes.iter().take_while(is_blank).count());
         if u32::try_from(bytes.len()).is_err() {
             return Err(anonymous(RpcError::bad_request("A message cannot exceed 4 GiB")));
         }
@@ -254,14 +256,6 @@ fn invalid(why: &str) -> RpcError {
 fn not_json(cause: &dyn fmt::Display) -> Malformed {
     let error = RpcError::new(RpcError::PARSE, &format!("Parse error: {cause}"));
     Malformed { id: None, error: error.refusing(400, "bad_request") }
-}
-
-/// Skips what JSON counts as white space, which is less than ASCII does.
-fn trim_start(mut bytes: &[u8]) -> &[u8] {
-    while let [b' ' | b'\t' | b'\r' | b'\n', rest @ ..] = bytes {
-        bytes = rest;
-    }
-    bytes
 }
 
 struct Scan<'a> {
