@@ -23,7 +23,7 @@ use crate::endpoint::Call;
 use crate::mcp::Topic;
 use crate::mcp::mirror::Mirror;
 use crate::wire::json::{self, Json, Object};
-use crate::wire::rpc::RpcError;
+use crate::wire::rpc::{RpcError, excerpt};
 
 /// Checks a tool's arguments against its schema.
 pub(super) type Check = Box<dyn Fn(&Json) -> Result<(), String>>;
@@ -165,11 +165,16 @@ impl<S, D> List<S, D> {
         self.0.insert(name, Rc::new(Entry { listing, handler, details }));
     }
 
+    /// The entry that a client named. `what` is its kind, for the error.
+    pub(super) fn find(&self, what: &str, name: &str) -> Result<&Rc<Entry<S, D>>, RpcError> {
+        let unknown = || RpcError::invalid_params(&format!("Unknown {what}: {}", excerpt(name)));
+        self.0.get(name).ok_or_else(unknown)
+    }
+
     /// One page of the list, under `key`.
     pub(super) fn page(&self, call: &Call, key: &str, size: usize) -> Result<Object, RpcError> {
         let start = read_cursor(call, key)?;
-        let entries =
-            self.0.range::<str, _>((start.as_ref().map(String::as_str), Bound::Unbounded));
+        let entries = self.0.range((start, Bound::Unbounded));
         Ok(write_page(call, key, size, &mut entries.map(|(name, entry)| (name, &entry.listing))))
     }
 }

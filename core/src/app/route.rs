@@ -12,7 +12,7 @@ use super::{App, catch_panic};
 use crate::endpoint::{Call, Endpoint, Outcome};
 use crate::mcp::{Method, TASKS_EXTENSION, Topic, Version, stateless};
 use crate::wire::json::{Json, Object};
-use crate::wire::rpc::{RpcError, excerpt, meta_key};
+use crate::wire::rpc::{RpcError, meta_key};
 
 enum Route<S> {
     /// Run a handler on this input.
@@ -102,18 +102,19 @@ impl<S: 'static> App<S> {
         let arguments = || call.arguments().unwrap_or(Json::empty());
         Ok(match call.kind() {
             Method::CallTool if catalog.offers(&Topic::Tools) => {
-                let (name, arguments) = (name()?, arguments());
-                let tool = catalog.tools.0.get(&*name).ok_or_else(|| unknown("tool", &name))?;
-                self.prepare_tool(endpoint, call, &tool.details, &arguments)?;
+                let (tool, arguments) = (catalog.tools.find("tool", &name()?)?, arguments());
+                self.check_tool_call(call, &tool.details, &arguments)?;
+                let may_be_task =
+                    matches!(tool.details.task, Some(TaskMode::Optional | TaskMode::Required));
+                if may_be_task && call.peer().supports_tasks() {
+                    endpoint.start_task(call.id())?;
+                }
                 Route::Handler(tool.handler.clone(), arguments)
             }
             Method::GetPrompt if catalog.offers(&Topic::Prompts) => {
-                let (name, arguments) = (name()?, arguments());
-                let prompt =
-                    catalog.prompts.0.get(&*name).ok_or_else(|| unknown("prompt", &name))?;
-                if let Some(missing) =
-                    prompt.details.iter().find(|name| arguments.get(name).is_none())
-                {
+                let (prompt, arguments) = (catalog.prompts.find("prompt", &name()?)?, arguments());
+                let missing = prompt.details.iter().find(|name| arguments.get(name).is_none());
+                if let Some(missing) = missing {
                     return Err(invalid_arguments(call, &format!("missing field `{missing}`")));
                 }
                 Route::Handler(prompt.handler.clone(), arguments)
@@ -143,10 +144,8 @@ impl<S: 'static> App<S> {
             Method::SetLevel => Route::Answer(Object::new()),
             Method::Complete if let Some(handler) = &self.completion => {
                 let completion = params().decode::<Completion>().ok();
-                if let Some(prompt) = completion.as_ref().and_then(Completion::prompt)
-                    && !catalog.prompts.0.contains_key(prompt)
-                {
-                    return Err(unknown("prompt", prompt).into());
+                if let Some(prompt) = completion.as_ref().and_then(Completion::prompt) {
+                    catalog.prompts.find("prompt", prompt)?;
                 }
                 Route::Handler(handler.clone(), params())
             }
@@ -182,35 +181,20 @@ impl<S: 'static> App<S> {
         })
     }
 
-    fn prepare_tool(
-        &self,
-        endpoint: &mut Endpoint,
-        call: &Call,
-        tool: &ToolDetails,
-        arguments: &Json,
-    ) -> Result<()> {
+    fn check_tool_call(&self, call: &Call, tool: &ToolDetails, arguments: &Json) -> Result<()> {
         if let Some(head) = call.mirroring_head() {
             for mirror in &tool.mirrors {
                 mirror.check(head, arguments)?;
             }
         }
-        let is_task = match tool.task {
-            Some(TaskMode::Required) => {
-                call.require_tasks()?;
-                true
-            }
-            Some(TaskMode::Optional) => call.peer().supports_tasks(),
-            Some(TaskMode::Manual) | None => false,
-        };
-        if let Some(compile) = &self.validator {
-            let check =
-                (tool.check.get_or_init(|| compile(&tool.schema)).as_ref()).map_err(|why| {
-                    RpcError::internal(&format!("The tool's schema cannot be checked: {why}"))
-                })?;
-            check(arguments).map_err(|why| invalid_arguments(call, &why))?;
+        if tool.task == Some(TaskMode::Required) {
+            call.require_tasks()?;
         }
-        if is_task {
-            endpoint.start_task(call.id())?;
+        if let Some(compile) = &self.validator {
+            let check = tool.check.get_or_init(|| compile(&tool.schema)).as_ref();
+            let unfit = |why| format!("The tool's schema cannot be checked: {why}");
+            let check = check.map_err(|why| RpcError::internal(&unfit(why)))?;
+            check(arguments).map_err(|why| invalid_arguments(call, &why))?;
         }
         Ok(())
     }
@@ -241,10 +225,6 @@ impl<S: 'static> App<S> {
             members.text("instructions", instructions);
         }
     }
-}
-
-fn unknown(what: &str, name: &str) -> RpcError {
-    RpcError::invalid_params(&format!("Unknown {what}: {}", excerpt(name)))
 }
 
 pub(super) fn panicked<T>() -> Result<T> {

@@ -61,9 +61,9 @@ impl<S: 'static> App<S> {
         }
         self.is_timers_turn = !self.is_timers_turn;
         if (self.is_timers_turn || self.runtime.mailbox.letters.is_empty())
-            && let Some((serial, timer)) = self.runtime.timers.pop_due(endpoint.now())
+            && let Some(activity) = self.fire_due_timer(endpoint, state)
         {
-            return Some(Step(self.fire_timer(endpoint, state, serial, timer)));
+            return Some(Step(activity));
         }
         // Registered before the queue is read, so that a letter cannot slip in between.
         if let Some(waker) = &self.waker {
@@ -115,9 +115,7 @@ impl<S: 'static> App<S> {
                 }
                 return Activity::Other("when_cancelled");
             }
-            Event::Writable(Target::Call(call)) => {
-                return self.resume_sending(endpoint, state, call);
-            }
+            Event::Writable(Target::Call(id)) => return self.resume_sending(endpoint, state, id),
             Event::SessionClosed(id, _) if scope.runtime.refused_sessions.remove(&id) => {}
             Event::SessionClosed(id, reason) if let Some(hook) = &self.on_close => {
                 scope.runtime.sessions_in_cleanup.insert(id);
@@ -179,14 +177,9 @@ impl<S: 'static> App<S> {
         UPKEEP
     }
 
-    fn fire_timer(
-        &mut self,
-        endpoint: &mut Endpoint,
-        state: &mut S,
-        serial: u64,
-        timer: Timer<S>,
-    ) -> Activity {
-        match timer {
+    fn fire_due_timer(&mut self, endpoint: &mut Endpoint, state: &mut S) -> Option<Activity> {
+        let (serial, timer) = self.runtime.timers.pop_due(endpoint.now())?;
+        Some(match timer {
             Timer::Call(call, next) => {
                 if let Some(pending) = self.runtime.pending.get_mut(&call) {
                     pending.timers.retain(|&(_, other)| other != serial);
@@ -197,7 +190,7 @@ impl<S: 'static> App<S> {
                 catch_panic(|| callback(&mut self.scope(endpoint, state)));
                 Activity::Other("Scope::after")
             }
-        }
+        })
     }
 
     fn resume_sending(&mut self, endpoint: &mut Endpoint, state: &mut S, call: CallId) -> Activity {
