@@ -2,7 +2,6 @@
 
 use alloc::format;
 use alloc::sync::Arc;
-use core::fmt;
 use core::future::poll_fn;
 use core::ops::Deref;
 use core::sync::atomic::Ordering::SeqCst;
@@ -12,13 +11,14 @@ use core::task::Poll;
 use atomic_waker::AtomicWaker;
 use serde::Serialize;
 
+use super::brief_debug;
 use super::error::Result;
 use super::handler::Encoder;
 use super::mailbox::{Letter, Mailbox, Notice};
 use crate::endpoint::{Call, SendError};
 use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD, Topic};
 use crate::util::expected;
-use crate::wire::json::{Json, Object};
+use crate::wire::json::{self, Json, Object};
 use crate::wire::rpc::RpcError;
 
 /// What the loop and the handles of one call share.
@@ -157,15 +157,10 @@ impl Deref for Caller {
 }
 
 pub(super) fn log_params(level: Level, data: Result<Json, serde_json::Error>) -> Json {
-    let mut params = Object::with_capacity(data.as_ref().map_or(0, Json::len) + 32);
-    params.text("level", level.as_str());
-    match data {
-        Ok(data) => params.raw("data", data.as_str()),
-        Err(error) => {
-            params.text("data", &format!("This message could not be serialized: {error}"))
-        }
-    };
-    params.finish()
+    let explain = |error| json::quote(&format!("This message could not be serialized: {error}"));
+    let data = data.unwrap_or_else(|error| Json::trusted(explain(error)));
+    let mut params = Object::with_capacity(data.len() + 32);
+    params.text("level", level.as_str()).raw("data", data.as_str()).finish()
 }
 
 /// The duty to answer a deferred call, from any thread. It derefs to the [`Caller`].
@@ -205,8 +200,4 @@ impl<R> Deref for Reply<R> {
     }
 }
 
-impl<R> fmt::Debug for Reply<R> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Reply").field(&self.caller.call.id()).finish()
-    }
-}
+brief_debug!(Reply<R>, caller.call.id());

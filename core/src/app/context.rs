@@ -1,19 +1,18 @@
 //! A call, as a handler on the loop sees it.
 
 use alloc::boxed::Box;
-use core::fmt;
 use core::ops::Deref;
 use core::time::Duration;
 
 use serde::Serialize;
 
 use super::caller::{Caller, Reply, log_params};
-use super::catch_panic;
 use super::error::Result;
 use super::jobs::Owner;
 use super::route::panicked;
 use super::runtime::{Runtime, Timer};
 use super::scope::Scope;
+use super::{brief_debug, catch_panic};
 use crate::endpoint::{Call, Endpoint, SendError};
 use crate::mcp::{LOG_METHOD, Level, Topic};
 use crate::wire::json::Json;
@@ -134,8 +133,4 @@ impl<S> Deref for Context<'_, S> {
     }
 }
 
-impl<S> fmt::Debug for Context<'_, S> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Context").field(&self.call.id()).finish()
-    }
-}
+brief_debug!(Context<'a, S>, call.id());

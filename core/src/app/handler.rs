@@ -4,15 +4,14 @@ use alloc::boxed::Box;
 use alloc::format;
 use alloc::rc::Rc;
 use alloc::sync::Arc;
-use core::fmt;
 
 use serde::de::DeserializeOwned;
 
-use super::CacheHint;
 use super::caller::{Caller, Reply};
 use super::context::Context;
 use super::decode::decode;
 use super::error::{Error, Result};
+use super::{CacheHint, brief_debug};
 use crate::endpoint::Call;
 use crate::mcp::Method;
 use crate::wire::json::{Json, Object};
@@ -103,11 +102,7 @@ impl<S: 'static, A: 'static, R: 'static> Handler<S, A, R> {
     }
 }
 
-impl<S, A, R> fmt::Debug for Handler<S, A, R> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("Handler")
-    }
-}
+brief_debug!(Handler<S, A, R>);
 
 /// For a tool this is a result that the model can read and learn from.
 pub(super) fn invalid_arguments(call: &Call, why: &str) -> Error {

@@ -3,8 +3,8 @@
 use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::Arc;
-use core::fmt;
 
+use super::brief_debug;
 use super::caller::Caller;
 use super::mailbox::{Letter, Mailbox};
 use crate::endpoint::{Call, SessionId};
@@ -63,11 +63,7 @@ impl Drop for Job {
     }
 }
 
-impl fmt::Debug for Job {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Job").field(&self.owner).finish()
-    }
-}
+brief_debug!(Job, owner);
 
 #[derive(Default)]
 struct OwnerQueue {

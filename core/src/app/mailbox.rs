@@ -3,11 +3,11 @@
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::sync::Arc;
-use core::fmt;
 
 use atomic_waker::AtomicWaker;
 use crossbeam_queue::SegQueue;
 
+use super::brief_debug;
 use super::error::Result;
 use super::handler::Body;
 use super::jobs::Owner;
@@ -75,11 +75,7 @@ impl<S> Clone for Remote<S> {
     }
 }
 
-impl<S> fmt::Debug for Remote<S> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("Remote")
-    }
-}
+brief_debug!(Remote<S>);
 
 /// A session that has closed. Its clean-up lasts until this is dropped, on any thread: until then
 /// its state is kept, it counts against the limit on sessions, and a graceful stop waits for it.

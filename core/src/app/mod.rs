@@ -29,7 +29,6 @@ use alloc::boxed::Box;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::fmt;
 use core::task::Waker;
 
 use serde::de::DeserializeOwned;
@@ -315,11 +314,20 @@ impl<S: 'static> App<S> {
     }
 }
 
-impl<S> fmt::Debug for App<S> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("App").field(&self.listing).finish()
-    }
+/// Implements `Debug` as a type's name and at most one of its parts. A derive cannot show a closure,
+/// and would demand `Debug` of the author's types.
+macro_rules! brief_debug {
+    ($name:ident $(<$($generic:tt),+>)? $(, $($part:tt)+)?) => {
+        impl $(<$($generic),+>)? core::fmt::Debug for $name $(<$($generic),+>)? {
+            fn fmt(&self, formatter: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+                formatter.debug_tuple(stringify!($name))$(.field(&self.$($part)+))?.finish()
+            }
+        }
+    };
 }
+use brief_debug;
+
+brief_debug!(App<S>, listing);
 
 #[track_caller]
 fn expect_new(is_taken: bool, kind: &str, name: &str) {

@@ -1,11 +1,11 @@
 //! The running app, as code on the loop sees it.
 
 use alloc::boxed::Box;
-use core::fmt;
 use core::time::Duration;
 
 use serde::de::DeserializeOwned;
 
+use super::brief_debug;
 use super::error::InvalidDefinition;
 use super::handler::Handler;
 use super::jobs::Owner;
@@ -114,8 +114,4 @@ impl<S: 'static> Scope<'_, S> {
     }
 }
 
-impl<S> fmt::Debug for Scope<'_, S> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("Scope")
-    }
-}
+brief_debug!(Scope<'a, S>);

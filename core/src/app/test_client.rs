@@ -5,14 +5,13 @@ use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::fmt;
 use core::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
-use super::App;
+use super::{App, brief_debug};
 use crate::endpoint::{Config, Endpoint, ExchangeId, Part};
 use crate::mcp::{Method, TASKS_EXTENSION, Version};
 use crate::util::{Time, earliest};
@@ -258,14 +257,13 @@ impl<S: 'static> TestClient<S> {
         if let Some(session) = &self.session {
             add("Mcp-Session-Id", session);
         }
-        if let Some(message) = &message {
-            if let Some(method) = message["method"].as_str() {
-                add("Mcp-Method", method);
-            }
-            for (name, value) in self.mirrored(&message["params"]) {
-                add(&name, &format!("=?base64?{}?=", STANDARD.encode(value)));
-            }
+        let fields = message.as_ref().unwrap_or(&Value::Null);
+        if let Some(method) = fields["method"].as_str() {
+            add("Mcp-Method", method);
         }
+        self.mirror(&fields["params"], |name, value| {
+            add(name, &format!("=?base64?{}?=", STANDARD.encode(value)));
+        });
         self.settle();
         let now = self.endpoint.now();
         let exchange = self.endpoint.open(now, head);
@@ -275,22 +273,19 @@ impl<S: 'static> TestClient<S> {
         exchange
     }
 
-    /// The headers that repeat a request's name and its tool's `x-mcp-header` arguments.
-    fn mirrored(&self, params: &Value) -> Vec<(String, String)> {
-        let Some(name) = ["name", "uri", "taskId"].iter().find_map(|key| params[key].as_str())
-        else {
-            return Vec::new();
-        };
-        let (mut headers, arguments) = (Vec::new(), params["arguments"].clone().into());
+    /// Adds the headers that repeat a request's name and its tool's `x-mcp-header` arguments.
+    fn mirror(&self, params: &Value, mut add: impl FnMut(&str, &str)) {
+        let name = ["name", "uri", "taskId"].iter().find_map(|key| params[key].as_str());
+        let Some(name) = name else { return };
         if let Some(tool) = self.app.runtime.catalog.tools.0.get(name) {
+            let arguments = params["arguments"].clone().into();
             for mirror in &tool.details.mirrors {
                 let Some(raw) = mirror.argument(&arguments) else { continue };
                 let value = json::string(raw).unwrap_or(raw.into());
-                headers.push((format!("Mcp-Param-{}", mirror.header), value.into()));
+                add(&format!("Mcp-Param-{}", mirror.header), &value);
             }
         }
-        headers.push(("Mcp-Name".into(), name.into()));
-        headers
+        add("Mcp-Name", name);
     }
 
     /// Jumps to the next deadline, unless that is after `end`.
@@ -353,8 +348,4 @@ impl<S: 'static> TestClient<S> {
     }
 }
 
-impl<S> fmt::Debug for TestClient<S> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("TestClient").field(&self.version).finish()
-    }
-}
+brief_debug!(TestClient<S>, version);
