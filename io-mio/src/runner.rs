@@ -121,7 +121,7 @@ impl<A: Application> Runner<A> {
     /// Stops gracefully on SIGINT or SIGTERM, and at once on a second one. It has no effect on
     /// systems other than Unix.
     pub fn stop_on_signals(&mut self) -> io::Result<()> {
-        self.signals.watch(Signal::Stop, self.poll.registry(), SIGNALS_TOKEN)
+        self.signals.watch(Signal::Stop, self.poll.registry())
     }
 
     /// Calls `reload` on each SIGHUP, to set new tokens, say. It has no effect on systems other
@@ -131,7 +131,7 @@ impl<A: Application> Runner<A> {
         reload: impl FnMut(&mut Endpoint) + 'static,
     ) -> io::Result<()> {
         self.reload = Some(Box::new(reload));
-        self.signals.watch(Signal::Hangup, self.poll.registry(), SIGNALS_TOKEN)
+        self.signals.watch(Signal::Hangup, self.poll.registry())
     }
 
     /// A handle with which another thread can stop this runner.
