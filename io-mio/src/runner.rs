@@ -12,7 +12,7 @@ use crate::application::{Application, FIRST_APPLICATION_TOKEN, Host};
 use crate::clock::Clock;
 use crate::handle::{Handle, LoopControl};
 use crate::listener::Listener;
-use crate::logging::LogForwarder;
+use crate::logging;
 use crate::pool::Pool;
 use crate::signals::{Signal, Signals};
 use crate::sockets::Sockets;
@@ -56,7 +56,8 @@ pub struct Runner<A> {
     pub(crate) control: Arc<LoopControl>,
     pub(crate) signals: Signals,
     pub(crate) reload: Option<Reload>,
-    pub(crate) log: LogForwarder,
+    /// The loop is waiting for stderr to take more.
+    pub(crate) is_watching_stderr: bool,
     /// Work is left over, or was handed in between turns.
     pub(crate) is_busy: bool,
     /// Once a stop has begun: when to stop waiting for the application.
@@ -74,7 +75,7 @@ impl<A: Application> Runner<A> {
         let control = LoopControl::new(poll.registry(), WAKER_TOKEN)?;
         let mut server = Server::new(config, seed);
         server.handle_timeout(clock.now());
-        let log = LogForwarder::new(server.endpoint_mut());
+        logging::follow_log_level(server.endpoint_mut());
         let host = Host { endpoint: server.endpoint_mut(), registry: poll.registry(), pool: &pool };
         application.start(host, control.clone().into())?;
         Ok(Self {
@@ -90,7 +91,7 @@ impl<A: Application> Runner<A> {
             control,
             signals: Signals::default(),
             reload: None,
-            log,
+            is_watching_stderr: false,
             is_busy: true,
             give_up_at: None,
             is_finished: false,

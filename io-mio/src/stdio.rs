@@ -6,11 +6,12 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd};
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::{Mode, OFlags};
 
 /// What a pipe that polls as writable takes without blocking: `PIPE_BUF`.
 const SAFE_WRITE: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
@@ -19,37 +20,32 @@ const SAFE_WRITE: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
 pub(crate) struct SharedStream {
     file: File,
     may_block: bool,
+    interest: Interest,
 }
 
 impl SharedStream {
-    pub(crate) fn reader(fd: BorrowedFd<'_>) -> io::Result<Self> {
-        let file = File::from(fd.try_clone_to_owned()?);
-        Ok(Self { may_block: !file.metadata()?.is_file(), file })
+    pub(crate) fn reader(stream: impl AsFd) -> io::Result<Self> {
+        let file = File::from(stream.as_fd().try_clone_to_owned()?);
+        Ok(Self { may_block: !file.metadata()?.is_file(), file, interest: Interest::READABLE })
     }
 
-    pub(crate) fn writer(fd: BorrowedFd<'_>) -> io::Result<Self> {
-        use rustix::fs::{Mode, OFlags};
-        let shared = Self::reader(fd)?;
+    pub(crate) fn writer(stream: impl AsFd) -> io::Result<Self> {
+        let shared = Self { interest: Interest::WRITABLE, ..Self::reader(&stream)? };
+        let path = format!("/proc/self/fd/{}", stream.as_fd().as_raw_fd());
         let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         if cfg!(target_os = "linux")
             && shared.may_block
-            && let Ok(own) =
-                rustix::fs::open(format!("/proc/self/fd/{}", fd.as_raw_fd()), flags, Mode::empty())
+            && let Ok(own) = rustix::fs::open(path, flags, Mode::empty())
         {
-            return Ok(Self { file: own.into(), may_block: false });
+            return Ok(Self { file: own.into(), may_block: false, ..shared });
         }
         Ok(shared)
     }
 
     /// Files and `/dev/null` cannot be registered, and need not be: they are always ready.
-    pub(crate) fn register(
-        &self,
-        registry: &Registry,
-        token: Token,
-        interest: Interest,
-    ) -> io::Result<()> {
-        let registered = registry.register(&mut SourceFd(&self.file.as_raw_fd()), token, interest);
-        registered.or_else(|error| match error.kind() {
+    pub(crate) fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
+        let source = &mut SourceFd(&self.file.as_raw_fd());
+        registry.register(source, token, self.interest).or_else(|error| match error.kind() {
             ErrorKind::PermissionDenied | ErrorKind::InvalidInput => Ok(()),
             _ => Err(error),
         })
@@ -67,22 +63,14 @@ impl SharedStream {
         }
         Ok(())
     }
-}
 
-impl Read for SharedStream {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+    pub(crate) fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.check_ready(PollFlags::IN)?;
         self.file.read(buffer)
     }
-}
 
-impl Write for SharedStream {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.check_ready(PollFlags::OUT)?;
         self.file.write(if self.may_block { &bytes[..bytes.len().min(SAFE_WRITE)] } else { bytes })
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

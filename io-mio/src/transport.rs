@@ -21,10 +21,8 @@ pub(crate) enum Transport {
 impl Transport {
     #[cfg(unix)]
     pub(crate) fn stdio() -> io::Result<Self> {
-        use std::os::fd::AsFd;
-        let stdin = SharedStream::reader(io::stdin().as_fd())?;
-        let stdout = SharedStream::writer(io::stdout().as_fd())?;
-        Ok(Self::Stdio(Box::new((stdin, stdout))))
+        let streams = (SharedStream::reader(io::stdin())?, SharedStream::writer(io::stdout())?);
+        Ok(Self::Stdio(Box::new(streams)))
     }
 
     #[cfg(not(unix))]
@@ -53,8 +51,8 @@ impl Transport {
             Self::Unix(stream) => registry.register(stream, token, both),
             #[cfg(unix)]
             Self::Stdio(streams) => {
-                streams.0.register(registry, token, Interest::READABLE)?;
-                streams.1.register(registry, token, Interest::WRITABLE)
+                streams.0.register(registry, token)?;
+                streams.1.register(registry, token)
             }
         }
     }

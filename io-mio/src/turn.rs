@@ -7,7 +7,7 @@ use mcploop_core::Time;
 
 use crate::application::{Application, FIRST_APPLICATION_TOKEN, Host};
 use crate::handle::Stop;
-use crate::logging::Batch;
+use crate::logging::{self, Batch};
 use crate::runner::{FIRST_LISTENER_TOKEN, Runner, SIGNALS_TOKEN, STDERR_TOKEN, WAKER_TOKEN};
 use crate::signals::Signal;
 
@@ -75,9 +75,12 @@ impl<A: Application> Runner<A> {
             self.server.is_finished() && self.application.is_settled(at <= allowance.now)
         });
 
-        self.log.flush(batch, self.server.endpoint_mut(), self.poll.registry());
-        self.server.endpoint_mut().record_turn(allowance.now.since(started));
-        self.is_busy |= self.control.end_turn() || self.server.endpoint().has_events();
+        let endpoint = self.server.endpoint_mut();
+        logging::forward(endpoint);
+        let dropped = batch.end(self.poll.registry(), &mut self.is_watching_stderr);
+        endpoint.record_dropped_log_lines(dropped);
+        endpoint.record_turn(allowance.now.since(started));
+        self.is_busy |= self.control.end_turn() || endpoint.has_events();
         Ok(!self.is_finished)
     }
 

@@ -7,46 +7,32 @@ mod stderr;
 use log::kv::Value;
 use log::{Level, LevelFilter};
 use mcploop_core::{Endpoint, Level as Severity};
-use mio::Registry;
 
 pub use self::format::LogFormat;
 pub(crate) use self::stderr::Batch;
 pub use self::stderr::log_to_stderr;
 
-#[derive(Debug)]
-pub(crate) struct LogForwarder {
-    /// The loop is waiting for stderr to take more.
-    is_watching: bool,
-}
-
-impl LogForwarder {
-    pub(crate) fn new(endpoint: &mut Endpoint) -> Self {
-        follow_log_level(endpoint);
-        Self { is_watching: false }
+/// Hands the endpoint's records to the `log` crate.
+pub(crate) fn forward(endpoint: &mut Endpoint) {
+    while let Some(record) = endpoint.poll_log() {
+        let level = match record.level() {
+            Severity::Debug => Level::Debug,
+            Severity::Info | Severity::Notice => Level::Info,
+            Severity::Warning => Level::Warn,
+            _ => Level::Error,
+        };
+        let fields: Vec<_> =
+            record.fields().map(|(name, text)| (name, typed(name, text))).collect();
+        log::logger().log(
+            &log::Record::builder()
+                .level(level)
+                .target("mcploop")
+                .args(format_args!("{}", record.message()))
+                .key_values(&fields.as_slice())
+                .build(),
+        );
     }
-
-    pub(crate) fn flush(&mut self, batch: Batch, endpoint: &mut Endpoint, registry: &Registry) {
-        while let Some(record) = endpoint.poll_log() {
-            let level = match record.level() {
-                Severity::Debug => Level::Debug,
-                Severity::Info | Severity::Notice => Level::Info,
-                Severity::Warning => Level::Warn,
-                _ => Level::Error,
-            };
-            let fields: Vec<_> =
-                record.fields().map(|(name, text)| (name, typed(name, text))).collect();
-            log::logger().log(
-                &log::Record::builder()
-                    .level(level)
-                    .target("mcploop")
-                    .args(format_args!("{}", record.message()))
-                    .key_values(&fields.as_slice())
-                    .build(),
-            );
-        }
-        follow_log_level(endpoint);
-        endpoint.record_dropped_log_lines(batch.end(registry, &mut self.is_watching));
-    }
+    follow_log_level(endpoint);
 }
 
 /// The core's fields are all text. Those that are numbers should be numbers in a JSON log.
@@ -59,7 +45,7 @@ fn typed<'a>(name: &str, text: &'a str) -> Value<'a> {
     text.into()
 }
 
-fn follow_log_level(endpoint: &mut Endpoint) {
+pub(crate) fn follow_log_level(endpoint: &mut Endpoint) {
     endpoint.set_log_level(match log::max_level() {
         LevelFilter::Off => None,
         LevelFilter::Error => Some(Severity::Error),

@@ -1,7 +1,9 @@
 //! A logger that cannot stall its caller. When stderr is full, lines are dropped and counted.
 
 use std::cell::Cell;
-use std::io::{self, ErrorKind, Write};
+#[cfg(not(unix))]
+use std::io::Write;
+use std::io::{self, ErrorKind};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
 
@@ -29,7 +31,7 @@ thread_local! {
 /// set afterwards takes them back, and so does `RUST_BACKTRACE=1`.
 pub fn log_to_stderr(level: LevelFilter, format: LogFormat) -> io::Result<()> {
     #[cfg(unix)]
-    let stream = crate::stdio::SharedStream::writer(std::os::fd::AsFd::as_fd(&io::stderr()))?;
+    let stream = crate::stdio::SharedStream::writer(io::stderr())?;
     #[cfg(not(unix))]
     let stream = io::stderr();
     let sink = Sink { stream, format, buffer: Vec::new(), unreported: 0, uncounted: 0 };
@@ -135,17 +137,13 @@ impl Batch {
 
     /// Writes the lines, and has the loop woken if some must wait. Returns how many were dropped.
     #[cfg_attr(not(unix), allow(unused_variables))]
-    pub(super) fn end(self, registry: &Registry, is_watching: &mut bool) -> u64 {
+    pub(crate) fn end(self, registry: &Registry, is_watching: &mut bool) -> u64 {
         let Some(mut sink) = LOGGER.get().map(Logger::lock) else { return 0 };
         sink.drain();
         #[cfg(unix)]
         match (std::mem::replace(is_watching, !sink.buffer.is_empty()), *is_watching) {
             // If this fails, the lines go out with a later turn's.
-            (false, true) => drop(sink.stream.register(
-                registry,
-                crate::runner::STDERR_TOKEN,
-                mio::Interest::WRITABLE,
-            )),
+            (false, true) => drop(sink.stream.register(registry, crate::runner::STDERR_TOKEN)),
             (true, false) => sink.stream.deregister(registry),
             _ => {}
         }
