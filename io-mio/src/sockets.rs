@@ -41,6 +41,25 @@ impl Socket {
     fn wants_read(&self) -> bool {
         self.can_read && !self.is_paused && !self.has_seen_eof
     }
+
+    /// Reads once, and hands the server what came. An error is the end of the connection.
+    fn read(&mut self, server: &mut Server, now: Time, buffer: &mut [u8]) -> io::Result<()> {
+        match self.transport.read(buffer) {
+            Ok(0) => {
+                self.has_seen_eof = true;
+                server.receive_eof(now, self.id);
+            }
+            Ok(count) => {
+                let is_drained = count < buffer.len() && self.transport.is_drained_by_short_read();
+                self.can_read = !is_drained || self.has_eof_waiting;
+                server.receive(now, self.id, &buffer[..count]);
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => self.can_read = false,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug, Default)]
@@ -137,8 +156,14 @@ impl Sockets {
             return;
         }
         for _ in 0..READS_PER_TURN {
-            let has_more = self.read(server, registry, now, id);
-            if !has_more || server.endpoint().has_events() || !server.output(id).is_empty() {
+            let Some(socket) = find(&mut self.slots, id) else { return };
+            if socket.wants_read() && socket.read(server, now, &mut self.buffer).is_err() {
+                return self.close(server, registry, id);
+            }
+            if !socket.wants_read()
+                || server.endpoint().has_events()
+                || !server.output(id).is_empty()
+            {
                 break;
             }
             // The server may be asking for a pause.
@@ -176,38 +201,6 @@ impl Sockets {
                 Io::Close(id) => self.close(server, registry, id),
             }
         }
-    }
-
-    /// Reads once. True if there may be more.
-    fn read(
-        &mut self,
-        server: &mut Server,
-        registry: &Registry,
-        now: Time,
-        id: ConnectionId,
-    ) -> bool {
-        let Some(socket) = find(&mut self.slots, id).filter(|socket| socket.wants_read()) else {
-            return false;
-        };
-        match socket.transport.read(&mut self.buffer) {
-            Ok(0) => {
-                socket.has_seen_eof = true;
-                server.receive_eof(now, id);
-            }
-            Ok(count) => {
-                let is_drained =
-                    count < self.buffer.len() && socket.transport.is_drained_by_short_read();
-                socket.can_read = !is_drained || socket.has_eof_waiting;
-                server.receive(now, id, &self.buffer[..count]);
-            }
-            Err(error) if error.kind() == ErrorKind::WouldBlock => socket.can_read = false,
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(_) => {
-                self.close(server, registry, id);
-                return false;
-            }
-        }
-        socket.wants_read()
     }
 
     fn write(&mut self, server: &mut Server, registry: &Registry, id: ConnectionId) {
