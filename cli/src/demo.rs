@@ -7,7 +7,7 @@ use mcploop_mio::{App, Context, Elicited, Handler, Level, Reply, SendError, Tool
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::flags::{self, Flag, Options, Word};
+use crate::flags::{self, Options};
 use crate::{Failure, launch};
 
 const HELP: &str = "\
@@ -52,15 +52,8 @@ struct Answer {
 
 pub fn run(mut parser: Parser) -> Result<(), Failure> {
     let mut options = Options::default();
-    while let Some(word) = flags::next_word(&mut parser)? {
-        match word {
-            Word::Flag(name) if name == "-h" || name == "--help" => {
-                flags::print_help(HELP);
-                return Ok(());
-            }
-            Word::Flag(name) => options.take(Flag { name: &name, parser: &mut parser })?,
-            Word::Value(value) => return Err(lexopt::Error::UnexpectedArgument(value).into()),
-        }
+    if let Some(word) = flags::read(&mut parser, HELP, |flag| options.take(flag))? {
+        return Err(lexopt::Error::UnexpectedArgument(word).into());
     }
     launch::start_logging(&options);
     launch::serve(options, app(), &["mcploop-demo".into()])

@@ -1,9 +1,10 @@
 //! The flags that every command has.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use lexopt::{Parser, ValueExt};
+use lexopt::{Arg, Parser, ValueExt};
 use log::LevelFilter;
 use mcploop_mio::{Config, LogFormat, Sessions};
 
@@ -112,19 +113,27 @@ impl Options {
     }
 }
 
-/// The next thing on the command line.
-pub enum Word {
-    /// With its dashes.
-    Flag(String),
-    Value(std::ffi::OsString),
-}
-
-pub fn next_word(parser: &mut Parser) -> Result<Option<Word>, Failure> {
-    Ok(parser.next()?.map(|arg| match arg {
-        lexopt::Arg::Short(letter) => Word::Flag(format!("-{letter}")),
-        lexopt::Arg::Long(name) => Word::Flag(format!("--{name}")),
-        lexopt::Arg::Value(value) => Word::Value(value),
-    }))
+/// Gives each flag to `take`, and returns the first word that is not a flag, if there is one.
+///
+/// `--help` prints the command's `own_help` and that of the common flags, and ends the process.
+pub fn read(
+    parser: &mut Parser,
+    own_help: &str,
+    mut take: impl FnMut(Flag<'_>) -> Result<(), Failure>,
+) -> Result<Option<OsString>, Failure> {
+    while let Some(arg) = parser.next()? {
+        let name = match arg {
+            Arg::Short('h') | Arg::Long("help") => {
+                crate::print(&[own_help, HELP, &limit_flags::help()].concat());
+                std::process::exit(0);
+            }
+            Arg::Short(letter) => format!("-{letter}"),
+            Arg::Long(name) => format!("--{name}"),
+            Arg::Value(word) => return Ok(Some(word)),
+        };
+        take(Flag { name: &name, parser })?;
+    }
+    Ok(None)
 }
 
 /// A flag on the command line. Its value, if it takes one, is still to be read.
@@ -150,11 +159,6 @@ impl Flag<'_> {
         let checked = |item: &str| check(item).map(|()| item.into());
         self.value(|text| text.split(',').map(str::trim).map(checked).collect())
     }
-}
-
-/// Prints a command's own help, and then that of the common flags.
-pub fn print_help(own: &str) {
-    crate::print(&[own, HELP, &limit_flags::help()].concat());
 }
 
 /// A value that can never match would leave its user puzzling over a 403.

@@ -1,6 +1,5 @@
 //! From options to a running server.
 
-use std::fmt::Write;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 use mcploop_mio::{Application, Endpoint, Runner};
@@ -25,16 +24,16 @@ pub fn serve<A: Application<State = ()>>(
     application: A,
     names: &[String],
 ) -> Result<(), Failure> {
-    let secrets = Secrets::load(&options).map_err(Failure::Runtime)?;
+    let secrets = Secrets::load(&options)?;
     if let (Some(0), Some(path)) = (secrets.token_count(), &options.token_file) {
-        let why = format!("{}: it has no token, so nobody could call", path.display());
-        return Err(Failure::Runtime(why));
+        return Err(format!("{}: it has no token, so nobody could call", path.display()).into());
     }
     let has_tokens = secrets.token_count().is_some();
     let addresses = resolve(&options, has_tokens)?;
+    let (host, port) = (in_url(&options.host), options.port);
     // The address that was asked for is no foreign host.
     if !addresses.iter().all(|address| address.ip().is_unspecified()) {
-        options.config.allowed_hosts.push(in_url(&options.host));
+        options.config.allowed_hosts.push(host.clone());
     }
     let mut runner = Runner::new(application, options.config.clone())?;
     // The usual soft limit of 1024 exists for `select`, which is not used here. Children get the
@@ -44,10 +43,8 @@ pub fn serve<A: Application<State = ()>>(
     runner.stop_on_signals()?;
     let kept_options = options.clone();
     runner.reload_on_hangup(move |endpoint| reload(&kept_options, endpoint))?;
-    let address = runner.listen(&addresses[..]).map_err(|error| {
-        let (host, port) = (in_url(&options.host), options.port);
-        Failure::Runtime(format!("cannot listen on {host}:{port}: {error}"))
-    })?;
+    let bound = runner.listen(&addresses[..]);
+    let address = bound.map_err(|error| format!("cannot listen on {host}:{port}: {error}"))?;
     crate::print(&banner(address, &options.config.mounts, names, has_tokens));
     if address.ip().is_unspecified() && options.config.allowed_hosts.is_empty() {
         log::warn!("other machines will get 403 until you name this one with --allow-host");
@@ -57,17 +54,15 @@ pub fn serve<A: Application<State = ()>>(
 
 fn resolve(options: &Options, has_tokens: bool) -> Result<Vec<SocketAddr>, Failure> {
     let host = &options.host;
-    let addresses = (host.as_str(), options.port).to_socket_addrs();
-    let addresses: Vec<_> = addresses
-        .map_err(|error| Failure::Runtime(format!("cannot resolve --host '{host}': {error}")))?
-        .collect();
+    let found = (host.as_str(), options.port).to_socket_addrs();
+    let found = found.map_err(|error| format!("cannot resolve --host '{host}': {error}"))?;
+    let addresses: Vec<_> = found.collect();
     let is_loopback = addresses.iter().all(|address| address.ip().to_canonical().is_loopback());
     if has_tokens || options.allow_anonymous || is_loopback {
         return Ok(addresses);
     }
-    Err(Failure::Usage(format!(
-        "--host {host} is open to other machines: give --token-file or MCPLOOP_TOKEN, or else --allow-anonymous"
-    )))
+    let advice = "give --token-file or MCPLOOP_TOKEN, or else --allow-anonymous";
+    Err(Failure::Usage(format!("--host {host} is open to other machines: {advice}")))
 }
 
 fn reload(options: &Options, endpoint: &mut Endpoint) {
@@ -82,27 +77,21 @@ fn reload(options: &Options, endpoint: &mut Endpoint) {
     }
 }
 
-fn banner(
-    mut address: SocketAddr,
-    mounts: &[String],
-    names: &[String],
-    has_tokens: bool,
-) -> String {
-    match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+fn banner(mut local: SocketAddr, mounts: &[String], names: &[String], has_tokens: bool) -> String {
+    match local.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => local.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => local.set_ip(Ipv6Addr::LOCALHOST.into()),
         _ => {}
     }
     let headers =
         if has_tokens { r#", "headers": { "Authorization": "Bearer YOUR_TOKEN" }"# } else { "" };
     let (mut text, mut entries) = (String::new(), Vec::new());
     for (mount, name) in mounts.iter().zip(names) {
-        let base = format!("http://{address}{}", utf8_percent_encode(mount, PATH_ESCAPES));
+        let base = format!("http://{local}{}", utf8_percent_encode(mount, PATH_ESCAPES));
         let name = serde_json::Value::from(name.as_str());
-        let _ = writeln!(
-            text,
-            "Serving {name}\n  Streamable HTTP  {base}/mcp\n  HTTP+SSE         {base}/sse"
-        );
+        text += &format!("Serving {name}\n");
+        text += &format!("  Streamable HTTP  {base}/mcp\n");
+        text += &format!("  HTTP+SSE         {base}/sse\n");
         entries.push(format!(r#"    {name}: {{ "type": "http", "url": "{base}/mcp"{headers} }}"#));
     }
     format!("{text}\nClient config:\n{{\n  \"mcpServers\": {{\n{}\n  }}\n}}\n", entries.join(",\n"))

@@ -36,6 +36,12 @@ enum Failure {
     Runtime(String),
 }
 
+impl From<String> for Failure {
+    fn from(why: String) -> Self {
+        Self::Runtime(why)
+    }
+}
+
 impl From<lexopt::Error> for Failure {
     fn from(error: lexopt::Error) -> Self {
         Self::Usage(error.to_string())

@@ -2,15 +2,14 @@
 
 mod command;
 
-use std::ffi::OsString;
-use std::fmt::Write;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use lexopt::Parser;
+use lexopt::{Parser, RawArgs};
 use mcploop_mio::{BridgeConfig, Supervisor};
 
-use crate::flags::{self, Flag, Options, Word};
+use crate::flags::{self, Flag, Options};
 use crate::units::{parse_count, parse_duration, parse_positive_duration};
 use crate::{Failure, config_file, launch};
 
@@ -39,7 +38,6 @@ Servers:
 struct Request {
     options: Options,
     bridge: BridgeConfig,
-    words: Vec<OsString>,
     config_file: Option<PathBuf>,
     only_checks: bool,
     env: Vec<(String, String)>,
@@ -56,19 +54,20 @@ struct Server {
     shown: Vec<String>,
 }
 
-pub fn run(parser: Parser) -> Result<(), Failure> {
-    let Some(mut request) = Request::parse(parser)? else {
-        flags::print_help(HELP);
-        return Ok(());
-    };
+pub fn run(mut parser: Parser) -> Result<(), Failure> {
+    let mut request = Request::default();
+    let program = flags::read(&mut parser, HELP, |flag| request.take(flag))?;
     launch::start_logging(&request.options);
-    let servers = match (&request.config_file, request.words.as_slice()) {
-        (None, [program, args @ ..]) => vec![request.lone_server(program, args)?],
-        (Some(path), []) => request.listed_servers(path)?,
-        (None, []) => {
+    let servers = match (&request.config_file, program) {
+        // Flags after the command's name are the command's own.
+        (None, Some(program)) => vec![request.lone_server(&program, parser.raw_args()?)?],
+        (Some(path), None) => request.listed_servers(path)?,
+        (None, None) => {
             return Err(Failure::Usage("serve needs -- COMMAND, or --config FILE".into()));
         }
-        (Some(_), _) => return Err(Failure::Usage("give a command or --config, not both".into())),
+        (Some(_), Some(_)) => {
+            return Err(Failure::Usage("give a command or --config, not both".into()));
+        }
     };
     if request.only_checks {
         crate::print(&servers.iter().map(Server::describe).collect::<String>());
@@ -82,22 +81,6 @@ pub fn run(parser: Parser) -> Result<(), Failure> {
 }
 
 impl Request {
-    /// `None` if help was asked for.
-    fn parse(mut parser: Parser) -> Result<Option<Self>, Failure> {
-        let mut request = Self::default();
-        while let Some(word) = flags::next_word(&mut parser)? {
-            match word {
-                Word::Flag(name) if name == "-h" || name == "--help" => return Ok(None),
-                Word::Flag(name) => request.take(Flag { name: &name, parser: &mut parser })?,
-                // Flags after the command's name are the command's own.
-                Word::Value(program) => {
-                    request.words = [program].into_iter().chain(parser.raw_args()?).collect()
-                }
-            }
-        }
-        Ok(Some(request))
-    }
-
     fn take(&mut self, flag: Flag<'_>) -> Result<(), Failure> {
         let bridge = &mut self.bridge;
         match flag.name {
@@ -105,10 +88,10 @@ impl Request {
             "--check" => self.only_checks = true,
             // The value may be a secret, so the error does not quote it.
             "--env" => match flag.parser.value()?.to_str().and_then(|text| text.split_once('=')) {
-                Some((name, value)) if !name.is_empty() => {
-                    self.env.push((name.into(), value.into()))
+                Some(("", _)) | None => {
+                    return Err(Failure::Usage("--env needs NAME=VALUE".into()));
                 }
-                _ => return Err(Failure::Usage("--env needs NAME=VALUE".into())),
+                Some((name, value)) => self.env.push((name.into(), value.into())),
             },
             "--cwd" => self.cwd = Some(flag.parser.value()?.into()),
             "--shared" => bridge.shared = true,
@@ -124,7 +107,7 @@ impl Request {
     }
 
     /// A command with what the flags say of every child.
-    fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = command::without_our_secrets(program.as_ref());
         command.envs(self.env.iter().cloned());
         if let Some(cwd) = &self.cwd {
@@ -133,17 +116,17 @@ impl Request {
         command
     }
 
-    fn lone_server(&self, program: &OsString, args: &[OsString]) -> Result<Server, Failure> {
+    fn lone_server(&self, program: &OsStr, args: RawArgs<'_>) -> Result<Server, String> {
         let mut command = self.command(program);
-        command::check(command.args(args)).map_err(|why| {
-            Failure::Runtime(format!("cannot start '{}': {why}", program.display()))
-        })?;
-        let shown: Vec<_> = self.words.iter().map(|word| word.display().to_string()).collect();
+        command::check(command.args(args))
+            .map_err(|why| format!("cannot start '{}': {why}", program.display()))?;
+        let words = [program].into_iter().chain(command.get_args());
+        let shown: Vec<_> = words.map(|word| word.display().to_string()).collect();
         Ok(Server { name: command::name(&shown), mount: String::new(), command, shown })
     }
 
-    fn listed_servers(&self, path: &Path) -> Result<Vec<Server>, Failure> {
-        let mut file = config_file::load(path).map_err(Failure::Runtime)?;
+    fn listed_servers(&self, path: &Path) -> Result<Vec<Server>, String> {
+        let mut file = config_file::load(path)?;
         let mut servers = Vec::new();
         for entry in file.servers {
             let (name, shown) = (entry.name, entry.as_written);
@@ -154,9 +137,8 @@ impl Request {
             }
             if let Err(why) = command::check(&command) {
                 let program = shown.first().map_or("", String::as_str);
-                let warning =
-                    format!("server {name:?} is skipped: cannot start '{program}': {why}");
-                file.warnings.push(warning);
+                let why = format!("cannot start '{program}': {why}");
+                file.warnings.push(format!("server {name:?} is skipped: {why}"));
                 continue;
             }
             servers.push(Server { mount: format!("/servers/{name}"), name, command, shown });
@@ -165,8 +147,7 @@ impl Request {
             log::warn!("{warning}");
         }
         if servers.is_empty() {
-            let why = format!("{}: it has no server that can run", path.display());
-            return Err(Failure::Runtime(why));
+            return Err(format!("{}: it has no server that can run", path.display()));
         }
         Ok(servers)
     }
@@ -184,13 +165,13 @@ impl Server {
         let (name, mount) = (quote(&self.name), self.mount.escape_debug());
         let mut text = format!("{name}\n  path     {mount}/mcp\n  command  {}\n", words.join(" "));
         if let Some(cwd) = self.command.get_current_dir() {
-            let _ = writeln!(text, "  cwd      {}", quote(&cwd.display().to_string()));
+            text += &format!("  cwd      {}\n", quote(&cwd.display().to_string()));
         }
         let names: Vec<_> = (self.command.get_envs())
             .filter_map(|(name, value)| value.map(|_| quote(&name.display().to_string())))
             .collect();
         if !names.is_empty() {
-            let _ = writeln!(text, "  env      {}", names.join(" "));
+            text += &format!("  env      {}\n", names.join(" "));
         }
         text
     }
