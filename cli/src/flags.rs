@@ -8,9 +8,8 @@ use lexopt::{Arg, Parser, ValueExt};
 use log::LevelFilter;
 use mcploop_mio::{Config, LogFormat, Sessions};
 
-use crate::Failure;
-use crate::limit_flags::{self, LimitFlag};
 use crate::units::{parse_duration, parse_positive_duration};
+use crate::{Failure, limit_flags};
 
 const HELP: &str = "
 Listening:
@@ -74,7 +73,7 @@ impl Options {
         match flag.name {
             "--host" => self.host = flag.parser.value()?.string()?.trim_matches(['[', ']']).into(),
             "--port" => {
-                self.port = flag.value(|text| text.parse().map_err(|_| "expected 0 to 65535"))?
+                self.port = flag.value(|text| text.parse().or(Err("expected 0 to 65535")))?
             }
             "--allow-host" => config.allowed_hosts.extend(flag.list(check_host)?),
             "--allow-origin" => config.allowed_origins.extend(flag.list(check_origin)?),
@@ -104,10 +103,7 @@ impl Options {
                 })?;
             }
             "--drain-timeout" => config.limits.drain_timeout = flag.value(parse_duration)?,
-            name => match name.strip_prefix("--").and_then(LimitFlag::named) {
-                Some(limit) => flag.value(|text| limit.set(&mut config.limits, text))?,
-                None => return Err(Failure::Usage(format!("unknown option '{name}'"))),
-            },
+            _ => limit_flags::take(&mut config.limits, flag)?,
         }
         Ok(())
     }

@@ -5,13 +5,12 @@ use std::time::Duration;
 const SIZES: [(&str, u64); 4] = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10), ("B", 1)];
 const MILLISECONDS: [(&str, u64); 4] = [("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
 
-pub fn parse_count(text: &str) -> Result<usize, String> {
-    let count = text.parse().ok().filter(|&count| count > 0);
-    count.ok_or_else(|| "expected a whole number above 0".into())
+pub fn parse_count(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|&count| count > 0).ok_or("expected a whole number above 0")
 }
 
 /// `K`, `KB` and `KiB` all mean 1024, as they do in most servers' settings.
-pub fn parse_size(text: &str) -> Result<usize, String> {
+pub fn parse_size(text: &str) -> Result<usize, &'static str> {
     let scale = |unit: &str| match unit.trim_end_matches("ib").trim_end_matches('b') {
         "" => Some(1),
         "k" => Some(1 << 10),
@@ -20,12 +19,11 @@ pub fn parse_size(text: &str) -> Result<usize, String> {
         _ => None,
     };
     let bytes = scaled(text, scale).and_then(|bytes| usize::try_from(bytes).ok());
-    let bytes = bytes.filter(|&bytes| bytes > 0);
-    bytes.ok_or_else(|| "expected a size above 0, such as 4096, 64KiB or 16MiB".into())
+    bytes.filter(|&bytes| bytes > 0).ok_or("expected a size above 0, such as 4096, 64KiB or 16MiB")
 }
 
 /// A bare number is seconds.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let scale = |unit: &str| match unit {
         "ms" => Some(1),
         "" | "s" | "sec" => Some(1000),
@@ -36,13 +34,13 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     match text {
         "never" => Ok(Duration::MAX),
         _ => (scaled(text, scale).map(Duration::from_millis))
-            .ok_or_else(|| "expected a duration such as 250ms, 10s, 30m, 2h or never".into()),
+            .ok_or("expected a duration such as 250ms, 10s, 30m, 2h or never"),
     }
 }
 
-pub fn parse_positive_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_positive_duration(text: &str) -> Result<Duration, &'static str> {
     match parse_duration(text)? {
-        Duration::ZERO => Err("expected more than 0".into()),
+        Duration::ZERO => Err("expected more than 0"),
         duration => Ok(duration),
     }
 }
