@@ -60,28 +60,17 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
 }
 
 fn app() -> App {
+    let announce = "Sends the text as an info log to its caller, then returns it";
+    let sleep = Tool::new("sleep", "Answers after a delay, and can be cancelled");
+    let count = Tool::new("count", "Reports progress from 1 to n, then returns");
     App::new("mcploop-demo", env!("CARGO_PKG_VERSION"))
         .tool("echo", "Returns the text", |_, Text { text }| Ok(text))
-        .tool(
-            "announce",
-            "Sends the text as an info log to its caller, then returns it",
-            |cx, Text { text }| {
-                cx.log(Level::Info, &text)?;
-                Ok(text)
-            },
-        )
-        .with_tool(
-            Tool::new("sleep", "Answers after a delay, and can be cancelled"),
-            Handler::deferred(|cx, Sleep { ms }, reply| {
-                cx.after(Duration::from_millis(ms), move |_| {
-                    reply.send(Ok(format!("slept {ms} ms")))
-                });
-            }),
-        )
-        .with_tool(
-            Tool::new("count", "Reports progress from 1 to n, then returns"),
-            Handler::deferred(|cx, count, reply| count_from(cx, 0, count, reply)),
-        )
+        .tool("announce", announce, |cx, Text { text }| {
+            cx.log(Level::Info, &text)?;
+            Ok(text)
+        })
+        .with_tool(sleep, Handler::deferred(answer_later))
+        .with_tool(count, Handler::deferred(|cx, count, reply| count_from(cx, 0, count, reply)))
         .tool("ask", "Asks the user a question, and returns the answer", |cx, Ask { question }| {
             Ok(match cx.elicit("answer", &question)? {
                 Elicited::Accepted(Answer { answer }) => answer,
@@ -89,6 +78,10 @@ fn app() -> App {
                 Elicited::Cancelled => "The user dismissed the question.".into(),
             })
         })
+}
+
+fn answer_later(cx: &mut Context<'_>, Sleep { ms }: Sleep, reply: Reply<String>) {
+    cx.after(Duration::from_millis(ms), move |_| reply.send(Ok(format!("slept {ms} ms"))));
 }
 
 fn count_from(cx: &mut Context<'_>, reached: u32, count: Count, reply: Reply<String>) {

@@ -43,11 +43,8 @@ impl Variables<'_> {
     }
 
     fn look_up(&self, reference: &str) -> Result<String, Problem> {
-        let (name, default) = match reference.split_once(":-") {
-            Some((name, default)) => (name, Some(default)),
-            None => (reference, None),
-        };
-        let name = match name {
+        let (name, default) = reference.split_once(":-").unzip();
+        let name = match name.unwrap_or(reference) {
             "workspaceFolder" => return Ok(self.workspace.display().to_string()),
             "workspaceFolderBasename" => {
                 return Ok(self.workspace.file_name().unwrap_or_default().display().to_string());
@@ -56,12 +53,10 @@ impl Variables<'_> {
             "userHome" => "HOME",
             name => name.strip_prefix("env:").unwrap_or(name),
         };
-        if name.is_empty()
-            || !name.chars().all(|character| character.is_alphanumeric() || character == '_')
-        {
-            let why = format!(
-                "only its editor or a shell can fill in ${{{name}}}; use ${{VAR}}, or $${{ for a literal ${{"
-            );
+        let fits_in_name = |character: char| character.is_alphanumeric() || character == '_';
+        if name.is_empty() || !name.chars().all(fits_in_name) {
+            let advice = "use ${VAR}, or $${ for a literal ${";
+            let why = format!("only its editor or a shell can fill in ${{{name}}}; {advice}");
             return Err(Problem::Skip(why));
         }
         let value = (self.environment)(name).filter(|value| default.is_none() || !value.is_empty());
