@@ -9,7 +9,7 @@ use log::LevelFilter;
 use mcploop_mio::{Config, LogFormat, Sessions};
 
 use crate::units::{parse_duration, parse_positive_duration};
-use crate::{Failure, limit_flags};
+use crate::{Failure, limit_flags, usage_error};
 
 const HELP: &str = "
 Listening:
@@ -84,8 +84,7 @@ impl Options {
                 config.sessions = Sessions::Always
             }
             "--stateless" | "--sessions-only" => {
-                let why = "--stateless and --sessions-only exclude each other";
-                return Err(Failure::Usage(why.into()));
+                return Err(usage_error("--stateless and --sessions-only exclude each other"));
             }
             "--keep-alive" => config.keep_alive = flag.value(parse_positive_duration)?,
             "--poll-after" => config.poll_after = Some(flag.value(parse_positive_duration)?),
@@ -146,8 +145,7 @@ impl Flag<'_> {
         parse: impl FnOnce(&str) -> Result<T, E>,
     ) -> Result<T, Failure> {
         let (name, text) = (self.name, self.parser.value()?.string()?);
-        parse(&text)
-            .map_err(|why| Failure::Usage(format!("invalid value '{text}' for {name}: {why}")))
+        parse(&text).map_err(|why| usage_error(format!("invalid value '{text}' for {name}: {why}")))
     }
 
     /// Reads a value whose items are separated by commas.

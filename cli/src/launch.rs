@@ -2,12 +2,12 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
-use mcploop_mio::{Application, Endpoint, Runner};
+use mcploop_mio::{Application, Config, Endpoint, Runner};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::Failure;
 use crate::flags::Options;
 use crate::secret_files::Secrets;
+use crate::{Failure, usage_error};
 
 const PATH_ESCAPES: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -45,7 +45,7 @@ pub fn serve<A: Application<State = ()>>(
     runner.reload_on_hangup(move |endpoint| reload(&kept_options, endpoint))?;
     let bound = runner.listen(&addresses[..]);
     let address = bound.map_err(|error| format!("cannot listen on {host}:{port}: {error}"))?;
-    crate::print(&banner(address, &options.config.mounts, names, has_tokens));
+    crate::print(&banner(address, &options.config, names, has_tokens));
     if address.ip().is_unspecified() && options.config.allowed_hosts.is_empty() {
         log::warn!("other machines will get 403 until you name this one with --allow-host");
     }
@@ -62,7 +62,7 @@ fn resolve(options: &Options, has_tokens: bool) -> Result<Vec<SocketAddr>, Failu
         return Ok(addresses);
     }
     let advice = "give --token-file or MCPLOOP_TOKEN, or else --allow-anonymous";
-    Err(Failure::Usage(format!("--host {host} is open to other machines: {advice}")))
+    Err(usage_error(format!("--host {host} is open to other machines: {advice}")))
 }
 
 fn reload(options: &Options, endpoint: &mut Endpoint) {
@@ -77,17 +77,17 @@ fn reload(options: &Options, endpoint: &mut Endpoint) {
     }
 }
 
-fn banner(mut local: SocketAddr, mounts: &[String], names: &[String], has_tokens: bool) -> String {
-    match local.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => local.set_ip(Ipv4Addr::LOCALHOST.into()),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => local.set_ip(Ipv6Addr::LOCALHOST.into()),
+fn banner(mut address: SocketAddr, config: &Config, names: &[String], has_tokens: bool) -> String {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
         _ => {}
     }
     let headers =
         if has_tokens { r#", "headers": { "Authorization": "Bearer YOUR_TOKEN" }"# } else { "" };
     let (mut text, mut entries) = (String::new(), Vec::new());
-    for (mount, name) in mounts.iter().zip(names) {
-        let base = format!("http://{local}{}", utf8_percent_encode(mount, PATH_ESCAPES));
+    for (mount, name) in config.mounts.iter().zip(names) {
+        let base = format!("http://{address}{}", utf8_percent_encode(mount, PATH_ESCAPES));
         let name = serde_json::Value::from(name.as_str());
         text += &format!("Serving {name}\n");
         text += &format!("  Streamable HTTP  {base}/mcp\n");

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use mcploop_mio::Limits;
 
-use crate::Failure;
 use crate::flags::Flag;
 use crate::units::{parse_count, parse_duration, parse_size, show_duration, show_size};
+use crate::{Failure, usage_error};
 
 /// `--drain-timeout` is among the common flags, and may be 0. The others have no flag.
 const LEFT_OUT: [&str; 4] = ["drain_timeout", "streams_per_session", "tasks", "task_ttl"];
@@ -29,7 +29,7 @@ pub fn take(limits: &mut Limits, flag: Flag<'_>) -> Result<(), Failure> {
     } else if let Some((.., time)) = flags("--", limits.durations_mut()).find(|it| it.0 == name) {
         *time = flag.value(parse_timeout)?;
     } else {
-        return Err(Failure::Usage(format!("unknown option '{name}'")));
+        return Err(usage_error(format!("unknown option '{name}'")));
     }
     Ok(())
 }
@@ -85,7 +85,7 @@ mod tests {
         assert!(set(&mut limits, "max-calls", "2k").is_err());
         for flag in ["max-tasks", "task-ttl", "max-streams-per-session", "calls", "replay_age"] {
             let refusal = set(&mut limits, flag, "1").unwrap_err();
-            assert!(matches!(refusal, Failure::Usage(why) if why.starts_with("unknown")), "{flag}");
+            assert_eq!(refusal.to_string(), format!("unknown option '--{flag}'"));
         }
     }
 }

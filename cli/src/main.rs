@@ -28,40 +28,18 @@ Usage:
 Run `mcploop COMMAND --help` for its options.
 ";
 
-/// Why the command ends early, in one line.
-#[derive(Debug)]
-enum Failure {
-    /// The command line is wrong.
-    Usage(String),
-    Runtime(String),
-}
+/// Why the command ends early, in one line. A [`lexopt::Error`] says that the command line is wrong.
+type Failure = Box<dyn std::error::Error>;
 
-impl From<String> for Failure {
-    fn from(why: String) -> Self {
-        Self::Runtime(why)
-    }
-}
-
-impl From<lexopt::Error> for Failure {
-    fn from(error: lexopt::Error) -> Self {
-        Self::Usage(error.to_string())
-    }
-}
-
-impl From<std::io::Error> for Failure {
-    fn from(error: std::io::Error) -> Self {
-        Self::Runtime(error.to_string())
-    }
+fn usage_error(why: impl Into<lexopt::Error>) -> Failure {
+    Box::new(why.into())
 }
 
 fn main() -> ExitCode {
-    let (message, hint, code) = match run(Parser::from_env()) {
-        Ok(()) => return ExitCode::SUCCESS,
-        Err(Failure::Usage(message)) => (message, " (see --help)", 2),
-        Err(Failure::Runtime(message)) => (message, "", 1),
-    };
-    let _ =
-        writeln!(std::io::stderr(), "mcploop: {}{hint}", message.replace(char::is_control, " "));
+    let Err(failure) = run(Parser::from_env()) else { return ExitCode::SUCCESS };
+    let (hint, code) = if failure.is::<lexopt::Error>() { (" (see --help)", 2) } else { ("", 1) };
+    let message = failure.to_string().replace(char::is_control, " ");
+    let _ = writeln!(std::io::stderr(), "mcploop: {message}{hint}");
     ExitCode::from(code)
 }
 
@@ -75,10 +53,10 @@ fn run(mut parser: Parser) -> Result<(), Failure> {
             print(concat!("mcploop ", env!("CARGO_PKG_VERSION"), "\n"))
         }
         Some(Arg::Value(command)) => {
-            return Err(Failure::Usage(format!("unknown command '{}'", command.display())));
+            return Err(usage_error(format!("unknown command '{}'", command.display())));
         }
         Some(other) => return Err(other.unexpected().into()),
-        None => return Err(Failure::Usage("a command is needed: serve or demo".into())),
+        None => return Err(usage_error("a command is needed: serve or demo")),
     }
     Ok(())
 }

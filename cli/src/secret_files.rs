@@ -74,15 +74,12 @@ fn parse_tokens(text: &str) -> Result<Vec<Token>, String> {
 }
 
 fn parse_keys(text: &str) -> Result<Vec<String>, String> {
+    let rule = format!("expected one key of {SHORTEST_KEY} or more characters");
     let mut keys = Vec::new();
     for (number, words) in lines(text) {
         match words[..] {
             [key] if key.len() >= SHORTEST_KEY => keys.push(key.to_owned()),
-            _ => {
-                return Err(format!(
-                    "line {number}: expected one key of {SHORTEST_KEY} or more characters; try `openssl rand -hex 32`"
-                ));
-            }
+            _ => return Err(format!("line {number}: {rule}; try `openssl rand -hex 32`")),
         }
     }
     if keys.is_empty() {

@@ -11,7 +11,7 @@ use mcploop_mio::{BridgeConfig, Supervisor};
 
 use crate::flags::{self, Flag, Options};
 use crate::units::{parse_count, parse_duration, parse_positive_duration};
-use crate::{Failure, config_file, launch};
+use crate::{Failure, config_file, launch, usage_error};
 
 const HELP: &str = "\
 Usage: mcploop serve [OPTIONS] -- COMMAND [ARGS...]
@@ -62,12 +62,8 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
         // Flags after the command's name are the command's own.
         (None, Some(program)) => vec![request.lone_server(&program, parser.raw_args()?)?],
         (Some(path), None) => request.listed_servers(path)?,
-        (None, None) => {
-            return Err(Failure::Usage("serve needs -- COMMAND, or --config FILE".into()));
-        }
-        (Some(_), Some(_)) => {
-            return Err(Failure::Usage("give a command or --config, not both".into()));
-        }
+        (None, None) => return Err(usage_error("serve needs -- COMMAND, or --config FILE")),
+        (Some(_), Some(_)) => return Err(usage_error("give a command or --config, not both")),
     };
     if request.only_checks {
         crate::print(&servers.iter().map(Server::describe).collect::<String>());
@@ -88,9 +84,7 @@ impl Request {
             "--check" => self.only_checks = true,
             // The value may be a secret, so the error does not quote it.
             "--env" => match flag.parser.value()?.to_str().and_then(|text| text.split_once('=')) {
-                Some(("", _)) | None => {
-                    return Err(Failure::Usage("--env needs NAME=VALUE".into()));
-                }
+                Some(("", _)) | None => return Err(usage_error("--env needs NAME=VALUE")),
                 Some((name, value)) => self.env.push((name.into(), value.into())),
             },
             "--cwd" => self.cwd = Some(flag.parser.value()?.into()),
