@@ -142,10 +142,6 @@ pub(crate) fn guard(body: impl FnOnce() -> Result) -> Status {
 /// Why this thread last got a negative status. The text is lent until it next gets one.
 #[unsafe(no_mangle)]
 pub extern "C" fn mcploop_last_error() -> Text {
-    let mut text = Text::lend("");
-    guard(|| {
-        text = LAST_ERROR.try_with(|last| Text::lend(&last.borrow())).unwrap_or(text);
-        Ok(())
-    });
-    text
+    // It needs no guard: the cell is never left borrowed, so nothing here can panic.
+    LAST_ERROR.try_with(|last| Text::lend(&last.borrow())).unwrap_or(Text::lend(""))
 }

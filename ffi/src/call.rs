@@ -1,6 +1,5 @@
 //! Calls that wait for the host: reading them, and answering them.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::MaybeUninit;
 
@@ -24,7 +23,7 @@ pub const MCPLOOP_FIELD_PRINCIPAL: u32 = 4;
 pub const MCPLOOP_FIELD_REVISION: u32 = 5;
 
 /// The app's state. Its handlers only note what the host must be told.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Calls {
     pub(crate) events: VecDeque<Event>,
     /// The tag of each method that the host takes.
@@ -32,6 +31,7 @@ pub(crate) struct Calls {
     waiting: BTreeMap<CallId, Waiting>,
 }
 
+#[derive(Debug)]
 struct Waiting {
     call: Call,
     tool: Option<String>,
@@ -41,6 +41,7 @@ struct Waiting {
     reply: AnyReply,
 }
 
+#[derive(Debug)]
 enum AnyReply {
     Tool(Reply<ToolResult>),
     Method(Reply<Json>),
@@ -64,11 +65,11 @@ fn hold(cx: &mut Context<'_, Calls>, tag: u64, arguments: Json, reply: AnyReply)
         AnyReply::Method(_) => None,
     };
     cx.state.waiting.insert(id, Waiting { call, tool, arguments, strings: BTreeMap::new(), reply });
-    cx.state.events.push_back(Event::new(EventKind::McploopCall, id.to_bits(), tag));
+    cx.state.events.push_back(Event { id: id.to_bits(), tag, kind: EventKind::McploopCall });
     cx.when_cancelled(move |scope| {
         // The host may have answered while the cancellation was on its way.
         if scope.state.waiting.remove(&id).is_some() {
-            let cancelled = Event::new(EventKind::McploopCancelled, id.to_bits(), tag);
+            let cancelled = Event { id: id.to_bits(), tag, kind: EventKind::McploopCancelled };
             scope.state.events.push_back(cancelled);
         }
     });
@@ -84,31 +85,21 @@ impl Calls {
     }
 }
 
-/// Reads one argument. Models often send null for one that they mean to leave out.
-fn argument<T>(
-    arguments: &Json,
-    key: &str,
-    expected: &str,
-    convert: impl FnOnce(&Json) -> Option<T>,
-) -> Result<T> {
-    let value = arguments.get(key).filter(|value| value.as_str() != "null").ok_or(NONE)?;
-    let wrong = || Failure(Status::McploopWrongType, format!("`{key}` must be {expected}"));
-    convert(&value).ok_or_else(wrong)
-}
+impl Waiting {
+    /// Reads one argument. Models often send null for one that they mean to leave out.
+    fn argument<T>(&self, key: &str, expected: &str, convert: fn(&Json) -> Option<T>) -> Result<T> {
+        let value = self.arguments.get(key).filter(|value| value.as_str() != "null").ok_or(NONE)?;
+        let wrong = || Failure(Status::McploopWrongType, format!("`{key}` must be {expected}"));
+        convert(&value).ok_or_else(wrong)
+    }
 
-/// # Safety
-/// `key` is valid for its length.
-unsafe fn give_argument<T>(
-    server: Option<&mut Server>,
-    (call, key): (u64, Text),
-    value: Option<&mut MaybeUninit<T>>,
-    read: impl FnOnce(&mut Waiting, String) -> Result<T>,
-) -> Status {
-    enter(server, |server| {
-        // SAFETY: the caller's condition.
-        let key = unsafe { key.read("the key") }?;
-        give(value, || read(server.calls.get(call)?, key))
-    })
+    fn lend_string(&mut self, key: String) -> Result<Text> {
+        if let Some(lent) = self.strings.get(&key) {
+            return Ok(Text::lend(lent));
+        }
+        let text = self.argument(&key, "a string", |value| value.decode().ok())?;
+        Ok(Text::lend(self.strings.entry(key).or_insert(text)))
+    }
 }
 
 /// One `MCPLOOP_FIELD_*` of a call, or `MCPLOOP_NONE` if the call lacks it. The text is lent until
@@ -155,15 +146,11 @@ pub unsafe extern "C" fn mcploop_argument_string(
     key: Text,
     value: Option<&mut MaybeUninit<Text>>,
 ) -> Status {
-    let read = |waiting: &mut Waiting, key| match waiting.strings.entry(key) {
-        Entry::Occupied(lent) => Ok(Text::lend(lent.get())),
-        Entry::Vacant(slot) => {
-            let text = argument(&waiting.arguments, slot.key(), "a string", |v| v.decode().ok())?;
-            Ok(Text::lend(slot.insert(text)))
-        }
-    };
-    // SAFETY: the host's pointer is valid for its length.
-    unsafe { give_argument(server, (call, key), value, read) }
+    enter(server, |server| {
+        // SAFETY: the host's pointer is valid for its length.
+        let key = unsafe { key.read("the key") }?;
+        give(value, || server.calls.get(call)?.lend_string(key))
+    })
 }
 
 /// An integer argument. As in JSON Schema, `2.0` is one.
@@ -174,17 +161,18 @@ pub unsafe extern "C" fn mcploop_argument_integer(
     key: Text,
     value: Option<&mut MaybeUninit<i64>>,
 ) -> Status {
+    let expected = "an integer of at most 64 bits";
     let convert = |value: &Json| {
         // From here up, a double may be a rounding of what was sent.
         const INEXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
         let is_whole = |number: &f64| number.fract() == 0.0 && number.abs() < INEXACT;
         value.decode().ok().or_else(|| value.decode().ok().filter(is_whole).map(|n| n as i64))
     };
-    let read = |waiting: &mut Waiting, key: String| {
-        argument(&waiting.arguments, &key, "an integer of at most 64 bits", convert)
-    };
-    // SAFETY: the host's pointer is valid for its length.
-    unsafe { give_argument(server, (call, key), value, read) }
+    enter(server, |server| {
+        // SAFETY: the host's pointer is valid for its length.
+        let key = unsafe { key.read("the key") }?;
+        give(value, || server.calls.get(call)?.argument(&key, expected, convert))
+    })
 }
 
 /// A number argument. It is always finite.
@@ -195,11 +183,11 @@ pub unsafe extern "C" fn mcploop_argument_number(
     key: Text,
     value: Option<&mut MaybeUninit<f64>>,
 ) -> Status {
-    let read = |waiting: &mut Waiting, key: String| {
-        argument(&waiting.arguments, &key, "a number", |value| value.decode().ok())
-    };
-    // SAFETY: the host's pointer is valid for its length.
-    unsafe { give_argument(server, (call, key), value, read) }
+    enter(server, |server| {
+        // SAFETY: the host's pointer is valid for its length.
+        let key = unsafe { key.read("the key") }?;
+        give(value, || server.calls.get(call)?.argument(&key, "a number", |it| it.decode().ok()))
+    })
 }
 
 /// A boolean argument.
@@ -210,11 +198,13 @@ pub unsafe extern "C" fn mcploop_argument_boolean(
     key: Text,
     value: Option<&mut MaybeUninit<bool>>,
 ) -> Status {
-    let read = |waiting: &mut Waiting, key: String| {
-        argument(&waiting.arguments, &key, "true or false", |value| value.decode().ok())
-    };
-    // SAFETY: the host's pointer is valid for its length.
-    unsafe { give_argument(server, (call, key), value, read) }
+    enter(server, |server| {
+        // SAFETY: the host's pointer is valid for its length.
+        let key = unsafe { key.read("the key") }?;
+        give(value, || {
+            server.calls.get(call)?.argument(&key, "true or false", |it| it.decode().ok())
+        })
+    })
 }
 
 /// Reports a call's progress, if its client asked for that. `total` is 0 if it is not known, and

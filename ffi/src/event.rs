@@ -44,12 +44,6 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-impl Event {
-    pub(crate) fn new(kind: EventKind, id: u64, tag: u64) -> Self {
-        Self { id, tag, kind }
-    }
-}
-
 impl Server {
     /// The app is stepped only while no event waits, so each is still true when the host sees it.
     fn next_event(&mut self) -> Result<Event> {
@@ -82,7 +76,7 @@ impl Server {
             Io::Close(_) => self.connections.remove(&id),
             _ => self.connections.get(&id).copied(),
         };
-        Some(Event::new(kind, id.to_bits(), tag?))
+        Some(Event { id: id.to_bits(), tag: tag?, kind })
     }
 }
 

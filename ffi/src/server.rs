@@ -1,7 +1,6 @@
 //! The server as a whole: its life, its clock, and what it offers.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::mem::MaybeUninit;
 
 use mcploop_core::{
@@ -18,6 +17,7 @@ use crate::settings::{Setting, Settings};
 pub const MCPLOOP_SEED_BYTES: usize = 32;
 
 /// A server, with its tools, connections, sessions and calls.
+#[derive(Debug)]
 pub struct Server {
     pub(crate) core: mcploop_core::Server,
     pub(crate) app: App<Calls>,
@@ -37,8 +37,8 @@ impl Server {
             .offering(Topic::Tools)
             .fallback(call::method_handler())
             .on_close(|scope, session| {
-                let closed = Event::new(EventKind::McploopSessionClosed, session.id().to_bits(), 0);
-                scope.state.events.push_back(closed);
+                let (id, kind) = (session.id().to_bits(), EventKind::McploopSessionClosed);
+                scope.state.events.push_back(Event { id, tag: 0, kind });
             });
         if let Some(instructions) = &settings.instructions {
             app = app.instructions(instructions);
@@ -62,12 +62,6 @@ impl Server {
 
     fn scope(&mut self) -> Scope<'_, Calls> {
         self.app.scope(self.core.endpoint_mut(), &mut self.calls)
-    }
-}
-
-impl fmt::Debug for Server {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Server").field(&self.app).finish()
     }
 }
 
