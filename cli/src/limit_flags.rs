@@ -17,8 +17,8 @@ fn flags<T>(
     limits: impl Iterator<Item = (&'static str, &'static str, T)>,
 ) -> impl Iterator<Item = (String, &'static str, T)> {
     let offered = limits.filter(|(name, ..)| !LEFT_OUT.contains(name));
-    offered
-        .map(move |(name, help, field)| (prefix.to_owned() + &name.replace('_', "-"), help, field))
+    let flag = move |name: &str| format!("{prefix}{}", name.replace('_', "-"));
+    offered.map(move |(name, help, field)| (flag(name), help, field))
 }
 
 /// Takes `flag` and its value. An unknown flag is an error.

@@ -28,7 +28,7 @@ Usage:
 Run `mcploop COMMAND --help` for its options.
 ";
 
-/// Why the command ends early, in one line. A [`lexopt::Error`] says that the command line is wrong.
+/// Why the command ends early, in one line. A [`lexopt::Error`] means a wrong command line.
 type Failure = Box<dyn std::error::Error>;
 
 fn usage_error(why: impl Into<lexopt::Error>) -> Failure {

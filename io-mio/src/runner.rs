@@ -174,12 +174,8 @@ impl<A: Application> Runner<A> {
             return Some(Duration::ZERO);
         }
         let give_up_at = self.give_up_at.filter(|&at| at > self.server.endpoint().now());
-        let deadlines = [
-            self.server.next_deadline(),
-            self.application.next_deadline(),
-            self.accept_again_at,
-            give_up_at,
-        ];
+        let (server, application) = (self.server.next_deadline(), self.application.next_deadline());
+        let deadlines = [server, application, self.accept_again_at, give_up_at];
         deadlines.into_iter().flatten().min().map(|deadline| deadline.since(self.clock.now()))
     }
 
