@@ -160,10 +160,8 @@ impl Sockets {
             if socket.wants_read() && socket.read(server, now, &mut self.buffer).is_err() {
                 return self.close(server, registry, id);
             }
-            if !socket.wants_read()
-                || server.endpoint().has_events()
-                || !server.output(id).is_empty()
-            {
+            let has_more = socket.wants_read();
+            if !has_more || server.endpoint().has_events() || !server.output(id).is_empty() {
                 break;
             }
             // The server may be asking for a pause.

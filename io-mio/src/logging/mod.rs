@@ -23,14 +23,10 @@ pub(crate) fn forward(endpoint: &mut Endpoint) {
         };
         let fields: Vec<_> =
             record.fields().map(|(name, text)| (name, typed(name, text))).collect();
-        log::logger().log(
-            &log::Record::builder()
-                .level(level)
-                .target("mcploop")
-                .args(format_args!("{}", record.message()))
-                .key_values(&fields.as_slice())
-                .build(),
-        );
+        let (fields, message) = (fields.as_slice(), record.message());
+        let mut line = log::Record::builder();
+        line.level(level).target("mcploop").key_values(&fields);
+        log::logger().log(&line.args(format_args!("{message}")).build());
     }
     follow_log_level(endpoint);
 }
