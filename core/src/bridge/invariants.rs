@@ -1,9 +1,11 @@
 //! Recomputes what the parts count, and checks that they agree with each other.
 
+use alloc::collections::BTreeMap;
+
 use super::Bridge;
 use super::relay::{Job, Stage};
 use super::stdio::upstream_of;
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, Tenant};
 
 impl Bridge {
     /// Panics if a counter, a byte charge or a link between parts is wrong. It walks every table,
@@ -42,7 +44,7 @@ impl Bridge {
     }
 
     fn check_children(&self, endpoint: &Endpoint) {
-        let (mut total, mut running) = (0, 0);
+        let (mut charges, mut running) = (BTreeMap::new(), 0);
         for child in self.processes.ids() {
             let upstream = self.upstreams.get(upstream_of(child));
             assert_eq!(upstream.is_none(), self.processes.is_stopping(child), "a child's upstream");
@@ -50,10 +52,10 @@ impl Bridge {
                 + upstream.map_or(0, |upstream| upstream.reader.buffered_bytes())
                 + self.deferred.buffered_bytes(upstream_of(child));
             assert_eq!(self.accounts.charged(child), Some(bytes), "a child's charge");
-            total += bytes;
+            charges.insert(child.0.to_foreign(), bytes);
             running += usize::from(self.processes.is_running(child));
         }
-        assert_eq!(endpoint.application_bytes(), total, "the charge of all children");
+        endpoint.check_tenant(Tenant::Application, &charges);
         assert_eq!(self.accounts.running(), running, "the count of running children");
     }
 

@@ -35,7 +35,7 @@ use self::servers::Servers;
 use self::stdio::{Accounts, Processes};
 pub use self::stdio::{ChildId, ChildIo};
 use self::upstreams::{UpstreamAlarm, Upstreams};
-use crate::endpoint::{Endpoint, Event};
+use crate::endpoint::{Endpoint, Event, Tenant};
 use crate::util::{Key, Time, earliest};
 
 /// Serves every mount of an [`Endpoint`] from a stdio server, for clients of any era.
@@ -173,7 +173,7 @@ impl Bridge {
             self.has_stopped = true;
             stop::stop_everything(&mut self.parts(endpoint));
         }
-        while let Some(holder) = endpoint.poll_condemned_application() {
+        while let Some(holder) = endpoint.poll_condemned(Tenant::Application) {
             child::shed(&mut self.parts(endpoint), ChildId(Key::from_foreign(holder)));
         }
         self.processes.poll_io()

@@ -90,8 +90,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
 
     pub(crate) fn cancel(&mut self, id: u64) {
         self.take_awaited(id);
-        let params = Object::new().integer("requestId", id).finish();
-        self.send(frame::notification("notifications/cancelled", Some(&params)));
+        self.send(frame::cancellation(id));
     }
 
     /// The calls in flight, oldest first.

@@ -53,14 +53,6 @@ impl Default for Config {
     }
 }
 
-/// Intervals that have no setting of their own, and follow one that does.
-impl Config {
-    /// How long a client should wait between polls of a task. It follows `retry`.
-    pub(crate) fn task_poll_interval(&self) -> Duration {
-        self.retry
-    }
-}
-
 /// Which clients of `/mcp` get a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -115,87 +115,53 @@ impl Limits {
     }
 }
 
-/// Bounds that have no setting of their own, and follow one that does.
-impl Limits {
-    /// The messages of one batch. It follows `calls_per_session`, since each may become a call.
-    pub(crate) fn batch_messages(&self) -> usize {
-        self.calls_per_session
-    }
+/// Makes a method of `Limits` from each row.
+macro_rules! derived_limits {
+    ($limits:ident: $($(#[$doc:meta])* $name:ident: $type:ty = $value:expr;)*) => {
+        impl Limits {$(
+            $(#[$doc])*
+            pub(crate) fn $name(&self) -> $type {
+                let $limits = self;
+                $value
+            }
+        )*}
+    };
+}
 
-    /// Requests that one client has yet to answer. It follows `calls_per_session`.
-    pub(crate) fn unanswered_requests(&self) -> usize {
-        self.calls_per_session
-    }
-
+// Bounds that have no setting of their own, and follow one that does.
+derived_limits! { limits:
+    /// The messages of one batch, each of which may become a call.
+    batch_messages: usize = limits.calls_per_session;
+    /// Requests that one client has yet to answer.
+    unanswered_requests: usize = limits.calls_per_session;
     /// Streams that a session keeps beyond `streams_per_session`, before it drops one whose result
-    /// no client came back for. It follows `calls_per_session`, since each call may have a stream.
-    pub(crate) fn uncollected_streams(&self) -> usize {
-        self.calls_per_session
-    }
-
-    /// Closed sessions that still answer a DELETE. It follows `sessions`.
-    pub(crate) fn tombstones(&self) -> usize {
-        self.sessions.saturating_mul(4).min(16_384)
-    }
-
-    /// Connections past the limit that are kept to read their 503. It follows `connections`.
-    pub(crate) fn refused_connections(&self) -> usize {
-        self.connections.clamp(1, 256)
-    }
-
-    /// Input that a connection holds for later, before it stops reading. It follows `head_bytes`.
-    pub(crate) fn read_ahead_bytes(&self) -> usize {
-        self.head_bytes.max(1)
-    }
-
-    /// Output that a connection draws from its stream before it writes. It follows `stream_bytes`.
-    pub(crate) fn write_ahead_bytes(&self) -> usize {
-        self.stream_bytes.min(64 * KIB)
-    }
-
-    /// Small messages are joined into chunks of about this size. It follows `stream_bytes`.
-    pub(crate) fn chunk_bytes(&self) -> usize {
-        self.stream_bytes.clamp(1, 16 * KIB)
-    }
-
-    /// The sent messages that a stream keeps for a resume. It follows `stream_bytes`.
-    pub(crate) fn replay_bytes(&self) -> usize {
-        self.stream_bytes
-    }
-
-    /// Change notices that may be queued on a stream that is full. It follows `stream_bytes`.
-    pub(crate) fn overdraft_bytes(&self) -> usize {
-        self.stream_bytes
-    }
-
+    /// no client came back for. Each call may have a stream.
+    uncollected_streams: usize = limits.calls_per_session;
+    /// Closed sessions that still answer a DELETE.
+    tombstones: usize = limits.sessions.saturating_mul(4).min(16_384);
+    /// Connections past the limit that are kept to read their 503.
+    refused_connections: usize = limits.connections.clamp(1, 256);
+    /// Input that a connection holds for later, before it stops reading.
+    read_ahead_bytes: usize = limits.head_bytes.max(1);
+    /// Output that a connection draws from its stream before it writes.
+    write_ahead_bytes: usize = limits.stream_bytes.min(64 * KIB);
+    /// Small messages are joined into chunks of about this size.
+    chunk_bytes: usize = limits.stream_bytes.clamp(1, 16 * KIB);
+    /// The sent messages that a stream keeps for a resume.
+    replay_bytes: usize = limits.stream_bytes;
+    /// Change notices that may be queued on a stream that is full.
+    overdraft_bytes: usize = limits.stream_bytes;
     /// What an HTTP+SSE stream may hold unsent before requests are refused. One talkative call
     /// keeps the stream of a slow client full, so this is a multiple of `stream_bytes`.
-    pub(crate) fn sse_backlog_bytes(&self) -> usize {
-        self.stream_bytes.saturating_mul(4)
-    }
-
-    /// A session's peer and subscriptions. It follows `session_bytes`.
-    pub(crate) fn subscription_bytes(&self) -> usize {
-        self.session_bytes
-    }
-
-    /// How long the host has to decide on a credential. It follows `body_timeout`.
-    pub(crate) fn verdict_timeout(&self) -> Duration {
-        self.body_timeout
-    }
-
-    /// How long running calls may take to finish at the end of stdin. It follows `drain_timeout`.
-    pub(crate) fn eof_timeout(&self) -> Duration {
-        self.drain_timeout
-    }
-
-    /// How long a `requestState` is valid. It follows `input_timeout`.
-    pub(crate) fn request_state_ttl(&self) -> Duration {
-        self.input_timeout
-    }
-
-    /// How long a stream with no connection waits for a resume. It follows `replay_age`.
-    pub(crate) fn resume_timeout(&self) -> Duration {
-        self.replay_age
-    }
+    sse_backlog_bytes: usize = limits.stream_bytes.saturating_mul(4);
+    /// A session's peer and subscriptions.
+    subscription_bytes: usize = limits.session_bytes;
+    /// How long the host has to decide on a credential.
+    verdict_timeout: Duration = limits.body_timeout;
+    /// How long running calls may take to finish at the end of stdin.
+    eof_timeout: Duration = limits.drain_timeout;
+    /// How long a `requestState` is valid.
+    request_state_ttl: Duration = limits.input_timeout;
+    /// How long a stream with no connection waits for a resume.
+    resume_timeout: Duration = limits.replay_age;
 }

@@ -38,11 +38,11 @@ pub use self::ops::{LogRecord, Usage};
 pub use self::questions::Questions;
 use self::secrets::Secrets;
 pub use self::state::Part;
-pub(crate) use self::state::Subscribers;
 use self::state::{
     Audit, CallTable, Exchange, ExchangeTable, Ledger, RequestTable, SessionTable, StateKeys,
     StreamTable, TaskTable, Timer, lend,
 };
+pub(crate) use self::state::{Holder, Subscribers, Tenant};
 use crate::mcp::Peer;
 use crate::util::{Time, earliest, expected};
 

@@ -2,6 +2,7 @@
 
 use super::connection::{Codec, Connection, Hangup, Wait};
 use super::{ConnectionId, Io, Server, lines};
+use crate::endpoint::{Holder, Tenant};
 use crate::util::{Key, expected};
 use crate::wire::rpc::RpcError;
 
@@ -74,7 +75,7 @@ impl Server {
         }
         let bytes = connection.bytes();
         if bytes != connection.charged {
-            self.endpoint.charge_connection(key.to_foreign(), &mut connection.charged, bytes);
+            self.endpoint.charge(holder(key), &mut connection.charged, bytes);
         }
     }
 
@@ -120,9 +121,13 @@ impl Server {
         }
         self.stalled_writes.clear(key);
         self.refused -= usize::from(connection.is_refused);
-        self.endpoint.charge_connection(key.to_foreign(), &mut connection.charged, 0);
+        self.endpoint.charge(holder(key), &mut connection.charged, 0);
         self.endpoint.record_connections(self.connections.len());
         connection.traffic.disconnect(&mut self.endpoint);
         true
     }
+}
+
+fn holder(key: Key<Connection>) -> Holder {
+    Holder::Foreign(Tenant::Server, key.to_foreign())
 }

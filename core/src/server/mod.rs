@@ -11,7 +11,7 @@ use core::time::Duration;
 
 use self::connection::{Codec, Connection, Hangup, Traffic, Wait};
 use self::http::{DateCache, Http};
-use crate::endpoint::{Config, Endpoint, Limits};
+use crate::endpoint::{Config, Endpoint, Limits, Tenant};
 use crate::util::{Key, Table, Time, TimerQueue, earliest, handle};
 use crate::wire::lines::push_line;
 use crate::wire::rpc::{RpcError, frame};
@@ -231,7 +231,7 @@ impl Server {
     /// The next thing to do to a connection. Drain these after the application has acted.
     pub fn poll_io(&mut self) -> Option<Io> {
         loop {
-            if let Some(key) = self.endpoint.poll_condemned_connection() {
+            if let Some(key) = self.endpoint.poll_condemned(Tenant::Server) {
                 self.shed(Key::from_foreign(key));
             } else if let Some(io) = self.io.pop_front() {
                 match io {
@@ -275,7 +275,8 @@ impl Server {
             }
         }
         assert_eq!(self.refused, refused, "the number of refused connections");
-        self.endpoint.check_connections(&charges);
+        assert_eq!(self.endpoint.usage().connections, charges.len(), "the number of connections");
+        self.endpoint.check_tenant(Tenant::Server, &charges);
         for (wait, timers) in Wait::ALL.into_iter().zip(&self.waits) {
             timers.check_invariants(&self.connections, |connection| connection.wait == Some(wait));
         }

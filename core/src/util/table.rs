@@ -76,23 +76,51 @@ macro_rules! handle {
                 $crate::util::Key::from_bits(bits).map(Self)
             }
         }
+
+        impl From<$crate::util::Key<$entry>> for $name {
+            fn from(key: $crate::util::Key<$entry>) -> Self {
+                Self(key)
+            }
+        }
+
+        impl From<$name> for $crate::util::Key<$entry> {
+            fn from(handle: $name) -> Self {
+                handle.0
+            }
+        }
     };
 }
 pub(crate) use handle;
 
+/// Lets anyone read the `table` of a part. Only the part's own methods can change it.
+macro_rules! lend_for_reading {
+    ($part:ty => $table:ty) => {
+        impl core::ops::Deref for $part {
+            type Target = $table;
+
+            fn deref(&self) -> &$table {
+                &self.table
+            }
+        }
+    };
+}
+pub(crate) use lend_for_reading;
+
+/// `Id` is what its entries are called by: their key, or a [`handle`] around that.
 #[derive(Debug)]
-pub(crate) struct Table<T> {
+pub(crate) struct Table<T, Id = Key<T>> {
     slots: Slab<(NonZeroU32, T)>,
     next_generation: NonZeroU32,
+    id: PhantomData<Id>,
 }
 
-impl<T> Default for Table<T> {
+impl<T, Id> Default for Table<T, Id> {
     fn default() -> Self {
-        Self { slots: Slab::new(), next_generation: NonZeroU32::MIN }
+        Self { slots: Slab::new(), next_generation: NonZeroU32::MIN, id: PhantomData }
     }
 }
 
-impl<T> Table<T> {
+impl<T, Id: Copy + From<Key<T>> + Into<Key<T>>> Table<T, Id> {
     pub(crate) fn len(&self) -> usize {
         self.slots.len()
     }
@@ -102,47 +130,49 @@ impl<T> Table<T> {
     }
 
     /// The key that the next `insert` will return.
-    pub(crate) fn next_key(&self) -> Key<T> {
-        Key::new(self.slots.vacant_key(), self.next_generation)
+    pub(crate) fn next_key(&self) -> Id {
+        Key::new(self.slots.vacant_key(), self.next_generation).into()
     }
 
-    pub(crate) fn insert(&mut self, value: T) -> Key<T> {
+    pub(crate) fn insert(&mut self, value: T) -> Id {
         let generation = self.next_generation;
         self.next_generation = generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
-        Key::new(self.slots.insert((generation, value)), generation)
+        Key::new(self.slots.insert((generation, value)), generation).into()
     }
 
-    pub(crate) fn contains(&self, key: Key<T>) -> bool {
-        self.get(key).is_some()
+    pub(crate) fn contains(&self, id: Id) -> bool {
+        self.get(id).is_some()
     }
 
-    pub(crate) fn get(&self, key: Key<T>) -> Option<&T> {
-        let (generation, value) = self.slots.get(key.0.index as usize)?;
-        (*generation == key.0.generation).then_some(value)
+    pub(crate) fn get(&self, id: Id) -> Option<&T> {
+        let key = id.into().0;
+        let (generation, value) = self.slots.get(key.index as usize)?;
+        (*generation == key.generation).then_some(value)
     }
 
-    pub(crate) fn get_mut(&mut self, key: Key<T>) -> Option<&mut T> {
-        let (generation, value) = self.slots.get_mut(key.0.index as usize)?;
-        (*generation == key.0.generation).then_some(value)
+    pub(crate) fn get_mut(&mut self, id: Id) -> Option<&mut T> {
+        let key = id.into().0;
+        let (generation, value) = self.slots.get_mut(key.index as usize)?;
+        (*generation == key.generation).then_some(value)
     }
 
-    pub(crate) fn remove(&mut self, key: Key<T>) -> Option<T> {
-        self.contains(key).then(|| self.slots.remove(key.0.index as usize).1)
+    pub(crate) fn remove(&mut self, id: Id) -> Option<T> {
+        self.contains(id).then(|| self.slots.remove(id.into().index() as usize).1)
     }
 
     /// The key of whatever occupies a slot now.
-    pub(crate) fn key_at(&self, index: u32) -> Option<Key<T>> {
-        self.slots.get(index as usize).map(|&(generation, _)| Key::new(index as usize, generation))
+    pub(crate) fn key_at(&self, index: u32) -> Option<Id> {
+        Some(Key::new(index as usize, self.slots.get(index as usize)?.0).into())
     }
 
     /// Walks the whole table: for an operator's action, never for a client's input or a tick.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Key<T>, &T)> {
-        self.slots.iter().map(|(index, (generation, value))| (Key::new(index, *generation), value))
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
+        self.slots.iter().map(|(at, (generation, value))| (Key::new(at, *generation).into(), value))
     }
 
     /// A snapshot of the keys, for a walk that changes the table.
-    pub(crate) fn keys(&self) -> Vec<Key<T>> {
-        self.iter().map(|(key, _)| key).collect()
+    pub(crate) fn keys(&self) -> Vec<Id> {
+        self.iter().map(|(id, _)| id).collect()
     }
 }
 
@@ -152,7 +182,7 @@ mod tests {
 
     #[test]
     fn a_stale_key_misses_the_next_owner_of_its_slot() {
-        let mut table = Table::default();
+        let mut table = Table::<_>::default();
         let stale = table.insert("old");
         table.remove(stale);
         let fresh = table.insert("new");

@@ -23,15 +23,15 @@ const UNSET: Node = Node { previous: NONE, next: NONE, deadline: Time::NEVER };
 
 /// At most one timer for each slot of one table. Clear a slot's timer before freeing the slot.
 #[derive(Debug)]
-pub(crate) struct TimerQueue<T> {
+pub(crate) struct TimerQueue<T, Id = Key<T>> {
     length: Duration,
     nodes: Vec<Node>,
     first: u32,
     last: u32,
-    table: PhantomData<fn() -> T>,
+    table: PhantomData<fn() -> Table<T, Id>>,
 }
 
-impl<T> TimerQueue<T> {
+impl<T, Id: Copy + From<Key<T>> + Into<Key<T>>> TimerQueue<T, Id> {
     pub(crate) fn new(length: Duration) -> Self {
         Self { length, nodes: Vec::new(), first: NONE, last: NONE, table: PhantomData }
     }
@@ -40,14 +40,14 @@ impl<T> TimerQueue<T> {
         self.nodes.get(self.first as usize).map(|node| node.deadline)
     }
 
-    pub(crate) fn is_set(&self, key: Key<T>) -> bool {
-        self.is_linked(key.index())
+    pub(crate) fn is_set(&self, id: Id) -> bool {
+        self.is_linked(id.into().index())
     }
 
     /// Starts the timer, or starts it over.
-    pub(crate) fn set(&mut self, key: Key<T>, now: Time) {
-        self.clear(key);
-        let (index, deadline) = (key.index(), now + self.length);
+    pub(crate) fn set(&mut self, id: Id, now: Time) {
+        self.clear(id);
+        let (index, deadline) = (id.into().index(), now + self.length);
         if deadline == Time::NEVER {
             return;
         }
@@ -63,14 +63,14 @@ impl<T> TimerQueue<T> {
     }
 
     #[inline]
-    pub(crate) fn clear(&mut self, key: Key<T>) {
-        if self.is_linked(key.index()) {
-            self.unlink(key.index());
+    pub(crate) fn clear(&mut self, id: Id) {
+        if self.is_linked(id.into().index()) {
+            self.unlink(id.into().index());
         }
     }
 
     /// Takes the oldest timer, if it is due.
-    pub(crate) fn pop_due(&mut self, now: Time, table: &Table<T>) -> Option<Key<T>> {
+    pub(crate) fn pop_due(&mut self, now: Time, table: &Table<T, Id>) -> Option<Id> {
         while self.next_deadline()? <= now {
             let index = self.first;
             self.unlink(index);
@@ -82,7 +82,7 @@ impl<T> TimerQueue<T> {
     }
 
     /// Panics unless each timer is in the list, and on an entry of `table` for which it `may_run`.
-    pub(crate) fn check_invariants(&self, table: &Table<T>, may_run: impl Fn(&T) -> bool) {
+    pub(crate) fn check_invariants(&self, table: &Table<T, Id>, may_run: impl Fn(&T) -> bool) {
         let (mut index, mut previous, mut listed) = (self.first, NONE, 0);
         while let Some(node) = self.nodes.get(index as usize) {
             let entry = table.key_at(index).and_then(|key| table.get(key));
@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn timers_fire_in_the_order_of_their_last_setting() {
-        let mut table = Table::default();
+        let mut table = Table::<_>::default();
         let [a, b, c] = [(); 3].map(|()| table.insert(()));
         let mut timers = TimerQueue::new(Duration::from_micros(10));
         for (micros, key) in [(0, a), (1, b), (2, c), (3, a)] {
@@ -144,7 +144,7 @@ mod tests {
     #[test]
     #[should_panic(expected = "a stray timer")]
     fn a_timer_that_outlives_its_entry_is_found() {
-        let (mut table, mut timers) = (Table::default(), TimerQueue::new(Duration::ZERO));
+        let (mut table, mut timers) = (Table::<_>::default(), TimerQueue::new(Duration::ZERO));
         let key = table.insert(());
         timers.set(key, Time::ZERO);
         table.remove(key);

@@ -20,10 +20,10 @@ impl Endpoint {
         owner: Option<SessionId>,
         stream: StreamKey,
     ) {
-        let id = self.calls.next_id();
+        let id = self.calls.next_key();
         let mut call = Call { id, received: Arc::new(received), round: None };
         let checked = self.check_call(&mut call);
-        self.calls.insert(call.clone(), owner, stream, lend!(self));
+        self.calls.insert(call.clone(), owner, Sink::Stream(stream), lend!(self));
         if let Err(error) = checked {
             return self.end_call(id, Some(Err(error)), Ending::Error);
         }
@@ -87,10 +87,8 @@ impl Endpoint {
             let Self { sessions, subscribers, ledger, .. } = self;
             match (entry.call.kind(), entry.call.name()) {
                 (Method::Initialize, _) => {
-                    let named =
-                        json::member(result.as_str(), "protocolVersion").and_then(json::string);
-                    sessions
-                        .finish_initialize(session, named.map(|name| Version::negotiate(&name)));
+                    let named = json::string_member(result.as_str(), "protocolVersion");
+                    sessions.finish_initialize(session, named.as_deref().map(Version::negotiate));
                 }
                 (kind @ (Method::Subscribe | Method::Unsubscribe), Some(uri)) => {
                     let (topic, is_on) = (Topic::Resource(uri.into()), kind == Method::Subscribe);
@@ -108,7 +106,7 @@ impl Endpoint {
 
     /// Ends a call for the application, which is told. The client gets `error`, or no reply.
     pub(in crate::endpoint) fn abandon_call(&mut self, call: CallId, error: Option<RpcError>) {
-        if self.calls.get(call).is_some() {
+        if self.calls.contains(call) {
             self.events.emit(Event::Cancelled(call));
             let ending = if error.is_some() { Ending::Error } else { Ending::Cancelled };
             self.end_call(call, error.map(Err), ending);
@@ -119,7 +117,7 @@ impl Endpoint {
     pub(super) fn end_call(
         &mut self,
         id: CallId,
-        outcome: Option<Result<&Json, RpcError>>,
+        mut outcome: Option<Result<&Json, RpcError>>,
         ending: Ending,
     ) {
         for request in self.calls.take_requests(id) {
@@ -128,14 +126,12 @@ impl Endpoint {
         let Some(entry) = self.calls.remove(id, lend!(self)) else { return };
         self.note_call(&entry, ending);
         let call = &entry.call;
-        let outcome = match outcome {
-            Some(Err(error))
-                if call.is_stateless() && error.code() == RpcError::RESOURCE_NOT_FOUND =>
-            {
-                Some(Err(error.with_code(RpcError::INVALID_PARAMS)))
-            }
-            outcome => outcome,
-        };
+        if let Some(Err(error)) = &mut outcome
+            && call.is_stateless()
+            && error.code() == RpcError::RESOURCE_NOT_FOUND
+        {
+            *error = error.clone().with_code(RpcError::INVALID_PARAMS);
+        }
         let has_failed_to_open = call.kind() == Method::Initialize && ending != Ending::Ok;
         let failed_session = if has_failed_to_open { call.session() } else { None };
         match entry.sink {

@@ -76,10 +76,8 @@ impl Endpoint {
         if let Some(exchange) = stream.exchange {
             self.cut_off(exchange, &cause());
         }
-        match stream.session.filter(|&session| self.sessions.get(session).is_some()) {
-            Some(session) if stream.is_vital() => {
-                self.begin_close(session, CloseReason::Disconnected)
-            }
+        match stream.session.filter(|&session| self.sessions.contains(session)) {
+            Some(id) if stream.is_vital() => self.begin_close(id, CloseReason::Disconnected),
             // In a session the call goes on without its client.
             Some(_) => {}
             // Without a session, or after its close, nobody can collect the replies.
@@ -126,7 +124,7 @@ impl Endpoint {
             if spares_initialize
                 && let Some(entry) = self.calls.get(call)
                 && entry.call.kind() == Method::Initialize
-                && entry.stream().is_some_and(|stream| self.streams.get(stream).is_some())
+                && entry.stream().is_some_and(|stream| self.streams.contains(stream))
             {
                 spared = Some(call);
                 self.calls.disown(call, lend!(self));
@@ -140,7 +138,7 @@ impl Endpoint {
         let spared_stream = spared.and_then(|call| self.calls.get(call)?.stream());
 
         let Some(session) = self.sessions.remove(id) else { return };
-        for &stream in session.holdings.streams() {
+        for &stream in &session.holdings.streams {
             if Some(stream) != spared_stream {
                 self.finish_stream(stream);
             }
@@ -162,13 +160,13 @@ impl Endpoint {
         challenge: &str,
     ) {
         let error = RpcError::refuse(401, "unauthorized", "The bearer token was withdrawn");
-        for id in self.sessions.ids() {
+        for id in self.sessions.keys() {
             let Some(session) = self.sessions.get(id) else { continue };
             if session.transport != Transport::Lines && is_revoked(&session.peer.principal) {
                 self.begin_close(id, CloseReason::Revoked);
             }
         }
-        for id in self.exchanges.ids() {
+        for id in self.exchanges.keys() {
             let Some(exchange) = self.exchanges.get(id) else { continue };
             // One that waits for a verdict has no principal yet.
             if exchange.awaits_verdict() || !is_revoked(&exchange.principal) {
@@ -181,7 +179,7 @@ impl Endpoint {
                 self.refuse(id, "null", &error);
             }
         }
-        for id in self.calls.ids() {
+        for id in self.calls.keys() {
             let Some(entry) = self.calls.get(id) else { continue };
             if entry.call.is_over_http() && is_revoked(&entry.call.peer().principal) {
                 self.abandon_call(id, Some(error.clone()));

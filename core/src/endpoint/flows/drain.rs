@@ -51,10 +51,10 @@ impl Endpoint {
             return;
         }
         self.drain.state = State::Until(self.now + self.config.limits.drain_timeout);
-        for call in self.calls.ids() {
+        for call in self.calls.keys() {
             self.end_listen(call);
         }
-        for session in self.sessions.ids() {
+        for session in self.sessions.keys() {
             for listener in self.streams.listeners(session, &self.sessions) {
                 self.finish_stream(listener);
             }
@@ -112,12 +112,12 @@ impl Endpoint {
             return;
         }
         self.drain.state = State::Over(deadline);
-        for session in self.sessions.ids() {
+        for session in self.sessions.keys() {
             self.begin_close(session, CloseReason::Shutdown);
         }
         // Not a refusal: a 503 would invite a proxy to repeat a call that has already begun.
         let error = RpcError::internal("The server is shutting down, and cut this call short");
-        for call in self.calls.ids() {
+        for call in self.calls.keys() {
             self.abandon_call(call, Some(error.clone()));
         }
         for task in self.tasks.keys() {

@@ -44,10 +44,8 @@ impl Endpoint {
             if !asking.unanswered.is_empty() {
                 result.raw("inputRequests", input_requests(&asking.unanswered).as_str());
             }
-            result.text(
-                "requestState",
-                &self.state_keys.seal(&call, &asking, self.now, &self.config),
-            );
+            let state = self.state_keys.seal(&call, &asking, self.now, &self.config);
+            result.text("requestState", &state);
             // The retry will be another call.
             self.events.emit(Event::Cancelled(id));
             self.end_call(id, Some(Ok(&result.finish())), Ending::InputRequired);
@@ -56,8 +54,8 @@ impl Endpoint {
         let mut is_reachable = true;
         if !call.is_stateless() {
             for Question { key, method, params } in &asking.unanswered {
-                match self.send_request(id.into(), method, params.as_ref(), Some((id, key.clone())))
-                {
+                let question = Some((id, key.clone()));
+                match self.send_request(id.into(), method, params.as_ref(), question) {
                     Ok(request) => asking.requests.push(request),
                     Err(_) => is_reachable = false,
                 }
@@ -75,7 +73,7 @@ impl Endpoint {
 
     /// Ignores an answer to something that is not being asked.
     pub(super) fn record_answer(&mut self, call: CallId, key: &str, answer: &Json) {
-        if self.calls.record_answer(call, key, answer, lend!(self)) {
+        if self.calls.record(call, key, answer, lend!(self)) {
             self.continue_round(call);
         }
     }
@@ -93,14 +91,12 @@ impl Endpoint {
 
 fn check_askable(call: &Call, questions: &Questions, rounds: u8) -> Result<(), RpcError> {
     if rounds > MOST_ROUNDS {
-        return Err(RpcError::internal(&format!(
-            "The call asked for input more than {MOST_ROUNDS} times"
-        )));
+        let message = format!("The call asked for input more than {MOST_ROUNDS} times");
+        return Err(RpcError::internal(&message));
     }
     if call.is_stateless() && !call.kind().may_need_input() {
-        return Err(RpcError::internal(
-            "Only tools/call, prompts/get and resources/read can ask for input",
-        ));
+        let message = "Only tools/call, prompts/get and resources/read can ask for input";
+        return Err(RpcError::internal(message));
     }
     let lacking =
         questions.list.iter().find_map(|q| call.peer().lacks(&q.method, q.params.as_ref()));

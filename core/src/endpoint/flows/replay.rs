@@ -52,12 +52,9 @@ impl Endpoint {
         last_event: &[u8],
     ) -> Result<(), RpcError> {
         let event = str::from_utf8(last_event).ok().and_then(EventId::parse);
-        let Some(stream) =
-            event.and_then(|event| self.streams.seek(session, event, &self.sessions))
-        else {
-            let message = "Last-Event-ID is unknown, or too old to resume from";
-            return Err(RpcError::refuse(400, "resume", message));
-        };
+        let found = event.and_then(|event| self.streams.seek(session, event, &self.sessions));
+        let message = "Last-Event-ID is unknown, or too old to resume from";
+        let stream = found.ok_or_else(|| RpcError::refuse(400, "resume", message))?;
         if self.streams.get(stream).is_some_and(Stream::ended_in_silence) {
             // The client waits for a reply that will not come. 204 tells it to stop trying.
             self.exchanges.respond_empty(exchange, 204);

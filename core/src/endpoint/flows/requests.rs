@@ -5,8 +5,9 @@ use alloc::string::{String, ToString};
 
 use crate::endpoint::state::{SentRequest, lend};
 use crate::endpoint::{CallId, Endpoint, Event, Gone, RequestId, SendError, SessionId, Target};
+
 use crate::util::expected;
-use crate::wire::json::{self, Json, Object};
+use crate::wire::json::{self, Json};
 use crate::wire::rpc::{RpcError, frame};
 
 impl Endpoint {
@@ -47,7 +48,7 @@ impl Endpoint {
         };
         let session = self.sessions.get(id).ok_or(Gone)?;
         if session.peer.lacks(method, params).is_some()
-            || session.holdings.requests().len() >= self.config.limits.unanswered_requests()
+            || session.holdings.requests.len() >= self.config.limits.unanswered_requests()
             || !session.takes_input()
         {
             return Err(SendError::Unreachable);
@@ -59,7 +60,8 @@ impl Endpoint {
         if question.is_none() {
             self.check_stream_room(stream, target)?;
         }
-        let (request, number) = self.requests.insert(id, stream, question, lend!(self));
+        let (request, number) =
+            self.requests.insert(id, stream, question, lend!(self)).ok_or(Gone)?;
         self.streams.push(stream, frame::request(&number.to_string(), method, params), lend!(self));
         Ok(request)
     }
@@ -72,7 +74,8 @@ impl Endpoint {
         answer: Result<Json, RpcError>,
     ) {
         if let Some(number) = json::own_id(id).and_then(|id| u32::try_from(id).ok())
-            && let Some(id) = self.requests.find(session, number, &self.sessions)
+            && let Some(session) = expected!(self.sessions.get(session))
+            && let Some(id) = self.requests.find(session, number)
             && let Some(request) = expected!(self.requests.remove(id, lend!(self)))
         {
             self.report_answer(id, request, answer);
@@ -90,7 +93,7 @@ impl Endpoint {
     /// Fails every request of a session that can no longer answer.
     pub(in crate::endpoint) fn fail_requests(&mut self, session: SessionId) {
         while let Some(&id) =
-            expected!(self.sessions.get(session)).and_then(|it| it.holdings.requests().first())
+            expected!(self.sessions.get(session)).and_then(|it| it.holdings.requests.first())
             && let Some(request) = expected!(self.requests.remove(id, lend!(self)))
         {
             let error = RpcError::internal("The client went away before it answered");
@@ -101,16 +104,10 @@ impl Endpoint {
     /// Tells the client to drop a request. `None` if it has ended already.
     pub(super) fn withdraw_request(&mut self, id: RequestId) -> Option<SentRequest> {
         let request = self.requests.remove(id, lend!(self))?;
-        let params = Object::new().integer("requestId", request.number).finish();
         let outlet = self.outlet(request.stream);
-        if let Some(stream) =
-            outlet.or_else(|| self.streams.listener(request.session, &self.sessions))
-        {
-            self.streams.push(
-                stream,
-                frame::notification("notifications/cancelled", Some(&params)),
-                lend!(self),
-            );
+        let stream = outlet.or_else(|| self.streams.listener(request.session, &self.sessions));
+        if let Some(stream) = stream {
+            self.streams.push(stream, frame::cancellation(request.number.into()), lend!(self));
         }
         Some(request)
     }

@@ -4,7 +4,7 @@ use alloc::string::String;
 
 use bytes::Bytes;
 
-use crate::endpoint::state::{CallTable, StreamKey, Transport, lend};
+use crate::endpoint::state::{StreamKey, Transport, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Gone, SendError, Target};
 use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD};
 use crate::wire::json::{self, Json, Object};
@@ -24,11 +24,8 @@ impl Endpoint {
         let target = target.into();
         if let Some(stream) = self.stream_wanting(target, method, params)? {
             self.check_stream_room(stream, target)?;
-            self.streams.push(
-                stream,
-                frame_notification(&self.calls, target, method, params),
-                lend!(self),
-            );
+            let message = self.frame_notification(target, method, params);
+            self.streams.push(stream, message, lend!(self));
             self.shed();
         }
         Ok(())
@@ -36,18 +33,10 @@ impl Endpoint {
 
     /// Like [`Self::notify`] but never `Full`, for a sender that has a bound of its own.
     #[cfg(feature = "app")]
-    pub(crate) fn notify_regardless(
-        &mut self,
-        target: Target,
-        method: &str,
-        params: Option<&Json>,
-    ) {
-        if let Ok(Some(stream)) = self.stream_wanting(target, method, params) {
-            self.streams.push(
-                stream,
-                frame_notification(&self.calls, target, method, params),
-                lend!(self),
-            );
+    pub(crate) fn notify_regardless(&mut self, to: Target, method: &str, params: Option<&Json>) {
+        if let Ok(Some(stream)) = self.stream_wanting(to, method, params) {
+            let message = self.frame_notification(to, method, params);
+            self.streams.push(stream, message, lend!(self));
         }
     }
 
@@ -61,7 +50,7 @@ impl Endpoint {
     /// Sends a change notice, which may be neither delayed nor lost in silence.
     pub(crate) fn deliver(&mut self, target: Target, method: &str, params: Option<&Json>) {
         let Ok(Some(stream)) = self.stream_for(target) else { return };
-        let message = frame_notification(&self.calls, target, method, params);
+        let message = self.frame_notification(target, method, params);
         if !self.streams.overdraw(stream, message.len(), &self.sessions) {
             return self.abort_stream(stream, || RpcError::past_limit(503, "stream_bytes"));
         }
@@ -108,9 +97,8 @@ impl Endpoint {
             Target::Session(session) => self.streams.listener(session, &self.sessions),
             Target::Call(call) => self.calls.get(call).and_then(|entry| entry.stream()),
         };
-        stream
-            .and_then(|stream| self.streams.get(self.streams.carrier(stream)?)?.exchange)
-            .is_some()
+        let carrier = stream.and_then(|stream| self.streams.carrier(stream));
+        carrier.and_then(|carrier| self.streams.get(carrier)?.exchange).is_some()
     }
 
     pub(super) fn check_stream_room(
@@ -165,22 +153,17 @@ impl Endpoint {
         self.go_live(carrier);
         self.streams.get(carrier)?.is_live().then_some(carrier)
     }
-}
 
-/// On a `subscriptions/listen`, every message names the subscription.
-fn frame_notification(
-    calls: &CallTable,
-    target: Target,
-    method: &str,
-    params: Option<&Json>,
-) -> Bytes {
-    if let Target::Call(call) = target
-        && let Some(listen) = calls.get(call).filter(|entry| entry.is_listening())
-    {
-        let tagged = listen.call.tag(params.unwrap_or(&Json::empty()));
-        return frame::notification(method, Some(&tagged));
+    /// On a `subscriptions/listen`, every message names the subscription.
+    fn frame_notification(&self, target: Target, method: &str, params: Option<&Json>) -> Bytes {
+        if let Target::Call(call) = target
+            && let Some(listen) = self.calls.get(call).filter(|entry| entry.is_listening())
+        {
+            let tagged = listen.call.tag(params.unwrap_or(&Json::empty()));
+            return frame::notification(method, Some(&tagged));
+        }
+        frame::notification(method, params)
     }
-    frame::notification(method, params)
 }
 
 impl Call {

@@ -14,9 +14,8 @@ impl Call {
         if self.peer().supports_tasks() {
             return Ok(());
         }
-        Err(RpcError::missing_capability(&Json::trusted(format!(
-            r#"{{"extensions":{{"{TASKS_EXTENSION}":{{}}}}}}"#
-        ))))
+        let required = format!(r#"{{"extensions":{{"{TASKS_EXTENSION}":{{}}}}}}"#);
+        Err(RpcError::missing_capability(&Json::trusted(required)))
     }
 }
 

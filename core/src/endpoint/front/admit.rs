@@ -1,7 +1,7 @@
 //! The last stage: from a body or a line to a call, a notification or an answer.
 //!
-//! The transports differ only in how they find the [`Provenance`] and the [`Destination`]. From
-//! `admit_payload` on there is one path.
+//! The transports differ only in how they find the [`Provenance`]. From `admit_payload` on there
+//! is one path.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -23,7 +23,7 @@ use crate::wire::http::{Header, RequestHead};
 use crate::wire::json::{self, Json};
 use crate::wire::rpc::{Field, Kind, Malformed, Message, Payload, RpcError, excerpt};
 
-/// Where a message came from.
+/// Where a message came from, and where its replies go.
 #[derive(Debug)]
 pub(super) struct Provenance {
     /// The session, or the channel that may come to hold one.
@@ -31,9 +31,9 @@ pub(super) struct Provenance {
     pub(super) head: Option<Arc<RequestHead>>,
     pub(super) principal: Principal,
     pub(super) mount: u32,
+    pub(super) replies: Destination,
 }
 
-/// Where replies go.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Destination {
     Post(ExchangeId, Accept),
@@ -45,17 +45,18 @@ pub(super) enum Destination {
 type Identity = (Arc<Peer>, Option<SessionId>, Option<Level>);
 
 impl Endpoint {
-    pub(super) fn admit_post(&mut self, exchange: ExchangeId, request: Incoming, body: Bytes) {
+    pub(super) fn admit_post(&mut self, request: Incoming, body: Bytes) {
+        let exchange = request.exchange;
         let payload = match body::parse(body, &self.config.limits) {
             Ok(payload) => payload,
             Err(Malformed { id, error }) => return self.refuse(exchange, raw_id(&id), &error),
         };
-        match self.locate_post(exchange, request, &payload) {
-            Ok((from, destination)) => {
-                if matches!(destination, Destination::Channel(_)) {
+        match self.locate_post(request, &payload) {
+            Ok(from) => {
+                if matches!(from.replies, Destination::Channel(_)) {
                     self.exchanges.respond_empty(exchange, 202);
                 }
-                self.admit_payload(payload, &from, destination);
+                self.admit_payload(payload, &from);
             }
             Err(error) => {
                 let id = single(&payload).and_then(Message::request_id);
@@ -67,15 +68,14 @@ impl Endpoint {
     /// Finds the session that a POST belongs to, and where its replies go.
     fn locate_post(
         &mut self,
-        exchange: ExchangeId,
         request: Incoming,
         payload: &Payload,
-    ) -> Result<(Provenance, Destination), RpcError> {
-        let Incoming { head, route, mount } = request;
+    ) -> Result<Provenance, RpcError> {
+        let Incoming { exchange, head, route, mount, .. } = request;
         let principal = self.exchanges.principal(exchange);
         let mut find =
             |id, transport| self.sessions.find(id, transport, &principal, mount, self.now);
-        let (owner, destination) = if route == Route::Messages {
+        let (owner, replies) = if route == Route::Messages {
             let session = find(era::session_parameter(&head)?, Transport::Sse)?;
             (Some(session), Destination::Channel(self.sse_stream(session, payload)?))
         } else {
@@ -90,9 +90,9 @@ impl Endpoint {
             }
             (session, Destination::Post(exchange, accept))
         };
-        let from = Provenance { owner, head: Some(head), principal, mount };
+        let from = Provenance { owner, head: Some(head), principal, mount, replies };
         self.check_batch(payload, &from)?;
-        Ok((from, destination))
+        Ok(from)
     }
 
     /// The stream of an HTTP+SSE session, if it has room for what `payload` will add.
@@ -120,36 +120,31 @@ impl Endpoint {
         Ok(())
     }
 
-    pub(super) fn admit_payload(
-        &mut self,
-        payload: Payload,
-        from: &Provenance,
-        destination: Destination,
-    ) {
+    pub(super) fn admit_payload(&mut self, payload: Payload, from: &Provenance) {
         let message = match payload {
             Payload::Single(message) => message,
-            Payload::Batch(elements) => return self.admit_batch(elements, from, destination),
+            Payload::Batch(elements) => return self.admit_batch(elements, from),
         };
         if message.kind() != Kind::Request {
-            if let Destination::Post(exchange, _) = destination {
+            if let Destination::Post(exchange, _) = from.replies {
                 self.exchanges.respond_empty(exchange, 202);
             }
             return self.admit_one_way(message, from);
         }
-        let stream = match destination {
+        let stream = match from.replies {
             Destination::Post(exchange, accept) => {
                 self.streams.open_reply(exchange, accept, from.owner, None, &mut self.exchanges)
             }
             Destination::Channel(channel) => channel,
         };
-        self.admit_request(message, from, stream, false);
+        self.admit_request(message, from, stream);
     }
 
-    fn admit_batch(&mut self, elements: Vec<Json>, from: &Provenance, destination: Destination) {
+    fn admit_batch(&mut self, elements: Vec<Json>, from: &Provenance) {
         let messages: Vec<_> = elements.into_iter().map(Message::parse).collect();
         let replies =
             messages.iter().filter(|m| !matches!(m, Ok(m) if m.kind() != Kind::Request)).count();
-        let stream = match destination {
+        let stream = match from.replies {
             Destination::Post(exchange, _) if replies == 0 => {
                 self.exchanges.respond_empty(exchange, 202);
                 None
@@ -168,9 +163,13 @@ impl Endpoint {
                 (Ok(message), _) if message.kind() != Kind::Request => {
                     self.admit_one_way(message, from)
                 }
-                (Ok(request), Some(stream)) => self.admit_request(request, from, stream, true),
-                (Err(Malformed { id, error }), Some(stream)) => {
-                    self.refuse_message(stream, raw_id(&id), &error)
+                (Ok(request), Some(stream)) if must_come_alone(&request) => {
+                    let error = RpcError::bad_request("This request cannot be in a batch");
+                    self.refuse_message(stream, request.id(), &error);
+                }
+                (Ok(request), Some(stream)) => self.admit_request(request, from, stream),
+                (Err(bad), Some(stream)) => {
+                    self.refuse_message(stream, raw_id(&bad.id), &bad.error)
                 }
                 (_, None) => debug_assert!(false, "a batch that is owed a reply has a stream"),
             }
@@ -178,19 +177,8 @@ impl Endpoint {
     }
 
     /// Takes a request, whose reply goes to `stream`.
-    fn admit_request(
-        &mut self,
-        message: Message,
-        from: &Provenance,
-        stream: StreamKey,
-        is_batched: bool,
-    ) {
+    fn admit_request(&mut self, message: Message, from: &Provenance, stream: StreamKey) {
         let method = Method::named(message.method());
-        if is_batched && (method == Method::Initialize || message.present(Field::Version).is_some())
-        {
-            let error = RpcError::bad_request("This request cannot be in a batch");
-            return self.refuse_message(stream, message.id(), &error);
-        }
         let (peer, session, log_level) = match self.identify(&message, method, from, stream) {
             Ok(identity) => identity,
             Err(error) => return self.refuse_message(stream, message.id(), &error),
@@ -285,17 +273,12 @@ impl Endpoint {
         stream: StreamKey,
         peer: &Arc<Peer>,
     ) -> Result<SessionId, RpcError> {
-        let Self { streams, exchanges, sessions, secrets, .. } = self;
+        let Self { streams, exchanges, sessions, secrets, now, .. } = self;
         let id = match from.owner {
             Some(channel) => channel,
             None => {
-                let id = sessions.insert(
-                    Transport::Streamable,
-                    from.mount,
-                    peer.clone(),
-                    self.now,
-                    secrets,
-                )?;
+                let transport = Transport::Streamable;
+                let id = sessions.insert(transport, from.mount, peer.clone(), *now, secrets)?;
                 if let Some(exchange) = expected!(streams.adopt(stream, id)) {
                     exchanges.give_session_id(exchange, sessions.secret_text(id));
                 }
@@ -344,20 +327,23 @@ impl Endpoint {
         } else {
             let is_announced = self.owner_of(from).is_some_and(Session::is_announced);
             let session = if is_announced { from.owner } else { None };
-            self.events
-                .emit(Event::Notification(Notification { message: Box::new(message), session }));
+            let message = Box::new(message);
+            self.events.emit(Event::Notification(Notification { message, session }));
         }
     }
 
     /// A session leaves the table only in `poll_event`, so it is there throughout an admission.
     fn owner_of(&self, from: &Provenance) -> Option<&Session> {
-        let owner = from.owner?;
-        expected!(self.sessions.get(owner))
+        expected!(self.sessions.get(from.owner?))
     }
 }
 
 pub(super) fn raw_id(id: &Option<Json>) -> &str {
     id.as_ref().map_or("null", Json::as_str)
+}
+
+fn must_come_alone(request: &Message) -> bool {
+    request.method() == "initialize" || request.present(Field::Version).is_some()
 }
 
 fn single(payload: &Payload) -> Option<&Message> {

@@ -6,6 +6,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt;
 
+use bytes::Bytes;
 use subtle::ConstantTimeEq;
 
 use super::route::METADATA_PATH;
@@ -13,7 +14,7 @@ use crate::endpoint::secrets::Secrets;
 use crate::endpoint::{Config, ExchangeId, ProtectedResource};
 use crate::mcp::Principal;
 use crate::wire::http::{Header, RequestHead};
-use crate::wire::json::{self, Json, Object};
+use crate::wire::json::{self, Object};
 use crate::wire::rpc::RpcError;
 
 /// How HTTP requests are authenticated. Stdio and other line connections never are.
@@ -166,7 +167,7 @@ pub(super) fn challenge(config: &Config, error: Option<&str>, scope: Option<&str
 }
 
 /// The document that a challenge points to (RFC 9728).
-pub(super) fn metadata(resource: &ProtectedResource) -> Json {
+pub(super) fn metadata(resource: &ProtectedResource) -> Bytes {
     let list = |items: &[String]| json::array(items.iter().map(|item| json::quote(item)));
     let mut metadata = Object::new();
     metadata.text("resource", &resource.resource);
@@ -175,7 +176,7 @@ pub(super) fn metadata(resource: &ProtectedResource) -> Json {
     if !resource.scopes.is_empty() {
         metadata.raw("scopes_supported", &list(&resource.scopes));
     }
-    metadata.finish()
+    metadata.finish().into_bytes()
 }
 
 fn bearer_token(head: &RequestHead) -> Option<&[u8]> {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::admit::{Destination, Provenance, raw_id};
 use crate::endpoint::state::{Incoming, StreamKey, Transport, lend};
 use crate::endpoint::{Endpoint, ExchangeId, SessionId};
-use crate::mcp::{Peer, Principal, Version};
+use crate::mcp::{Peer, Version};
 use crate::util::{ForeignKey, expected};
 use crate::wire::http::Headers;
 use crate::wire::json::Json;
@@ -16,21 +16,13 @@ use crate::wire::rpc::{Malformed, Payload, RpcError};
 
 impl Endpoint {
     /// Serves `GET /sse`.
-    pub(super) fn open_sse_channel(
-        &mut self,
-        exchange: ExchangeId,
-        request: &Incoming,
-        principal: Principal,
-    ) -> Result<(), RpcError> {
+    pub(super) fn open_sse_channel(&mut self, request: &Incoming) -> Result<(), RpcError> {
         self.drain.check_serving()?;
+        let &Incoming { exchange, mount, .. } = request;
+        let principal = self.exchanges.principal(exchange);
         let peer = Arc::new(Peer::unknown(Version::V2024_11_05, principal));
-        let session = self.sessions.insert(
-            Transport::Sse,
-            request.mount,
-            peer,
-            self.now,
-            &mut self.secrets,
-        )?;
+        let session =
+            self.sessions.insert(Transport::Sse, mount, peer, self.now, &mut self.secrets)?;
         self.streams.open_channel(exchange, session, Transport::Sse, lend!(self));
         // Relative, so that it resolves behind whatever path prefix a proxy adds.
         let parent = if request.head.path().ends_with('/') { "../" } else { "" };
@@ -58,11 +50,12 @@ impl Endpoint {
     /// Takes one line of a stdio-style connection.
     pub(crate) fn receive_line(&mut self, exchange: ExchangeId, line: Bytes) {
         let Some((session, stream)) = self.line_channel(exchange) else { return };
-        let from = Provenance { owner: Some(session), head: None, principal: None, mount: 0 };
+        let (owner, replies) = (Some(session), Destination::Channel(stream));
+        let from = Provenance { owner, head: None, principal: None, mount: 0, replies };
         let limits = &self.config.limits;
         match Payload::parse(line, limits.json_depth, limits.batch_messages()) {
             Ok(payload) => match self.check_batch(&payload, &from) {
-                Ok(()) => self.admit_payload(payload, &from, Destination::Channel(stream)),
+                Ok(()) => self.admit_payload(payload, &from),
                 Err(error) => self.refuse_message(stream, "null", &error),
             },
             Err(Malformed { id, error }) => self.refuse_message(stream, raw_id(&id), &error),

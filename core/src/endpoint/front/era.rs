@@ -36,21 +36,16 @@ fn named_session(head: &RequestHead) -> Option<&[u8]> {
 }
 
 pub(super) fn session_header(head: &RequestHead) -> Result<&[u8], RpcError> {
-    named_session(head).ok_or_else(|| {
-        RpcError::refuse(
-            400,
-            "no_session",
-            "The Mcp-Session-Id header is missing. Send initialize first",
-        )
-    })
+    let message = "The Mcp-Session-Id header is missing. Send initialize first";
+    named_session(head).ok_or_else(|| RpcError::refuse(400, "no_session", message))
 }
 
 /// The session id in the query of an HTTP+SSE client's POST.
 pub(super) fn session_parameter(head: &RequestHead) -> Result<&[u8], RpcError> {
     let mut pairs = head.path_and_query().1.split(|&byte| byte == b'&');
-    pairs.find_map(|pair| pair.strip_prefix(b"sessionId=")).ok_or_else(|| {
-        RpcError::refuse(400, "no_session", "The sessionId parameter is missing. GET /sse first")
-    })
+    let id = pairs.find_map(|pair| pair.strip_prefix(b"sessionId="));
+    let message = "The sessionId parameter is missing. GET /sse first";
+    id.ok_or_else(|| RpcError::refuse(400, "no_session", message))
 }
 
 /// Whether a POST belongs to the stateless era, well formed or not.
@@ -81,7 +76,7 @@ pub(super) fn sessionless_version(head: Option<&RequestHead>) -> Version {
 }
 
 fn offered_version(initialize: &Message) -> Option<Cow<'_, str>> {
-    json::string(json::member(initialize.present(Field::Params)?, "protocolVersion")?)
+    json::string_member(initialize.present(Field::Params)?, "protocolVersion")
 }
 
 /// The peer that an `initialize` describes.

@@ -68,13 +68,14 @@ impl Endpoint {
     fn after_route(
         &mut self,
         exchange: ExchangeId,
-        routed: Routed,
+        to: Routed,
         head: RequestHead,
     ) -> Result<(), RpcError> {
-        let (status, content, body) = match routed {
+        let (status, content, body) = match to {
             Routed::Protected(route, mount) => {
-                let request = Incoming { head: Arc::new(head), route, mount };
-                return self.check_credential(exchange, request);
+                let head = Arc::new(head);
+                let request = Incoming { exchange, head, route, mount, early_body: None };
+                return self.check_credential(request);
             }
             Routed::Preflight => (204, BodyType::Nothing, Bytes::new()),
             Routed::Health if self.is_draining() => (503, BodyType::Text, "draining\n".into()),
@@ -83,27 +84,22 @@ impl Endpoint {
             }
             Routed::Health => (200, BodyType::Text, "ok\n".into()),
             Routed::Metadata => {
-                let document =
-                    expected!(self.config.protected_resource.as_ref()).map(auth::metadata);
-                (200, BodyType::Json, document.map(|json| json.into_bytes()).unwrap_or_default())
+                let resource = expected!(self.config.protected_resource.as_ref());
+                (200, BodyType::Json, resource.map(auth::metadata).unwrap_or_default())
             }
         };
         self.exchanges.respond(exchange, status, content, body);
         Ok(())
     }
 
-    fn check_credential(
-        &mut self,
-        exchange: ExchangeId,
-        request: Incoming,
-    ) -> Result<(), RpcError> {
+    fn check_credential(&mut self, request: Incoming) -> Result<(), RpcError> {
         match self.auth.check(&request.head, &self.secrets) {
-            Access::Granted(principal) => self.after_credential(exchange, request, principal, None),
-            Access::Denied => Err(self.deny(exchange, &request.head)),
+            Access::Granted(principal) => self.after_credential(request, principal),
+            Access::Denied => Err(self.deny(&request)),
             Access::AskHost => {
-                let credential = Credential { exchange, head: request.head.clone() };
-                self.exchanges.await_verdict(exchange, request, self.now, &mut self.ledger);
-                self.events.emit(Event::Authenticate(credential));
+                let (exchange, head) = (request.exchange, request.head.clone());
+                self.exchanges.await_verdict(request, self.now, &mut self.ledger);
+                self.events.emit(Event::Authenticate(Credential { exchange, head }));
                 Ok(())
             }
         }
@@ -112,13 +108,10 @@ impl Endpoint {
     /// Decides on a request that raised [`Event::Authenticate`]. One that has no verdict within
     /// [`Limits::body_timeout`](crate::Limits) gets 503.
     pub fn authenticate(&mut self, exchange: ExchangeId, verdict: Verdict) -> Result<(), Gone> {
-        let (request, body) =
-            self.exchanges.take_for_verdict(exchange, &mut self.ledger).ok_or(Gone)?;
+        let request = self.exchanges.end_verdict(exchange, &mut self.ledger).ok_or(Gone)?;
         let served = match verdict {
-            Verdict::Allow(name) => {
-                self.after_credential(exchange, request, Some(name.into()), body)
-            }
-            Verdict::Deny => Err(self.deny(exchange, &request.head)),
+            Verdict::Allow(name) => self.after_credential(request, Some(name.into())),
+            Verdict::Deny => Err(self.deny(&request)),
             Verdict::NeedsScope(scope) => {
                 let challenge =
                     auth::challenge(&self.config, Some("insufficient_scope"), Some(&scope));
@@ -137,29 +130,27 @@ impl Endpoint {
     }
 
     /// Adds a challenge to the response, and returns the 401 that goes with it.
-    fn deny(&mut self, exchange: ExchangeId, head: &RequestHead) -> RpcError {
-        let (error, code) = auth::unauthorized(head);
+    fn deny(&mut self, request: &Incoming) -> RpcError {
+        let (error, code) = auth::unauthorized(&request.head);
         let challenge = auth::challenge(&self.config, code, None);
-        self.exchanges.add_header(exchange, "WWW-Authenticate", challenge);
+        self.exchanges.add_header(request.exchange, "WWW-Authenticate", challenge);
         error
     }
 
-    /// Serves a request whose credential is good. `body` may have come before the verdict.
+    /// Serves a request whose credential is good.
     fn after_credential(
         &mut self,
-        exchange: ExchangeId,
-        request: Incoming,
+        mut request: Incoming,
         principal: Principal,
-        body: Option<Bytes>,
     ) -> Result<(), RpcError> {
-        self.exchanges.set_principal(exchange, principal);
+        self.exchanges.set_principal(request.exchange, principal);
         if request.head.method_bytes() != b"POST" {
-            return self.serve_without_body(exchange, &request);
+            return self.serve_without_body(&request);
         }
         body::check_headers(&request.head, &self.config.limits)?;
-        match body {
-            Some(body) => self.admit_post(exchange, request, body),
-            None => self.exchanges.await_body(exchange, request, &mut self.ledger),
+        match request.early_body.take() {
+            Some(body) => self.admit_post(request, body),
+            None => self.exchanges.await_body(request, &mut self.ledger),
         }
         Ok(())
     }
@@ -168,21 +159,17 @@ impl Endpoint {
     /// [`Part::WantBody`](crate::Part::WantBody). It is ignored if the exchange wants none.
     pub fn receive_body(&mut self, now: Time, exchange: ExchangeId, body: Bytes) {
         self.advance(now);
-        if let Some((request, body)) = self.exchanges.receive_body(exchange, body, &mut self.ledger)
-        {
-            self.admit_post(exchange, request, body);
+        let complete = self.exchanges.receive_body(exchange, body, &mut self.ledger);
+        if let Some((request, body)) = complete {
+            self.admit_post(request, body);
         }
         self.shed();
     }
 
     /// Serves a GET, HEAD or DELETE.
-    fn serve_without_body(
-        &mut self,
-        exchange: ExchangeId,
-        request: &Incoming,
-    ) -> Result<(), RpcError> {
-        let (head, mount, principal) =
-            (&request.head, request.mount, self.exchanges.principal(exchange));
+    fn serve_without_body(&mut self, request: &Incoming) -> Result<(), RpcError> {
+        let &Incoming { exchange, ref head, mount, .. } = request;
+        let principal = self.exchanges.principal(exchange);
         if request.route == Route::Metrics {
             let page = self.metrics.render(self.usage());
             self.exchanges.respond(exchange, 200, BodyType::Metrics, page.into());
@@ -190,7 +177,7 @@ impl Endpoint {
         }
         if request.route == Route::Sse {
             require_event_stream(head)?;
-            return self.open_sse_channel(exchange, request, principal);
+            return self.open_sse_channel(request);
         }
         stateless::check_version_header(head)?;
         let id = era::session_header(head)?;
@@ -219,10 +206,8 @@ impl Endpoint {
         if let Authentication::Tokens(tokens) = &authentication {
             let names: BTreeSet<&str> = tokens.iter().map(|token| &*token.principal).collect();
             let challenge = auth::challenge(&self.config, Some("invalid_token"), None);
-            self.revoke(
-                |principal| principal.as_deref().is_none_or(|name| !names.contains(name)),
-                &challenge,
-            );
+            let is_known = |name: &str| names.contains(name);
+            self.revoke(|principal| !principal.as_deref().is_some_and(is_known), &challenge);
         }
         self.auth = Auth::new(authentication, &self.secrets);
     }

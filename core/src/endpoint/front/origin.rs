@@ -52,16 +52,13 @@ fn without_port(host: &[u8]) -> &[u8] {
 }
 
 fn is_loopback(name: &[u8]) -> bool {
-    if name == b"127.0.0.1"
-        || name.strip_suffix(b".").unwrap_or(name).eq_ignore_ascii_case(b"localhost")
-    {
+    let without_dot = name.strip_suffix(b".").unwrap_or(name);
+    if name == b"127.0.0.1" || without_dot.eq_ignore_ascii_case(b"localhost") {
         return true;
     }
     let Ok(name) = str::from_utf8(name) else { return false };
     match name.strip_prefix('[').and_then(|name| name.strip_suffix(']')) {
-        Some(address) => {
-            address.parse::<Ipv6Addr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
-        }
+        Some(name) => name.parse::<Ipv6Addr>().is_ok_and(|ip| ip.to_canonical().is_loopback()),
         None => name.parse::<Ipv4Addr>().is_ok_and(|ip| ip.is_loopback()),
     }
 }

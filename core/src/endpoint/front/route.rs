@@ -108,9 +108,8 @@ fn add_preflight_headers(head: &RequestHead, headers: &mut Headers) {
     let mut allowed = String::from(
         "Authorization, Content-Type, Last-Event-ID, Mcp-Method, Mcp-Name, Mcp-Protocol-Version, Mcp-Session-Id",
     );
-    if let Some(asked) =
-        head.header("access-control-request-headers").filter(|asked| !asked.is_empty())
-    {
+    let asked = head.header("access-control-request-headers").unwrap_or_default();
+    if !asked.is_empty() {
         allowed.extend([", ", asked]);
     }
     headers.push(("Access-Control-Allow-Methods", "POST, GET, DELETE".into()));

@@ -2,7 +2,7 @@
 
 use alloc::collections::BTreeMap;
 
-use crate::endpoint::state::{Holder, lend};
+use crate::endpoint::state::{Holder, Tenant, lend};
 use crate::endpoint::{CloseReason, Endpoint};
 use crate::util::{ForeignKey, Time};
 use crate::wire::rpc::RpcError;
@@ -11,45 +11,22 @@ use crate::wire::rpc::RpcError;
 const SMALLEST_OFFENDER: usize = 64 * 1024;
 
 impl Endpoint {
-    /// Counts a connection's buffers against the budget. `charged` is its note of its last charge.
-    pub(crate) fn charge_connection(&mut self, key: ForeignKey, charged: &mut usize, bytes: usize) {
-        self.ledger.charge_connection(key, charged, bytes);
+    /// Counts a tenant's buffers against the budget. `charged` is its note of its last charge.
+    #[inline]
+    pub(crate) fn charge(&mut self, holder: Holder, charged: &mut usize, bytes: usize) {
+        debug_assert!(matches!(holder, Holder::Foreign(..)));
+        self.ledger.charge(holder, charged, bytes);
     }
 
-    /// A connection whose buffers the `Server` must free now.
-    pub(crate) fn poll_condemned_connection(&mut self) -> Option<ForeignKey> {
+    /// A holder whose buffers the tenant must free now.
+    pub(crate) fn poll_condemned(&mut self, tenant: Tenant) -> Option<ForeignKey> {
         self.shed();
-        self.ledger.pop_condemned_connection()
+        self.ledger.pop_condemned(tenant)
     }
 
-    /// Panics unless these are exactly the connections and charges that the endpoint knows.
-    pub(crate) fn check_connections(&self, charges: &BTreeMap<ForeignKey, usize>) {
-        assert_eq!(self.usage().connections, charges.len(), "the number of connections");
-        self.ledger.check_connections(charges);
-    }
-
-    /// Counts a buffer of the application's own against the budget.
-    #[cfg(feature = "bridge")]
-    pub(crate) fn charge_application(
-        &mut self,
-        holder: ForeignKey,
-        charged: &mut usize,
-        bytes: usize,
-    ) {
-        self.ledger.charge_application(holder, charged, bytes);
-    }
-
-    /// All that [`Self::charge_application`] has been told of.
-    #[cfg(feature = "bridge")]
-    pub(crate) fn application_bytes(&self) -> usize {
-        self.ledger.application_bytes()
-    }
-
-    /// A holder whose buffers the application must free now.
-    #[cfg(feature = "bridge")]
-    pub(crate) fn poll_condemned_application(&mut self) -> Option<ForeignKey> {
-        self.shed();
-        self.ledger.pop_condemned_application()
+    /// Panics unless these are exactly the charges that the endpoint knows of a tenant.
+    pub(crate) fn check_tenant(&self, tenant: Tenant, charges: &BTreeMap<ForeignKey, usize>) {
+        self.ledger.check_tenant(tenant, charges);
     }
 
     /// Drops the largest holders until the rest fit.
@@ -75,13 +52,9 @@ impl Endpoint {
         }
         let Some(holder) = self.ledger.pop_largest() else { return false };
         match holder {
-            // These are condemned now, and their owners poll for that.
-            Holder::Connection(_) => {}
-            #[cfg(feature = "bridge")]
-            Holder::Application(_) => {}
-            Holder::Exchange(exchange) => {
-                self.cut_off(exchange, &RpcError::overloaded("total_bytes"))
-            }
+            // It is condemned now, and its tenant polls for that.
+            Holder::Foreign(..) => {}
+            Holder::Exchange(id) => self.cut_off(id, &RpcError::overloaded("total_bytes")),
             Holder::Call(call) => self.abandon_call(call, Some(error())),
             Holder::Session(session) => self.begin_close(session, CloseReason::Evicted),
             Holder::Task(task) => self.drop_task(task),

@@ -92,7 +92,7 @@ impl Metrics {
     }
 
     pub(crate) fn render(&self, usage: Usage) -> String {
-        let mut page = Page(String::new());
+        let mut page = Page { text: String::new(), family: "" };
         for (name, help, value) in [
             ("connections", "Open connections.", usage.connections),
             ("sessions", "Open sessions.", usage.sessions),
@@ -102,58 +102,47 @@ impl Metrics {
             ("buffered_bytes", "Bytes that count against the total budget.", usage.buffered_bytes),
             ("children", "Child processes.", self.processes),
         ] {
-            page.family(name, "gauge", help).sample(name, "", &value);
+            page.family(name, "gauge", help).sample("", &value);
         }
-        let name = "longest_turn_seconds";
-        page.family(name, "gauge", "The longest turn of the loop.").sample(
-            name,
-            "",
-            &Seconds(self.longest_turn),
-        );
+        page.family("longest_turn_seconds", "gauge", "The longest turn of the loop.");
+        page.sample("", &Seconds(self.longest_turn));
         for (name, help, value) in [
             ("sessions_opened_total", "Sessions opened.", self.sessions_opened),
             ("child_exits_total", "Child processes that exited.", self.process_exits),
             ("log_lines_dropped_total", "Log lines lost to a full pipe.", self.dropped_log_lines),
         ] {
-            page.family(name, "counter", help).sample(name, "", &value);
+            page.family(name, "counter", help).sample("", &value);
         }
         page.family("sessions_closed_total", "counter", "Sessions closed, by reason.");
         for (reason, count) in CloseReason::NAMES.iter().zip(&self.sessions_closed) {
-            page.sample("sessions_closed_total", &format!("{{reason=\"{reason}\"}}"), count);
+            page.sample(&format!("{{reason=\"{reason}\"}}"), count);
         }
         page.family("refusals_total", "counter", "Requests turned away, by limit or other cause.");
         for (reason, count) in &self.refusals {
-            page.sample(
-                "refusals_total",
-                &format!("{{reason=\"{}\"}}", reason.replace(['"', '\\', '\n'], "_")),
-                count,
-            );
+            let reason = reason.replace(['"', '\\', '\n'], "_");
+            page.sample(&format!("{{reason=\"{reason}\"}}"), count);
         }
         page.family("calls_total", "counter", "Calls that ended, by method and outcome.");
         for (method, counts) in Method::NAMES.iter().zip(&self.calls) {
-            for (outcome, count) in
-                Ending::NAMES.iter().zip(counts).filter(|&(_, &count)| count > 0)
-            {
-                page.sample(
-                    "calls_total",
-                    &format!("{{method=\"{method}\",outcome=\"{outcome}\"}}"),
-                    count,
-                );
+            for (outcome, count) in Ending::NAMES.iter().zip(counts) {
+                if *count > 0 {
+                    page.sample(&format!("{{method=\"{method}\",outcome=\"{outcome}\"}}"), count);
+                }
             }
         }
         page.family("call_duration_seconds", "histogram", "From a call's arrival to its end.");
         let mut calls = 0;
         for (bucket, count) in self.durations.iter().enumerate() {
             calls += count;
-            let label = match BUCKETS_MS.get(bucket) {
-                Some(&ms) => format!("{{le=\"{}\"}}", Seconds(Duration::from_millis(ms))),
-                None => "{le=\"+Inf\"}".into(),
+            let bound = match BUCKETS_MS.get(bucket) {
+                Some(&ms) => &Seconds(Duration::from_millis(ms)) as &dyn Display,
+                None => &"+Inf",
             };
-            page.sample("call_duration_seconds_bucket", &label, &calls);
+            page.sample(&format!("_bucket{{le=\"{bound}\"}}"), &calls);
         }
-        page.sample("call_duration_seconds_sum", "", &Seconds(self.total_duration));
-        page.sample("call_duration_seconds_count", "", &calls);
-        page.0
+        page.sample("_sum", &Seconds(self.total_duration));
+        page.sample("_count", &calls);
+        page.text
     }
 }
 
@@ -200,17 +189,22 @@ impl Endpoint {
     }
 }
 
-struct Page(String);
+struct Page {
+    text: String,
+    family: &'static str,
+}
 
 // Writing to a `String` cannot fail.
 impl Page {
-    fn family(&mut self, name: &str, kind: &str, help: &str) -> &mut Self {
-        let _ = writeln!(self.0, "# HELP mcploop_{name} {help}\n# TYPE mcploop_{name} {kind}");
+    fn family(&mut self, name: &'static str, kind: &str, help: &str) -> &mut Self {
+        self.family = name;
+        let _ = writeln!(self.text, "# HELP mcploop_{name} {help}\n# TYPE mcploop_{name} {kind}");
         self
     }
 
-    fn sample(&mut self, name: &str, labels: &str, value: &dyn Display) {
-        let _ = writeln!(self.0, "mcploop_{name}{labels} {value}");
+    /// Adds to the last family. `suffix` is the rest of the sample's name, and its labels.
+    fn sample(&mut self, suffix: &str, value: &dyn Display) {
+        let _ = writeln!(self.text, "mcploop_{}{suffix} {value}", self.family);
     }
 }
 

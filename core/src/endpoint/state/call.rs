@@ -9,7 +9,7 @@ use super::{Audit, Env, Holder, SessionTable, StreamKey, StreamTable, Subscriber
 use crate::endpoint::questions::Asking;
 use crate::endpoint::{Call, CallId, Gone, RequestId, SessionId, Target};
 use crate::mcp::Topic;
-use crate::util::{Table, Time, expected};
+use crate::util::{Table, Time, expected, lend_for_reading};
 use crate::wire::json::Json;
 
 /// Where a call's outcome goes. Either may be gone before the call is.
@@ -54,18 +54,18 @@ impl CallEntry {
     }
 
     fn bytes(&self) -> usize {
-        self.call.bytes()
-            + match &self.activity {
-                Activity::Running => 0,
-                Activity::Asking(asking) => asking.bytes(),
-                Activity::Listening(bytes) => *bytes,
-            }
+        let own = match &self.activity {
+            Activity::Running => 0,
+            Activity::Asking(asking) => asking.bytes(),
+            Activity::Listening(bytes) => *bytes,
+        };
+        own + self.call.bytes()
     }
 
     fn recharge(&mut self, env: &mut Env) {
         let bytes = self.bytes();
         if let Some(holdings) = self.owner.and_then(|id| expected!(env.sessions.holdings(id))) {
-            holdings.recount(self.charged, bytes);
+            holdings.bytes = holdings.bytes - self.charged + bytes;
         }
         env.ledger.charge(Holder::Call(self.call.id), &mut self.charged, bytes);
     }
@@ -74,63 +74,48 @@ impl CallEntry {
 impl Target {
     pub(in crate::endpoint) fn is_live(self, calls: &CallTable, sessions: &SessionTable) -> bool {
         match self {
-            Self::Call(call) => calls.get(call).is_some(),
-            Self::Session(session) => sessions.get(session).is_some(),
+            Self::Call(call) => calls.contains(call),
+            Self::Session(session) => sessions.contains(session),
         }
     }
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct CallTable(Table<CallEntry>);
+pub(crate) struct CallTable {
+    table: Table<CallEntry, CallId>,
+}
+lend_for_reading!(CallTable => Table<CallEntry, CallId>);
 
 impl CallTable {
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub(crate) fn get(&self, id: CallId) -> Option<&CallEntry> {
-        self.0.get(id.0)
-    }
-
-    pub(crate) fn ids(&self) -> Vec<CallId> {
-        self.0.iter().map(|(key, _)| CallId(key)).collect()
-    }
-
     /// The calls of a session or channel, oldest first.
     pub(crate) fn owned_by(&self, owner: SessionId, sessions: &SessionTable) -> Vec<CallId> {
-        let newest = expected!(sessions.get(owner)).and_then(|it| it.holdings.newest_call());
+        let newest = expected!(sessions.get(owner)).and_then(|it| it.holdings.newest_call);
         let mut calls: Vec<_> =
             core::iter::successors(newest, |&id| expected!(self.get(id))?.older).collect();
         calls.reverse();
         calls
     }
 
-    /// The id that the next call to be inserted must have.
-    pub(crate) fn next_id(&self) -> CallId {
-        CallId(self.0.next_key())
-    }
-
     pub(crate) fn insert(
         &mut self,
         call: Call,
         owner: Option<SessionId>,
-        stream: StreamKey,
+        sink: Sink,
         env: &mut Env,
     ) {
-        debug_assert_eq!(call.id, self.next_id());
-        let older =
-            owner.and_then(|owner| expected!(env.sessions.holdings(owner))?.add_call(call.id));
+        debug_assert_eq!(call.id, self.next_key());
+        let mut older = None;
+        if let Some(holdings) = owner.and_then(|owner| expected!(env.sessions.holdings(owner))) {
+            holdings.calls += 1;
+            older = holdings.newest_call.replace(call.id);
+        }
         if let Some(neighbour) = self.neighbour(older) {
             neighbour.newer = Some(call.id);
         }
         let mut entry = CallEntry {
             call,
             owner,
-            sink: Sink::Stream(stream),
+            sink,
             activity: Activity::Running,
             started: env.now,
             newer: None,
@@ -139,13 +124,13 @@ impl CallTable {
             charged: 0,
         };
         entry.recharge(env);
-        self.0.insert(entry);
+        self.table.insert(entry);
     }
 
     /// The one place where a call leaves the table. The entry still names its owner.
     pub(crate) fn remove(&mut self, id: CallId, env: &mut Env) -> Option<CallEntry> {
         let owner = self.disown(id, env);
-        let mut entry = expected!(self.0.remove(id.0))?;
+        let mut entry = expected!(self.table.remove(id))?;
         entry.owner = owner;
         env.ledger.charge(Holder::Call(id), &mut entry.charged, 0);
         if entry.is_listening() {
@@ -156,11 +141,14 @@ impl CallTable {
 
     /// Takes a call out of its owner's list, and returns that owner.
     pub(crate) fn disown(&mut self, id: CallId, env: &mut Env) -> Option<SessionId> {
-        let entry = expected!(self.0.get_mut(id.0))?;
+        let entry = expected!(self.table.get_mut(id))?;
         let (owner, newer, older) = (entry.owner.take()?, entry.newer, entry.older);
-        expected!(env.sessions.touch(owner, env.now))?.remove_call(id, older, entry.charged);
-        if let Some(neighbour) = self.neighbour(newer) {
-            neighbour.older = older;
+        let holdings = expected!(env.sessions.touch(owner, env.now))?;
+        holdings.calls -= 1;
+        holdings.bytes -= entry.charged;
+        match self.neighbour(newer) {
+            Some(neighbour) => neighbour.older = older,
+            None => holdings.newest_call = older,
         }
         if let Some(neighbour) = self.neighbour(older) {
             neighbour.newer = newer;
@@ -169,34 +157,28 @@ impl CallTable {
     }
 
     pub(crate) fn redirect_to_task(&mut self, id: CallId, task: TaskKey) {
-        let Some(entry) = expected!(self.0.get_mut(id.0)) else { return };
+        let Some(entry) = expected!(self.table.get_mut(id)) else { return };
         entry.sink = Sink::Task(task);
     }
 
     /// Counts a round of questions, and returns the call and the number of that round. Only a
     /// running call can ask.
     pub(crate) fn count_round(&mut self, id: CallId) -> Result<(&CallEntry, u8), Gone> {
-        let entry = self.0.get_mut(id.0).ok_or(Gone)?;
+        let entry = self.table.get_mut(id).ok_or(Gone)?;
         let Activity::Running = entry.activity else { return Err(Gone) };
         entry.rounds += 1;
         Ok((entry, entry.rounds))
     }
 
     pub(crate) fn await_answers(&mut self, id: CallId, asking: Asking, env: &mut Env) {
-        let Some(entry) = expected!(self.0.get_mut(id.0)) else { return };
+        let Some(entry) = expected!(self.table.get_mut(id)) else { return };
         entry.activity = Activity::Asking(Box::new(asking));
         entry.recharge(env);
     }
 
     /// False if the call has ended, or is not asking this.
-    pub(crate) fn record_answer(
-        &mut self,
-        id: CallId,
-        key: &str,
-        answer: &Json,
-        env: &mut Env,
-    ) -> bool {
-        let Some(entry) = self.0.get_mut(id.0) else { return false };
+    pub(crate) fn record(&mut self, id: CallId, key: &str, answer: &Json, env: &mut Env) -> bool {
+        let Some(entry) = self.table.get_mut(id) else { return false };
         let Activity::Asking(asking) = &mut entry.activity else { return false };
         let was_asked = asking.record(key, answer);
         entry.recharge(env);
@@ -205,7 +187,7 @@ impl CallTable {
 
     /// Lets a call run again with its answers. False if it still lacks one.
     pub(crate) fn end_round(&mut self, id: CallId, env: &mut Env) -> bool {
-        let Some(entry) = expected!(self.0.get_mut(id.0)) else { return false };
+        let Some(entry) = expected!(self.table.get_mut(id)) else { return false };
         match &mut entry.activity {
             Activity::Asking(asking) if asking.unanswered.is_empty() => {
                 entry.call.round = Some(Arc::new(mem::take(&mut asking.round)));
@@ -219,14 +201,14 @@ impl CallTable {
 
     /// The requests that carried a call's current questions, answered or not.
     pub(crate) fn take_requests(&mut self, id: CallId) -> Vec<RequestId> {
-        match expected!(self.0.get_mut(id.0)).map(|entry| &mut entry.activity) {
+        match expected!(self.table.get_mut(id)).map(|entry| &mut entry.activity) {
             Some(Activity::Asking(asking)) => mem::take(&mut asking.requests),
             _ => Vec::new(),
         }
     }
 
     pub(crate) fn listen(&mut self, id: CallId, topics: &[Topic], env: &mut Env) {
-        let Some(entry) = expected!(self.0.get_mut(id.0)) else { return };
+        let Some(entry) = expected!(self.table.get_mut(id)) else { return };
         entry.activity = Activity::Listening(topics.iter().map(Subscribers::cost_of).sum());
         entry.recharge(env);
         for topic in topics {
@@ -235,8 +217,7 @@ impl CallTable {
     }
 
     fn neighbour(&mut self, id: Option<CallId>) -> Option<&mut CallEntry> {
-        let id = id?;
-        expected!(self.0.get_mut(id.0))
+        expected!(self.table.get_mut(id?))
     }
 
     pub(crate) fn check_invariants(
@@ -247,8 +228,7 @@ impl CallTable {
         audit: &mut Audit,
     ) {
         let mut owned = 0;
-        for (key, entry) in self.0.iter() {
-            let id = CallId(key);
+        for (id, entry) in self.iter() {
             audit.count(Holder::Call(id), entry.charged, entry.bytes());
             *audit.buffered.entry(entry.owner).or_default() += entry.charged;
             owned += usize::from(entry.owner.is_some());
@@ -260,9 +240,13 @@ impl CallTable {
             let cost: usize = subscribers.topics_of(id.into()).map(Subscribers::cost_of).sum();
             assert_eq!(bytes, cost, "the bytes of the topics of {id:?}");
         }
-        for (owner, holdings) in sessions.all_holdings() {
+        for (owner, session) in sessions.iter() {
             let (calls, mut newer) = (self.owned_by(owner, sessions), None);
-            assert_eq!(holdings.calls(), calls.len(), "the number of calls of {owner:?}");
+            assert_eq!(
+                session.holdings.calls as usize,
+                calls.len(),
+                "the number of calls of {owner:?}"
+            );
             for &id in calls.iter().rev() {
                 let links = self.get(id).map(|entry| (entry.owner, entry.newer));
                 assert_eq!(links, Some((Some(owner), newer.replace(id))), "the links of {id:?}");
@@ -326,7 +310,7 @@ mod tests {
         assert!(calls.count_round(id).is_err());
         for (key, is_asked, is_last) in [("a", true, false), ("a", false, false), ("b", true, true)]
         {
-            assert_eq!(calls.record_answer(id, key, &Json::empty(), env), is_asked);
+            assert_eq!(calls.record(id, key, &Json::empty(), env), is_asked);
             assert_eq!(calls.end_round(id, env), is_last);
         }
         assert_eq!(env.ledger.total(), before + "a{}b{}".len());

@@ -4,8 +4,8 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use super::{
-    Audit, CallTable, ExchangeTable, Ledger, SessionTable, StreamKey, StreamTable, Subscribers,
-    Transport, lend,
+    Audit, CallTable, ExchangeTable, Ledger, SessionTable, Sink, StreamKey, StreamTable,
+    Subscribers, Transport, lend,
 };
 use crate::endpoint::event::Received;
 use crate::endpoint::secrets::Secrets;
@@ -80,8 +80,8 @@ impl Tables {
     }
 
     pub(super) fn begin_call(&mut self, session: SessionId) -> CallId {
-        let (id, (stream, _)) = (self.calls.next_id(), self.open_reply(session));
-        self.calls.insert(call(id, None), Some(session), stream, lend!(self));
+        let (id, (stream, _)) = (self.calls.next_key(), self.open_reply(session));
+        self.calls.insert(call(id, None), Some(session), Sink::Stream(stream), lend!(self));
         self.streams.bind_call(stream, id, lend!(self));
         id
     }

@@ -10,32 +10,36 @@ use crate::util::ForeignKey;
 /// Smaller holders are counted but not ranked. Their number is bounded by the other limits.
 const SMALLEST_RANKED: usize = 1024;
 
+/// A layer above the endpoint, whose buffers count against its budget.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Tenant {
+    Server,
+    #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
+    Application,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Holder {
-    Connection(ForeignKey),
+    Foreign(Tenant, ForeignKey),
     Exchange(ExchangeId),
     Stream(StreamKey),
     Call(CallId),
     Session(SessionId),
     Task(TaskKey),
-    /// Something of the application's own.
-    #[cfg(feature = "bridge")]
-    Application(ForeignKey),
 }
 
 /// Keeps holders ranked by size, so that finding the largest needs no scan.
 ///
-/// Only its owner can drop a connection or a holder of the application's. Until then it is
-/// *condemned*, and its bytes count as freed.
+/// Only a tenant can drop a holder of its own. Until then that is *condemned*, and its bytes count
+/// as freed.
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
     total: usize,
-    connection_bytes: usize,
-    application_bytes: usize,
     ranked: BTreeSet<(usize, Holder)>,
-    condemned_connections: Vec<ForeignKey>,
-    condemned_connection_bytes: usize,
-    condemned_application: Vec<(ForeignKey, usize)>,
+    /// These two are by [`Tenant`].
+    tenant_bytes: [usize; 2],
+    condemned: [Vec<(ForeignKey, usize)>; 2],
+    condemned_bytes: usize,
 }
 
 impl Ledger {
@@ -43,14 +47,8 @@ impl Ledger {
         self.total
     }
 
-    #[cfg(feature = "bridge")]
-    pub(crate) fn application_bytes(&self) -> usize {
-        self.application_bytes
-    }
-
     pub(crate) fn exceeds(&self, budget: usize) -> bool {
-        let application: usize = self.condemned_application.iter().map(|&(_, bytes)| bytes).sum();
-        self.total.saturating_sub(self.condemned_connection_bytes + application) > budget
+        self.total.saturating_sub(self.condemned_bytes) > budget
     }
 
     /// The bytes of the largest holder, or zero if none is ranked.
@@ -60,56 +58,32 @@ impl Ledger {
 
     /// Sets what `holder` holds to `bytes`. `charged` is the holder's own note of its last charge.
     #[inline]
-    pub(super) fn charge(&mut self, holder: Holder, charged: &mut usize, bytes: usize) {
+    pub(crate) fn charge(&mut self, holder: Holder, charged: &mut usize, bytes: usize) {
         let before = core::mem::replace(charged, bytes);
         self.total = self.total - before + bytes;
+        if let Holder::Foreign(tenant, _) = holder {
+            self.tenant_bytes[tenant as usize] =
+                self.tenant_bytes[tenant as usize] - before + bytes;
+        }
         if before.max(bytes) >= SMALLEST_RANKED && before != bytes {
             self.rank(holder, before, bytes);
         }
     }
 
-    pub(crate) fn charge_connection(&mut self, key: ForeignKey, charged: &mut usize, bytes: usize) {
-        self.connection_bytes = self.connection_bytes - *charged + bytes;
-        self.charge(Holder::Connection(key), charged, bytes);
-    }
-
-    #[cfg(feature = "bridge")]
-    pub(crate) fn charge_application(
-        &mut self,
-        key: ForeignKey,
-        charged: &mut usize,
-        bytes: usize,
-    ) {
-        self.application_bytes = self.application_bytes - *charged + bytes;
-        self.charge(Holder::Application(key), charged, bytes);
-    }
-
     /// Takes the largest holder out of the ranking, and condemns it if it is not the endpoint's.
     pub(crate) fn pop_largest(&mut self) -> Option<Holder> {
         let (bytes, holder) = self.ranked.pop_last()?;
-        match holder {
-            Holder::Connection(key) => {
-                self.condemned_connections.push(key);
-                self.condemned_connection_bytes += bytes;
-            }
-            #[cfg(feature = "bridge")]
-            Holder::Application(key) => self.condemned_application.push((key, bytes)),
-            _ => {}
+        if let Holder::Foreign(tenant, key) = holder {
+            self.condemned[tenant as usize].push((key, bytes));
+            self.condemned_bytes += bytes;
         }
         Some(holder)
     }
 
-    pub(crate) fn pop_condemned_connection(&mut self) -> Option<ForeignKey> {
-        let connection = self.condemned_connections.pop();
-        if self.condemned_connections.is_empty() {
-            self.condemned_connection_bytes = 0;
-        }
-        connection
-    }
-
-    #[cfg(feature = "bridge")]
-    pub(crate) fn pop_condemned_application(&mut self) -> Option<ForeignKey> {
-        self.condemned_application.pop().map(|(key, _)| key)
+    pub(crate) fn pop_condemned(&mut self, tenant: Tenant) -> Option<ForeignKey> {
+        let (key, bytes) = self.condemned[tenant as usize].pop()?;
+        self.condemned_bytes -= bytes;
+        Some(key)
     }
 
     fn rank(&mut self, holder: Holder, before: usize, bytes: usize) {
@@ -119,34 +93,26 @@ impl Ledger {
         }
     }
 
-    /// Connections and the application are taken at their word.
+    /// Tenants are taken at their word.
     pub(crate) fn check_invariants(&self, audit: &Audit) {
-        let total = audit.total + self.connection_bytes + self.application_bytes;
+        let total = audit.total + self.tenant_bytes.iter().sum::<usize>();
         assert_eq!(self.total, total, "the ledger's total");
-        let own = self.ranked.iter().filter(|(_, holder)| match holder {
-            Holder::Connection(_) => false,
-            #[cfg(feature = "bridge")]
-            Holder::Application(_) => false,
-            _ => true,
-        });
+        let own = self.ranked.iter().filter(|(_, holder)| !matches!(holder, Holder::Foreign(..)));
         assert!(own.eq(&audit.ranked), "{:?} should rank {:?}", self.ranked, audit.ranked);
     }
 
-    /// `charges` has the bytes of every connection.
-    pub(crate) fn check_connections(&self, charges: &BTreeMap<ForeignKey, usize>) {
-        assert_eq!(
-            self.connection_bytes,
-            charges.values().sum::<usize>(),
-            "the bytes of connections"
-        );
+    /// `charges` has the bytes of each of a tenant's holders.
+    pub(crate) fn check_tenant(&self, tenant: Tenant, charges: &BTreeMap<ForeignKey, usize>) {
+        let total: usize = charges.values().sum();
+        assert_eq!(self.tenant_bytes[tenant as usize], total, "the bytes of the {tenant:?}");
         for (&key, &bytes) in charges {
-            let is_known = self.ranked.contains(&(bytes, Holder::Connection(key)))
-                || self.condemned_connections.contains(&key);
-            assert!(is_known || bytes < SMALLEST_RANKED, "connection {key:?} is not ranked");
+            let is_known = self.ranked.contains(&(bytes, Holder::Foreign(tenant, key)))
+                || self.condemned[tenant as usize].iter().any(|&(other, _)| other == key);
+            assert!(is_known || bytes < SMALLEST_RANKED, "the {tenant:?}'s {key:?} is not ranked");
         }
         for (bytes, holder) in &self.ranked {
-            if let Holder::Connection(key) = holder {
-                assert_eq!(charges.get(key), Some(bytes), "the rank of {holder:?}");
+            if let Holder::Foreign(owner, key) = holder {
+                assert!(*owner != tenant || charges.get(key) == Some(bytes), "{holder:?}'s rank");
             }
         }
     }
@@ -194,12 +160,14 @@ mod tests {
 
     #[test]
     fn a_condemned_connection_counts_as_freed_until_it_is_handed_over() {
-        let (mut ledger, key) = (Ledger::default(), Table::default().insert(()).to_foreign());
-        ledger.charge_connection(key, &mut 0, 5000);
+        let (mut ledger, key) = (Ledger::default(), Table::<_>::default().insert(()).to_foreign());
+        let holder = Holder::Foreign(Tenant::Server, key);
+        ledger.charge(holder, &mut 0, 5000);
         assert!(ledger.exceeds(4999) && !ledger.exceeds(5000));
-        assert_eq!(ledger.pop_largest(), Some(Holder::Connection(key)));
+        assert_eq!(ledger.pop_largest(), Some(holder));
         assert!(!ledger.exceeds(0));
-        assert_eq!(ledger.pop_condemned_connection(), Some(key));
+        assert_eq!(ledger.pop_condemned(Tenant::Application), None);
+        assert_eq!(ledger.pop_condemned(Tenant::Server), Some(key));
         assert!(ledger.exceeds(4999));
     }
 

@@ -8,7 +8,6 @@ mod call;
 mod exchange;
 #[cfg(test)]
 mod fixture;
-mod holdings;
 mod ledger;
 mod request;
 mod request_state;
@@ -20,11 +19,12 @@ mod task;
 pub(super) use self::call::{Activity, CallEntry, CallTable, Sink};
 pub use self::exchange::Part;
 pub(super) use self::exchange::{Exchange, ExchangeTable, Incoming, Next, Route, Timer};
-use self::holdings::Holdings;
-pub(super) use self::ledger::{Audit, Holder, Ledger};
+
+pub(super) use self::ledger::{Audit, Ledger};
+pub(crate) use self::ledger::{Holder, Tenant};
 pub(super) use self::request::{RequestTable, SentRequest};
 pub(super) use self::request_state::{StateKeys, input_responses};
-pub(super) use self::session::{Session, SessionTable, Transport};
+pub(super) use self::session::{Holdings, Session, SessionTable, Transport};
 pub(super) use self::stream::{Stream, StreamKey, StreamTable};
 pub(crate) use self::subscribers::Subscribers;
 pub(super) use self::task::{TaskKey, TaskTable};

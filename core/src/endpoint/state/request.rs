@@ -2,9 +2,9 @@
 
 use alloc::string::String;
 
-use super::{Env, SessionTable, StreamKey};
+use super::{Env, Session, SessionTable, StreamKey};
 use crate::endpoint::{CallId, Limits, RequestId, SessionId};
-use crate::util::{Table, Time, TimerQueue, expected};
+use crate::util::{Table, Time, TimerQueue, expected, lend_for_reading};
 
 #[derive(Debug)]
 pub(crate) struct SentRequest {
@@ -18,17 +18,14 @@ pub(crate) struct SentRequest {
 
 #[derive(Debug)]
 pub(crate) struct RequestTable {
-    table: Table<SentRequest>,
-    timers: TimerQueue<SentRequest>,
+    table: Table<SentRequest, RequestId>,
+    timers: TimerQueue<SentRequest, RequestId>,
 }
+lend_for_reading!(RequestTable => Table<SentRequest, RequestId>);
 
 impl RequestTable {
     pub(crate) fn new(limits: &Limits) -> Self {
         Self { table: Table::default(), timers: TimerQueue::new(limits.input_timeout) }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.table.len()
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
@@ -36,7 +33,7 @@ impl RequestTable {
     }
 
     pub(crate) fn pop_due(&mut self, now: Time) -> Option<RequestId> {
-        self.timers.pop_due(now, &self.table).map(RequestId)
+        self.timers.pop_due(now, &self.table)
     }
 
     /// Returns the request, and its id on the wire.
@@ -46,39 +43,34 @@ impl RequestTable {
         stream: StreamKey,
         question: Option<(CallId, String)>,
         env: &mut Env,
-    ) -> (RequestId, u32) {
-        let id = RequestId(self.table.next_key());
-        let number = expected!(env.sessions.holdings(session)).map_or(0, |it| it.add_request(id));
-        let key = self.table.insert(SentRequest { session, number, stream, question });
-        self.timers.set(key, env.now);
-        (id, number)
+    ) -> Option<(RequestId, u32)> {
+        let holdings = expected!(env.sessions.holdings(session))?;
+        let number = holdings.requests_sent.wrapping_add(1);
+        let id = self.table.insert(SentRequest { session, number, stream, question });
+        holdings.requests.push(id);
+        holdings.requests_sent = number;
+        self.timers.set(id, env.now);
+        Some((id, number))
     }
 
-    pub(crate) fn find(
-        &self,
-        session: SessionId,
-        number: u32,
-        sessions: &SessionTable,
-    ) -> Option<RequestId> {
-        let has_number = |id: &RequestId| {
-            expected!(self.table.get(id.0)).is_some_and(|request| request.number == number)
-        };
-        expected!(sessions.get(session))?.holdings.requests().iter().copied().find(has_number)
+    pub(crate) fn find(&self, session: &Session, number: u32) -> Option<RequestId> {
+        let has_number = |&id: &_| expected!(self.get(id)).is_some_and(|it| it.number == number);
+        session.holdings.requests.iter().copied().find(has_number)
     }
 
     pub(crate) fn remove(&mut self, id: RequestId, env: &mut Env) -> Option<SentRequest> {
-        let request = self.table.remove(id.0)?;
-        self.timers.clear(id.0);
-        expected!(env.sessions.holdings(request.session))?.remove_request(id);
+        let request = self.table.remove(id)?;
+        self.timers.clear(id);
+        expected!(env.sessions.holdings(request.session))?.requests.retain(|&other| other != id);
         Some(request)
     }
 
     pub(crate) fn check_invariants(&self, sessions: &SessionTable) {
-        for (key, request) in self.table.iter() {
-            let found = self.find(request.session, request.number, sessions);
-            assert_eq!(found, Some(RequestId(key)), "a request, as its session finds it");
+        for (id, request) in self.iter() {
+            let found = sessions.get(request.session).and_then(|it| self.find(it, request.number));
+            assert_eq!(found, Some(id), "a request, as its session finds it");
         }
-        let listed = sessions.all_holdings().map(|(_, holdings)| holdings.requests().len());
+        let listed = sessions.iter().map(|(_, session)| session.holdings.requests.len());
         assert_eq!(listed.sum::<usize>(), self.len(), "the requests that sessions list");
         self.timers.check_invariants(&self.table, |_| true);
     }
@@ -98,16 +90,16 @@ mod tests {
         let (mut requests, env) = (RequestTable::new(&Limits::default()), lend!(tables));
         let sent = [(a, 0), (b, 1), (a, 2)].map(|(to, now)| {
             env.now = at(now);
-            requests.insert(to, stream, None, env)
+            requests.insert(to, stream, None, env).unwrap()
         });
         assert_eq!(sent.map(|(_, number)| number), [1, 1, 2]);
         assert_eq!(
-            [1, 2].map(|number| requests.find(b, number, env.sessions)),
+            [1, 2].map(|number| requests.find(env.sessions.get(b).unwrap(), number)),
             [Some(sent[1].0), None]
         );
 
         requests.remove(sent[0].0, env).unwrap();
-        assert_eq!(requests.find(a, 1, env.sessions), None);
+        assert_eq!(requests.find(env.sessions.get(a).unwrap(), 1), None);
         assert_eq!((requests.pop_due(at(600)), requests.pop_due(at(601))), (None, Some(sent[1].0)));
         requests.check_invariants(env.sessions);
     }

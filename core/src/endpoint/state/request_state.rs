@@ -58,7 +58,7 @@ impl StateKeys {
             payload.raw("memo", memo.as_str());
         }
         let payload = payload.finish().into_bytes();
-        let signature = signatures(self, call, &payload).next().unwrap_or_default();
+        let signature = self.signatures(call, &payload).next().unwrap_or_default();
         let mut state =
             if round.memo.is_some() { node_prefix(config.node_id.as_ref()) } else { String::new() };
         URL_SAFE_NO_PAD.encode_string([&signature[..], &payload].concat(), &mut state);
@@ -77,14 +77,10 @@ impl StateKeys {
         if state.is_none() && responses.is_none() {
             return Ok(None);
         }
-        let (mut round, asked) = match state {
-            Some(state) => {
-                self.unseal(call, state, now).map(|(round, asked)| (round, Some(asked)))?
-            }
-            None => (Round::default(), None),
-        };
+        let unsealed = state.map(|state| self.unseal(call, state, now)).transpose()?;
+        let (mut round, asked) = unsealed.unwrap_or_default();
         for (key, answer) in input_responses(&responses.unwrap_or(Json::empty()))? {
-            if asked.as_ref().is_none_or(|asked| asked.contains(&key)) {
+            if state.is_none() || asked.contains(&key) {
                 round.answers.retain(|(earlier, _)| *earlier != key);
                 round.answers.push((key, answer));
             }
@@ -95,35 +91,48 @@ impl StateKeys {
     fn unseal(
         &self,
         call: &Call,
-        raw_state: &str,
+        state: &str,
         now: Time,
     ) -> Result<(Round, Vec<String>), RpcError> {
-        let payload = json::string(raw_state)
-            .and_then(|state| URL_SAFE_NO_PAD.decode(state.rsplit('.').next()?).ok())
-            .and_then(|bytes| {
-                let (signature, payload) = bytes.split_at_checked(32)?;
-                signatures(self, call, payload)
-                    .find(|expected| expected.ct_eq(signature).into())?;
-                str::from_utf8(payload).ok()?.parse::<Json>().ok()
-            })
-            .ok_or_else(|| {
-                RpcError::invalid_params("requestState is not valid for this request")
-            })?;
-        let expires =
-            payload.get("expires").and_then(|expires| expires.as_str().parse().ok()).unwrap_or(0);
-        if now.as_micros() >= expires {
-            return Err(RpcError::invalid_params(
-                "requestState has expired. Send the request again without it",
-            ));
+        let invalid = || RpcError::invalid_params("requestState is not valid for this request");
+        let payload = self.verify(call, state).ok_or_else(invalid)?;
+        let expires = payload.get("expires").and_then(|expires| expires.as_str().parse().ok());
+        if now.as_micros() >= expires.unwrap_or(0) {
+            let message = "requestState has expired. Send the request again without it";
+            return Err(RpcError::invalid_params(message));
         }
         let mut round = Round { answers: Vec::new(), memo: payload.get("memo") };
-        json::for_each_member(
-            json::member(payload.as_str(), "answers").unwrap_or_default(),
-            |key, answer| {
-                round.answers.push((key.into(), payload.slice(answer)));
-            },
-        );
+        let answers = json::member(payload.as_str(), "answers").unwrap_or_default();
+        json::for_each_member(answers, |key, answer| {
+            round.answers.push((key.into(), payload.slice(answer)));
+        });
         Ok((round, payload.get("asked").and_then(|asked| asked.decode().ok()).unwrap_or_default()))
+    }
+
+    /// The payload of a state, if one of the keys has signed it for this call.
+    fn verify(&self, call: &Call, raw_state: &str) -> Option<Json> {
+        let bytes = URL_SAFE_NO_PAD.decode(json::string(raw_state)?.rsplit('.').next()?).ok()?;
+        let (signature, payload) = bytes.split_at_checked(32)?;
+        self.signatures(call, payload).find(|expected| expected.ct_eq(signature).into())?;
+        str::from_utf8(payload).ok()?.parse().ok()
+    }
+
+    fn signatures(&self, call: &Call, payload: &[u8]) -> impl Iterator<Item = [u8; 32]> {
+        // A retry may order or space its arguments differently.
+        let arguments = call.arguments().unwrap_or(Json::empty());
+        let respelled =
+            (arguments.len() <= LARGEST_CANONICAL_ARGUMENTS).then(|| canonical(&arguments));
+        self.0.iter().map(move |key| {
+            key.sign(&[
+                &[u8::from(call.peer().principal().is_some())],
+                call.peer().principal().unwrap_or_default().as_bytes(),
+                &call.received.mount.to_le_bytes(),
+                call.method().as_bytes(),
+                call.name().unwrap_or_default().as_bytes(),
+                respelled.as_deref().unwrap_or(arguments.as_str()).as_bytes(),
+                payload,
+            ])
+        })
     }
 }
 
@@ -138,28 +147,6 @@ pub(in crate::endpoint) fn input_responses(
             answers.push((key.into(), responses.slice(answer)));
         }
     });
-    let invalid =
-        || RpcError::invalid_params("inputResponses must map at most 256 keys to objects");
-    is_valid.then_some(answers).ok_or_else(invalid)
-}
-
-fn signatures<'a>(
-    keys: &'a StateKeys,
-    call: &'a Call,
-    payload: &'a [u8],
-) -> impl Iterator<Item = [u8; 32]> + 'a {
-    // A retry may order or space its arguments differently.
-    let arguments = call.arguments().unwrap_or(Json::empty());
-    let respelled = (arguments.len() <= LARGEST_CANONICAL_ARGUMENTS).then(|| canonical(&arguments));
-    keys.0.iter().map(move |key| {
-        key.sign(&[
-            &[u8::from(call.peer().principal().is_some())],
-            call.peer().principal().unwrap_or_default().as_bytes(),
-            &call.received.mount.to_le_bytes(),
-            call.method().as_bytes(),
-            call.name().unwrap_or_default().as_bytes(),
-            respelled.as_deref().unwrap_or(arguments.as_str()).as_bytes(),
-            payload,
-        ])
-    })
+    let message = "inputResponses must map at most 256 keys to objects";
+    if is_valid { Ok(answers) } else { Err(RpcError::invalid_params(message)) }
 }

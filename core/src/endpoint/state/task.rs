@@ -1,7 +1,6 @@
 //! Tasks: calls whose outcome is stored, to be polled for.
 
 use alloc::string::String;
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::{Activity, Audit, CallTable, Holder, Ledger, Sink};
@@ -9,7 +8,7 @@ use crate::endpoint::questions::input_requests;
 use crate::endpoint::secrets::{Secret, Secrets};
 use crate::endpoint::{Call, CallId, Config, NodeId};
 use crate::mcp::Principal;
-use crate::util::{Key, Table, Time, TimerQueue, expected};
+use crate::util::{Key, Table, Time, TimerQueue, expected, lend_for_reading};
 use crate::wire::json::{Json, Object};
 use crate::wire::rpc::RpcError;
 
@@ -54,9 +53,11 @@ pub(crate) struct TaskTable {
     table: Table<Task>,
     timers: TimerQueue<Task>,
     ttl: Duration,
+    /// How long a client should wait between polls.
     poll_interval: Duration,
     node: Option<NodeId>,
 }
+lend_for_reading!(TaskTable => Table<Task>);
 
 impl TaskTable {
     pub(crate) fn new(config: &Config) -> Self {
@@ -64,21 +65,9 @@ impl TaskTable {
             table: Table::default(),
             timers: TimerQueue::new(config.limits.task_ttl),
             ttl: config.limits.task_ttl,
-            poll_interval: config.task_poll_interval(),
+            poll_interval: config.retry,
             node: config.node_id.clone(),
         }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.table.len()
-    }
-
-    pub(crate) fn get(&self, key: TaskKey) -> Option<&Task> {
-        self.table.get(key)
-    }
-
-    pub(crate) fn keys(&self) -> Vec<TaskKey> {
-        self.table.keys()
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
@@ -162,17 +151,14 @@ impl TaskTable {
         }
         out.text("taskId", &task.secret.to_text(self.node.as_ref(), key.index()));
         match &task.status {
-            Status::Running(call) => match expected!(calls.get(*call)).map(|entry| &entry.activity)
-            {
+            &Status::Running(call) => match expected!(calls.get(call)).map(|it| &it.activity) {
                 Some(Activity::Asking(asking)) => {
                     out.text("status", "input_required");
                     out.raw("inputRequests", input_requests(&asking.unanswered).as_str())
                 }
                 _ => out.text("status", "working"),
             },
-            Status::Completed(result) => {
-                out.text("status", "completed").raw("result", result.as_str())
-            }
+            Status::Completed(json) => out.text("status", "completed").raw("result", json.as_str()),
             Status::Failed(error) => {
                 out.text("status", "failed").text("statusMessage", &error.message());
                 out.raw("error", error.as_json().as_str())
@@ -209,12 +195,12 @@ mod tests {
     fn an_outcome_is_kept_and_charged_until_the_task_is_removed() {
         let (mut tasks, mut ledger) = (TaskTable::new(&Config::default()), Ledger::default());
         let (calls, result) = (CallTable::default(), Json::from_static(r#"{"a":1}"#));
-        let key = tasks.insert(&call(calls.next_id(), None), at(0), &mut Secrets::new([0; 32]));
+        let key = tasks.insert(&call(calls.next_key(), None), at(0), &mut Secrets::new([0; 32]));
         tasks.finish(key, Some(Ok(&result)), &mut ledger);
         let id = tasks.touch(key, at(5)).unwrap();
         assert_eq!((ledger.total(), tasks.next_deadline()), (7, Some(at(3600))));
-        assert_eq!(tasks.find(&call(calls.next_id(), None), &id), Some(key));
-        assert_eq!(tasks.find(&call(calls.next_id(), Some("stranger".into())), &id), None);
+        assert_eq!(tasks.find(&call(calls.next_key(), None), &id), Some(key));
+        assert_eq!(tasks.find(&call(calls.next_key(), Some("stranger".into())), &id), None);
 
         let described = tasks.describe(key, None, &calls).unwrap();
         let member = |name| described.get(name).unwrap();

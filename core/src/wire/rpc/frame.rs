@@ -15,6 +15,11 @@ pub(crate) fn notification(method: &str, params: Option<&Json>) -> Bytes {
     method_message(None, method, params)
 }
 
+/// Tells a peer to drop a request of ours.
+pub(crate) fn cancellation(id: u64) -> Bytes {
+    notification("notifications/cancelled", Some(&Object::new().integer("requestId", id).finish()))
+}
+
 fn method_message(id: Option<&str>, method: &str, params: Option<&Json>) -> Bytes {
     let size = 48 + id.map_or(0, str::len) + method.len() + params.map_or(0, Json::len);
     let mut message = Object::with_capacity(size);

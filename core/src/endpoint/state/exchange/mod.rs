@@ -20,7 +20,7 @@ use bytes::Bytes;
 use super::{Audit, Holder, Ledger, StreamKey};
 use crate::endpoint::{Config, ExchangeId, Gone};
 use crate::mcp::Principal;
-use crate::util::{ForeignKey, Table, Time, TimerQueue, earliest, expected};
+use crate::util::{ForeignKey, Table, Time, TimerQueue, earliest, expected, lend_for_reading};
 use crate::wire::http::{Headers, RequestHead, ResponseHead};
 
 const SESSION_HEADER: &str = "Mcp-Session-Id";
@@ -71,9 +71,12 @@ pub(crate) enum Route {
 /// A request that is routed, and not yet admitted.
 #[derive(Debug)]
 pub(crate) struct Incoming {
+    pub(crate) exchange: ExchangeId,
     pub(crate) head: Arc<RequestHead>,
     pub(crate) route: Route,
     pub(crate) mount: u32,
+    /// Only if it came before the verdict.
+    pub(crate) early_body: Option<Bytes>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,12 +99,9 @@ impl Timer {
 enum State {
     /// The endpoint is at work on the request. No exchange is left in this state.
     Deciding,
-    /// It keeps a body that comes before the verdict.
-    AwaitsVerdict(Incoming, Option<Bytes>),
-    AwaitsBody {
-        request: Incoming,
-        was_asked_for: bool,
-    },
+    AwaitsVerdict(Incoming),
+    /// With whether the host has been asked for it.
+    AwaitsBody(Incoming, bool),
     /// It has a stream, and its response has not begun.
     Held(StreamKey),
     Streaming(Streaming),
@@ -155,7 +155,7 @@ impl Exchange {
     }
 
     pub(crate) fn awaits_body(&self) -> bool {
-        matches!(self.state, State::AwaitsBody { .. })
+        matches!(self.state, State::AwaitsBody(..))
     }
 
     pub(crate) fn is_streaming(&self) -> bool {
@@ -168,45 +168,31 @@ impl Exchange {
     }
 
     fn bytes(&self) -> usize {
-        match &self.state {
-            State::AwaitsVerdict(request, Some(body)) => request.head.len() + body.len(),
-            State::AwaitsVerdict(request, None) | State::AwaitsBody { request, .. } => {
-                request.head.len()
-            }
-            _ => 0,
-        }
+        let (State::AwaitsVerdict(request) | State::AwaitsBody(request, _)) = &self.state else {
+            return 0;
+        };
+        request.head.len() + request.early_body.as_ref().map_or(0, Bytes::len)
     }
 }
 
 #[derive(Debug)]
 pub(crate) struct ExchangeTable {
-    table: Table<Exchange>,
+    table: Table<Exchange, ExchangeId>,
     /// Exchanges that may have a part for the host.
     ready: VecDeque<ExchangeId>,
-    timers: [TimerQueue<Exchange>; Timer::ALL.len()],
+    timers: [TimerQueue<Exchange, ExchangeId>; Timer::ALL.len()],
 }
+lend_for_reading!(ExchangeTable => Table<Exchange, ExchangeId>);
 
 impl ExchangeTable {
     pub(crate) fn new(config: &Config) -> Self {
         let poll_after = config.poll_after.unwrap_or(Duration::MAX);
-        let lengths = [HOLD, config.keep_alive, poll_after, config.limits.verdict_timeout()];
+        let timers = [HOLD, config.keep_alive, poll_after, config.limits.verdict_timeout()];
         Self {
             table: Table::default(),
             ready: VecDeque::new(),
-            timers: lengths.map(TimerQueue::new),
+            timers: timers.map(TimerQueue::new),
         }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.table.len()
-    }
-
-    pub(crate) fn get(&self, id: ExchangeId) -> Option<&Exchange> {
-        self.table.get(id.0)
-    }
-
-    pub(crate) fn ids(&self) -> Vec<ExchangeId> {
-        self.table.iter().map(|(key, _)| ExchangeId(key)).collect()
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
@@ -214,19 +200,18 @@ impl ExchangeTable {
     }
 
     pub(crate) fn pop_due(&mut self, timer: Timer, now: Time) -> Option<ExchangeId> {
-        self.timers[timer as usize].pop_due(now, &self.table).map(ExchangeId)
+        self.timers[timer as usize].pop_due(now, &self.table)
     }
 
     pub(crate) fn open(&mut self, connection: Option<ForeignKey>, headers: Headers) -> ExchangeId {
         let (principal, state) = (None, State::Deciding);
-        let exchange =
-            Exchange { principal, connection, state, headers, is_ready: false, charged: 0 };
-        ExchangeId(self.table.insert(exchange))
+        let (is_ready, charged) = (false, 0);
+        self.table.insert(Exchange { principal, connection, state, headers, is_ready, charged })
     }
 
     /// Returns the stream that has lost its reader, if there is one.
     pub(crate) fn remove(&mut self, id: ExchangeId, ledger: &mut Ledger) -> Option<StreamKey> {
-        let mut exchange = self.table.remove(id.0)?;
+        let mut exchange = self.table.remove(id)?;
         ledger.charge(Holder::Exchange(id), &mut exchange.charged, 0);
         self.clear_timers(id);
         exchange.stream()
@@ -237,12 +222,12 @@ impl ExchangeTable {
     }
 
     pub(crate) fn set_principal(&mut self, id: ExchangeId, principal: Principal) {
-        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
         exchange.principal = principal;
     }
 
     pub(crate) fn add_header(&mut self, id: ExchangeId, name: &'static str, value: String) {
-        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
         exchange.headers.push((name, value));
     }
 
@@ -251,13 +236,13 @@ impl ExchangeTable {
     }
 
     pub(crate) fn withhold_session_id(&mut self, id: ExchangeId) {
-        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
         exchange.headers.retain(|(name, _)| *name != SESSION_HEADER);
     }
 
     /// Notes that an exchange may have a new part.
     pub(super) fn wake(&mut self, id: ExchangeId) {
-        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
         if !mem::replace(&mut exchange.is_ready, true) {
             self.ready.push_back(id);
         }
@@ -265,7 +250,7 @@ impl ExchangeTable {
 
     pub(crate) fn pop_ready(&mut self) -> Option<ExchangeId> {
         while let Some(id) = self.ready.pop_front() {
-            if let Some(exchange) = self.table.get_mut(id.0) {
+            if let Some(exchange) = self.table.get_mut(id) {
                 exchange.is_ready = false;
                 return Some(id);
             }
@@ -276,8 +261,8 @@ impl ExchangeTable {
     /// An exchange that has no stream leaves the table with its last part.
     #[inline]
     pub(crate) fn next(&mut self, id: ExchangeId) -> Result<Next, Gone> {
-        Ok(match &mut self.table.get_mut(id.0).ok_or(Gone)?.state {
-            State::AwaitsBody { was_asked_for: was_asked_for @ false, .. } => {
+        Ok(match &mut self.table.get_mut(id).ok_or(Gone)?.state {
+            State::AwaitsBody(_, was_asked_for @ false) => {
                 *was_asked_for = true;
                 Next::Part(Part::WantBody)
             }
@@ -285,7 +270,7 @@ impl ExchangeTable {
                 Some(head) => Next::Part(Part::Start(head)),
                 None => Next::Stream(*stream),
             },
-            State::Ending(_) => match self.table.remove(id.0).map(|exchange| exchange.state) {
+            State::Ending(_) => match self.table.remove(id).map(|exchange| exchange.state) {
                 Some(State::Ending(last)) => Next::Part(last),
                 _ => Next::Nothing,
             },
@@ -294,18 +279,17 @@ impl ExchangeTable {
     }
 
     pub(super) fn set_timer(&mut self, id: ExchangeId, timer: Timer, now: Time) {
-        self.timers[timer as usize].set(id.0, now);
+        self.timers[timer as usize].set(id, now);
     }
 
     fn clear_timers(&mut self, id: ExchangeId) {
         for queue in &mut self.timers {
-            queue.clear(id.0);
+            queue.clear(id);
         }
     }
 
     pub(crate) fn check_invariants(&self, audit: &mut Audit) {
-        for (key, exchange) in self.table.iter() {
-            let id = ExchangeId(key);
+        for (id, exchange) in self.iter() {
             assert!(!matches!(exchange.state, State::Deciding), "{id:?} was left undecided");
             assert_eq!(exchange.is_ready, self.ready.contains(&id), "whether {id:?} is ready");
             audit.count(Holder::Exchange(id), exchange.charged, exchange.bytes());

@@ -14,35 +14,25 @@ use crate::wire::http::sse::{self, EventId};
 use crate::wire::http::{BodyType, ResponseHead};
 
 impl ExchangeTable {
-    pub(crate) fn await_verdict(
-        &mut self,
-        id: ExchangeId,
-        request: Incoming,
-        now: Time,
-        ledger: &mut Ledger,
-    ) {
-        self.enter(id, State::AwaitsVerdict(request, None), ledger);
-        self.set_timer(id, Timer::Verdict, now);
+    pub(crate) fn await_verdict(&mut self, request: Incoming, now: Time, ledger: &mut Ledger) {
+        self.set_timer(request.exchange, Timer::Verdict, now);
+        self.enter(request.exchange, State::AwaitsVerdict(request), ledger);
     }
 
-    /// The request that waits for a verdict, and its body if that has come.
-    pub(crate) fn take_for_verdict(
-        &mut self,
-        id: ExchangeId,
-        ledger: &mut Ledger,
-    ) -> Option<(Incoming, Option<Bytes>)> {
+    /// The request, if it waits for a verdict.
+    pub(crate) fn end_verdict(&mut self, id: ExchangeId, ledger: &mut Ledger) -> Option<Incoming> {
         if self.get(id)?.awaits_verdict()
-            && let State::AwaitsVerdict(request, body) = self.enter(id, State::Deciding, ledger)?
+            && let State::AwaitsVerdict(request) = self.enter(id, State::Deciding, ledger)?
         {
             self.clear_timers(id);
-            return Some((request, body));
+            return Some(request);
         }
         None
     }
 
-    pub(crate) fn await_body(&mut self, id: ExchangeId, request: Incoming, ledger: &mut Ledger) {
-        self.enter(id, State::AwaitsBody { request, was_asked_for: false }, ledger);
-        self.wake(id);
+    pub(crate) fn await_body(&mut self, request: Incoming, ledger: &mut Ledger) {
+        self.wake(request.exchange);
+        self.enter(request.exchange, State::AwaitsBody(request, false), ledger);
     }
 
     /// The request, if it waited only for this body. One that waits for a verdict keeps the body.
@@ -52,12 +42,13 @@ impl ExchangeTable {
         body: Bytes,
         ledger: &mut Ledger,
     ) -> Option<(Incoming, Bytes)> {
-        let exchange = self.table.get_mut(id.0)?;
+        let exchange = self.table.get_mut(id)?;
         let mut complete = None;
         match mem::replace(&mut exchange.state, State::Deciding) {
-            State::AwaitsBody { request, .. } => complete = Some((request, body)),
-            State::AwaitsVerdict(request, _) => {
-                exchange.state = State::AwaitsVerdict(request, Some(body))
+            State::AwaitsBody(request, _) => complete = Some((request, body)),
+            State::AwaitsVerdict(request) => {
+                exchange.state =
+                    State::AwaitsVerdict(Incoming { early_body: Some(body), ..request })
             }
             unchanged => exchange.state = unchanged,
         }
@@ -67,7 +58,7 @@ impl ExchangeTable {
 
     /// Sends a whole response. The exchange must not be waiting for its request.
     pub(crate) fn respond(&mut self, id: ExchangeId, status: u16, content: BodyType, body: Bytes) {
-        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
         let mut headers = mem::take(&mut exchange.headers);
         if status == 429 || status == 503 {
             headers.push(("Retry-After", "1".into()));
@@ -80,16 +71,10 @@ impl ExchangeTable {
     }
 
     /// Sends an error, and lets go of the request if it is still kept. `id` may be stale.
-    pub(crate) fn refuse(
-        &mut self,
-        id: ExchangeId,
-        status: u16,
-        error: Bytes,
-        ledger: &mut Ledger,
-    ) {
-        if self.table.contains(id.0) {
+    pub(crate) fn refuse(&mut self, id: ExchangeId, status: u16, body: Bytes, ledger: &mut Ledger) {
+        if self.table.contains(id) {
             self.enter(id, State::Deciding, ledger);
-            self.respond(id, status, BodyType::Json, error);
+            self.respond(id, status, BodyType::Json, body);
         }
     }
 
@@ -99,17 +84,17 @@ impl ExchangeTable {
     }
 
     pub(in crate::endpoint::state) fn hold(&mut self, id: ExchangeId, stream: StreamKey) {
-        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
         debug_assert!(matches!(exchange.state, State::Deciding));
         exchange.state = State::Held(stream);
     }
 
     /// Begins the response as an event stream.
     pub(crate) fn start_events(&mut self, id: ExchangeId, now: Time, preamble: Vec<u8>) {
-        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
         let head = ResponseHead::new(200, BodyType::Events, mem::take(&mut exchange.headers));
         self.start(id, Some(head), preamble);
-        self.timers[Timer::Hold as usize].clear(id.0);
+        self.timers[Timer::Hold as usize].clear(id);
         self.set_timer(id, Timer::KeepAlive, now);
         self.wake(id);
     }
@@ -169,21 +154,21 @@ impl ExchangeTable {
 
     /// Changes to or from a state that holds bytes, and returns the state before.
     fn enter(&mut self, id: ExchangeId, state: State, ledger: &mut Ledger) -> Option<State> {
-        let exchange = expected!(self.table.get_mut(id.0))?;
+        let exchange = expected!(self.table.get_mut(id))?;
         let before = mem::replace(&mut exchange.state, state);
         exchange.recharge(id, ledger);
         Some(before)
     }
 
     fn start(&mut self, id: ExchangeId, head: Option<ResponseHead>, preamble: Vec<u8>) {
-        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
         let Some(stream) = expected!(exchange.stream()) else { return };
         exchange.state =
             State::Streaming(Streaming { stream, head, preamble, polling: Polling::Unprimed });
     }
 
     fn end_with(&mut self, id: ExchangeId, part: Part) {
-        let Some(exchange) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
         debug_assert_eq!(exchange.charged, 0);
         exchange.state = State::Ending(part);
         self.clear_timers(id);
@@ -191,7 +176,7 @@ impl ExchangeTable {
     }
 
     fn streaming(&mut self, id: ExchangeId) -> Option<&mut Streaming> {
-        match &mut self.table.get_mut(id.0)?.state {
+        match &mut self.table.get_mut(id)?.state {
             State::Streaming(streaming) => Some(streaming),
             _ => None,
         }
@@ -211,30 +196,35 @@ mod tests {
         let mut exchanges = ExchangeTable::new(&Config::default());
         let id = exchanges.open(None, Vec::new());
         let head = Arc::new(RequestHead::new("POST", "/mcp"));
-        (exchanges, id, Incoming { head, route: Route::Mcp, mount: 0 }, Ledger::default())
+        (
+            exchanges,
+            id,
+            Incoming { exchange: id, head, route: Route::Mcp, mount: 0, early_body: None },
+            Ledger::default(),
+        )
     }
 
     #[test]
     fn a_body_that_comes_before_the_verdict_is_kept_and_charged() {
         let (mut exchanges, id, request, mut ledger) = open();
         let head_bytes = request.head.len();
-        exchanges.await_verdict(id, request, Time::ZERO, &mut ledger);
+        exchanges.await_verdict(request, Time::ZERO, &mut ledger);
         assert!(exchanges.receive_body(id, "12345".into(), &mut ledger).is_none());
         assert_eq!(ledger.total(), head_bytes + 5);
         assert_eq!(exchanges.next_deadline(), Some(Time::ZERO + Duration::from_secs(30)));
 
-        let (_, body) = exchanges.take_for_verdict(id, &mut ledger).unwrap();
+        let body = exchanges.end_verdict(id, &mut ledger).unwrap().early_body;
         assert_eq!(
             (body, ledger.total(), exchanges.next_deadline()),
             (Some("12345".into()), 0, None)
         );
-        assert!(exchanges.take_for_verdict(id, &mut ledger).is_none());
+        assert!(exchanges.end_verdict(id, &mut ledger).is_none());
     }
 
     #[test]
     fn a_body_is_asked_for_once_and_ignored_after_a_refusal() {
         let (mut exchanges, id, request, mut ledger) = open();
-        exchanges.await_body(id, request, &mut ledger);
+        exchanges.await_body(request, &mut ledger);
         assert!(matches!(exchanges.next(id), Ok(Next::Part(Part::WantBody))));
         assert!(matches!(exchanges.next(id), Ok(Next::Nothing)));
 

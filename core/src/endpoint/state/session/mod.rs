@@ -21,11 +21,11 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use self::tombstones::Tombstones;
-use super::{Audit, Holder, Holdings, Ledger, Subscribers};
+use super::{Audit, Holder, Ledger, StreamKey, Subscribers};
 use crate::endpoint::secrets::{Secret, Secrets};
-use crate::endpoint::{Config, Gone, Limits, NodeId, SessionId};
+use crate::endpoint::{CallId, Config, Gone, Limits, NodeId, RequestId, SessionId};
 use crate::mcp::{Level, Peer, Principal, Version};
-use crate::util::{Schedule, Table, Time, TimerQueue, earliest, expected};
+use crate::util::{Schedule, Table, Time, TimerQueue, earliest, expected, lend_for_reading};
 use crate::wire::rpc::RpcError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +62,21 @@ pub(crate) struct Session {
     charged: usize,
 }
 
+/// A session's count of its calls, streams and requests. Only their tables can change it.
+#[derive(Debug, Default)]
+pub(crate) struct Holdings {
+    /// The head of a list that runs through the calls, so that it needs no allocation.
+    pub(super) newest_call: Option<CallId>,
+    pub(super) calls: u32,
+    /// Streams that can be resumed or listened on, oldest first.
+    pub(crate) streams: Vec<StreamKey>,
+    /// Requests that the client has yet to answer.
+    pub(crate) requests: Vec<RequestId>,
+    pub(super) requests_sent: u32,
+    /// The bytes of its calls and streams.
+    pub(super) bytes: usize,
+}
+
 impl Session {
     /// Whether the application has been told of it.
     pub(crate) fn is_announced(&self) -> bool {
@@ -79,12 +94,12 @@ impl Session {
 
     /// Whether its input has ended, and its last call too.
     pub(crate) fn has_run_dry(&self) -> bool {
-        self.saw_eof && self.holdings.calls() == 0
+        self.saw_eof && self.holdings.calls == 0
     }
 
     /// When it was last used, unless it has a call or is closing.
     pub(crate) fn unused_since(&self) -> Option<Time> {
-        (self.holdings.calls() == 0 && !self.is_closing()).then_some(self.last_active)
+        (self.holdings.calls == 0 && !self.is_closing()).then_some(self.last_active)
     }
 
     /// The first digits of its id: enough for a log, and useless to a thief.
@@ -95,17 +110,18 @@ impl Session {
 
 #[derive(Debug)]
 pub(crate) struct SessionTable {
-    table: Table<Session>,
+    table: Table<Session, SessionId>,
     /// When to look at each session next. A request only stamps `last_active`, so it touches no
     /// memory but its own session's, however many there are.
     idle_checks: Schedule<SessionId>,
-    eof_timers: TimerQueue<Session>,
+    eof_timers: TimerQueue<Session, SessionId>,
     /// Sessions that have had a stream to listen on. They hear of every list.
     listening: BTreeSet<SessionId>,
     tombstones: Tombstones,
     limits: Limits,
     node: Option<NodeId>,
 }
+lend_for_reading!(SessionTable => Table<Session, SessionId>);
 
 impl SessionTable {
     pub(crate) fn new(config: &Config) -> Self {
@@ -120,24 +136,8 @@ impl SessionTable {
         }
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.table.len()
-    }
-
     pub(crate) fn tombstone_count(&self) -> usize {
         self.tombstones.len()
-    }
-
-    pub(crate) fn get(&self, id: SessionId) -> Option<&Session> {
-        self.table.get(id.0)
-    }
-
-    pub(super) fn all_holdings(&self) -> impl Iterator<Item = (SessionId, &Holdings)> {
-        self.table.iter().map(|(key, session)| (SessionId(key), &session.holdings))
-    }
-
-    pub(crate) fn ids(&self) -> Vec<SessionId> {
-        self.table.iter().map(|(key, _)| SessionId(key)).collect()
     }
 
     pub(crate) fn listening(&self) -> impl Iterator<Item = SessionId> {
@@ -161,7 +161,7 @@ impl SessionTable {
         if self.table.len() >= self.limits.sessions {
             return Err(RpcError::overloaded("sessions"));
         }
-        let id = SessionId(self.table.insert(Session {
+        let id = self.table.insert(Session {
             transport,
             log_level: Level::Info,
             peer,
@@ -174,7 +174,7 @@ impl SessionTable {
             holdings: Holdings::default(),
             subscriptions: 0,
             charged: 0,
-        }));
+        });
         if transport == Transport::Streamable {
             self.check_idle_at(id, now + self.limits.session_idle);
         }
@@ -187,7 +187,7 @@ impl SessionTable {
         peer: Arc<Peer>,
         ledger: &mut Ledger,
     ) -> Result<(), Gone> {
-        let session = expected!(self.table.get_mut(id.0)).ok_or(Gone)?;
+        let session = expected!(self.table.get_mut(id)).ok_or(Gone)?;
         if session.is_closing() {
             return Err(Gone);
         }
@@ -198,7 +198,7 @@ impl SessionTable {
 
     /// `version` is the one that the result names. The session may have closed meanwhile.
     pub(crate) fn finish_initialize(&mut self, id: SessionId, version: Option<Version>) {
-        let Some(session) = self.table.get_mut(id.0) else { return };
+        let Some(session) = self.table.get_mut(id) else { return };
         if session.phase != Phase::Initializing {
             return;
         }
@@ -224,15 +224,15 @@ impl SessionTable {
         now: Time,
     ) -> Result<SessionId, RpcError> {
         if let Some((secret, slot)) = Secret::parse(text, self.node.as_ref())
-            && let Some(key) = self.table.key_at(slot)
-            && let Some(session) = self.table.get_mut(key)
+            && let Some(id) = self.key_at(slot)
+            && let Some(session) = self.table.get_mut(id)
             && session.secret.matches(&secret)
             && (session.transport, session.mount) == (transport, mount)
             && session.peer.principal == *principal
             && !session.is_closing()
         {
             session.last_active = now;
-            return Ok(SessionId(key));
+            return Ok(id);
         }
         let message = "Session not found. Send initialize for a new one";
         Err(RpcError::refuse(404, "unknown_session", message))
@@ -245,12 +245,12 @@ impl SessionTable {
     }
 
     pub(super) fn holdings(&mut self, id: SessionId) -> Option<&mut Holdings> {
-        Some(&mut self.table.get_mut(id.0)?.holdings)
+        Some(&mut self.table.get_mut(id)?.holdings)
     }
 
     /// Notes that a session was in use until now, and returns its holdings.
     pub(super) fn touch(&mut self, id: SessionId, now: Time) -> Option<&mut Holdings> {
-        let session = self.table.get_mut(id.0)?;
+        let session = self.table.get_mut(id)?;
         session.last_active = now;
         Some(&mut session.holdings)
     }
@@ -260,16 +260,16 @@ impl SessionTable {
     }
 
     pub(crate) fn set_log_level(&mut self, id: SessionId, level: Level) {
-        let Some(session) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(session) = expected!(self.table.get_mut(id)) else { return };
         session.log_level = level;
     }
 
     /// Notes that stdin has ended. False if that was known.
     pub(crate) fn end_input(&mut self, id: SessionId, now: Time) -> bool {
-        let Some(session) = expected!(self.table.get_mut(id.0)) else { return false };
+        let Some(session) = expected!(self.table.get_mut(id)) else { return false };
         let is_news = !core::mem::replace(&mut session.saw_eof, true);
         if is_news {
-            self.eof_timers.set(id.0, now);
+            self.eof_timers.set(id, now);
         }
         is_news
     }
@@ -282,12 +282,12 @@ impl SessionTable {
         subscribers: &mut Subscribers,
         ledger: &mut Ledger,
     ) -> bool {
-        let Some(session) = self.table.get_mut(id.0).filter(|session| !session.is_closing()) else {
+        let Some(session) = self.table.get_mut(id).filter(|it| !it.is_closing()) else {
             return false;
         };
         session.phase = Phase::Closing { was_announced: session.is_announced() };
         ledger.charge(Holder::Session(id), &mut session.charged, 0);
-        self.eof_timers.clear(id.0);
+        self.eof_timers.clear(id);
         if session.transport == Transport::Streamable {
             self.idle_checks.remove(core::mem::replace(&mut session.idle_check, Time::NEVER), id);
             self.tombstones.insert(session, now, self.limits.tombstones());
@@ -299,9 +299,9 @@ impl SessionTable {
 
     /// Takes out a session that is closing, and has no calls or requests left.
     pub(crate) fn remove(&mut self, id: SessionId) -> Option<Session> {
-        let session = expected!(self.table.remove(id.0))?;
+        let session = expected!(self.table.remove(id))?;
         debug_assert!(session.is_closing() && session.charged == 0);
-        debug_assert!(session.holdings.calls() == 0 && session.holdings.requests().is_empty());
+        debug_assert!(session.holdings.calls == 0 && session.holdings.requests.is_empty());
         self.listening.remove(&id);
         Some(session)
     }
@@ -313,7 +313,7 @@ impl SessionTable {
 
     /// A channel whose calls have had their time since stdin ended.
     pub(crate) fn pop_eof_due(&mut self, now: Time) -> Option<SessionId> {
-        self.eof_timers.pop_due(now, &self.table).map(SessionId)
+        self.eof_timers.pop_due(now, &self.table)
     }
 
     /// A session that has been idle for too long, which the caller must close. A session's streams
@@ -336,7 +336,7 @@ impl SessionTable {
     }
 
     fn check_idle_at(&mut self, id: SessionId, deadline: Time) {
-        let Some(session) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(session) = expected!(self.table.get_mut(id)) else { return };
         session.idle_check = deadline;
         if deadline != Time::NEVER {
             self.idle_checks.insert(deadline, id, ());
@@ -346,10 +346,9 @@ impl SessionTable {
     /// Run this once the calls and streams are in `audit`.
     pub(crate) fn check_invariants(&self, subscribers: &Subscribers, audit: &mut Audit) {
         let mut idle_checks = BTreeSet::new();
-        for (key, session) in self.table.iter() {
-            let id = SessionId(key);
+        for (id, session) in self.iter() {
             let buffered = audit.buffered.get(&Some(id)).copied().unwrap_or(0);
-            assert_eq!(session.holdings.bytes(), buffered, "the buffered bytes of {id:?}");
+            assert_eq!(session.holdings.bytes, buffered, "the buffered bytes of {id:?}");
             let topics = || subscribers.topics_of(id.into());
             let count = if session.is_closing() { 0 } else { session.subscriptions as usize };
             assert_eq!(count, topics().count(), "the subscriptions of {id:?}");
@@ -364,7 +363,7 @@ impl SessionTable {
         }
         let scheduled = self.idle_checks.iter().map(|(deadline, &id, ())| (deadline, id));
         assert!(scheduled.eq(idle_checks), "the idle checks are not those of the sessions");
-        assert!(self.listening().all(|id| self.table.contains(id.0)), "a closed session listens");
+        assert!(self.listening().all(|id| self.table.contains(id)), "a closed session listens");
         self.eof_timers
             .check_invariants(&self.table, |session| session.saw_eof && !session.is_closing());
         self.tombstones.check_invariants();

@@ -9,16 +9,15 @@ use crate::wire::rpc::RpcError;
 
 impl SessionTable {
     pub(crate) fn check_call_room(&self, id: SessionId) -> Result<(), RpcError> {
-        if expected!(self.get(id))
-            .is_some_and(|it| it.holdings.calls() >= self.limits.calls_per_session)
-        {
+        let calls = expected!(self.get(id)).map(|session| session.holdings.calls as usize);
+        if calls >= Some(self.limits.calls_per_session) {
             return Err(RpcError::past_limit(429, "calls_per_session"));
         }
         Ok(())
     }
 
     pub(crate) fn is_over_budget(&self, id: SessionId) -> bool {
-        self.get(id).is_some_and(|session| session.holdings.bytes() >= self.limits.session_bytes)
+        self.get(id).is_some_and(|session| session.holdings.bytes >= self.limits.session_bytes)
     }
 
     pub(crate) fn check_subscription_room(
@@ -51,7 +50,7 @@ impl SessionTable {
         if is_on {
             self.check_subscription_room(id, &topic, subscribers)?;
         }
-        let Some(session) = expected!(self.table.get_mut(id.0)) else { return Ok(()) };
+        let Some(session) = expected!(self.table.get_mut(id)) else { return Ok(()) };
         let (mut bytes, cost) = (session.charged, Subscribers::cost_of(&topic));
         if !is_on && subscribers.remove(id.into(), &topic) {
             (session.subscriptions, bytes) = (session.subscriptions - 1, bytes - cost);
@@ -101,7 +100,7 @@ mod tests {
     fn bytes_that_no_call_or_stream_holds_are_found() {
         let mut tables = Tables::new(|_| {});
         let id = tables.open_session();
-        tables.sessions.holdings(id).unwrap().recount(0, 1);
+        tables.sessions.holdings(id).unwrap().bytes += 1;
         tables.check();
     }
 }

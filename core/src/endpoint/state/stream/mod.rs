@@ -17,7 +17,7 @@ use bytes::Bytes;
 use self::outbox::Outbox;
 use super::{Audit, Env, ExchangeTable, Holder, Holdings, SessionTable, Timer, Transport};
 use crate::endpoint::{CallId, Config, ExchangeId, Limits, SessionId, Target};
-use crate::util::{Key, Table, TimerQueue, expected};
+use crate::util::{Key, Table, TimerQueue, expected, lend_for_reading};
 use crate::wire::http::media::Accept;
 use crate::wire::rpc::frame;
 
@@ -176,7 +176,7 @@ impl Stream {
             return;
         }
         if let Some(holdings) = self.holdings(env) {
-            holdings.recount(self.charged, bytes);
+            holdings.bytes = holdings.bytes - self.charged + bytes;
         }
         env.ledger.charge(Holder::Stream(key), &mut self.charged, bytes);
     }
@@ -191,6 +191,7 @@ pub(crate) struct StreamTable {
     limits: Limits,
     retry: Duration,
 }
+lend_for_reading!(StreamTable => Table<Stream>);
 
 impl StreamTable {
     pub(crate) fn new(config: &Config) -> Self {
@@ -201,14 +202,6 @@ impl StreamTable {
             limits: config.limits.clone(),
             retry: config.retry,
         }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.table.len()
-    }
-
-    pub(crate) fn get(&self, key: StreamKey) -> Option<&Stream> {
-        self.table.get(key)
     }
 
     /// The stream that the client reads: `key` itself, or the channel on which its batch came.
@@ -257,7 +250,7 @@ impl StreamTable {
         let key = self.table.insert(Stream { exchange: Some(exchange), ..stream });
         env.exchanges.hold(exchange, key);
         if let Some(holdings) = expected!(env.sessions.holdings(session)) {
-            holdings.add_stream(key);
+            holdings.streams.push(key);
         }
     }
 
@@ -271,10 +264,8 @@ impl StreamTable {
 
     /// Notes the call that a POST waits for, and starts the wait.
     pub(crate) fn bind_call(&mut self, key: StreamKey, call: CallId, env: &mut Env) {
-        let Some(stream) = self.table.get_mut(key).filter(|stream| stream.role == Role::Reply)
-        else {
-            return;
-        };
+        let reply = self.table.get_mut(key).filter(|stream| stream.role == Role::Reply);
+        let Some(stream) = reply else { return };
         match &mut stream.batch {
             Some(batch) => batch.calls.push(call),
             None => stream.call = Some(call),
@@ -335,7 +326,7 @@ impl StreamTable {
         if stream.is_listed()
             && let Some(holdings) = stream.holdings(env)
         {
-            holdings.remove_stream(key);
+            holdings.streams.retain(|&other| other != key);
         }
         Some(stream)
     }
@@ -359,14 +350,14 @@ impl StreamTable {
                 attached += 1;
             }
             if let Some(session) = stream.session.and_then(|id| sessions.get(id)) {
-                let is_listed = session.holdings.streams().contains(&key);
+                let is_listed = session.holdings.streams.contains(&key);
                 assert_eq!(is_listed, stream.is_listed(), "whether {key:?} is listed");
                 listed += usize::from(is_listed);
             }
         }
-        let readers = exchanges.ids().into_iter().filter_map(|id| exchanges.get(id)?.stream());
+        let readers = exchanges.iter().filter_map(|(_, exchange)| exchange.stream());
         assert_eq!(readers.count(), attached, "the exchanges that have a stream");
-        let lists = sessions.all_holdings().map(|(_, holdings)| holdings.streams().len());
+        let lists = sessions.iter().map(|(_, session)| session.holdings.streams.len());
         assert_eq!(lists.sum::<usize>(), listed, "the streams that sessions list");
         self.resume_timers.check_invariants(&self.table, |stream| stream.exchange.is_none());
     }
@@ -384,7 +375,7 @@ mod tests {
         let session = tables.open_session();
         let (key, exchange) = tables.open_reply(session);
         let (streams, env) = (&mut tables.streams, lend!(tables));
-        streams.bind_call(key, tables.calls.next_id(), env);
+        streams.bind_call(key, tables.calls.next_key(), env);
         assert_eq!(env.exchanges.next_deadline(), Some(at(0) + Duration::from_millis(200)));
         assert!(streams.get(key).unwrap().sends_plain(200));
 

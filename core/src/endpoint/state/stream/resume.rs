@@ -67,7 +67,7 @@ impl StreamTable {
 
     /// The stream to drop, if a session keeps too many.
     pub(crate) fn surplus(&self, id: SessionId, sessions: &SessionTable) -> Option<StreamKey> {
-        let kept = sessions.get(id)?.holdings.streams().len();
+        let kept = sessions.get(id)?.holdings.streams.len();
         let most_spent = self.limits.streams_per_session;
         if kept > most_spent && self.spent(id, sessions).count() > most_spent {
             return self.oldest_spent(id, sessions);
@@ -93,7 +93,7 @@ impl StreamTable {
     pub(crate) fn keep(&mut self, key: StreamKey, env: &mut Env) {
         let Some(stream) = expected!(self.table.get_mut(key)) else { return };
         if let Some(holdings) = stream.holdings(env) {
-            holdings.add_stream(key);
+            holdings.streams.push(key);
             self.last_name += 1;
             stream.name = self.last_name;
             stream.recharge(key, env);
@@ -116,8 +116,8 @@ impl StreamTable {
     /// Makes a stream that is being resumed its session's newest.
     pub(crate) fn renew(&self, key: StreamKey, session: SessionId, env: &mut Env) {
         let Some(holdings) = expected!(env.sessions.holdings(session)) else { return };
-        holdings.remove_stream(key);
-        holdings.add_stream(key);
+        holdings.streams.retain(|&other| other != key);
+        holdings.streams.push(key);
     }
 
     /// Sends a stream on a GET from now on, and ends the response that it had.
@@ -145,7 +145,7 @@ impl StreamTable {
     /// Starts the wait for a client to come back to a stream. False if none could.
     pub(crate) fn await_resume(&mut self, key: StreamKey, env: &mut Env) -> bool {
         let can_resume = self.get(key).is_some_and(|stream| {
-            stream.is_resumable && stream.session.is_some_and(|id| env.sessions.get(id).is_some())
+            stream.is_resumable && stream.session.is_some_and(|id| env.sessions.contains(id))
         });
         if can_resume {
             self.resume_timers.set(key, env.now);
@@ -208,10 +208,8 @@ impl StreamTable {
     /// A GET that comes or goes may change which stream takes its session's messages. Whoever
     /// waits for room in one of the others would then wait in vain, so all are woken.
     fn reroute_senders(&mut self, key: StreamKey, env: &mut Env) {
-        let Some(&Stream { role: Role::Listener, session: Some(session), .. }) = self.get(key)
-        else {
-            return;
-        };
+        let listener = self.get(key).filter(|stream| stream.role == Role::Listener);
+        let Some(session) = listener.and_then(|stream| stream.session) else { return };
         for listener in self.listeners(session, env.sessions) {
             if let Some(stream) = expected!(self.table.get_mut(listener)) {
                 stream.wake_senders(env.events);
@@ -243,7 +241,7 @@ impl StreamTable {
         session: SessionId,
         sessions: &SessionTable,
     ) -> impl DoubleEndedIterator<Item = (StreamKey, &Stream)> {
-        let keys = sessions.get(session).map_or(&[][..], |it| it.holdings.streams());
+        let keys = sessions.get(session).map_or(&[][..], |it| &it.holdings.streams);
         keys.iter().filter_map(|&key| Some((key, expected!(self.get(key))?)))
     }
 }
