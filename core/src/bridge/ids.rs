@@ -1,6 +1,11 @@
 //! The names by which the parts refer to what another part owns.
 
+use crate::client::ClientSession;
+use crate::endpoint::CallId;
 use crate::util::Key;
+
+/// The bridge's session with an upstream, which knows each call by the endpoint's name for it.
+pub(super) type UpstreamSession = ClientSession<CallId>;
 
 /// One configured server. Each mount has its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

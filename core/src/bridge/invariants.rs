@@ -22,30 +22,22 @@ impl Bridge {
         self.check_children(endpoint);
         let mut in_hand = 0;
         for (id, upstream) in self.upstreams.iter() {
-            assert_eq!(
-                upstream.session.call_count(),
-                upstream.session.calls().count(),
-                "its calls"
-            );
-            assert_eq!(self.pools.of_member(id).is_none(), upstream.is_probe(), "a pool's members");
-            assert!(
-                upstream.attribution.leased_to().is_some() || !self.deferred.is_parked(id),
-                "a lease"
-            );
-            in_hand +=
-                upstream.session.call_count() + upstream.session.awaiting_confirmation().count();
+            let (session, attribution) = (&upstream.session, &upstream.attribution);
+            assert_eq!(session.call_count(), session.calls().count(), "its calls");
+            assert_eq!(self.pools.of_member(id).is_none(), session.is_probe(), "a pool's members");
+            assert!(attribution.leased_to().is_some() || !self.deferred.is_parked(id), "a lease");
+            in_hand += session.call_count() + session.awaiting_confirmation().count();
         }
         for job in self.relay.jobs() {
             assert!(self.is_where_it_says(job), "the stage of {job:?}");
         }
-        let is_in_hand =
-            |job: &&Job| matches!(job.stage, Stage::Sent { .. } | Stage::Confirming(_));
+        let is_in_hand = |job: &&Job| matches!(job.stage, Stage::Sent(..) | Stage::Confirming(_));
         assert_eq!(self.relay.jobs().filter(is_in_hand).count(), in_hand, "the upstreams' calls");
     }
 
     fn check_children(&self, endpoint: &Endpoint) {
         let (mut charges, mut running) = (BTreeMap::new(), 0);
-        for child in self.processes.ids() {
+        for child in self.processes.keys() {
             let upstream = self.upstreams.get(upstream_of(child));
             assert_eq!(upstream.is_none(), self.processes.is_stopping(child), "a child's upstream");
             let bytes = self.processes.buffered_bytes(child).unwrap_or(0)
@@ -68,7 +60,7 @@ impl Bridge {
                 self.servers.queued(job.server()).any(|other| other == id)
                     || pool.is_some_and(|pool| pool.queued_calls().any(|other| other == id))
             }
-            Stage::Sent { upstream, request } => session_of(upstream)
+            Stage::Sent(upstream, request) => session_of(upstream)
                 .is_some_and(|session| session.call_with_id(request) == Some(id)),
             Stage::Confirming(upstream) => session_of(upstream)
                 .is_some_and(|session| session.awaiting_confirmation().any(|other| other == id)),

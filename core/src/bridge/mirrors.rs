@@ -23,10 +23,9 @@ impl Mirrors {
         if self.0.is_empty() && !Mirror::may_be_in(list) {
             return;
         }
-        let tools = json::member(list.as_str(), "tools");
-        for tool in tools.and_then(|tools| json::elements(tools, usize::MAX)).into_iter().flatten()
-        {
-            let Some(name) = json::member(tool, "name").and_then(json::string) else { continue };
+        let tools = json::member(list.as_str(), "tools").unwrap_or_default();
+        for tool in json::elements(tools, usize::MAX).unwrap_or_default() {
+            let Some(name) = json::string_member(tool, "name") else { continue };
             // Clients hide a tool whose annotations are invalid.
             let mirrors = json::member(tool, "inputSchema")
                 .and_then(|schema| Mirror::find_all(&list.slice(schema)).ok())

@@ -26,15 +26,13 @@ mod upstreams;
 
 pub use self::config::BridgeConfig;
 use self::config::DerivedLimits;
-use self::flows::{
-    Parts, cancel, child, questions, route, schedule, stop, subscriptions, supervise,
-};
+use self::flows::{Parts, cancel, child, questions, route, schedule, stop, supervise};
 use self::pools::Pools;
 use self::relay::{DeferredQuestions, ForwardedQuestions, Relay};
 use self::servers::Servers;
 use self::stdio::{Accounts, Processes};
 pub use self::stdio::{ChildId, ChildIo};
-use self::upstreams::{UpstreamAlarm, Upstreams};
+use self::upstreams::Upstreams;
 use crate::endpoint::{Endpoint, Event, Tenant};
 use crate::util::{Key, Time, earliest};
 
@@ -148,16 +146,7 @@ impl Bridge {
             } else if let Some(child) = parts.processes.pop_due(due) {
                 child::end_timer(parts, child);
             } else if let Some((alarm, upstream)) = parts.upstreams.pop_due(due) {
-                match alarm {
-                    UpstreamAlarm::Stalled => child::unstall(parts, upstream),
-                    UpstreamAlarm::LongLine => supervise::fail_upstream(
-                        parts,
-                        upstream,
-                        "wrote past the limit `line_bytes`",
-                    ),
-                    UpstreamAlarm::Garbled => child::fail_garbled(parts, upstream),
-                    UpstreamAlarm::ListenAgain => subscriptions::listen(parts, upstream),
-                }
+                child::take_alarm(parts, upstream, alarm);
             } else if let Some(upstream) = parts.deferred.pop_due(due) {
                 questions::give_up_on_retry(parts, upstream);
             } else if let Some(call) = parts.relay.pop_due(due) {

@@ -6,16 +6,13 @@
 use core::time::Duration;
 
 use super::alarms::Alarms;
-use super::ids::{AnyUpstream, ServerId, UpstreamId};
+use super::ids::{AnyUpstream, ServerId, UpstreamId, UpstreamSession};
 use super::stdio::{Attribution, Reader};
-use crate::client::{ClientSession, Readiness};
-use crate::endpoint::CallId;
-use crate::util::{SideTable, Time};
+
+use crate::util::{SideTable, Time, lend_for_reading};
 
 /// The length of each alarm that follows no setting.
 const PATIENCE: Duration = Duration::from_secs(1);
-
-pub(super) type UpstreamSession = ClientSession<CallId>;
 
 #[derive(Debug)]
 pub(super) struct Upstream {
@@ -23,12 +20,6 @@ pub(super) struct Upstream {
     pub(super) session: UpstreamSession,
     pub(super) reader: Reader,
     pub(super) attribution: Attribution,
-}
-
-impl Upstream {
-    pub(super) fn is_probe(&self) -> bool {
-        matches!(self.session.readiness(), Readiness::Probing(_))
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +40,7 @@ pub(super) struct Upstreams {
     alarms: Alarms<(UpstreamAlarm, UpstreamId)>,
     long_line_timeout: Duration,
 }
+lend_for_reading!(Upstreams => SideTable<AnyUpstream, Upstream>);
 
 impl Upstreams {
     pub(super) fn new(long_line_timeout: Duration) -> Self {
@@ -60,16 +52,8 @@ impl Upstreams {
         self.table.insert(id, Upstream { server, session, reader, attribution });
     }
 
-    pub(super) fn get(&self, id: UpstreamId) -> Option<&Upstream> {
-        self.table.get(id)
-    }
-
     pub(super) fn get_mut(&mut self, id: UpstreamId) -> Option<&mut Upstream> {
         self.table.get_mut(id)
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = (UpstreamId, &Upstream)> {
-        self.table.iter()
     }
 
     pub(super) fn remove(&mut self, id: UpstreamId) -> Option<Upstream> {

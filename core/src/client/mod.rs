@@ -169,9 +169,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
                 return None;
             }
             (Kind::Request, _) => return Some(Received::Request),
-            (_, "notifications/cancelled") => {
-                self.receive_cancellation(params()?.get("requestId")?)
-            }
+            (_, "notifications/cancelled") => self.take_cancellation(params()?.get("requestId")?),
             (_, "notifications/subscriptions/acknowledged") if !self.is_stateless => return None,
             (_, "notifications/subscriptions/acknowledged") => self.acknowledge(message)?,
             (_, method) if !self.is_stateless || method == PROGRESS_METHOD => {
@@ -184,7 +182,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     }
 
     /// It names one of the server's own requests, or a listen that the server has ended.
-    fn receive_cancellation(&mut self, raw_id: Json) -> ClientEvent<T> {
+    fn take_cancellation(&mut self, raw_id: Json) -> ClientEvent<T> {
         match json::own_id(raw_id.as_str()) {
             Some(id) if matches!(self.awaited(id), Some(Awaited::Listen)) => {
                 self.take_awaited(id);
@@ -199,7 +197,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
         raw_id: &str,
         answer: Result<Json, RpcError>,
     ) -> Option<ClientEvent<T>> {
-        if let Readiness::Probing(_) = self.readiness {
+        if self.is_probe() {
             return self.judge_probe(raw_id, answer);
         }
         let id = json::own_id(raw_id)?;

@@ -32,17 +32,20 @@ pub(crate) enum ProbeStep {
     Initialize,
 }
 
-impl ProbeStep {
-    pub(crate) fn timeout(self, start_timeout: Duration) -> Duration {
-        match self {
-            Self::Discover => start_timeout.min(Duration::from_secs(1)),
-            Self::DiscoverAndInitialize => start_timeout / 4,
-            Self::Initialize => start_timeout,
+impl<T: Copy + PartialEq> ClientSession<T> {
+    pub(crate) fn is_probe(&self) -> bool {
+        matches!(self.readiness, Readiness::Probing(_))
+    }
+
+    /// How long the server may take to answer what it has been sent so far, if it is not ready.
+    pub(crate) fn first_answer_timeout(&self, start_timeout: Duration) -> Duration {
+        match self.readiness {
+            Readiness::Probing(ProbeStep::Discover) => start_timeout.min(Duration::from_secs(1)),
+            Readiness::Probing(ProbeStep::DiscoverAndInitialize) => start_timeout / 4,
+            _ => start_timeout,
         }
     }
-}
 
-impl<T: Copy + PartialEq> ClientSession<T> {
     /// Makes this session a probe, or takes its probing one step on.
     pub(crate) fn probe(&mut self, step: ProbeStep) {
         self.readiness = Readiness::Probing(step);

@@ -16,7 +16,7 @@ pub(crate) fn cancel(parts: &mut Parts, id: CallId) {
     let Some(pool) = job.pool else { return };
     match job.stage {
         Stage::Waiting => {}
-        Stage::Sent { upstream, request } => withdraw(parts, upstream, request, job.call.kind()),
+        Stage::Sent(upstream, request) => withdraw(parts, upstream, request, job.call.kind()),
         Stage::Confirming(upstream) => subscriptions::abandon(parts, &job.call, pool, upstream),
         Stage::Listening => subscriptions::unwatch_all(parts, pool, id.into()),
     }

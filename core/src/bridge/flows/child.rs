@@ -5,10 +5,10 @@ use alloc::string::{String, ToString};
 
 use bytes::Bytes;
 
-use super::Parts;
 use super::deliver::{flush, send};
 use super::receive::{fail_request, take_message};
 use super::supervise::{self, fail_upstream};
+use super::{Parts, subscriptions};
 use crate::bridge::Bridge;
 use crate::bridge::ids::UpstreamId;
 use crate::bridge::stdio::reader::{self, BrokenResponse};
@@ -51,9 +51,8 @@ impl Bridge {
             return;
         }
         fail_after_reading(parts, child, &format!("ended with {status}"));
-        parts
-            .accounts
-            .note_exit(parts.endpoint, child, status, |it| parts.servers.has_just_failed(it));
+        let has_just_failed = |server| parts.servers.has_just_failed(server);
+        parts.accounts.note_exit(parts.endpoint, child, status, has_just_failed);
         parts.processes.exited(child, parts.endpoint.now());
         flush(parts, upstream_of(child));
     }
@@ -126,6 +125,15 @@ pub(crate) fn end_timer(parts: &mut Parts, child: ChildId) {
     }
 }
 
+pub(crate) fn take_alarm(parts: &mut Parts, id: UpstreamId, alarm: UpstreamAlarm) {
+    match alarm {
+        UpstreamAlarm::Stalled => unstall(parts, id),
+        UpstreamAlarm::LongLine => fail_upstream(parts, id, "wrote past the limit `line_bytes`"),
+        UpstreamAlarm::Garbled => fail_garbled(parts, id),
+        UpstreamAlarm::ListenAgain => subscriptions::listen(parts, id),
+    }
+}
+
 /// Takes the last of a child's output, which may lack its newlines, and gives the child up.
 fn fail_after_reading(parts: &mut Parts, child: ChildId, cause: &str) {
     let id = upstream_of(child);
@@ -178,11 +186,10 @@ fn take_line(parts: &mut Parts, id: UpstreamId, line: &Bytes) {
         Ok(Payload::Single(message)) => take_or_stall(parts, id, message),
         Ok(Payload::Batch(elements)) => {
             for element in elements {
+                let text = element.as_str().as_bytes();
                 match Message::parse(element.clone()) {
                     Ok(message) => take_or_stall(parts, id, message),
-                    Err(bad) => {
-                        log_skipped(parts, id, element.as_str().as_bytes(), &bad.error.message())
-                    }
+                    Err(bad) => log_skipped(parts, id, text, &bad.error.message()),
                 }
             }
         }
@@ -224,9 +231,8 @@ pub(crate) fn take_writable(parts: &mut Parts, target: Target) {
 
 /// Tries again to deliver what a child's client had no room for.
 pub(crate) fn unstall(parts: &mut Parts, id: UpstreamId) {
-    let Some(upstream) = parts.upstreams.get_mut(id).filter(|it| it.reader.is_stalled()) else {
-        return;
-    };
+    let stalled = parts.upstreams.get_mut(id).filter(|upstream| upstream.reader.is_stalled());
+    let Some(upstream) = stalled else { return };
     let (messages, backlog) = upstream.reader.take_stalled();
     parts.upstreams.clear_alarm(id, UpstreamAlarm::Stalled);
     for message in messages {
@@ -245,7 +251,7 @@ fn note_garbled(parts: &mut Parts, id: UpstreamId, request: &Json) {
 }
 
 /// No real response has followed one that came behind other text.
-pub(crate) fn fail_garbled(parts: &mut Parts, id: UpstreamId) {
+fn fail_garbled(parts: &mut Parts, id: UpstreamId) {
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     // The real one may be in the output that has yet to be read.
     if upstream.reader.is_stalled() {

@@ -1,10 +1,9 @@
 //! The two ways out of the bridge: to an upstream, and back to a client.
 
 use super::Parts;
-use crate::bridge::ids::UpstreamId;
+use crate::bridge::ids::{UpstreamId, UpstreamSession};
 use crate::bridge::relay::{self, Job};
 use crate::bridge::stdio::child_of;
-use crate::bridge::upstreams::UpstreamSession;
 use crate::endpoint::{CallId, Outcome};
 use crate::util::expected;
 

@@ -25,7 +25,7 @@ mod receive;
 pub(super) mod route;
 pub(super) mod schedule;
 pub(super) mod stop;
-pub(super) mod subscriptions;
+mod subscriptions;
 pub(super) mod supervise;
 
 use alloc::format;

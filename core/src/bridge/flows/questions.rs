@@ -51,10 +51,8 @@ pub(super) fn ask_client(
 
 pub(super) fn refuse(parts: &mut Parts, id: UpstreamId, request: &Message, why: &str) {
     let method = excerpt(request.method());
-    parts.log_output(
-        id,
-        (Level::Info, "child request refused", &[("method", method), ("cause", why)]),
-    );
+    let fields = [("method", method), ("cause", why)];
+    parts.log_output(id, (Level::Info, "child request refused", &fields));
     let error =
         RpcError::new(RpcError::METHOD_NOT_FOUND, &format!("{method} is not available: {why}"));
     send(parts, id, |session| session.reply(request.id(), Err(error)));
@@ -100,7 +98,7 @@ pub(super) fn take_retry(parts: &mut Parts, call: &Call) {
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     let Some(request) = expected!(upstream.attribution.leased_to()) else { return };
     parts.relay.assign(call.id(), pool, Need::Alone);
-    parts.relay.set_stage(call.id(), Stage::Sent { upstream: id, request });
+    parts.relay.set_stage(call.id(), Stage::Sent(id, request));
     upstream.session.set_awaited(request, Awaited::Call(call.id()));
     for (question, answer) in answers {
         upstream.session.reply(question.as_str(), Ok(answer));

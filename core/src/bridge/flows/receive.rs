@@ -4,10 +4,10 @@ use super::deliver::{flush_if_unsent, send};
 use super::dispatch::end_lease;
 use super::schedule::{enqueue, serve_pool};
 use super::{Parts, questions, subscriptions, supervise};
-use crate::bridge::ids::UpstreamId;
+use crate::bridge::ids::{UpstreamId, UpstreamSession};
 use crate::bridge::relay::{Undelivered, notices};
 use crate::bridge::stdio::{may_read_logs, target_in_session};
-use crate::bridge::upstreams::{Upstream, UpstreamAlarm, UpstreamSession};
+use crate::bridge::upstreams::{Upstream, UpstreamAlarm};
 use crate::client::{ClientEvent, Readiness, Received};
 use crate::endpoint::{CallId, SessionId, Target};
 use crate::mcp::{LOG_METHOD, Level, Method, PROGRESS_METHOD, Topic};
@@ -25,12 +25,11 @@ pub(super) fn take_message(parts: &mut Parts, id: UpstreamId, message: &Message)
         Some(Received::Event(event)) => take_event(parts, id, event),
         None => flush_if_unsent(parts, id),
     }
-    match (delivery, message.kind()) {
-        (Err(Undelivered::Refused(why)), Kind::Request) => {
-            questions::refuse(parts, id, message, why)
+    if let Err(Undelivered::Refused(why)) = delivery {
+        match message.kind() {
+            Kind::Request => questions::refuse(parts, id, message, why),
+            _ => log_undelivered(parts, id, message, why),
         }
-        (Err(Undelivered::Refused(why)), _) => log_undelivered(parts, id, message, why),
-        _ => {}
     }
     delivery != Err(Undelivered::Stalled)
 }
@@ -53,9 +52,8 @@ fn take_event(parts: &mut Parts, id: UpstreamId, event: ClientEvent<CallId>) {
         ClientEvent::Probed(era, greeting) => supervise::finish_probe(parts, id, era, greeting),
         ClientEvent::Failure(cause) => supervise::fail_upstream(parts, id, &cause),
         ClientEvent::Receipt => {
-            if let Some(upstream) = expected!(parts.upstreams.get_mut(id)) {
-                upstream.attribution.note_receipt(now + parts.limits.late_log_window);
-            }
+            let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
+            upstream.attribution.note_receipt(now + parts.limits.late_log_window);
         }
         ClientEvent::Subscribed => {
             flush_if_unsent(parts, id);
@@ -126,28 +124,26 @@ fn notify(
     mut params: Option<Json>,
 ) -> Result<(), Undelivered> {
     let Some(upstream) = expected!(parts.upstreams.get(id)) else { return Ok(()) };
+    let Upstream { session, attribution, reader, .. } = upstream;
     let (method, owner) = (message.method(), parts.pools.owner_of(id));
     let target = match owner {
         // Only a session's own handshake-era upstream knows what that session has subscribed to.
-        Some(session) if Topic::is_change_notice(method) && !upstream.session.is_stateless() => {
-            Some(session.into())
+        Some(owner) if Topic::is_change_notice(method) && !session.is_stateless() => {
+            Some(owner.into())
         }
         _ if Topic::is_change_notice(method) => {
-            if let Some(pool) = parts.pools.of_member(id).and_then(|pool| parts.pools.get(pool)) {
+            if let Some(pool) = parts.pools.pool_of(id) {
                 parts.relay.broadcast(parts.endpoint, pool.watchers(), message, params.as_ref());
             }
             return Ok(());
         }
         _ if method == PROGRESS_METHOD => progress_target(parts, upstream, owner, &mut params),
-        Some(session) => Some(target_in_session(parts.endpoint, &upstream.session, session)),
-        None => upstream
-            .attribution
-            .owner_of(parts.endpoint, &upstream.session, method)
-            .map(Target::Call),
+        Some(owner) => Some(target_in_session(parts.endpoint, session, owner)),
+        None => attribution.owner_of(parts.endpoint, session, method).map(Target::Call),
     };
     let target = target.ok_or(Undelivered::Refused("its owner is unknown"))?;
     // An upstream waits only for its own session.
-    let may_stall = owner.is_some() && !upstream.reader.has_ended();
+    let may_stall = owner.is_some() && !reader.has_ended();
     notices::notify(parts.endpoint, target, method, params.as_ref(), may_stall)
 }
 

@@ -113,7 +113,7 @@ fn wait_for_probe(parts: &mut Parts, id: CallId) {
 pub(super) fn make_room_for_probe(parts: &mut Parts, server: ServerId) {
     let is_probe_queued = (parts.processes.queued())
         .filter_map(|child| parts.upstreams.get(upstream_of(child)))
-        .any(|upstream| upstream.server == server && upstream.is_probe());
+        .any(|upstream| upstream.server == server && upstream.session.is_probe());
     if is_probe_queued && parts.servers.queued(server).next().is_some() && !make_room(parts, true) {
         for call in parts.servers.take_queue(server) {
             fail_waiting(parts, call, RpcError::overloaded("max_children"));

@@ -1,17 +1,14 @@
 //! Carries out the pools' decisions: gives queued calls to free upstreams, and starts more.
 
-use core::time::Duration;
-
 use super::Parts;
 use super::deliver::{flush, send};
 use super::dispatch::{dispatch, end_lease};
 use super::stop::{close_pool_if_over, make_room, refuse_queued, stop_upstream};
-use crate::bridge::ids::{ServerId, UpstreamId};
-use crate::bridge::pools::{Need, PoolId, Waiter};
+use crate::bridge::ids::{ServerId, UpstreamId, UpstreamSession};
+use crate::bridge::pools::{Need, PoolId, Sharing, Waiter};
 use crate::bridge::relay::Stage;
 use crate::bridge::stdio::{child_of, upstream_of};
-use crate::bridge::upstreams::UpstreamSession;
-use crate::client::{Era, Readiness};
+use crate::client::Era;
 use crate::endpoint::CallId;
 use crate::util::expected;
 use crate::wire::rpc::RpcError;
@@ -77,10 +74,8 @@ fn grow(parts: &mut Parts, id: PoolId) {
 /// Starts an upstream for a pool, and sends it its first request.
 fn add_member(parts: &mut Parts, id: PoolId, era: Era) {
     let Some(pool) = expected!(parts.pools.get(id)) else { return };
-    let (server, abilities, owner) =
-        (pool.sharing().server, pool.sharing().abilities, pool.owner());
-    let upstream =
-        start_upstream(parts, server, UpstreamSession::new(), parts.config.start_timeout);
+    let (&Sharing { server, abilities, .. }, owner) = (pool.sharing(), pool.owner());
+    let upstream = start_upstream(parts, server, UpstreamSession::new());
     parts.pools.add_member(id, upstream, parts.endpoint.now());
     match (era, owner) {
         (Era::Handshake, None) => send(parts, upstream, |it| it.greet_with_handshake(abilities)),
@@ -96,15 +91,15 @@ fn add_member(parts: &mut Parts, id: PoolId, era: Era) {
     }
 }
 
-/// Gives a session a process to speak to, which has `timeout` to answer.
+/// Gives a session a process to speak to.
 pub(super) fn start_upstream(
     parts: &mut Parts,
     server: ServerId,
     session: UpstreamSession,
-    timeout: Duration,
 ) -> UpstreamId {
+    let timeout = session.first_answer_timeout(parts.config.start_timeout);
     let child = parts.processes.add(server.mount(), timeout);
-    parts.accounts.open(child, server, matches!(session.readiness(), Readiness::Probing(_)));
+    parts.accounts.open(child, server, session.is_probe());
     parts.upstreams.insert(upstream_of(child), server, session);
     flush(parts, upstream_of(child));
     upstream_of(child)

@@ -76,7 +76,7 @@ fn close_pool(parts: &mut Parts, pool: PoolId) {
 }
 
 pub(crate) fn stop_everything(parts: &mut Parts) {
-    for pool in parts.pools.ids() {
+    for pool in parts.pools.keys() {
         close_pool(parts, pool);
     }
     let probes: Vec<_> = parts.upstreams.iter().map(|(id, _)| id).collect();

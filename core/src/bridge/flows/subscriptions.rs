@@ -118,7 +118,7 @@ fn tell_upstream(parts: &mut Parts, id: UpstreamId, topics: &[Topic], change: Ch
 }
 
 /// Has a stateless upstream listen for all that its pool watches now.
-pub(crate) fn listen(parts: &mut Parts, id: UpstreamId) {
+pub(super) fn listen(parts: &mut Parts, id: UpstreamId) {
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
     // A private pool can outlive the greeting, if the server was replaced by one of the other era.
@@ -170,7 +170,7 @@ pub(super) fn confirm(parts: &mut Parts, id: CallId, upstream: UpstreamId) {
     let Some(pool) = expected!(job.pool.and_then(|pool| parts.pools.get(pool))) else { return };
     let topics = pool.watchers().topics_of(id.into());
     let agreed = topics.filter(|topic| upstream.session.has_agreed_to(topic));
-    parts.relay.accept_listen(parts.endpoint, id, agreed.cloned().collect());
+    parts.relay.open_listen(parts.endpoint, id, agreed.cloned().collect());
 }
 
 /// Who watches what because of a call.

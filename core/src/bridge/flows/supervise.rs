@@ -2,15 +2,14 @@
 
 use alloc::vec::Vec;
 
-use super::deliver::send;
+use super::deliver::{flush, send};
 use super::route::{make_room_for_probe, place};
 use super::schedule::{enqueue, serve_pool, start_upstream, stop_if_idle};
 use super::stop::{refuse_queued, stop_upstream, stop_upstream_because};
 use super::{Parts, subscriptions, unavailable};
-use crate::bridge::ids::{ServerId, UpstreamId};
+use crate::bridge::ids::{ServerId, UpstreamId, UpstreamSession};
 use crate::bridge::pools::PoolId;
 use crate::bridge::stdio::child_of;
-use crate::bridge::upstreams::UpstreamSession;
 use crate::client::{Era, ProbeStep, Readiness};
 use crate::endpoint::CloseReason;
 use crate::mcp::{Abilities, Level, greeting};
@@ -27,7 +26,7 @@ fn start_probe(parts: &mut Parts, server: ServerId, step: ProbeStep) {
     parts.servers.begin_probe(server);
     let mut session = UpstreamSession::new();
     session.probe(step);
-    start_upstream(parts, server, session, step.timeout(parts.config.start_timeout));
+    start_upstream(parts, server, session);
     make_room_for_probe(parts, server);
 }
 
@@ -51,8 +50,9 @@ pub(super) fn finish_probe(parts: &mut Parts, id: UpstreamId, era: Era, greeting
 
 /// An upstream has answered the bridge's own first request.
 pub(super) fn take_greeting(parts: &mut Parts, id: UpstreamId, said: &Json) {
-    let pool = parts.pools.of_member(id).and_then(|pool| parts.pools.get(pool));
-    let Some(sharing) = expected!(pool).map(|pool| pool.sharing()) else { return };
+    let Some(sharing) = expected!(parts.pools.pool_of(id)).map(|pool| pool.sharing()) else {
+        return;
+    };
     parts.servers.keep_greeting(sharing.server, sharing.abilities, said);
     let has_log_readers = !parts.config.shared || sharing.abilities != Abilities::NONE;
     send(parts, id, |session| {
@@ -75,13 +75,13 @@ pub(super) fn put_in_service(parts: &mut Parts, id: UpstreamId) {
 
 /// An upstream has been probed, starting or idle for long enough.
 pub(super) fn end_timer(parts: &mut Parts, id: UpstreamId) {
-    let Some(upstream) = expected!(parts.upstreams.get(id)) else { return };
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     match upstream.session.readiness() {
         Readiness::Probing(ProbeStep::Discover) => {
-            let step = ProbeStep::DiscoverAndInitialize;
-            let timeout = step.timeout(parts.config.start_timeout);
+            upstream.session.probe(ProbeStep::DiscoverAndInitialize);
+            let timeout = upstream.session.first_answer_timeout(parts.config.start_timeout);
             parts.processes.set_timer(child_of(id), parts.endpoint.now(), timeout);
-            send(parts, id, |session| session.probe(step));
+            flush(parts, id);
         }
         Readiness::Probing(_) | Readiness::Starting => {
             fail_upstream(parts, id, "did not answer within the limit `start_timeout`")

@@ -103,7 +103,8 @@ impl Pools {
             return pool.members.is_empty() && pool.watchers.len() > 0 && !survey.is_draining();
         }
         let unleased = self.pool_size - leases(pool, survey);
-        let needed = pool.queued_to_share.len().min(1) + pool.queued_alone.len().min(unleased);
+        let queued = |need| pool.queues[need as usize].len();
+        let needed = queued(Need::Share).min(1) + queued(Need::Alone).min(unleased);
         needed > starting(pool, survey) && pool.members.len() <= self.pool_size
     }
 
@@ -157,9 +158,7 @@ impl Pools {
 
     /// Whether no client would notice if this upstream were stopped.
     fn is_spare(&self, upstream: UpstreamId, survey: &impl Survey) -> bool {
-        let Some(pool) = self.of_member(upstream).and_then(|id| self.table.get(id)) else {
-            return false;
-        };
+        let Some(pool) = self.pool_of(upstream) else { return false };
         let load = survey.load(upstream);
         let is_unused =
             load.is_ready && !load.has_calls && !load.is_confirming && load.lease.is_none();

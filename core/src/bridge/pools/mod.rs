@@ -21,7 +21,7 @@ use super::alarms::{Alarms, backoff};
 use super::ids::{AnyUpstream, ServerId, UpstreamId};
 use crate::endpoint::{CallId, SessionId, Subscribers, Target};
 use crate::mcp::{Abilities, Principal, Topic};
-use crate::util::{Key, SideTable, Table, Time, expected};
+use crate::util::{Key, SideTable, Table, Time, expected, lend_for_reading};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
@@ -69,6 +69,7 @@ pub(super) struct Pools {
     pool_size: usize,
     most_members: usize,
 }
+lend_for_reading!(Pools => Table<Pool>);
 
 #[derive(Debug)]
 pub(super) struct Pool {
@@ -79,9 +80,8 @@ pub(super) struct Pool {
     early_bytes: usize,
     /// Oldest first.
     members: Vec<UpstreamId>,
-    /// Both are by arrival.
-    queued_to_share: BTreeMap<u64, Waiter>,
-    queued_alone: BTreeMap<u64, Waiter>,
+    /// One for each [`Need`], by arrival.
+    queues: [BTreeMap<u64, Waiter>; 2],
     watchers: Subscribers,
     /// Upstreams lost since a call was last answered.
     failures: u32,
@@ -111,10 +111,7 @@ impl Pool {
     }
 
     pub(super) fn has_queued(&self, need: Need) -> bool {
-        match need {
-            Need::Share => !self.queued_to_share.is_empty(),
-            Need::Alone => !self.queued_alone.is_empty(),
-        }
+        !self.queues[need as usize].is_empty()
     }
 
     /// Whether anything waits for one of its calls to end.
@@ -123,29 +120,28 @@ impl Pool {
     }
 
     pub(super) fn queued_calls(&self) -> impl Iterator<Item = CallId> {
-        let queued = self.queued_to_share.values().chain(self.queued_alone.values());
-        queued.filter_map(|queued| match queued {
+        self.queues.iter().flat_map(BTreeMap::values).filter_map(|queued| match queued {
             Waiter::Call(call) => Some(*call),
             _ => None,
         })
     }
 
     pub(super) fn enqueue(&mut self, need: Need, arrival: u64, queued: Waiter) {
-        self.queue_mut(need).insert(arrival, queued);
+        self.queues[need as usize].insert(arrival, queued);
     }
 
     pub(super) fn dequeue(&mut self, need: Need, arrival: u64) {
-        self.queue_mut(need).remove(&arrival);
+        self.queues[need as usize].remove(&arrival);
     }
 
     pub(super) fn pop_queued(&mut self, need: Need) -> Option<Waiter> {
-        self.queue_mut(need).pop_first().map(|(_, queued)| queued)
+        self.queues[need as usize].pop_first().map(|(_, queued)| queued)
     }
 
     /// Empties the queues, and returns the calls that were in them.
     pub(super) fn take_queued_calls(&mut self) -> Vec<CallId> {
         let calls = self.queued_calls().collect();
-        (self.queued_to_share, self.queued_alone) = Default::default();
+        self.queues = Default::default();
         calls
     }
 
@@ -167,9 +163,7 @@ impl Pool {
 
     /// Returns those of `topics` that have lost their last watcher.
     pub(super) fn unwatch(&mut self, watcher: Target, mut topics: Vec<Topic>) -> Vec<Topic> {
-        topics.retain(|topic| {
-            self.watchers.remove(watcher, topic) && !self.watchers.is_watched(topic)
-        });
+        topics.retain(|it| self.watchers.remove(watcher, it) && !self.watchers.is_watched(it));
         topics
     }
 
@@ -180,31 +174,12 @@ impl Pool {
     fn has_any_queued(&self) -> bool {
         self.has_queued(Need::Share) || self.has_queued(Need::Alone)
     }
-
-    fn queue_mut(&mut self, need: Need) -> &mut BTreeMap<u64, Waiter> {
-        match need {
-            Need::Share => &mut self.queued_to_share,
-            Need::Alone => &mut self.queued_alone,
-        }
-    }
 }
 
 impl Pools {
     pub(super) fn new(pool_size: usize, most_members: usize) -> Self {
         let (table, common, by_session, members, backoffs) = Default::default();
         Self { table, common, by_session, members, backoffs, pool_size, most_members }
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.table.is_empty()
-    }
-
-    pub(super) fn ids(&self) -> Vec<PoolId> {
-        self.table.keys()
-    }
-
-    pub(super) fn get(&self, id: PoolId) -> Option<&Pool> {
-        self.table.get(id)
     }
 
     pub(super) fn get_mut(&mut self, id: PoolId) -> Option<&mut Pool> {
@@ -278,9 +253,14 @@ impl Pools {
         Some(self.members.get(upstream)?.pool)
     }
 
+    /// The record of an upstream's pool.
+    pub(super) fn pool_of(&self, upstream: UpstreamId) -> Option<&Pool> {
+        self.get(self.of_member(upstream)?)
+    }
+
     /// The session that has this upstream to itself.
     pub(super) fn owner_of(&self, upstream: UpstreamId) -> Option<SessionId> {
-        Some(self.table.get(self.of_member(upstream)?)?.owner?.session)
+        Some(self.pool_of(upstream)?.owner?.session)
     }
 
     /// Notes that an upstream is in use, and returns its pool.
@@ -313,10 +293,7 @@ impl Pools {
         let mut members = 0;
         for (id, pool) in self.table.iter() {
             members += pool.members.len();
-            assert!(
-                pool.members.iter().all(|&it| self.of_member(it) == Some(id)),
-                "a member's pool"
-            );
+            assert!(pool.members.iter().all(|&it| self.of_member(it) == Some(id)), "its members");
             let is_listed = self.common.get(&pool.sharing) == Some(&id);
             assert_eq!(is_listed, pool.owner.is_none(), "the list of common pools");
         }
@@ -330,8 +307,7 @@ impl Pools {
             has_owner_left: false,
             early_bytes: 0,
             members: Vec::new(),
-            queued_to_share: BTreeMap::new(),
-            queued_alone: BTreeMap::new(),
+            queues: Default::default(),
             watchers: Subscribers::default(),
             failures: 0,
         })

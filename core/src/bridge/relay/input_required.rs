@@ -26,7 +26,7 @@ pub(super) fn outcome_of(call: &Call, result: Json, now: Time, forwards_roots: b
         if count > MOST_QUESTIONS {
             return;
         }
-        let method = json::member(request, "method").and_then(json::string).unwrap_or_default();
+        let method = json::string_member(request, "method").unwrap_or_default();
         let mut params = json::member(request, "params").map(|params| result.slice(params));
         if !call.is_stateless() && method == ELICIT_METHOD {
             let id = format!("\"{}-{}-{count}\"", now.as_micros(), call.id().to_bits());
@@ -48,7 +48,6 @@ pub(super) fn outcome_of(call: &Call, result: Json, now: Time, forwards_roots: b
 fn needs_input(result: &Json) -> bool {
     // The search is many times quicker than the parse that it spares most results.
     memchr::memmem::find(result.as_str().as_bytes(), b"input_required").is_some()
-        && result
-            .get("resultType")
-            .is_some_and(|it| json::same_id(it.as_str(), "\"input_required\""))
+        && json::string_member(result.as_str(), "resultType")
+            .is_some_and(|it| it == "input_required")
 }

@@ -17,9 +17,8 @@ use core::time::Duration;
 pub(super) use self::deferred::{DeferredQuestions, Retry};
 pub(super) use self::forwarded::ForwardedQuestions;
 use super::alarms::Alarms;
-use super::ids::{ServerId, UpstreamId};
+use super::ids::{ServerId, UpstreamId, UpstreamSession};
 use super::pools::{Need, PoolId};
-use crate::client::ClientSession;
 use crate::endpoint::{Call, CallId, Endpoint, Outcome};
 use crate::mcp::Topic;
 use crate::mcp::translate::Crossing;
@@ -58,10 +57,8 @@ pub(super) struct Job {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
     Waiting,
-    Sent {
-        upstream: UpstreamId,
-        request: u64,
-    },
+    /// With its id there.
+    Sent(UpstreamId, u64),
     /// A subscription that this upstream has yet to confirm.
     Confirming(UpstreamId),
     /// An accepted `subscriptions/listen`.
@@ -116,7 +113,7 @@ impl Relay {
         &mut self,
         endpoint: &Endpoint,
         call: &Call,
-        (upstream, session): (UpstreamId, &mut ClientSession<CallId>),
+        (upstream, session): (UpstreamId, &mut UpstreamSession),
         is_shared: bool,
     ) -> u64 {
         let mut digits = itoa::Buffer::new();
@@ -136,7 +133,7 @@ impl Relay {
         };
 
         let request = session.call(call.id(), call.method(), crossing.params().as_ref());
-        self.set_stage(call.id(), Stage::Sent { upstream, request });
+        self.set_stage(call.id(), Stage::Sent(upstream, request));
         request
     }
 
@@ -159,12 +156,7 @@ impl Relay {
     }
 
     /// Acknowledges a `subscriptions/listen`. It stays a job until it is cancelled.
-    pub(super) fn accept_listen(
-        &mut self,
-        endpoint: &mut Endpoint,
-        id: CallId,
-        topics: Vec<Topic>,
-    ) {
+    pub(super) fn open_listen(&mut self, endpoint: &mut Endpoint, id: CallId, topics: Vec<Topic>) {
         self.set_stage(id, Stage::Listening);
         // If this fails, `Cancelled` follows.
         let _ = endpoint.open_listen(id, Ok(topics));

@@ -3,7 +3,7 @@
 use alloc::collections::BTreeSet;
 
 use super::{Relay, Stage, Undelivered};
-use crate::client::ClientSession;
+use crate::bridge::ids::UpstreamSession;
 use crate::endpoint::{CallId, Endpoint, SendError, Subscribers, Target};
 use crate::mcp::Topic;
 use crate::wire::json::{self, Json};
@@ -54,14 +54,8 @@ impl Relay {
     }
 
     /// The call that a progress report is about, where the upstream knows its client's own token.
-    pub(crate) fn call_with_token(
-        &self,
-        session: &ClientSession<CallId>,
-        token: &str,
-    ) -> Option<CallId> {
-        session
-            .calls()
-            .find(|&id| self.progress_token(id).is_some_and(|it| json::same_id(it, token)))
+    pub(crate) fn call_with_token(&self, among: &UpstreamSession, token: &str) -> Option<CallId> {
+        among.calls().find(|&id| self.progress_token(id).is_some_and(|it| json::same_id(it, token)))
     }
 
     /// The token that a call's client chose.

@@ -43,7 +43,7 @@ fn question(id: &str, method: &str) -> Message {
 #[test]
 fn a_call_crosses_under_the_upstreams_id_and_comes_back_under_its_own() {
     let (mut endpoint, exchange, call) = endpoint_with_call();
-    let (mut relay, mut session) = (Relay::new(false), ClientSession::new());
+    let (mut relay, mut session) = (Relay::new(false), UpstreamSession::new());
     relay.admit(call.clone(), None);
     relay.wait(call.id(), Stage::Waiting, Time::ZERO, Duration::from_secs(1));
     let request = relay.send(&endpoint, &call, (upstream(0), &mut session), true);

@@ -109,12 +109,8 @@ impl Accounts {
     }
 
     /// Tells the operator something about a child.
-    pub(crate) fn log(
-        &self,
-        endpoint: &mut Endpoint,
-        child: ChildId,
-        (level, title, fields): LogLine,
-    ) {
+    pub(crate) fn log(&self, endpoint: &mut Endpoint, child: ChildId, line: LogLine) {
+        let (level, title, fields) = line;
         let Some(account) = expected!(self.by_child.get(child.0)) else { return };
         endpoint.log(level, title, |_, record| {
             record.add("server", self.name(account.server));

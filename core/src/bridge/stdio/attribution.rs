@@ -5,7 +5,7 @@
 //! does. A handshake-era child logs and asks whenever it likes, so a call that wants either must
 //! *lease* the child: have it alone.
 
-use crate::client::ClientSession;
+use crate::bridge::ids::UpstreamSession;
 use crate::endpoint::{CallId, Endpoint, SessionId, Target};
 use crate::mcp::{Abilities, LOG_METHOD, Method};
 use crate::util::Time;
@@ -24,7 +24,7 @@ pub(crate) fn may_read_logs(endpoint: &Endpoint, call: CallId) -> bool {
 /// where there is no one call to choose, any that is being read will do.
 pub(crate) fn target_in_session(
     endpoint: &Endpoint,
-    child: &ClientSession<CallId>,
+    child: &UpstreamSession,
     session: SessionId,
 ) -> Target {
     match child.calls().next_back() {
@@ -91,7 +91,7 @@ impl Attribution {
     pub(crate) fn owner_of(
         &self,
         endpoint: &Endpoint,
-        child: &ClientSession<CallId>,
+        child: &UpstreamSession,
         method: &str,
     ) -> Option<CallId> {
         if method == LOG_METHOD && child.is_stateless() {

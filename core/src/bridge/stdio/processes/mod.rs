@@ -13,7 +13,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use crate::bridge::alarms::Alarms;
-use crate::util::{ByteQueue, Table, Time, expected, handle};
+use crate::util::{ByteQueue, Table, Time, expected, handle, lend_for_reading};
 use crate::wire::lines::push_line;
 
 /// The rest of a longer line of stderr is dropped.
@@ -51,7 +51,7 @@ pub enum ChildIo {
 
 #[derive(Debug)]
 pub(crate) struct Processes {
-    table: Table<Process>,
+    table: Table<Process, ChildId>,
     /// Oldest first.
     spawn_queue: VecDeque<ChildId>,
     io: VecDeque<ChildIo>,
@@ -59,6 +59,7 @@ pub(crate) struct Processes {
     most: usize,
     stop_grace: Duration,
 }
+lend_for_reading!(Processes => Table<Process, ChildId>);
 
 #[derive(Debug)]
 pub(crate) struct Process {
@@ -107,17 +108,9 @@ impl Processes {
         Self { table, spawn_queue, io, timers, most, stop_grace }
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.table.len()
-    }
-
     /// Whether every process is gone, and the host has been told so.
     pub(crate) fn is_finished(&self) -> bool {
         self.table.is_empty() && self.io.is_empty()
-    }
-
-    pub(crate) fn ids(&self) -> impl Iterator<Item = ChildId> {
-        self.table.iter().map(|(key, _)| ChildId(key))
     }
 
     pub(crate) fn queued(&self) -> impl Iterator<Item = ChildId> {
@@ -129,12 +122,12 @@ impl Processes {
     }
 
     pub(crate) fn is_stopping(&self, id: ChildId) -> bool {
-        self.table.get(id.0).is_some_and(|process| process.rung.is_some())
+        self.table.get(id).is_some_and(|process| process.rung.is_some())
     }
 
     /// The memory that its stdin holds. `None` once the process is gone.
     pub(crate) fn buffered_bytes(&self, id: ChildId) -> Option<usize> {
-        Some(self.table.get(id.0)?.stdin.buffered_bytes())
+        Some(self.table.get(id)?.stdin.buffered_bytes())
     }
 
     pub(crate) fn poll_io(&mut self) -> Option<ChildIo> {
@@ -143,7 +136,7 @@ impl Processes {
             match io {
                 Write(id) | PauseRead(id) | ResumeRead(id) | CloseStdin(id) | Terminate(id)
                 | Kill(id)
-                    if !self.table.contains(id.0) => {}
+                    if !self.table.contains(id) => {}
                 io => return Some(io),
             }
         }
@@ -152,7 +145,7 @@ impl Processes {
             return None;
         }
         let id = self.spawn_queue.pop_front()?;
-        let process = expected!(self.table.get_mut(id.0))?;
+        let process = expected!(self.table.get_mut(id))?;
         process.life = Life::Spawning;
         Some(Spawn(id, process.command))
     }
@@ -161,7 +154,7 @@ impl Processes {
 
     /// Queues a process, whose timer will run for `timeout` from its start.
     pub(crate) fn add(&mut self, command: usize, timeout: Duration) -> ChildId {
-        let id = ChildId(self.table.insert(Process {
+        let id = self.table.insert(Process {
             command,
             life: Life::Queued,
             rung: None,
@@ -172,7 +165,7 @@ impl Processes {
             is_stdout_open: true,
             is_paused: false,
             stderr_line: Vec::new(),
-        }));
+        });
         self.spawn_queue.push_back(id);
         id
     }
@@ -201,19 +194,19 @@ impl Processes {
     // Pipes.
 
     pub(crate) fn input(&self, id: ChildId) -> &[u8] {
-        self.table.get(id.0).map_or(&[], |process| process.stdin.as_slice())
+        self.table.get(id).map_or(&[], |process| process.stdin.as_slice())
     }
 
     /// Queues a line, whatever its size. The total budget is the last resort.
     pub(crate) fn write_line(&mut self, id: ChildId, line: &[u8]) {
-        let Some(process) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(process) = expected!(self.table.get_mut(id)) else { return };
         push_line(process.stdin.tail(), line);
         self.update_stdin(id);
     }
 
     /// Drops the first `count` bytes of [`Self::input`].
     pub(crate) fn consume_input(&mut self, id: ChildId, count: usize) {
-        let Some(process) = self.table.get_mut(id.0) else { return };
+        let Some(process) = self.table.get_mut(id) else { return };
         process.stdin.consume(count.min(process.stdin.len()));
         self.update_stdin(id);
     }
@@ -223,20 +216,17 @@ impl Processes {
     }
 
     pub(crate) fn set_paused(&mut self, id: ChildId, is_paused: bool) {
-        let Some(process) = self.table.get_mut(id.0) else { return };
+        let Some(process) = self.table.get_mut(id) else { return };
         if process.has_started() && process.is_paused != is_paused {
             process.is_paused = is_paused;
-            self.io.push_back(if is_paused {
-                ChildIo::PauseRead(id)
-            } else {
-                ChildIo::ResumeRead(id)
-            });
+            let io = if is_paused { ChildIo::PauseRead(id) } else { ChildIo::ResumeRead(id) };
+            self.io.push_back(io);
         }
     }
 
     /// Consumes `bytes` of stderr up to the end of a line, and returns that line.
     pub(crate) fn read_stderr(&mut self, id: ChildId, bytes: &mut &[u8]) -> Option<Vec<u8>> {
-        let line = &mut self.table.get_mut(id.0)?.stderr_line;
+        let line = &mut self.table.get_mut(id)?.stderr_line;
         let piece = bytes.split_inclusive(|&byte| byte == b'\n').next()?;
         *bytes = &bytes[piece.len()..];
         line.extend_from_slice(&piece[..piece.len().min(LONGEST_STDERR_LINE - line.len())]);
@@ -244,7 +234,7 @@ impl Processes {
     }
 
     pub(crate) fn stdout_ended(&mut self, id: ChildId) {
-        let Some(process) = self.table.get_mut(id.0) else { return };
+        let Some(process) = self.table.get_mut(id) else { return };
         process.is_stdout_open = false;
         if process.life == Life::Exited {
             self.remove(id);
@@ -255,7 +245,7 @@ impl Processes {
 
     /// Starts a process's one timer over.
     pub(crate) fn set_timer(&mut self, id: ChildId, now: Time, timeout: Duration) {
-        let Some(process) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(process) = expected!(self.table.get_mut(id)) else { return };
         process.timeout = timeout;
         if process.has_started() {
             self.timers.set(id, now, timeout);
@@ -273,7 +263,7 @@ impl Processes {
 
     /// Begins to stop a process. What is queued for its stdin is still written.
     pub(crate) fn stop(&mut self, id: ChildId, now: Time) {
-        let Some(process) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(process) = expected!(self.table.get_mut(id)) else { return };
         debug_assert!(process.rung.is_none(), "a process was stopped twice");
         if matches!(process.life, Life::Queued | Life::SpawnFailed) {
             return self.remove(id);
@@ -286,7 +276,7 @@ impl Processes {
 
     /// Tries the next way to stop a process.
     pub(crate) fn escalate(&mut self, id: ChildId, now: Time) {
-        let Some(process) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(process) = expected!(self.table.get_mut(id)) else { return };
         if process.rung == Some(Rung::EndOfInput) {
             process.rung = Some(Rung::Terminate);
             self.discard_input(id);
@@ -302,7 +292,7 @@ impl Processes {
 
     /// A stopping process has exited. While its stdout is open, it has descendants to stop.
     pub(crate) fn exited(&mut self, id: ChildId, now: Time) {
-        let Some(process) = expected!(self.table.get_mut(id.0)) else { return };
+        let Some(process) = expected!(self.table.get_mut(id)) else { return };
         process.life = Life::Exited;
         match process.rung {
             Some(Rung::EndOfInput) if process.is_stdout_open => self.escalate(id, now),
@@ -319,16 +309,16 @@ impl Processes {
     }
 
     fn life(&self, id: ChildId) -> Option<Life> {
-        Some(self.table.get(id.0)?.life)
+        Some(self.table.get(id)?.life)
     }
 
     fn spawning(&mut self, id: ChildId) -> Option<&mut Process> {
-        self.table.get_mut(id.0).filter(|process| process.life == Life::Spawning)
+        self.table.get_mut(id).filter(|process| process.life == Life::Spawning)
     }
 
     /// Tells the host to write or to close, if it has not been told.
     fn update_stdin(&mut self, id: ChildId) {
-        let Some(process) = self.table.get_mut(id.0).filter(|it| it.has_started()) else { return };
+        let Some(process) = self.table.get_mut(id).filter(|it| it.has_started()) else { return };
         let has_input = !process.stdin.is_empty();
         if has_input && !process.is_writing {
             self.io.push_back(ChildIo::Write(id));
@@ -342,7 +332,7 @@ impl Processes {
 
     /// The one place where a process leaves the table.
     fn remove(&mut self, id: ChildId) {
-        let Some(process) = expected!(self.table.remove(id.0)) else { return };
+        let Some(process) = expected!(self.table.remove(id)) else { return };
         self.timers.clear(id);
         match process.life {
             Life::Exited => self.io.push_back(ChildIo::Release(id)),
