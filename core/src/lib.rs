@@ -50,9 +50,13 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+#[macro_use]
 extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
+
+#[macro_use]
+mod util;
 
 #[cfg(feature = "app")]
 mod app;
@@ -63,7 +67,6 @@ mod client;
 mod endpoint;
 mod mcp;
 mod server;
-mod util;
 mod wire;
 
 pub use bytes::Bytes;
@@ -87,6 +90,4 @@ pub use self::endpoint::{
 pub use self::mcp::{Level, Peer, Topic, Version};
 pub use self::server::{ConnectionId, Io, Server, Wire};
 pub use self::util::Time;
-pub use self::wire::http::{RequestHead, ResponseHead};
-pub use self::wire::json::Json;
-pub use self::wire::rpc::RpcError;
+pub use self::wire::{Json, RequestHead, ResponseHead, RpcError};

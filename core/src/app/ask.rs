@@ -1,11 +1,5 @@
 //! Elicitation, sampling and roots, written once for every era.
 
-use alloc::boxed::Box;
-use alloc::format;
-use alloc::string::String;
-use alloc::vec;
-use alloc::vec::Vec;
-
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -16,8 +10,8 @@ use super::error::{Error, Kind, Result};
 use super::prompt::messages;
 use crate::endpoint::{Call, Questions};
 use crate::mcp::{ELICIT_METHOD, ROOTS_METHOD, SAMPLE_METHOD, Version};
-use crate::wire::json::{self, Json, Object};
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::{Json, Object, RpcError, json};
 
 /// What a user did with a question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

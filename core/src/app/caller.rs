@@ -1,6 +1,5 @@
 //! A call's client, as seen from off the loop.
 
-use alloc::format;
 use alloc::sync::Arc;
 use core::future::poll_fn;
 use core::ops::Deref;
@@ -17,9 +16,7 @@ use super::handler::Encoder;
 use super::mailbox::{Letter, Mailbox, Notice};
 use crate::endpoint::{Call, SendError};
 use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD, Topic};
-use crate::util::expected;
-use crate::wire::json::{self, Json, Object};
-use crate::wire::rpc::RpcError;
+use crate::wire::{Json, Object, RpcError, json};
 
 /// What the loop and the handles of one call share.
 #[derive(Debug, Default)]

@@ -1,11 +1,7 @@
 //! The tools, resources and prompts on offer, in the order of their names.
 
-use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
-use alloc::format;
 use alloc::rc::Rc;
-use alloc::string::String;
-use alloc::vec::Vec;
 use core::cell::OnceCell;
 use core::ops::Bound;
 
@@ -22,8 +18,8 @@ use super::tool::{TaskMode, Tool, ToolOutput};
 use crate::endpoint::Call;
 use crate::mcp::Topic;
 use crate::mcp::mirror::Mirror;
-use crate::wire::json::{self, Json, Object};
-use crate::wire::rpc::{RpcError, excerpt};
+use crate::util::prelude::*;
+use crate::wire::{Json, Object, RpcError, RpcResult, excerpt, json};
 
 /// Checks a tool's arguments against its schema.
 pub(super) type Check = Box<dyn Fn(&Json) -> Result<(), String>>;
@@ -166,13 +162,13 @@ impl<S, D> List<S, D> {
     }
 
     /// The entry that a client named. `what` is its kind, for the error.
-    pub(super) fn find(&self, what: &str, name: &str) -> Result<&Rc<Entry<S, D>>, RpcError> {
+    pub(super) fn find(&self, what: &str, name: &str) -> RpcResult<&Rc<Entry<S, D>>> {
         let unknown = || RpcError::invalid_params(&format!("Unknown {what}: {}", excerpt(name)));
         self.0.get(name).ok_or_else(unknown)
     }
 
     /// One page of the list, under `key`.
-    pub(super) fn page(&self, call: &Call, key: &str, size: usize) -> Result<Object, RpcError> {
+    pub(super) fn page(&self, call: &Call, key: &str, size: usize) -> RpcResult<Object> {
         let start = read_cursor(call, key)?;
         let entries = self.0.range((start, Bound::Unbounded));
         Ok(write_page(call, key, size, &mut entries.map(|(name, entry)| (name, &entry.listing))))
@@ -180,7 +176,7 @@ impl<S, D> List<S, D> {
 }
 
 /// A cursor names the first entry of its page, so a list that changes skips and repeats nothing.
-fn read_cursor(call: &Call, key: &str) -> Result<Bound<String>, RpcError> {
+fn read_cursor(call: &Call, key: &str) -> RpcResult<Bound<String>> {
     let cursor = call.params().and_then(|params| params.get("cursor"));
     let Some(cursor) = cursor.filter(|cursor| cursor.as_str() != "null") else {
         return Ok(Bound::Unbounded);

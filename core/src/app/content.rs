@@ -1,14 +1,12 @@
 //! The blocks that tool results and prompts are made of.
 
-use alloc::format;
-use alloc::string::String;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::resource::{Contents, Resource};
 use crate::mcp::Version;
-use crate::wire::json::{Json, Object};
+use crate::util::prelude::*;
+use crate::wire::{Json, Object};
 
 /// Text, an image, a sound, or a resource.
 ///

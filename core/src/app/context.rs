@@ -1,6 +1,5 @@
 //! A call, as a handler on the loop sees it.
 
-use alloc::boxed::Box;
 use core::ops::Deref;
 use core::time::Duration;
 
@@ -15,7 +14,8 @@ use super::scope::Scope;
 use super::{brief_debug, catch_panic};
 use crate::endpoint::{Call, Endpoint, SendError};
 use crate::mcp::{LOG_METHOD, Level, Topic};
-use crate::wire::json::Json;
+use crate::util::prelude::*;
+use crate::wire::Json;
 
 /// What an inline or deferred handler works with. It derefs to the [`Call`], which has the peer,
 /// the HTTP headers and the ways to [ask the client](Call#asking-the-client).

@@ -1,14 +1,11 @@
 //! From JSON to a handler's own types, with errors that name the field.
 
-use alloc::format;
-use alloc::string::{String, ToString};
-
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
+use crate::util::prelude::*;
 use crate::wire::json::respell::with_plain_integers;
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::excerpt;
+use crate::wire::{Json, excerpt, json};
 
 /// The arguments of a handler that takes none. Any that are sent are ignored.
 #[derive(Clone, Copy, Debug, Default)]

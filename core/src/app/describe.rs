@@ -1,6 +1,6 @@
 //! What tools, resources and prompts have in common.
 
-use crate::wire::json::{self, Json, Object};
+use crate::wire::{Json, Object, json};
 
 /// An image for a client to show beside a server, tool, resource or prompt.
 #[derive(Clone, Debug)]

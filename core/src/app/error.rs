@@ -1,11 +1,10 @@
 //! How a handler fails, or pauses to ask.
 
-use alloc::boxed::Box;
-use alloc::string::{String, ToString};
 use core::fmt;
 
 use crate::endpoint::Questions;
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::RpcError;
 
 /// What handlers return.
 pub type Result<T, E = Error> = core::result::Result<T, E>;

@@ -1,17 +1,14 @@
 //! The schema of an elicitation, derived from a Rust type. It is a flat subset of JSON Schema: no
 //! null, no references and few formats.
 
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
-
 use schemars::JsonSchema;
 use serde_json::{Map, Value};
 
 use super::catalog::describes_object;
 use super::schema;
 use crate::mcp::Version;
-use crate::wire::json::{Json, Object};
+use crate::util::prelude::*;
+use crate::wire::{Json, Object};
 
 type Field = Map<String, Value>;
 

@@ -1,7 +1,5 @@
 //! The three forms of a handler, and their reduction to one.
 
-use alloc::boxed::Box;
-use alloc::format;
 use alloc::rc::Rc;
 use alloc::sync::Arc;
 
@@ -14,8 +12,8 @@ use super::error::{Error, Result};
 use super::{CacheHint, brief_debug};
 use crate::endpoint::Call;
 use crate::mcp::Method;
-use crate::wire::json::{Json, Object};
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::{Json, Object, RpcError};
 
 /// A result on its way to the client.
 #[derive(Debug)]

@@ -1,6 +1,5 @@
 //! Decides which blocking work runs next. The host supplies the threads.
 
-use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::Arc;
 
@@ -8,7 +7,7 @@ use super::brief_debug;
 use super::caller::Caller;
 use super::mailbox::{Letter, Mailbox};
 use crate::endpoint::{Call, SessionId};
-use crate::util::expected;
+use crate::util::prelude::*;
 
 /// Who a job counts against.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

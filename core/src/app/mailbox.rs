@@ -1,7 +1,5 @@
 //! How work that happens off the loop reaches it. The queue is lock-free, and the host lends a waker.
 
-use alloc::boxed::Box;
-use alloc::string::String;
 use alloc::sync::Arc;
 
 use atomic_waker::AtomicWaker;
@@ -14,7 +12,8 @@ use super::jobs::Owner;
 use super::scope::Scope;
 use crate::endpoint::{Call, CallId, CloseReason, Credential, ExchangeId, SessionId, Verdict};
 use crate::mcp::Topic;
-use crate::wire::json::Json;
+use crate::util::prelude::*;
+use crate::wire::Json;
 
 #[derive(Debug)]
 pub(super) enum Letter {

@@ -25,10 +25,7 @@ mod template;
 mod test_client;
 mod tool;
 
-use alloc::boxed::Box;
-use alloc::string::{String, ToString};
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::task::Waker;
 
 use serde::de::DeserializeOwned;
@@ -58,8 +55,8 @@ pub use self::tool::{TaskMode, Tool, ToolOutput, ToolResult};
 use crate::endpoint::Notification;
 use crate::mcp::Topic;
 pub use crate::mcp::stateless::CacheHint;
-use crate::wire::json::{Json, Object};
-use crate::wire::rpc::meta_key;
+use crate::util::prelude::*;
+use crate::wire::{Json, Object, meta_key};
 
 type Hook<S, T> = Option<Box<dyn Fn(&mut Scope<'_, S>, T)>>;
 type Validator = Box<dyn Fn(&Json) -> Result<Check, String>>;

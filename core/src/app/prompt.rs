@@ -1,7 +1,5 @@
 //! Prompts, and the completion of their arguments.
 
-use alloc::string::String;
-use alloc::vec::Vec;
 use core::marker::PhantomData;
 
 use serde::Deserialize;
@@ -10,7 +8,8 @@ use super::content::Content;
 use super::describe::listing_methods;
 use super::handler::Body;
 use crate::mcp::Version;
-use crate::wire::json::{self, Json, Object};
+use crate::util::prelude::*;
+use crate::wire::{Json, Object, json};
 
 /// Describes a prompt whose arguments are an `A`. They arrive as strings, which may also fill
 /// numbers and booleans.

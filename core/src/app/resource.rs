@@ -1,15 +1,12 @@
 //! Resources, their templates and their contents.
 
-use alloc::string::String;
-use alloc::vec;
-use alloc::vec::Vec;
-
 use super::CacheHint;
 use super::content::push_base64;
 use super::describe::{listing_methods, with_text};
 use super::handler::Body;
 use crate::endpoint::Call;
-use crate::wire::json::{self, Json, Object};
+use crate::util::prelude::*;
+use crate::wire::{Json, Object, json};
 
 /// Describes a resource, or a template for many.
 #[derive(Clone, Debug)]

@@ -1,7 +1,5 @@
 //! From a call to its handler, and from a handler's result to the answer.
 
-use alloc::format;
-
 use super::catalog::ToolDetails;
 use super::context::Context;
 use super::error::{Kind, Result};
@@ -11,8 +9,7 @@ use super::tool::{TaskMode, ToolResult};
 use super::{App, catch_panic};
 use crate::endpoint::{Call, Endpoint, Outcome};
 use crate::mcp::{Method, TASKS_EXTENSION, Topic, Version, stateless};
-use crate::wire::json::{Json, Object};
-use crate::wire::rpc::{RpcError, meta_key};
+use crate::wire::{Json, Object, RpcError, meta_key};
 
 enum Route<S> {
     /// Run a handler on this input.

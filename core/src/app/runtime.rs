@@ -1,9 +1,7 @@
 //! What an app keeps between steps: calls that are answered later, timers, and sessions' state.
 
-use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::any::Any;
 use core::time::Duration;
 
@@ -14,6 +12,7 @@ use super::jobs::{Jobs, Owner};
 use super::mailbox::{Mailbox, Notice};
 use super::scope::Scope;
 use crate::endpoint::{Call, CallId, Endpoint, SendError, SessionId};
+use crate::util::prelude::*;
 use crate::util::{Schedule, Time};
 
 pub(super) type Continuation<S> = Box<dyn FnOnce(&mut Context<'_, S>)>;

@@ -1,8 +1,6 @@
 //! JSON Schemas derived from Rust types.
 
 use alloc::borrow::Cow;
-use alloc::string::String;
-use alloc::vec::Vec;
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::transform_subschemas;
@@ -11,7 +9,8 @@ use serde_json::{Map, Value};
 
 use super::decode::NoArguments;
 use crate::mcp::mirror;
-use crate::wire::json::{self, Json};
+use crate::util::prelude::*;
+use crate::wire::{Json, json};
 
 impl JsonSchema for NoArguments {
     fn schema_name() -> Cow<'static, str> {

@@ -1,6 +1,5 @@
 //! The running app, as code on the loop sees it.
 
-use alloc::boxed::Box;
 use core::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -15,6 +14,7 @@ use super::runtime::{Runtime, Timer};
 use super::tool::{Tool, ToolOutput};
 use crate::endpoint::{Endpoint, SessionId};
 use crate::mcp::Topic;
+use crate::util::prelude::*;
 
 /// The state, the lists and the timers of a running app. A change to a list reaches clients of
 /// every era as a notice.

@@ -11,8 +11,8 @@ use super::runtime::{Continuation, Timer};
 use super::scope::Scope;
 use super::{App, catch_panic};
 use crate::endpoint::{Authentication, Call, CallId, Endpoint, Event, Target, Verdict};
-use crate::util::{Time, expected};
-use crate::wire::rpc::{Field, excerpt};
+use crate::util::Time;
+use crate::wire::{Field, excerpt};
 
 /// What one [`App::step`] did. It displays as the name of the handler, for a host that times them.
 #[derive(Debug)]

@@ -1,12 +1,9 @@
 //! Matches URIs against the part of RFC 6570 that can be matched without guessing.
 
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
-
 use percent_encoding::percent_decode_str;
 
-use crate::wire::json::{Json, Object};
+use crate::util::prelude::*;
+use crate::wire::{Json, Object};
 
 #[derive(Debug)]
 pub(super) struct Template {

@@ -1,10 +1,6 @@
 //! A client for an author's tests: in memory, on a virtual clock.
 
-use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use base64::Engine;
@@ -14,10 +10,9 @@ use serde_json::{Map, Value, json};
 use super::{App, brief_debug};
 use crate::endpoint::{Config, Endpoint, ExchangeId, Part};
 use crate::mcp::{Method, TASKS_EXTENSION, Version};
+use crate::util::prelude::*;
 use crate::util::{Time, earliest};
-use crate::wire::http::RequestHead;
-use crate::wire::json;
-use crate::wire::rpc::{RpcError, meta_key};
+use crate::wire::{RequestHead, RpcError, RpcResult, json, meta_key};
 
 /// How much virtual time a call may take before it counts as stuck.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -193,7 +188,7 @@ impl<S: 'static> TestClient<S> {
         self.session = None;
     }
 
-    fn connect(&mut self) -> Result<(), RpcError> {
+    fn connect(&mut self) -> RpcResult {
         if self.session.is_some() || self.version.is_stateless() {
             return Ok(());
         }
@@ -206,7 +201,7 @@ impl<S: 'static> TestClient<S> {
         self.round_trip("logging/setLevel", json!({ "level": "debug" })).map(drop)
     }
 
-    fn round_trip(&mut self, method: &str, mut params: Value) -> Result<Value, RpcError> {
+    fn round_trip(&mut self, method: &str, mut params: Value) -> RpcResult<Value> {
         self.requests_sent += 1;
         let id = self.requests_sent;
         let deadline = self.endpoint.now() + self.timeout.unwrap_or(DEFAULT_TIMEOUT);

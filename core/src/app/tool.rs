@@ -1,7 +1,5 @@
 //! Tools, and their results.
 
-use alloc::string::String;
-use alloc::vec::Vec;
 use core::marker::PhantomData;
 
 use super::CacheHint;
@@ -10,7 +8,8 @@ use super::describe::listing_methods;
 use super::error::Result;
 use super::handler::Body;
 use crate::mcp::Version;
-use crate::wire::json::{self, Json, Object};
+use crate::util::prelude::*;
+use crate::wire::{Json, Object, json};
 
 /// Describes a tool whose arguments are an `A`.
 #[derive(Debug)]

@@ -1,10 +1,9 @@
 //! How a bridge shares and supervises its children.
 
-use alloc::string::String;
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use crate::endpoint::Limits;
+use crate::util::prelude::*;
 
 /// A bridge's settings. Start from [`BridgeConfig::default`] and set what differs.
 ///

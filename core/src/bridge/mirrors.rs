@@ -3,13 +3,11 @@
 //! Which arguments a tool mirrors is learned from the `tools/list` results that pass through.
 
 use alloc::collections::BTreeMap;
-use alloc::string::String;
-use alloc::vec::Vec;
 
 use crate::endpoint::Call;
 use crate::mcp::mirror::Mirror;
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::{Json, RpcResult, json};
 
 /// Bounds the table, for a server that keeps making up tools.
 const MOST_TOOLS: usize = 4096;
@@ -38,7 +36,7 @@ impl Mirrors {
     }
 
     /// For a `tools/call`.
-    pub(super) fn check(&self, call: &Call) -> Result<(), RpcError> {
+    pub(super) fn check(&self, call: &Call) -> RpcResult {
         let Some(mirrors) = call.name().and_then(|name| self.0.get(&*name)) else { return Ok(()) };
         let Some(head) = call.mirroring_head() else { return Ok(()) };
         let arguments = call.arguments().unwrap_or(Json::empty());

@@ -1,8 +1,6 @@
 //! What is known of each configured server: its era, its greetings, and whether it can start.
 
 use alloc::collections::BTreeMap;
-use alloc::string::String;
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::alarms::{Alarms, backoff};
@@ -12,7 +10,8 @@ use crate::client::Era;
 use crate::endpoint::CallId;
 use crate::mcp::Abilities;
 use crate::util::Time;
-use crate::wire::json::Json;
+use crate::util::prelude::*;
+use crate::wire::Json;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 

@@ -10,16 +10,14 @@ mod subscriptions;
 #[cfg(test)]
 mod tests;
 
-use alloc::string::String;
-
 pub(crate) use self::probe::{Era, ProbeStep};
 pub(crate) use self::requests::Awaited;
 use self::requests::{Requests, stateless_params};
 use self::subscriptions::Subscriptions;
 use crate::mcp::translate::{OWN_INFO, without_subscription_id};
 use crate::mcp::{Abilities, PROGRESS_METHOD, Topic, Version};
-use crate::wire::json::{self, Json, Object};
-use crate::wire::rpc::{Field, Kind, Message, RpcError, excerpt, frame};
+use crate::util::prelude::*;
+use crate::wire::{Field, Json, Kind, Message, Object, RpcError, RpcResult, excerpt, frame, json};
 
 pub(crate) const INITIALIZED_METHOD: &str = "notifications/initialized";
 
@@ -58,9 +56,9 @@ pub(crate) enum Received<T> {
 #[derive(Debug)]
 pub(crate) enum ClientEvent<T> {
     /// A call has ended.
-    Answer(T, Result<Json, RpcError>),
+    Answer(T, RpcResult<Json>),
     /// A call has ended while it was suspended.
-    Unclaimed(Result<Json, RpcError>),
+    Unclaimed(RpcResult<Json>),
     /// The server has accepted the session's own first request, and so it is ready.
     Greeting(Json),
     /// The probe has found the era, and perhaps heard a greeting.
@@ -195,7 +193,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     pub(crate) fn receive_response(
         &mut self,
         raw_id: &str,
-        answer: Result<Json, RpcError>,
+        answer: RpcResult<Json>,
     ) -> Option<ClientEvent<T>> {
         if self.is_probe() {
             return self.judge_probe(raw_id, answer);

@@ -4,14 +4,12 @@
 //! Silence may only be a slow start. So `initialize` follows in the same session, and the first
 //! telling answer decides. If the server dies or hangs, a fresh session sends `initialize` alone.
 
-use alloc::string::String;
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::{Awaited, ClientEvent, ClientSession, Readiness};
 use crate::mcp::{Abilities, Version, greeting};
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::{Json, RpcError, RpcResult, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Era {
@@ -58,7 +56,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     pub(super) fn judge_probe(
         &mut self,
         raw_id: &str,
-        answer: Result<Json, RpcError>,
+        answer: RpcResult<Json>,
     ) -> Option<ClientEvent<T>> {
         let is_last_try = self.readiness == Readiness::Probing(ProbeStep::Initialize);
         // A server that cannot parse the probe may not have found its id.

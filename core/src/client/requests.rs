@@ -1,14 +1,13 @@
 //! A client's ids, the requests that wait for a response, and the messages that wait to be sent.
 
 use alloc::collections::{BTreeMap, VecDeque};
-use alloc::string::String;
 
 use bytes::Bytes;
 
 use super::ClientSession;
 use crate::mcp::translate::{OWN_INFO, STATELESS_VERSION};
-use crate::wire::json::{Json, Object};
-use crate::wire::rpc::{RpcError, frame, meta_key};
+use crate::util::prelude::*;
+use crate::wire::{Json, Object, RpcResult, frame, meta_key};
 
 /// What the response to a request is needed for.
 #[derive(Debug)]
@@ -60,7 +59,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     }
 
     /// Answers a request of the server. `id` is raw JSON.
-    pub(crate) fn reply(&mut self, id: &str, answer: Result<Json, RpcError>) {
+    pub(crate) fn reply(&mut self, id: &str, answer: RpcResult<Json>) {
         self.send(match answer {
             Ok(result) => frame::result(id, result.as_str()),
             Err(error) => frame::error(id, &error),

@@ -4,13 +4,12 @@
 //! single listen, which is replaced when the set of topics changes.
 
 use alloc::collections::{BTreeSet, VecDeque};
-use alloc::vec::Vec;
 
 use super::requests::{Awaited, stateless_params};
 use super::{ClientEvent, ClientSession};
 use crate::mcp::{TASKS_EXTENSION, Topic};
-use crate::wire::json::{self, Object};
-use crate::wire::rpc::{Field, Message, meta_key};
+use crate::util::prelude::*;
+use crate::wire::{Field, Message, Object, json, meta_key};
 
 #[derive(Debug)]
 pub(super) struct Subscriptions<T> {

@@ -1,13 +1,9 @@
 //! A session against a server that is played by hand.
 
-use alloc::format;
-use alloc::string::{String, ToString};
-use alloc::vec;
-use alloc::vec::Vec;
-
 use serde_json::{Value, json};
 
 use super::*;
+use crate::util::prelude::*;
 
 type Session = ClientSession<&'static str>;
 

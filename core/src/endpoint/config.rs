@@ -1,12 +1,10 @@
 //! What an endpoint serves, and to whom.
 
-use alloc::string::String;
-use alloc::vec;
-use alloc::vec::Vec;
 use core::fmt;
 use core::time::Duration;
 
 use super::limits::Limits;
+use crate::util::prelude::*;
 
 /// An endpoint's settings. Start from [`Config::default`] and set what differs.
 #[derive(Clone, Debug)]

@@ -1,11 +1,8 @@
 //! What the endpoint tells the application, and what the application says back.
 
 use alloc::borrow::Cow;
-use alloc::boxed::Box;
 use alloc::collections::VecDeque;
-use alloc::string::String;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::fmt;
 
 use super::front::Credential;
@@ -13,9 +10,8 @@ use super::questions::{Questions, Round};
 use super::state::{CallEntry, Exchange, SentRequest, Session};
 use crate::mcp::{Level, Method, Peer};
 use crate::util::handle;
-use crate::wire::http::RequestHead;
-use crate::wire::json::Json;
-use crate::wire::rpc::{Field, Message, RpcError};
+use crate::util::prelude::*;
+use crate::wire::{Field, Json, Message, RequestHead, RpcError, RpcResult};
 
 handle! {
     /// One HTTP request and its response.
@@ -168,7 +164,7 @@ pub enum Outcome {
 }
 
 impl From<Result<Json, RpcError>> for Outcome {
-    fn from(result: Result<Json, RpcError>) -> Self {
+    fn from(result: RpcResult<Json>) -> Self {
         result.map_or_else(Self::Failed, Self::Done)
     }
 }

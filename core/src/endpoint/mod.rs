@@ -44,7 +44,7 @@ use self::state::{
 };
 pub(crate) use self::state::{Holder, Subscribers, Tenant};
 use crate::mcp::Peer;
-use crate::util::{Time, earliest, expected};
+use crate::util::{Time, earliest};
 
 /// An MCP server without HTTP parsing, for a host that has an HTTP stack of its own.
 ///

@@ -1,10 +1,8 @@
 //! The questions that a call puts to its client, and the answers that it has so far.
 
-use alloc::string::String;
-use alloc::vec::Vec;
-
 use super::{Call, RequestId};
-use crate::wire::json::{Json, Object};
+use crate::util::prelude::*;
+use crate::wire::{Json, Object};
 
 /// What a call needs from its client before it can go on.
 #[derive(Clone, Debug, Default)]

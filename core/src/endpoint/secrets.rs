@@ -1,6 +1,5 @@
 //! Unguessable ids, derived from the host's seed.
 
-use alloc::string::String;
 use core::fmt;
 
 use faster_hex::{CheckCase, hex_decode_array_with_case, hex_encode};
@@ -9,6 +8,7 @@ use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
 use super::config::NodeId;
+use crate::util::prelude::*;
 
 /// HMAC-SHA-256 under one key. Its `Debug` shows nothing.
 #[derive(Clone)]

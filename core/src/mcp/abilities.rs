@@ -1,7 +1,7 @@
 //! What a client can be asked, by the capabilities that it declared.
 
 use super::method::{ELICIT_METHOD, ROOTS_METHOD, SAMPLE_METHOD};
-use crate::wire::json::{self, Json};
+use crate::wire::{Json, json};
 
 /// Whether `capabilities` has the one at `path`, such as `["sampling", "tools"]`.
 pub(super) fn declares(capabilities: &str, path: &[&str]) -> bool {

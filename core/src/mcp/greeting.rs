@@ -2,8 +2,7 @@
 
 use super::translate::OWN_INFO;
 use super::{TASKS_EXTENSION, Topic, Version, abilities};
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::meta_key;
+use crate::wire::{Json, json, meta_key};
 
 /// Whether a result of `server/discover` lists a known version of some kind.
 pub(crate) fn lists_version(discovery: &Json, is_wanted: impl Fn(Version) -> bool) -> bool {

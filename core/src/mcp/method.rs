@@ -1,6 +1,6 @@
 //! The methods that the core knows by name.
 
-use crate::wire::rpc::Field;
+use crate::wire::Field;
 
 pub(crate) const ELICIT_METHOD: &str = "elicitation/create";
 pub(crate) const ROOTS_METHOD: &str = "roots/list";

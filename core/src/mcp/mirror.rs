@@ -1,13 +1,8 @@
 //! `x-mcp-header`: tool arguments that a client repeats in `Mcp-Param-*` headers.
 
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
-
 use super::stateless::{decode_header, expect_header, mismatch};
-use crate::wire::http::RequestHead;
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::{Json, RequestHead, RpcResult, json};
 
 pub(crate) const KEYWORD: &str = "x-mcp-header";
 
@@ -33,7 +28,7 @@ impl Mirror {
     }
 
     /// Checks that the header in `head` says what the argument says.
-    pub(crate) fn check(&self, head: &RequestHead, arguments: &Json) -> Result<(), RpcError> {
+    pub(crate) fn check(&self, head: &RequestHead, arguments: &Json) -> RpcResult {
         let name = format!("Mcp-Param-{}", self.header);
         let mut values = head.values(&name);
         let value = values.next();

@@ -1,11 +1,11 @@
 //! Who is calling: the same description in every era.
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 
 use super::Version;
 use super::abilities::{Abilities, declares};
-use crate::wire::json::Json;
+use crate::util::prelude::*;
+use crate::wire::Json;
 
 pub(crate) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 

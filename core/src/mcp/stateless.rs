@@ -1,17 +1,16 @@
 //! What 2026-07-28 demands of each request, and of each result.
 
 use alloc::borrow::Cow;
-use alloc::format;
-use alloc::string::String;
 use core::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::{Level, Method, Peer, Principal, Version};
-use crate::wire::http::{Header, RequestHead};
-use crate::wire::json::{self, Json, Object};
-use crate::wire::rpc::{Field, Message, RpcError, excerpt, meta_key};
+use crate::util::prelude::*;
+use crate::wire::{
+    Field, Header, Json, Message, Object, RequestHead, RpcError, RpcResult, excerpt, json, meta_key,
+};
 
 /// Checks a request's `_meta`, and the headers that mirror its body.
 pub(crate) fn describe_peer(
@@ -19,7 +18,7 @@ pub(crate) fn describe_peer(
     method: Method,
     head: Option<&RequestHead>,
     principal: Principal,
-) -> Result<(Peer, Option<Level>), RpcError> {
+) -> RpcResult<(Peer, Option<Level>)> {
     let declared = message.string(Field::Version).ok_or_else(|| bad_meta(meta_key::VERSION))?;
     if let Some(head) = head {
         expect_header("MCP-Protocol-Version", head.get(Header::Version), &declared)?;
@@ -46,7 +45,7 @@ pub(crate) fn describe_peer(
 }
 
 /// An absent header is fine: a session knows its version.
-pub(crate) fn check_version_header(head: &RequestHead) -> Result<Option<Version>, RpcError> {
+pub(crate) fn check_version_header(head: &RequestHead) -> RpcResult<Option<Version>> {
     let parse = |name| {
         Version::parse(name).ok_or_else(|| unsupported_version(&String::from_utf8_lossy(name)))
     };
@@ -156,11 +155,7 @@ pub(super) fn mismatch(why: &str) -> RpcError {
         .refusing(400, "header_mismatch")
 }
 
-pub(super) fn expect_header(
-    name: &str,
-    value: Option<&[u8]>,
-    expected: &str,
-) -> Result<(), RpcError> {
+pub(super) fn expect_header(name: &str, value: Option<&[u8]>, expected: &str) -> RpcResult {
     match value {
         Some(value) if value == expected.as_bytes() => Ok(()),
         Some(_) => Err(mismatch(&format!("{name} differs from the body"))),
@@ -169,7 +164,7 @@ pub(super) fn expect_header(
 }
 
 /// Undoes `=?base64?...?=`, in which clients wrap a value that is not plain ASCII.
-pub(super) fn decode_header<'a>(name: &str, value: &'a [u8]) -> Result<Cow<'a, [u8]>, RpcError> {
+pub(super) fn decode_header<'a>(name: &str, value: &'a [u8]) -> RpcResult<Cow<'a, [u8]>> {
     match value.strip_prefix(b"=?base64?").and_then(|value| value.strip_suffix(b"?=")) {
         Some(encoded) if let Ok(decoded) = STANDARD.decode(encoded) => Ok(Cow::Owned(decoded)),
         Some(_) => Err(mismatch(&format!("{name} is not valid Base64"))),

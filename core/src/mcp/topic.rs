@@ -1,13 +1,11 @@
 //! What a client can subscribe to.
 
 use alloc::collections::BTreeSet;
-use alloc::string::String;
-use alloc::vec::Vec;
 
-use crate::wire::json::{self, Json, Object};
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
 #[cfg(feature = "bridge")]
-use crate::wire::rpc::{Field, Message};
+use crate::wire::{Field, Message};
+use crate::wire::{Json, Object, RpcError, RpcResult, json};
 
 /// Something whose changes a client can hear of.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,10 +65,7 @@ impl Topic {
     }
 
     /// Reads the parameters of a listen request or acknowledgement, with `room` for names.
-    pub(crate) fn in_filter(
-        params: Option<Json>,
-        mut room: usize,
-    ) -> Result<BTreeSet<Self>, RpcError> {
+    pub(crate) fn in_filter(params: Option<Json>, mut room: usize) -> RpcResult<BTreeSet<Self>> {
         let invalid =
             || RpcError::invalid_params("params.notifications is not a valid subscription filter");
         let filter = params.and_then(|params| params.get("notifications"));

@@ -1,13 +1,9 @@
 //! The requests and notices that differ between eras. Whatever is not named here passes byte for
 //! byte.
 
-use alloc::string::String;
-use alloc::vec::Vec;
-
 use super::{Level, Method, Peer};
-use crate::wire::Span;
-use crate::wire::json::{self, Json, Object};
-use crate::wire::rpc::{Field, Message, meta_key};
+use crate::util::prelude::*;
+use crate::wire::{Field, Json, Message, Object, Span, json, meta_key};
 
 /// How mcploop introduces itself, where it has nobody else's name to give.
 pub(crate) const OWN_INFO: &str =

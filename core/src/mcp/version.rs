@@ -1,8 +1,8 @@
 //! The revisions of the protocol.
 
-use alloc::string::String;
 use core::fmt;
 
+use crate::util::prelude::*;
 use crate::wire::json;
 
 /// A revision of the protocol. Later ones compare greater.

@@ -4,7 +4,7 @@ use super::http::Http;
 use super::output::Output;
 use crate::endpoint::{Endpoint, ExchangeId};
 use crate::util::ByteQueue;
-use crate::wire::lines::LineReader;
+use crate::wire::LineReader;
 
 #[derive(Debug)]
 pub(crate) struct Connection {

@@ -3,8 +3,8 @@
 use super::connection::{Codec, Connection, Hangup, Wait};
 use super::{ConnectionId, Io, Server, lines};
 use crate::endpoint::{Holder, Tenant};
-use crate::util::{Key, expected};
-use crate::wire::rpc::RpcError;
+use crate::util::Key;
+use crate::wire::RpcError;
 
 impl Server {
     /// Runs a connection's codec over what it had left over, and then over `fresh`.

@@ -1,15 +1,13 @@
 //! HTTP/1.0 and 1.1 on a connection. Pipelined requests are served one after another.
 
-use alloc::string::String;
-use alloc::vec::Vec;
-
 use bytes::Bytes;
 
 use super::connection::{Hangup, Traffic, Wait};
 use crate::endpoint::{Endpoint, Part};
+use crate::util::prelude::*;
 use crate::util::{ForeignKey, Time};
-use crate::wire::http::{BodyReader, Parsed, RequestHead, ResponseHead, push_chunk, push_header};
-use crate::wire::rpc::RpcError;
+use crate::wire::http::{BodyReader, Parsed, push_chunk, push_header};
+use crate::wire::{RequestHead, ResponseHead, RpcError, RpcResult};
 
 /// A refused body up to this size is skipped, which keeps the connection usable.
 const LARGEST_SKIPPED_BODY: u64 = 64 * 1024;
@@ -144,7 +142,7 @@ impl Http {
         traffic: &mut Traffic,
         endpoint: &mut Endpoint,
         input: &mut &[u8],
-    ) -> Result<bool, RpcError> {
+    ) -> RpcResult<bool> {
         match &mut self.reading {
             Reading::Head(scanned) if traffic.exchange.is_none() && traffic.has_room(endpoint) => {
                 let limit = endpoint.config().limits.head_bytes;
@@ -299,11 +297,7 @@ impl Http {
 }
 
 /// Parses a head once its end has arrived, so that one sent in tiny pieces costs linear time.
-fn read_head(
-    input: &mut &[u8],
-    scanned: &mut usize,
-    limit: usize,
-) -> Result<Option<Parsed>, RpcError> {
+fn read_head(input: &mut &[u8], scanned: &mut usize, limit: usize) -> RpcResult<Option<Parsed>> {
     while let [b'\r' | b'\n', rest @ ..] = input {
         *input = rest;
     }

@@ -2,7 +2,7 @@
 
 use super::connection::{Hangup, Traffic};
 use crate::endpoint::{Endpoint, Part};
-use crate::wire::lines::{Line, LineReader};
+use crate::wire::{Line, LineReader};
 
 pub(super) fn drive(
     reader: &mut LineReader,

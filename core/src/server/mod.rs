@@ -13,8 +13,7 @@ use self::connection::{Codec, Connection, Hangup, Traffic, Wait};
 use self::http::{DateCache, Http};
 use crate::endpoint::{Config, Endpoint, Limits, Tenant};
 use crate::util::{Key, Table, Time, TimerQueue, earliest, handle};
-use crate::wire::lines::push_line;
-use crate::wire::rpc::{RpcError, frame};
+use crate::wire::{RpcError, frame, push_line};
 
 /// How long a refused client may go on sending before it is cut off.
 const LINGER: Duration = Duration::from_secs(10);

@@ -1,10 +1,9 @@
 //! A connection's output. It frees its memory whenever it is empty.
 
-use alloc::vec::Vec;
-
 use bytes::{Buf, Bytes};
 
 use crate::util::ByteQueue;
+use crate::util::prelude::*;
 
 /// A larger body is handed to the host as it is, and not copied behind its head.
 const LARGEST_COPIED_BODY: usize = 16 * 1024;

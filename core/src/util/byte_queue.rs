@@ -1,6 +1,6 @@
 //! Bytes that are consumed from the front, at amortized constant cost.
 
-use alloc::vec::Vec;
+use crate::util::prelude::*;
 
 /// It frees its memory whenever it is empty.
 #[derive(Debug, Default)]

@@ -1,5 +1,15 @@
 //! Containers and time. Nothing here knows MCP.
 
+/// Passes on an `Option` that our own invariants make `Some`, and asserts that in debug builds.
+/// A release build goes on as it would with a stale handle, so a bug of ours fails one call only.
+macro_rules! expected {
+    ($option:expr) => {{
+        let option = $option;
+        debug_assert!(option.is_some(), "expected {}", stringify!($option));
+        option
+    }};
+}
+
 mod byte_queue;
 mod schedule;
 #[cfg(feature = "bridge")]
@@ -16,13 +26,9 @@ pub(crate) use self::table::{ForeignKey, Key, Table, handle, lend_for_reading};
 pub use self::time::Time;
 pub(crate) use self::timers::{TimerQueue, earliest};
 
-/// Passes on an `Option` that our own invariants make `Some`, and asserts that in debug builds.
-/// A release build goes on as it would with a stale handle, so a bug of ours fails one call only.
-macro_rules! expected {
-    ($option:expr) => {{
-        let option = $option;
-        debug_assert!(option.is_some(), "expected {}", stringify!($option));
-        option
-    }};
+/// What `std` would have put in scope everywhere.
+pub(crate) mod prelude {
+    pub(crate) use alloc::boxed::Box;
+    pub(crate) use alloc::string::{String, ToString};
+    pub(crate) use alloc::vec::Vec;
 }
-pub(crate) use expected;

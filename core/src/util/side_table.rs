@@ -1,8 +1,7 @@
 //! More about the entries of a [`Table`](super::Table), kept by another owner.
 
-use alloc::vec::Vec;
-
 use super::Key;
+use crate::util::prelude::*;
 
 /// A map from `Key<K>`, as quick as the table itself. Remove an entry before its slot is reused.
 #[derive(Debug)]

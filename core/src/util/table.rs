@@ -1,12 +1,13 @@
 //! A slab whose keys carry a generation, so that a stale key never reaches a slot's next owner,
 //! and a type, so that one table's key cannot index another.
 
-use alloc::vec::Vec;
 use core::fmt;
 use core::marker::PhantomData;
 use core::num::NonZeroU32;
 
 use slab::Slab;
+
+use crate::util::prelude::*;
 
 /// The key of a table that belongs to a higher layer. It can be kept and handed back, and indexes
 /// nothing until its owner has restored its type.

@@ -1,9 +1,9 @@
 //! The core's notion of time. The host reads the clock; the core only compares.
 
-use alloc::format;
-use alloc::string::String;
 use core::ops::Add;
 use core::time::Duration;
+
+use crate::util::prelude::*;
 
 /// A moment, in microseconds. The host passes it in, and it should never run backwards.
 ///

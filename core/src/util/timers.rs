@@ -3,12 +3,12 @@
 //! When every timer in a queue runs equally long, the one set last fires last. So the queue is a
 //! linked list in which setting, clearing and firing each take constant time.
 
-use alloc::vec::Vec;
 use core::any::type_name;
 use core::marker::PhantomData;
 use core::time::Duration;
 
-use super::{Key, Table, Time, expected};
+use super::{Key, Table, Time};
+use crate::util::prelude::*;
 
 const NONE: u32 = u32::MAX;
 

@@ -1,10 +1,9 @@
 //! Newline-delimited messages: reading them from a byte stream, and writing them.
 
-use alloc::vec::Vec;
-
 use bytes::Bytes;
 
 use super::json::Json;
+use crate::util::prelude::*;
 
 #[derive(Debug)]
 pub(crate) enum Line {

@@ -8,6 +8,17 @@ pub(crate) mod rpc;
 
 use core::ops::Range;
 
+pub(crate) use self::http::{Accept, BodyType, EventId, Header, Headers, media, sse};
+pub use self::http::{RequestHead, ResponseHead};
+pub use self::json::Json;
+pub(crate) use self::json::Object;
+pub(crate) use self::lines::{Line, LineReader, push_line};
+pub use self::rpc::RpcError;
+pub(crate) use self::rpc::{Field, Kind, Malformed, Message, Payload, excerpt, frame, meta_key};
+
+/// The outcome of a request, or of a check that may refuse one.
+pub(crate) type RpcResult<T = ()> = Result<T, RpcError>;
+
 /// Where a part lies in its buffer. The empty span stands for a part that is absent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Span {

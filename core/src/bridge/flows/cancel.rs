@@ -9,7 +9,6 @@ use crate::bridge::ids::UpstreamId;
 use crate::bridge::relay::Stage;
 use crate::endpoint::CallId;
 use crate::mcp::Method;
-use crate::util::expected;
 
 pub(crate) fn cancel(parts: &mut Parts, id: CallId) {
     let Some(job) = end_job(parts, id) else { return };

@@ -1,8 +1,5 @@
 //! What the host reports of a child: its start, its pipes and its exit.
 
-use alloc::format;
-use alloc::string::{String, ToString};
-
 use bytes::Bytes;
 
 use super::deliver::{flush, send};
@@ -16,10 +13,9 @@ use crate::bridge::stdio::{ChildId, upstream_of};
 use crate::bridge::upstreams::UpstreamAlarm;
 use crate::endpoint::{Endpoint, Target};
 use crate::mcp::Level;
-use crate::util::{Time, expected};
-use crate::wire::json::{self, Json};
-use crate::wire::lines::Line;
-use crate::wire::rpc::{Message, Payload, RpcError, excerpt};
+use crate::util::Time;
+use crate::util::prelude::*;
+use crate::wire::{Json, Line, Message, Payload, RpcError, excerpt, json};
 
 impl Bridge {
     /// The process of a [`Spawn`](crate::ChildIo::Spawn) is running. `pid` is for the log.

@@ -5,7 +5,6 @@ use crate::bridge::ids::{UpstreamId, UpstreamSession};
 use crate::bridge::relay::{self, Job};
 use crate::bridge::stdio::child_of;
 use crate::endpoint::{CallId, Outcome};
-use crate::util::expected;
 
 /// Has an upstream's session say something, and passes that on.
 pub(super) fn send(parts: &mut Parts, id: UpstreamId, say: impl FnOnce(&mut UpstreamSession)) {

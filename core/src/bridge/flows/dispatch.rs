@@ -7,9 +7,7 @@ use crate::bridge::pools::{Need, PoolId};
 use crate::bridge::stdio::child_of;
 use crate::endpoint::Call;
 use crate::mcp::{Method, Topic, greeting};
-use crate::util::expected;
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::{Field, RpcError};
+use crate::wire::{Field, Json, RpcError, json};
 
 pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamId) {
     let Some(pool) = expected!(parts.pools.touch(id, parts.endpoint.now())) else { return };

@@ -28,8 +28,6 @@ pub(super) mod stop;
 mod subscriptions;
 pub(super) mod supervise;
 
-use alloc::format;
-
 use super::config::{BridgeConfig, DerivedLimits};
 use super::ids::UpstreamId;
 use super::pools::{Lease, Load, PoolId, Pools, Survey};
@@ -39,9 +37,8 @@ use super::stdio::{Accounts, LogLine, Processes, child_of};
 use super::upstreams::Upstreams;
 use crate::client::Readiness;
 use crate::endpoint::{CallId, Endpoint, SessionId};
-use crate::util::{Time, expected};
-use crate::wire::json::Json;
-use crate::wire::rpc::RpcError;
+use crate::util::Time;
+use crate::wire::{Json, RpcError};
 
 /// The bridge's parts and its endpoint, borrowed for one input.
 pub(super) struct Parts<'a> {

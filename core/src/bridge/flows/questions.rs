@@ -6,8 +6,6 @@
 //! | handshake | stateless | it is deferred, and the upstream is parked until the call's retry comes |
 //! | stateless | any | it comes as a result, and the relay has the endpoint ask |
 
-use alloc::format;
-
 use super::Parts;
 use super::deliver::{answer, flush, send};
 use super::dispatch::end_lease;
@@ -20,9 +18,7 @@ use crate::bridge::stdio::target_in_session;
 use crate::client::Awaited;
 use crate::endpoint::{Call, Outcome, RequestId};
 use crate::mcp::{Level, ROOTS_METHOD};
-use crate::util::expected;
-use crate::wire::json::Json;
-use crate::wire::rpc::{Message, RpcError, excerpt};
+use crate::wire::{Json, Message, RpcError, RpcResult, excerpt};
 
 /// Passes an upstream's request to the client whose it is.
 pub(super) fn ask_client(
@@ -59,7 +55,7 @@ pub(super) fn refuse(parts: &mut Parts, id: UpstreamId, request: &Message, why: 
 }
 
 /// Gives an upstream the answer of its session's client.
-pub(crate) fn pass_answer(parts: &mut Parts, request: RequestId, answer: Result<Json, RpcError>) {
+pub(crate) fn pass_answer(parts: &mut Parts, request: RequestId, answer: RpcResult<Json>) {
     if let Some((upstream, id)) = parts.forwarded.take_asker(request) {
         send(parts, upstream, |session| session.reply(id.as_str(), answer));
     }
@@ -110,7 +106,7 @@ pub(super) fn take_retry(parts: &mut Parts, call: &Call) {
 }
 
 /// A parked upstream has finished its call without the answers.
-pub(super) fn keep_for_retry(parts: &mut Parts, id: UpstreamId, outcome: Result<Json, RpcError>) {
+pub(super) fn keep_for_retry(parts: &mut Parts, id: UpstreamId, outcome: RpcResult<Json>) {
     let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
     parts.deferred.keep_outcome(id, outcome);
     serve_pool(parts, pool);

@@ -11,9 +11,7 @@ use crate::bridge::upstreams::{Upstream, UpstreamAlarm};
 use crate::client::{ClientEvent, Readiness, Received};
 use crate::endpoint::{CallId, SessionId, Target};
 use crate::mcp::{LOG_METHOD, Level, Method, PROGRESS_METHOD, Topic};
-use crate::util::expected;
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::{Field, Kind, Message, RpcError, excerpt};
+use crate::wire::{Field, Json, Kind, Message, RpcError, RpcResult, excerpt, json};
 
 /// `false` if the message has to wait until its client has read more.
 pub(super) fn take_message(parts: &mut Parts, id: UpstreamId, message: &Message) -> bool {
@@ -75,7 +73,7 @@ fn take_event(parts: &mut Parts, id: UpstreamId, event: ClientEvent<CallId>) {
     }
 }
 
-fn take_answer(parts: &mut Parts, id: UpstreamId, call: CallId, answer: Result<Json, RpcError>) {
+fn take_answer(parts: &mut Parts, id: UpstreamId, call: CallId, answer: RpcResult<Json>) {
     let now = parts.endpoint.now();
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     let (server, is_stateless) = (upstream.server, upstream.session.is_stateless());

@@ -12,8 +12,7 @@ use crate::bridge::stdio::{needs_lease, upstream_of};
 use crate::client::{Era, INITIALIZED_METHOD};
 use crate::endpoint::{Call, CallId, Notification, SessionId};
 use crate::mcp::{Abilities, Method, PROGRESS_METHOD};
-use crate::util::expected;
-use crate::wire::rpc::{RpcError, frame};
+use crate::wire::{RpcError, frame};
 
 const ROOTS_CHANGED_METHOD: &str = "notifications/roots/list_changed";
 

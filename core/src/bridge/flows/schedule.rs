@@ -10,8 +10,7 @@ use crate::bridge::relay::Stage;
 use crate::bridge::stdio::{child_of, upstream_of};
 use crate::client::Era;
 use crate::endpoint::CallId;
-use crate::util::expected;
-use crate::wire::rpc::RpcError;
+use crate::wire::RpcError;
 
 /// Has a job wait in its pool.
 pub(super) fn enqueue(parts: &mut Parts, id: CallId) {

@@ -1,8 +1,5 @@
 //! Ending an upstream or a pool, by plan or to make room.
 
-use alloc::format;
-use alloc::vec::Vec;
-
 use super::deliver::{answer, flush};
 use super::subscriptions::subscriptions_of;
 use super::{Parts, unavailable};
@@ -10,8 +7,8 @@ use crate::bridge::ids::UpstreamId;
 use crate::bridge::pools::{PoolId, Room};
 use crate::bridge::stdio::child_of;
 use crate::endpoint::CloseReason;
-use crate::util::expected;
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::RpcError;
 
 /// Stops an upstream that is of no more use. What was queued for it is still sent.
 pub(super) fn stop_upstream(parts: &mut Parts, id: UpstreamId) {

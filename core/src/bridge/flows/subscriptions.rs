@@ -4,9 +4,6 @@
 //! Each upstream of a pool is subscribed to all that the pool's clients watch. A client is answered
 //! once its upstream has confirmed.
 
-use alloc::string::String;
-use alloc::vec::Vec;
-
 use super::deliver::{answer, flush_if_unsent};
 use super::{Parts, greeting_for};
 use crate::bridge::ids::UpstreamId;
@@ -15,9 +12,8 @@ use crate::bridge::relay::Stage;
 use crate::client::Readiness;
 use crate::endpoint::{Call, CallId, Subscribers, Target};
 use crate::mcp::{Method, Topic, greeting};
-use crate::util::expected;
-use crate::wire::json::Json;
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::{Json, RpcError};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Change {

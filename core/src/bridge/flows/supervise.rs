@@ -1,7 +1,5 @@
 //! Probes, and what follows when an upstream becomes ready or fails.
 
-use alloc::vec::Vec;
-
 use super::deliver::{flush, send};
 use super::route::{make_room_for_probe, place};
 use super::schedule::{enqueue, serve_pool, start_upstream, stop_if_idle};
@@ -13,8 +11,8 @@ use crate::bridge::stdio::child_of;
 use crate::client::{Era, ProbeStep, Readiness};
 use crate::endpoint::CloseReason;
 use crate::mcp::{Abilities, Level, greeting};
-use crate::util::expected;
-use crate::wire::json::Json;
+use crate::util::prelude::*;
+use crate::wire::Json;
 
 pub(crate) fn probe(parts: &mut Parts, server: ServerId) {
     if !parts.endpoint.is_draining() {

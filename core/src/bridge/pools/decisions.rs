@@ -5,7 +5,7 @@ use core::time::Duration;
 use super::{Need, Pool, PoolId, Pools};
 use crate::bridge::ids::UpstreamId;
 use crate::endpoint::{CallId, SessionId};
-use crate::util::{Time, expected};
+use crate::util::Time;
 
 /// What a decision needs to know of the other parts.
 pub(crate) trait Survey {

@@ -11,7 +11,6 @@ mod decisions;
 mod tests;
 
 use alloc::collections::BTreeMap;
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use bytes::Bytes;
@@ -21,7 +20,8 @@ use super::alarms::{Alarms, backoff};
 use super::ids::{AnyUpstream, ServerId, UpstreamId};
 use crate::endpoint::{CallId, SessionId, Subscribers, Target};
 use crate::mcp::{Abilities, Principal, Topic};
-use crate::util::{Key, SideTable, Table, Time, expected, lend_for_reading};
+use crate::util::prelude::*;
+use crate::util::{Key, SideTable, Table, Time, lend_for_reading};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 

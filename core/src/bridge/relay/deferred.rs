@@ -4,9 +4,6 @@
 //! is *parked*: it sees nothing of that, and waits for the answers that the call's retry brings.
 
 use alloc::collections::BTreeMap;
-use alloc::format;
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::Undelivered;
@@ -14,9 +11,9 @@ use crate::bridge::alarms::Alarms;
 use crate::bridge::ids::UpstreamId;
 use crate::endpoint::{Call, Questions};
 use crate::mcp::{ELICIT_METHOD, Peer, ROOTS_METHOD, SAMPLE_METHOD};
-use crate::util::{Time, expected};
-use crate::wire::json::{self, Json, Object};
-use crate::wire::rpc::{Field, Message, RpcError};
+use crate::util::Time;
+use crate::util::prelude::*;
+use crate::wire::{Field, Json, Message, Object, RpcResult, json};
 
 /// The member of a ticket that names its upstream. It travels in `requestState`.
 const UPSTREAM_KEY: &str = "child";
@@ -39,7 +36,7 @@ struct Asked {
     /// While it is parked, the memo that the retry must bring.
     ticket: Option<Json>,
     /// What it answered when it tired of waiting.
-    outcome: Option<Result<Json, RpcError>>,
+    outcome: Option<RpcResult<Json>>,
 }
 
 #[derive(Debug)]
@@ -56,7 +53,7 @@ struct Question {
 #[derive(Debug)]
 pub(crate) enum Retry {
     /// The upstream has finished the call already.
-    Late(Result<Json, RpcError>),
+    Late(RpcResult<Json>),
     /// The answers, each with the id of the upstream's request.
     Answers(Vec<(Json, Json)>),
 }
@@ -144,7 +141,7 @@ impl DeferredQuestions {
         questions
     }
 
-    pub(crate) fn keep_outcome(&mut self, upstream: UpstreamId, outcome: Result<Json, RpcError>) {
+    pub(crate) fn keep_outcome(&mut self, upstream: UpstreamId, outcome: RpcResult<Json>) {
         if let Some(asked) = expected!(self.by_upstream.get_mut(&upstream)) {
             asked.outcome = Some(outcome);
         }

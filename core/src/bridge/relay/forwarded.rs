@@ -1,14 +1,12 @@
 //! The requests of a handshake-era upstream to the one session that it serves. They pass as they are.
 
 use alloc::collections::BTreeMap;
-use alloc::vec::Vec;
 
 use super::Undelivered;
 use crate::bridge::ids::UpstreamId;
 use crate::endpoint::{Endpoint, RequestId, SendError, Target};
-use crate::util::expected;
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::{Field, Message};
+use crate::util::prelude::*;
+use crate::wire::{Field, Json, Message, json};
 
 #[derive(Debug, Default)]
 pub(crate) struct ForwardedQuestions {

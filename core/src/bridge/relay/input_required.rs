@@ -1,13 +1,10 @@
 //! The questions of a stateless upstream, which come as a result. The endpoint then asks the
 //! client in its own era.
 
-use alloc::format;
-
 use crate::endpoint::{Call, Outcome, Questions};
 use crate::mcp::{ELICIT_METHOD, ROOTS_METHOD, translate};
 use crate::util::Time;
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::RpcError;
+use crate::wire::{Json, RpcError, json};
 
 const MOST_QUESTIONS: usize = 256;
 

@@ -11,7 +11,6 @@ pub(super) mod notices;
 mod tests;
 
 use alloc::collections::BTreeMap;
-use alloc::vec::Vec;
 use core::time::Duration;
 
 pub(super) use self::deferred::{DeferredQuestions, Retry};
@@ -22,9 +21,9 @@ use super::pools::{Need, PoolId};
 use crate::endpoint::{Call, CallId, Endpoint, Outcome};
 use crate::mcp::Topic;
 use crate::mcp::translate::Crossing;
-use crate::util::{Time, expected};
-use crate::wire::json::Json;
-use crate::wire::rpc::RpcError;
+use crate::util::Time;
+use crate::util::prelude::*;
+use crate::wire::{Json, RpcResult};
 
 /// Why an upstream's message has not reached a client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,7 +141,7 @@ impl Relay {
         &mut self,
         endpoint: &mut Endpoint,
         id: CallId,
-        answer: Result<Json, RpcError>,
+        answer: RpcResult<Json>,
         is_from_stateless: bool,
     ) {
         let Some(job) = expected!(self.remove(id)) else { return };

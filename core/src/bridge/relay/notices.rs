@@ -6,8 +6,7 @@ use super::{Relay, Stage, Undelivered};
 use crate::bridge::ids::UpstreamSession;
 use crate::endpoint::{CallId, Endpoint, SendError, Subscribers, Target};
 use crate::mcp::Topic;
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::{Field, Message};
+use crate::wire::{Field, Json, Message, json};
 
 /// Sends one client a notification. If `may_stall`, one that is connected but behind is waited for.
 pub(crate) fn notify(

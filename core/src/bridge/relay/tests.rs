@@ -1,14 +1,12 @@
 //! The relay between an endpoint and a client session, with no pool, link or process.
 
-use alloc::string::ToString;
-
 use serde_json::{Value, json};
 
 use super::*;
 use crate::bridge::ids::upstream;
 use crate::endpoint::{Config, Event, ExchangeId, Part};
-use crate::wire::http::RequestHead;
-use crate::wire::rpc::Message;
+use crate::util::prelude::*;
+use crate::wire::{Message, RequestHead};
 
 /// An endpoint with one stateless `tools/list` that carries the progress token `"mine"`.
 fn endpoint_with_call() -> (Endpoint, ExchangeId, Call) {

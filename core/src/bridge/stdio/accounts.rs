@@ -1,13 +1,11 @@
 //! What the endpoint is told of each child: the bytes that it holds, and its lines in the log.
 
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
-
 use super::processes::{ChildId, Process};
 use crate::bridge::ids::ServerId;
 use crate::endpoint::{Endpoint, Holder, Tenant};
 use crate::mcp::Level;
-use crate::util::{SideTable, expected};
+use crate::util::SideTable;
+use crate::util::prelude::*;
 
 /// How many lines one child may cause in the log each second. The rest are counted as dropped.
 const LOG_LINES_PER_SECOND: u32 = 1000;

@@ -2,13 +2,11 @@
 
 use alloc::borrow::Cow;
 use alloc::collections::{BTreeSet, VecDeque};
-use alloc::vec::Vec;
 
 use bytes::Bytes;
 
-use crate::wire::json::Json;
-use crate::wire::lines::{Line, LineReader};
-use crate::wire::rpc::{Message, Payload};
+use crate::util::prelude::*;
+use crate::wire::{Json, Line, LineReader, Message, Payload};
 
 #[derive(Debug, Default)]
 pub(crate) struct Reader {

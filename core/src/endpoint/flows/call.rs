@@ -1,6 +1,5 @@
 //! A call, from admission to its one ending.
 
-use alloc::string::ToString;
 use alloc::sync::Arc;
 
 use super::Reply;
@@ -9,8 +8,8 @@ use crate::endpoint::ops::Ending;
 use crate::endpoint::state::{CallEntry, Sink, StreamKey, lend};
 use crate::endpoint::{Call, CallId, CloseReason, Endpoint, Event, Gone, Outcome, SessionId};
 use crate::mcp::{Level, Method, Topic, Version, stateless};
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::{Field, RpcError, excerpt, frame};
+use crate::util::prelude::*;
+use crate::wire::{Field, Json, RpcError, RpcResult, excerpt, frame, json};
 
 impl Endpoint {
     /// `owner` is the session or channel that the request came in, and `stream` takes its reply.
@@ -32,7 +31,7 @@ impl Endpoint {
     }
 
     /// What the endpoint itself checks and records before the application sees a call.
-    fn check_call(&mut self, call: &mut Call) -> Result<(), RpcError> {
+    fn check_call(&mut self, call: &mut Call) -> RpcResult {
         if !call.kind().exists(call.is_stateless()) {
             return Err(RpcError::method_not_found(call.method()));
         }
@@ -117,7 +116,7 @@ impl Endpoint {
     pub(super) fn end_call(
         &mut self,
         id: CallId,
-        mut outcome: Option<Result<&Json, RpcError>>,
+        mut outcome: Option<RpcResult<&Json>>,
         ending: Ending,
     ) {
         for request in self.calls.take_requests(id) {
@@ -180,7 +179,7 @@ impl Endpoint {
     }
 }
 
-fn frame_reply(call: &Call, outcome: Result<&Json, RpcError>) -> Reply {
+fn frame_reply(call: &Call, outcome: RpcResult<&Json>) -> Reply {
     let id = call.message().id();
     match outcome {
         Ok(result) => Reply::result(id, result.as_str()),

@@ -5,13 +5,11 @@
 //! `finish_close` cancels what is left and emits the one `SessionClosed`. A second cause finds
 //! the session closing or gone, and does nothing.
 
-use alloc::format;
-
 use crate::endpoint::state::{Session, Stream, StreamKey, Transport, lend};
 use crate::endpoint::{CloseReason, Endpoint, Event, ExchangeId, Gone, Queued, SessionId};
 use crate::mcp::{Level, Method, Principal};
-use crate::util::{Time, expected};
-use crate::wire::rpc::RpcError;
+use crate::util::Time;
+use crate::wire::RpcError;
 
 impl Endpoint {
     /// The client went away before the response ended. This cancels a stateless call, detaches a

@@ -2,7 +2,7 @@
 
 use crate::endpoint::{CloseReason, Endpoint};
 use crate::util::Time;
-use crate::wire::rpc::RpcError;
+use crate::wire::{RpcError, RpcResult};
 
 #[derive(Debug, Default)]
 pub(in crate::endpoint) struct Drain {
@@ -29,7 +29,7 @@ impl Drain {
         }
     }
 
-    pub(in crate::endpoint) fn check_serving(&self) -> Result<(), RpcError> {
+    pub(in crate::endpoint) fn check_serving(&self) -> RpcResult {
         match self.state {
             State::Serving => Ok(()),
             _ => Err(RpcError::refuse(503, "draining", "The server is shutting down")),

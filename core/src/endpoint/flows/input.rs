@@ -4,16 +4,12 @@
 //! and retries; a session's client gets real requests; a task shows them when it is polled.
 //! Either way the application sees the call again, with the answers.
 
-use alloc::format;
-use alloc::vec::Vec;
-
 use crate::endpoint::ops::Ending;
 use crate::endpoint::questions::{Asking, Question, Round, input_requests};
 use crate::endpoint::state::{Sink, StateKeys, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Event, Gone, Questions, Queued};
-use crate::util::expected;
-use crate::wire::json::{Json, Object};
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::{Json, Object, RpcError, RpcResult};
 
 /// Stops an application that asks a session without end.
 const MOST_ROUNDS: u8 = 100;
@@ -89,7 +85,7 @@ impl Endpoint {
     }
 }
 
-fn check_askable(call: &Call, questions: &Questions, rounds: u8) -> Result<(), RpcError> {
+fn check_askable(call: &Call, questions: &Questions, rounds: u8) -> RpcResult {
     if rounds > MOST_ROUNDS {
         let message = format!("The call asked for input more than {MOST_ROUNDS} times");
         return Err(RpcError::internal(&message));

@@ -3,8 +3,7 @@
 use crate::endpoint::state::{Stream, StreamKey, lend};
 use crate::endpoint::{CallId, Endpoint, ExchangeId, Gone, SessionId};
 use crate::mcp::Version;
-use crate::wire::http::sse::EventId;
-use crate::wire::rpc::RpcError;
+use crate::wire::{EventId, RpcError, RpcResult};
 
 impl Endpoint {
     /// Ends the HTTP response of a call that goes on, and tells the client to come back for the
@@ -35,7 +34,7 @@ impl Endpoint {
         &mut self,
         exchange: ExchangeId,
         session: SessionId,
-    ) -> Result<(), RpcError> {
+    ) -> RpcResult {
         self.drain.check_serving()?;
         let unclaimed = self.streams.unclaimed(session, &self.sessions);
         let stream = unclaimed.unwrap_or_else(|| self.open_listener(session));
@@ -50,7 +49,7 @@ impl Endpoint {
         exchange: ExchangeId,
         session: SessionId,
         last_event: &[u8],
-    ) -> Result<(), RpcError> {
+    ) -> RpcResult {
         let event = str::from_utf8(last_event).ok().and_then(EventId::parse);
         let found = event.and_then(|event| self.streams.seek(session, event, &self.sessions));
         let message = "Last-Event-ID is unknown, or too old to resume from";

@@ -4,9 +4,8 @@ use bytes::Bytes;
 
 use crate::endpoint::state::{Next, StreamKey, lend};
 use crate::endpoint::{Endpoint, ExchangeId, Gone, Part};
-use crate::util::{ForeignKey, expected};
-use crate::wire::http::BodyType;
-use crate::wire::rpc::{RpcError, frame};
+use crate::util::ForeignKey;
+use crate::wire::{BodyType, RpcError, frame};
 
 /// The message that ends a request, and the HTTP status that it has if it is sent alone.
 #[derive(Debug)]

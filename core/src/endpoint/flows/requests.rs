@@ -1,14 +1,9 @@
 //! Requests from the server to a session's client, and their answers.
 
-use alloc::format;
-use alloc::string::{String, ToString};
-
 use crate::endpoint::state::{SentRequest, lend};
 use crate::endpoint::{CallId, Endpoint, Event, Gone, RequestId, SendError, SessionId, Target};
-
-use crate::util::expected;
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::{RpcError, frame};
+use crate::util::prelude::*;
+use crate::wire::{Json, RpcError, RpcResult, frame, json};
 
 impl Endpoint {
     /// Sends a request to a session's client. Exactly one [`Event::Answer`] follows, unless it is
@@ -71,7 +66,7 @@ impl Endpoint {
         &mut self,
         session: SessionId,
         id: &str,
-        answer: Result<Json, RpcError>,
+        answer: RpcResult<Json>,
     ) {
         if let Some(number) = json::own_id(id).and_then(|id| u32::try_from(id).ok())
             && let Some(session) = expected!(self.sessions.get(session))
@@ -113,12 +108,7 @@ impl Endpoint {
     }
 
     /// Hands the outcome of a request to whoever sent it: the application, or a call that asked.
-    fn report_answer(
-        &mut self,
-        id: RequestId,
-        request: SentRequest,
-        answer: Result<Json, RpcError>,
-    ) {
+    fn report_answer(&mut self, id: RequestId, request: SentRequest, answer: RpcResult<Json>) {
         match (request.question, answer) {
             (None, answer) => self.events.emit(Event::Answer(id, answer)),
             (Some((call, key)), Ok(answer)) => self.record_answer(call, &key, &answer),

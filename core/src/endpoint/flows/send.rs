@@ -1,14 +1,12 @@
 //! Notifications, and the backpressure on them.
 
-use alloc::string::String;
-
 use bytes::Bytes;
 
 use crate::endpoint::state::{StreamKey, Transport, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Gone, SendError, Target};
 use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD};
-use crate::wire::json::{self, Json, Object};
-use crate::wire::rpc::{Field, RpcError, frame, meta_key};
+use crate::util::prelude::*;
+use crate::wire::{Field, Json, Object, RpcError, frame, json, meta_key};
 
 impl Endpoint {
     /// Sends a notification to one client.

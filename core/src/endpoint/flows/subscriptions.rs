@@ -1,14 +1,13 @@
 //! Who hears of which change: sessions on their listening stream, and `subscriptions/listen`.
 
 use alloc::collections::BTreeSet;
-use alloc::vec::Vec;
 
 use crate::endpoint::ops::Ending;
 use crate::endpoint::state::{Activity, Session, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Event, Gone, Target};
 use crate::mcp::{Method, Topic};
-use crate::wire::json::{Json, Object};
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::{Json, Object, RpcError, RpcResult};
 
 impl Endpoint {
     /// Tells every client that cares, in any era and on any mount, that `topic` has changed.
@@ -52,7 +51,7 @@ impl Endpoint {
         self.open_listen(call, requested)
     }
 
-    pub(crate) fn requested_topics(&self, call: &Call) -> Result<BTreeSet<Topic>, RpcError> {
+    pub(crate) fn requested_topics(&self, call: &Call) -> RpcResult<BTreeSet<Topic>> {
         let topics = Topic::in_filter(call.params(), self.config.limits.subscriptions)?;
         if topics.iter().any(|topic| matches!(topic, Topic::Task(_))) {
             call.require_tasks()?;
@@ -64,7 +63,7 @@ impl Endpoint {
     pub(crate) fn open_listen(
         &mut self,
         call: CallId,
-        requested: Result<Vec<Topic>, RpcError>,
+        requested: RpcResult<Vec<Topic>>,
     ) -> Result<Vec<Topic>, Gone> {
         let entry = self.calls.get(call).ok_or(Gone)?;
         if entry.call.kind() != Method::Listen || !matches!(entry.activity, Activity::Running) {

@@ -1,16 +1,13 @@
 //! The tasks extension: starting a task, polling it, and telling of its changes.
 
-use alloc::format;
-
 use super::Reply;
 use crate::endpoint::state::{TaskKey, input_responses, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Gone};
 use crate::mcp::{Method, TASKS_EXTENSION, Topic};
-use crate::wire::json::Json;
-use crate::wire::rpc::{Field, RpcError};
+use crate::wire::{Field, Json, RpcError, RpcResult};
 
 impl Call {
-    pub(crate) fn require_tasks(&self) -> Result<(), RpcError> {
+    pub(crate) fn require_tasks(&self) -> RpcResult {
         if self.peer().supports_tasks() {
             return Ok(());
         }
@@ -56,7 +53,7 @@ impl Endpoint {
         self.respond(call.id, outcome)
     }
 
-    fn serve_task_call(&mut self, call: &Call) -> Result<Json, RpcError> {
+    fn serve_task_call(&mut self, call: &Call) -> RpcResult<Json> {
         if !call.kind().is_about_a_task() || !call.is_stateless() {
             return Err(RpcError::method_not_found(call.method()));
         }

@@ -3,9 +3,7 @@
 //! The transports differ only in how they find the [`Provenance`]. From `admit_payload` on there
 //! is one path.
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use bytes::Bytes;
@@ -17,11 +15,11 @@ use crate::endpoint::ops::Ending;
 use crate::endpoint::state::{Incoming, Route, Session, StreamKey, Transport};
 use crate::endpoint::{Endpoint, Event, ExchangeId, Gone, Notification, SessionId, Sessions};
 use crate::mcp::{Level, Method, Peer, Principal, Version, stateless};
-use crate::util::expected;
-use crate::wire::http::media::Accept;
-use crate::wire::http::{Header, RequestHead};
-use crate::wire::json::{self, Json};
-use crate::wire::rpc::{Field, Kind, Malformed, Message, Payload, RpcError, excerpt};
+use crate::util::prelude::*;
+use crate::wire::{
+    Accept, Field, Header, Json, Kind, Malformed, Message, Payload, RequestHead, RpcError,
+    RpcResult, excerpt, json,
+};
 
 /// Where a message came from, and where its replies go.
 #[derive(Debug)]
@@ -66,11 +64,7 @@ impl Endpoint {
     }
 
     /// Finds the session that a POST belongs to, and where its replies go.
-    fn locate_post(
-        &mut self,
-        request: Incoming,
-        payload: &Payload,
-    ) -> Result<Provenance, RpcError> {
+    fn locate_post(&mut self, request: Incoming, payload: &Payload) -> RpcResult<Provenance> {
         let Incoming { exchange, head, route, mount, .. } = request;
         let principal = self.exchanges.principal(exchange);
         let mut find =
@@ -96,7 +90,7 @@ impl Endpoint {
     }
 
     /// The stream of an HTTP+SSE session, if it has room for what `payload` will add.
-    fn sse_stream(&self, session: SessionId, payload: &Payload) -> Result<StreamKey, RpcError> {
+    fn sse_stream(&self, session: SessionId, payload: &Payload) -> RpcResult<StreamKey> {
         // A cancellation or an answer adds nothing, and may be what frees the session.
         let is_one_way = single(payload).is_some_and(|message| message.kind() != Kind::Request);
         if let Some(key) = self.streams.listener(session, &self.sessions)
@@ -109,7 +103,7 @@ impl Endpoint {
         Err(RpcError::past_limit(429, "stream_bytes"))
     }
 
-    pub(super) fn check_batch(&self, payload: &Payload, from: &Provenance) -> Result<(), RpcError> {
+    pub(super) fn check_batch(&self, payload: &Payload, from: &Provenance) -> RpcResult {
         let version = || match self.owner_of(from) {
             Some(session) => session.peer.version,
             None => era::sessionless_version(from.head.as_deref()),
@@ -199,7 +193,7 @@ impl Endpoint {
         method: Method,
         from: &Provenance,
         stream: StreamKey,
-    ) -> Result<Identity, RpcError> {
+    ) -> RpcResult<Identity> {
         let (head, owner) = (from.head.as_deref(), self.owner_of(from));
         let known_peer = owner.filter(|it| it.is_announced()).map(|session| session.peer.clone());
         let is_stateless = match owner.map(|session| session.transport) {
@@ -249,7 +243,7 @@ impl Endpoint {
     }
 
     /// Checks every limit on one more call, and drops what it may to meet those in bytes.
-    fn make_room(&mut self, owner: Option<SessionId>) -> Result<(), RpcError> {
+    fn make_room(&mut self, owner: Option<SessionId>) -> RpcResult {
         if self.calls.len() >= self.config.limits.calls {
             return Err(RpcError::overloaded("calls"));
         }
@@ -272,7 +266,7 @@ impl Endpoint {
         from: &Provenance,
         stream: StreamKey,
         peer: &Arc<Peer>,
-    ) -> Result<SessionId, RpcError> {
+    ) -> RpcResult<SessionId> {
         let Self { streams, exchanges, sessions, secrets, now, .. } = self;
         let id = match from.owner {
             Some(channel) => channel,

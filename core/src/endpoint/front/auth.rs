@@ -1,9 +1,6 @@
 //! The second stage: who may call, by a list of bearer tokens or by a verdict from the host.
 
-use alloc::format;
-use alloc::string::String;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::fmt;
 
 use bytes::Bytes;
@@ -13,9 +10,8 @@ use super::route::METADATA_PATH;
 use crate::endpoint::secrets::Secrets;
 use crate::endpoint::{Config, ExchangeId, ProtectedResource};
 use crate::mcp::Principal;
-use crate::wire::http::{Header, RequestHead};
-use crate::wire::json::{self, Object};
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::{Header, Object, RequestHead, RpcError, json};
 
 /// How HTTP requests are authenticated. Stdio and other line connections never are.
 ///
@@ -194,7 +190,6 @@ fn metadata_url(resource: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use alloc::vec;
 
     use super::*;
 

@@ -3,11 +3,10 @@
 use bytes::Bytes;
 
 use crate::endpoint::Limits;
-use crate::wire::http::{Header, RequestHead, media};
-use crate::wire::rpc::{Malformed, Payload, RpcError};
+use crate::wire::{Header, Malformed, Payload, RequestHead, RpcError, RpcResult, media};
 
 impl Limits {
-    pub(crate) fn check_body_bytes(&self, bytes: u64) -> Result<(), RpcError> {
+    pub(crate) fn check_body_bytes(&self, bytes: u64) -> RpcResult {
         if bytes > self.body_bytes as u64 {
             return Err(RpcError::past_size(413, "body_bytes", self.body_bytes));
         }
@@ -16,7 +15,7 @@ impl Limits {
 }
 
 /// Refuses a body by its headers, before any of it is read.
-pub(super) fn check_headers(head: &RequestHead, limits: &Limits) -> Result<(), RpcError> {
+pub(super) fn check_headers(head: &RequestHead, limits: &Limits) -> RpcResult {
     if head.get(Header::ContentType).is_some_and(|value| !media::is_json(value)) {
         return Err(RpcError::refuse(415, "media_type", "Content-Type must be application/json"));
     }

@@ -1,6 +1,5 @@
 //! Channels: HTTP+SSE and stdio, on which one stream carries all that the server says.
 
-use alloc::format;
 use alloc::sync::Arc;
 
 use bytes::Bytes;
@@ -9,14 +8,12 @@ use super::admit::{Destination, Provenance, raw_id};
 use crate::endpoint::state::{Incoming, StreamKey, Transport, lend};
 use crate::endpoint::{Endpoint, ExchangeId, SessionId};
 use crate::mcp::{Peer, Version};
-use crate::util::{ForeignKey, expected};
-use crate::wire::http::Headers;
-use crate::wire::json::Json;
-use crate::wire::rpc::{Malformed, Payload, RpcError};
+use crate::util::ForeignKey;
+use crate::wire::{Headers, Json, Malformed, Payload, RpcError, RpcResult};
 
 impl Endpoint {
     /// Serves `GET /sse`.
-    pub(super) fn open_sse_channel(&mut self, request: &Incoming) -> Result<(), RpcError> {
+    pub(super) fn open_sse_channel(&mut self, request: &Incoming) -> RpcResult {
         self.drain.check_serving()?;
         let &Incoming { exchange, mount, .. } = request;
         let principal = self.exchanges.principal(exchange);
@@ -33,10 +30,7 @@ impl Endpoint {
     }
 
     /// Starts a stdio-style channel. Its exchange yields lines, with no head before them.
-    pub(crate) fn open_line_channel(
-        &mut self,
-        connection: ForeignKey,
-    ) -> Result<ExchangeId, RpcError> {
+    pub(crate) fn open_line_channel(&mut self, connection: ForeignKey) -> RpcResult<ExchangeId> {
         self.drain.check_serving()?;
         let peer = Arc::new(Peer::unknown(Version::V2025_11_25, None));
         let session =

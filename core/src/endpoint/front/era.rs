@@ -1,20 +1,17 @@
 //! Which era a request belongs to, and which session it names.
 
 use alloc::borrow::Cow;
-use alloc::format;
 
 use crate::endpoint::Sessions;
 use crate::mcp::{Peer, Principal, Version, stateless};
-use crate::wire::http::{Header, RequestHead};
-use crate::wire::json;
-use crate::wire::rpc::{Field, Kind, Message, RpcError};
+use crate::wire::{Field, Header, Kind, Message, RequestHead, RpcError, RpcResult, json};
 
 /// Whether a POST to `/mcp` must name a session. `single` is its message, unless it is a batch.
 pub(super) fn needs_session(
     single: Option<&Message>,
     head: &RequestHead,
     sessions: Sessions,
-) -> Result<bool, RpcError> {
+) -> RpcResult<bool> {
     if single.is_some_and(|message| is_stateless(message, Some(head))) {
         return Ok(false);
     }
@@ -35,13 +32,13 @@ fn named_session(head: &RequestHead) -> Option<&[u8]> {
     head.get(Header::SessionId).filter(|id| !id.is_empty())
 }
 
-pub(super) fn session_header(head: &RequestHead) -> Result<&[u8], RpcError> {
+pub(super) fn session_header(head: &RequestHead) -> RpcResult<&[u8]> {
     let message = "The Mcp-Session-Id header is missing. Send initialize first";
     named_session(head).ok_or_else(|| RpcError::refuse(400, "no_session", message))
 }
 
 /// The session id in the query of an HTTP+SSE client's POST.
-pub(super) fn session_parameter(head: &RequestHead) -> Result<&[u8], RpcError> {
+pub(super) fn session_parameter(head: &RequestHead) -> RpcResult<&[u8]> {
     let mut pairs = head.path_and_query().1.split(|&byte| byte == b'&');
     let id = pairs.find_map(|pair| pair.strip_prefix(b"sessionId="));
     let message = "The sessionId parameter is missing. GET /sse first";
@@ -80,7 +77,7 @@ fn offered_version(initialize: &Message) -> Option<Cow<'_, str>> {
 }
 
 /// The peer that an `initialize` describes.
-pub(super) fn introduce(initialize: &Message, principal: Principal) -> Result<Peer, RpcError> {
+pub(super) fn introduce(initialize: &Message, principal: Principal) -> RpcResult<Peer> {
     let (mut version, mut capabilities, mut info) = (None, "{}", "");
     json::for_each_member(initialize.present(Field::Params).unwrap_or_default(), |name, value| {
         match name {

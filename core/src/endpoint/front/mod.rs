@@ -17,7 +17,6 @@ mod origin;
 mod route;
 
 use alloc::collections::BTreeSet;
-use alloc::format;
 use alloc::sync::Arc;
 
 use bytes::Bytes;
@@ -29,10 +28,8 @@ use self::route::Routed;
 use super::state::{Incoming, Route, Transport};
 use super::{CloseReason, Endpoint, Event, ExchangeId, Gone};
 use crate::mcp::{Principal, stateless};
-use crate::util::{ForeignKey, Time, expected};
-use crate::wire::http::media::Accept;
-use crate::wire::http::{BodyType, Header, Headers, RequestHead};
-use crate::wire::rpc::RpcError;
+use crate::util::{ForeignKey, Time};
+use crate::wire::{Accept, BodyType, Header, Headers, RequestHead, RpcError, RpcResult};
 
 impl Endpoint {
     /// Begins an exchange with a request's head.
@@ -65,12 +62,7 @@ impl Endpoint {
     }
 
     /// Serves what needs no credential, and checks that of the rest.
-    fn after_route(
-        &mut self,
-        exchange: ExchangeId,
-        to: Routed,
-        head: RequestHead,
-    ) -> Result<(), RpcError> {
+    fn after_route(&mut self, exchange: ExchangeId, to: Routed, head: RequestHead) -> RpcResult {
         let (status, content, body) = match to {
             Routed::Protected(route, mount) => {
                 let head = Arc::new(head);
@@ -92,7 +84,7 @@ impl Endpoint {
         Ok(())
     }
 
-    fn check_credential(&mut self, request: Incoming) -> Result<(), RpcError> {
+    fn check_credential(&mut self, request: Incoming) -> RpcResult {
         match self.auth.check(&request.head, &self.secrets) {
             Access::Granted(principal) => self.after_credential(request, principal),
             Access::Denied => Err(self.deny(&request)),
@@ -138,11 +130,7 @@ impl Endpoint {
     }
 
     /// Serves a request whose credential is good.
-    fn after_credential(
-        &mut self,
-        mut request: Incoming,
-        principal: Principal,
-    ) -> Result<(), RpcError> {
+    fn after_credential(&mut self, mut request: Incoming, principal: Principal) -> RpcResult {
         self.exchanges.set_principal(request.exchange, principal);
         if request.head.method_bytes() != b"POST" {
             return self.serve_without_body(&request);
@@ -167,7 +155,7 @@ impl Endpoint {
     }
 
     /// Serves a GET, HEAD or DELETE.
-    fn serve_without_body(&mut self, request: &Incoming) -> Result<(), RpcError> {
+    fn serve_without_body(&mut self, request: &Incoming) -> RpcResult {
         let &Incoming { exchange, ref head, mount, .. } = request;
         let principal = self.exchanges.principal(exchange);
         if request.route == Route::Metrics {
@@ -213,7 +201,7 @@ impl Endpoint {
     }
 }
 
-fn require_event_stream(head: &RequestHead) -> Result<(), RpcError> {
+fn require_event_stream(head: &RequestHead) -> RpcResult {
     if !Accept::parse(head.all(Header::Accept)).events {
         return Err(RpcError::refuse(406, "media_type", "Accept must allow text/event-stream"));
     }

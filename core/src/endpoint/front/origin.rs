@@ -1,14 +1,12 @@
 //! Which `Origin` and `Host` may call. This is the defence against DNS rebinding.
 
-use alloc::format;
-use alloc::string::String;
 use core::net::{Ipv4Addr, Ipv6Addr};
 
 use crate::endpoint::Config;
-use crate::wire::http::{Header, RequestHead};
-use crate::wire::rpc::{RpcError, excerpt};
+use crate::util::prelude::*;
+use crate::wire::{Header, RequestHead, RpcError, RpcResult, excerpt};
 
-pub(super) fn check_host(config: &Config, head: &RequestHead) -> Result<(), RpcError> {
+pub(super) fn check_host(config: &Config, head: &RequestHead) -> RpcResult {
     let Some(host) = head.get(Header::Host) else { return Ok(()) };
     let name = without_port(host);
     let is_listed = |allowed: &String| {
@@ -25,7 +23,7 @@ pub(super) fn check_host(config: &Config, head: &RequestHead) -> Result<(), RpcE
 pub(super) fn check_origin<'a>(
     config: &Config,
     head: &'a RequestHead,
-) -> Result<Option<&'a str>, RpcError> {
+) -> RpcResult<Option<&'a str>> {
     let Some(origin) = head.get(Header::Origin) else { return Ok(None) };
     let is_allowed = |origin: &&str| {
         origin.split_once("://").is_some_and(|(_, host)| is_loopback(without_port(host.as_bytes())))

@@ -1,15 +1,13 @@
 //! The first stage: what a request's path and method ask for, and whether its origin may.
 
 use alloc::borrow::Cow;
-use alloc::format;
-use alloc::string::String;
 
 use super::origin;
 use crate::endpoint::state::Route;
 use crate::endpoint::{Config, Sessions};
 use crate::mcp::Version;
-use crate::wire::http::{Header, Headers, RequestHead};
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::{Header, Headers, RequestHead, RpcError, RpcResult};
 
 pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
@@ -27,7 +25,7 @@ pub(super) fn route(
     config: &Config,
     head: &RequestHead,
     headers: &mut Headers,
-) -> Result<Routed, RpcError> {
+) -> RpcResult<Routed> {
     head.check_unambiguous()?;
     let found = find_path(config, head);
     // A probe calls by address, and learns nothing that a rebinding attack could use.
@@ -119,7 +117,6 @@ fn add_preflight_headers(head: &RequestHead, headers: &mut Headers) {
 
 #[cfg(test)]
 mod tests {
-    use alloc::vec;
 
     use super::*;
 

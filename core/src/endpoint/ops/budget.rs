@@ -5,7 +5,7 @@ use alloc::collections::BTreeMap;
 use crate::endpoint::state::{Holder, Tenant, lend};
 use crate::endpoint::{CloseReason, Endpoint};
 use crate::util::{ForeignKey, Time};
-use crate::wire::rpc::RpcError;
+use crate::wire::RpcError;
 
 /// Replay logs that nobody is reading are dropped before any holder smaller than this.
 const SMALLEST_OFFENDER: usize = 64 * 1024;

@@ -1,12 +1,11 @@
 //! What an operator should be told. The core only queues records; the host writes them.
 
 use alloc::collections::VecDeque;
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
 
 use crate::endpoint::Endpoint;
 use crate::mcp::Level;
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::wire::RpcError;
 
 /// Bounds the queue of a host that turned the log on and does not drain it.
 const MOST_RECORDS: usize = 4096;

@@ -1,13 +1,12 @@
 //! Counters, and their Prometheus text. Every label comes from a fixed set, never from a peer.
 
 use alloc::collections::BTreeMap;
-use alloc::format;
-use alloc::string::String;
 use core::fmt::{self, Display, Write};
 use core::time::Duration;
 
 use crate::endpoint::{CloseReason, Endpoint};
 use crate::mcp::Method;
+use crate::util::prelude::*;
 
 const BUCKETS_MS: [u64; 12] =
     [1, 5, 10, 25, 100, 250, 1000, 2500, 10_000, 30_000, 120_000, 600_000];

@@ -1,16 +1,15 @@
 //! Calls in flight, and each session's list of them.
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::mem;
 
 use super::{Audit, Env, Holder, SessionTable, StreamKey, StreamTable, Subscribers, TaskKey};
 use crate::endpoint::questions::Asking;
 use crate::endpoint::{Call, CallId, Gone, RequestId, SessionId, Target};
 use crate::mcp::Topic;
-use crate::util::{Table, Time, expected, lend_for_reading};
-use crate::wire::json::Json;
+use crate::util::prelude::*;
+use crate::util::{Table, Time, lend_for_reading};
+use crate::wire::Json;
 
 /// Where a call's outcome goes. Either may be gone before the call is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

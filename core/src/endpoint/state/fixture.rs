@@ -1,7 +1,6 @@
 //! The tables without an endpoint, for their unit tests.
 
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 
 use super::{
     Audit, CallTable, ExchangeTable, Ledger, SessionTable, Sink, StreamKey, StreamTable,
@@ -12,9 +11,8 @@ use crate::endpoint::secrets::Secrets;
 use crate::endpoint::{Call, CallId, Config, EventQueue, ExchangeId, Limits, SessionId};
 use crate::mcp::{Method, Peer, Principal, Version};
 use crate::util::Time;
-use crate::wire::http::media::Accept;
-use crate::wire::json::Json;
-use crate::wire::rpc::Message;
+use crate::util::prelude::*;
+use crate::wire::{Accept, Json, Message};
 
 pub(super) fn at(seconds: u64) -> Time {
     Time::from_micros(seconds * 1_000_000)

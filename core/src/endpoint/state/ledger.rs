@@ -1,11 +1,11 @@
 //! Who holds how many bytes of the overall budget.
 
 use alloc::collections::{BTreeMap, BTreeSet};
-use alloc::vec::Vec;
 
 use super::{StreamKey, TaskKey};
 use crate::endpoint::{CallId, ExchangeId, SessionId};
 use crate::util::ForeignKey;
+use crate::util::prelude::*;
 
 /// Smaller holders are counted but not ranked. Their number is bounded by the other limits.
 const SMALLEST_RANKED: usize = 1024;

@@ -1,10 +1,9 @@
 //! Requests that the server has sent to a session's client, until they are answered.
 
-use alloc::string::String;
-
 use super::{Env, Session, SessionTable, StreamKey};
 use crate::endpoint::{CallId, Limits, RequestId, SessionId};
-use crate::util::{Table, Time, TimerQueue, expected, lend_for_reading};
+use crate::util::prelude::*;
+use crate::util::{Table, Time, TimerQueue, lend_for_reading};
 
 #[derive(Debug)]
 pub(crate) struct SentRequest {

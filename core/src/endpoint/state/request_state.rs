@@ -3,10 +3,7 @@
 //! It is `base64url(signature || payload)`. The signature also covers the principal, the mount
 //! and the request, none of which is sent, so the state is worthless on any other call.
 
-use alloc::string::String;
 use alloc::sync::Arc;
-use alloc::vec;
-use alloc::vec::Vec;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -16,9 +13,9 @@ use crate::endpoint::questions::{Asking, Round};
 use crate::endpoint::secrets::{Secrets, Signer, node_prefix};
 use crate::endpoint::{Call, Config};
 use crate::util::Time;
+use crate::util::prelude::*;
 use crate::wire::json::respell::canonical;
-use crate::wire::json::{self, Json, Object};
-use crate::wire::rpc::{Field, RpcError};
+use crate::wire::{Field, Json, Object, RpcError, RpcResult, json};
 
 /// Larger arguments are signed as they were written, since each level of them is read again.
 const LARGEST_CANONICAL_ARGUMENTS: usize = 64 * 1024;
@@ -70,7 +67,7 @@ impl StateKeys {
         &self,
         call: &Call,
         now: Time,
-    ) -> Result<Option<Arc<Round>>, RpcError> {
+    ) -> RpcResult<Option<Arc<Round>>> {
         let message = call.message();
         let (state, responses) =
             (message.present(Field::RequestState), message.json(Field::InputResponses));
@@ -88,12 +85,7 @@ impl StateKeys {
         Ok(Some(Arc::new(round)))
     }
 
-    fn unseal(
-        &self,
-        call: &Call,
-        state: &str,
-        now: Time,
-    ) -> Result<(Round, Vec<String>), RpcError> {
+    fn unseal(&self, call: &Call, state: &str, now: Time) -> RpcResult<(Round, Vec<String>)> {
         let invalid = || RpcError::invalid_params("requestState is not valid for this request");
         let payload = self.verify(call, state).ok_or_else(invalid)?;
         let expires = payload.get("expires").and_then(|expires| expires.as_str().parse().ok());
@@ -137,9 +129,7 @@ impl StateKeys {
 }
 
 /// Reads an `inputResponses` object.
-pub(in crate::endpoint) fn input_responses(
-    responses: &Json,
-) -> Result<Vec<(String, Json)>, RpcError> {
+pub(in crate::endpoint) fn input_responses(responses: &Json) -> RpcResult<Vec<(String, Json)>> {
     let (mut answers, mut is_valid) = (Vec::new(), responses.is_object());
     json::for_each_member(responses.as_str(), |key, answer| {
         is_valid &= answer.starts_with('{') && answers.len() < MOST_ANSWERS;

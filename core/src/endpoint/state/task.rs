@@ -1,6 +1,5 @@
 //! Tasks: calls whose outcome is stored, to be polled for.
 
-use alloc::string::String;
 use core::time::Duration;
 
 use super::{Activity, Audit, CallTable, Holder, Ledger, Sink};
@@ -8,9 +7,9 @@ use crate::endpoint::questions::input_requests;
 use crate::endpoint::secrets::{Secret, Secrets};
 use crate::endpoint::{Call, CallId, Config, NodeId};
 use crate::mcp::Principal;
-use crate::util::{Key, Table, Time, TimerQueue, expected, lend_for_reading};
-use crate::wire::json::{Json, Object};
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::util::{Key, Table, Time, TimerQueue, lend_for_reading};
+use crate::wire::{Json, Object, RpcError, RpcResult};
 
 pub(crate) type TaskKey = Key<Task>;
 
@@ -110,7 +109,7 @@ impl TaskTable {
     pub(crate) fn finish(
         &mut self,
         key: TaskKey,
-        outcome: Option<Result<&Json, RpcError>>,
+        outcome: Option<RpcResult<&Json>>,
         ledger: &mut Ledger,
     ) {
         let Some(task) = self.table.get_mut(key) else { return };

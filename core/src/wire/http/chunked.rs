@@ -3,6 +3,7 @@
 //! The chunk grammar is strict, and so not httparse's: that accepts an empty size and a bare LF
 //! in an extension, on which a proxy in front of us could disagree about where a request ends.
 
+use crate::wire::RpcResult;
 use crate::wire::rpc::RpcError;
 
 /// The most framing (sizes, extensions, trailers) allowed between two pieces of data.
@@ -60,7 +61,7 @@ impl BodyReader {
 
     /// Consumes input up to the end of one piece of data, and returns that piece. It is empty
     /// when the input or the body ended first.
-    pub(crate) fn read<'a>(&mut self, input: &mut &'a [u8]) -> Result<&'a [u8], RpcError> {
+    pub(crate) fn read<'a>(&mut self, input: &mut &'a [u8]) -> RpcResult<&'a [u8]> {
         while let Some((&byte, rest)) = input.split_first() {
             match self.state {
                 State::Done => break,

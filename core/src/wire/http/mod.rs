@@ -7,7 +7,9 @@ mod response;
 pub(crate) mod sse;
 
 pub(crate) use self::chunked::BodyReader;
+pub(crate) use self::media::Accept;
 pub use self::request::RequestHead;
 pub(crate) use self::request::{Header, Parsed};
 pub use self::response::ResponseHead;
 pub(crate) use self::response::{BodyType, Headers, push_chunk, push_header};
+pub(crate) use self::sse::EventId;

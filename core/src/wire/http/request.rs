@@ -1,12 +1,11 @@
 //! The head of an HTTP request.
 
-use alloc::format;
-use alloc::vec::Vec;
 use core::fmt;
 use core::mem::MaybeUninit;
 
 use super::chunked::BodyReader;
-use crate::util::expected;
+use crate::util::prelude::*;
+use crate::wire::RpcResult;
 use crate::wire::Span;
 use crate::wire::rpc::RpcError;
 
@@ -124,7 +123,7 @@ impl RequestHead {
     }
 
     /// Reads a head from the start of `input`. `None` while it is incomplete.
-    pub(crate) fn parse(input: &[u8]) -> Result<Option<Parsed>, RpcError> {
+    pub(crate) fn parse(input: &[u8]) -> RpcResult<Option<Parsed>> {
         let mut headers = [const { MaybeUninit::uninit() }; MOST_HEADERS];
         let mut request = httparse::Request::new(&mut []);
         let length = match request.parse_with_uninit_headers(input, &mut headers) {
@@ -196,7 +195,7 @@ impl RequestHead {
     }
 
     /// Refuses a head that two readers could take differently.
-    pub(crate) fn check_unambiguous(&self) -> Result<(), RpcError> {
+    pub(crate) fn check_unambiguous(&self) -> RpcResult {
         let first_repeated = self.repeated.trailing_zeros() as usize;
         let Some((_, name)) = HEADERS[..Header::Accept as usize].get(first_repeated) else {
             return Ok(());
@@ -257,7 +256,7 @@ impl RequestHead {
         self.target = Span::new(end..range.end);
     }
 
-    fn body_reader(&self, is_http_10: bool) -> Result<BodyReader, RpcError> {
+    fn body_reader(&self, is_http_10: bool) -> RpcResult<BodyReader> {
         self.check_unambiguous()?;
         let malformed = RpcError::bad_request;
         match (self.get(Header::TransferEncoding), self.get(Header::ContentLength)) {

@@ -1,7 +1,6 @@
 //! The head of an HTTP response.
 
-use alloc::string::String;
-use alloc::vec::Vec;
+use crate::util::prelude::*;
 
 /// What a response's body is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,6 @@
 //! Writes server-sent events.
 
-use alloc::vec::Vec;
-
+use crate::util::prelude::*;
 use crate::wire::lines::push_on_one_line;
 
 pub(crate) const COMMENT: &[u8] = b": keep-alive\n\n";

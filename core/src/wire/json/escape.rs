@@ -3,7 +3,7 @@
 //! Without std, serde_json can only do that into a buffer of its own, a byte at a time. For a
 //! tool that returns a file, that would be a third of the whole call.
 
-use alloc::string::String;
+use crate::util::prelude::*;
 
 /// Appends `text` as a JSON string, spelled as serde_json would.
 pub(crate) fn push_string(out: &mut String, mut text: &str) {

@@ -5,8 +5,6 @@ pub(crate) mod respell;
 mod walk;
 
 use alloc::borrow::Cow;
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
 use core::fmt;
 use core::iter::from_fn;
 
@@ -18,6 +16,7 @@ use serde_json::value::RawValue;
 
 pub(crate) use self::escape::{push_string, quote};
 pub(super) use self::walk::Walk;
+use crate::util::prelude::*;
 
 /// One valid JSON value, held as its text. Cloning copies no bytes.
 ///

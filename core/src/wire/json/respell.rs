@@ -1,9 +1,8 @@
 //! The same JSON in another spelling. No tree is built: one can take 100 times its text's memory.
 
-use alloc::string::{String, ToString};
-use alloc::vec::Vec;
 use core::iter::from_fn;
 
+use crate::util::prelude::*;
 #[cfg(feature = "app")]
 use crate::wire::Span;
 use crate::wire::json::{self, Json, Walk};

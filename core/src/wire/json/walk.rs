@@ -113,12 +113,12 @@ fn skip_string(mut rest: &[u8]) -> &[u8] {
 
 #[cfg(test)]
 mod tests {
-    use alloc::vec::Vec;
     use core::iter::from_fn;
 
     use serde_json::value::RawValue;
 
     use super::*;
+    use crate::util::prelude::*;
 
     /// Every text of up to four pieces. Most are not JSON, and those only have to end.
     #[test]

@@ -1,9 +1,8 @@
 //! The JSON-RPC error object, and the HTTP refusals that are built on it.
 
-use alloc::format;
-use alloc::string::String;
 use core::fmt;
 
+use crate::util::prelude::*;
 use crate::wire::json::{self, Json, Object};
 
 /// A JSON-RPC error.

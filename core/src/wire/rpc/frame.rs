@@ -1,10 +1,9 @@
 //! Writes JSON-RPC messages.
 
-use alloc::vec::Vec;
-
 use bytes::Bytes;
 
 use super::error::RpcError;
+use crate::util::prelude::*;
 use crate::wire::json::{Json, Object};
 
 pub(crate) fn request(id: &str, method: &str, params: Option<&Json>) -> Bytes {

@@ -5,8 +5,6 @@
 //! message that has a routed member twice is refused: another parser might pick the other.
 
 use alloc::borrow::Cow;
-use alloc::format;
-use alloc::vec::Vec;
 use core::fmt;
 
 use bytes::{Buf, Bytes};
@@ -14,6 +12,8 @@ use bytestring::ByteString;
 use serde::de::IgnoredAny;
 
 use super::error::RpcError;
+use crate::util::prelude::*;
+use crate::wire::RpcResult;
 use crate::wire::Span;
 use crate::wire::json::{self, Json, Walk};
 
@@ -152,7 +152,7 @@ impl Message {
         }
     }
 
-    fn classify(&mut self) -> Result<(), RpcError> {
+    fn classify(&mut self) -> RpcResult {
         if self.raw(Field::JsonRpc) != Some("\"2.0\"")
             && self.string(Field::JsonRpc).as_deref() != Some("2.0")
         {
@@ -228,7 +228,7 @@ impl Message {
     }
 
     /// What a response says.
-    pub(crate) fn outcome(&self) -> Result<Json, RpcError> {
+    pub(crate) fn outcome(&self) -> RpcResult<Json> {
         match self.json(Field::Error) {
             Some(error) => Err(RpcError::from_json(error)),
             None => Ok(self.text.slice(self.raw(Field::Result).unwrap_or_default())),
@@ -245,7 +245,7 @@ fn is_id(raw: &str) -> bool {
 }
 
 /// Skipped values escape serde_json's own limit.
-fn check_depth(depth: usize, limit: usize) -> Result<(), RpcError> {
+fn check_depth(depth: usize, limit: usize) -> RpcResult {
     if depth > limit { Err(RpcError::past_size(400, "json_depth", limit)) } else { Ok(()) }
 }
 

@@ -9,12 +9,12 @@
 //! time to. Nothing here knows what the bytes mean.
 
 use alloc::collections::VecDeque;
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use crate::bridge::alarms::Alarms;
-use crate::util::{ByteQueue, Table, Time, expected, handle, lend_for_reading};
-use crate::wire::lines::push_line;
+use crate::util::prelude::*;
+use crate::util::{ByteQueue, Table, Time, handle, lend_for_reading};
+use crate::wire::push_line;
 
 /// The rest of a longer line of stderr is dropped.
 const LONGEST_STDERR_LINE: usize = 4096;

@@ -9,9 +9,7 @@
 mod transitions;
 
 use alloc::collections::VecDeque;
-use alloc::string::String;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::mem;
 use core::time::Duration;
 
@@ -20,8 +18,9 @@ use bytes::Bytes;
 use super::{Audit, Holder, Ledger, StreamKey};
 use crate::endpoint::{Config, ExchangeId, Gone};
 use crate::mcp::Principal;
-use crate::util::{ForeignKey, Table, Time, TimerQueue, earliest, expected, lend_for_reading};
-use crate::wire::http::{Headers, RequestHead, ResponseHead};
+use crate::util::prelude::*;
+use crate::util::{ForeignKey, Table, Time, TimerQueue, earliest, lend_for_reading};
+use crate::wire::{Headers, RequestHead, ResponseHead};
 
 const SESSION_HEADER: &str = "Mcp-Session-Id";
 

@@ -1,6 +1,5 @@
 //! Every change of an exchange's state, from the wait for its request to the end of its response.
 
-use alloc::vec::Vec;
 use core::mem;
 use core::time::Duration;
 
@@ -9,9 +8,9 @@ use bytes::Bytes;
 use super::{ExchangeTable, Incoming, Part, Polling, State, Streaming, Timer};
 use crate::endpoint::ExchangeId;
 use crate::endpoint::state::{Ledger, StreamKey};
-use crate::util::{Time, expected};
-use crate::wire::http::sse::{self, EventId};
-use crate::wire::http::{BodyType, ResponseHead};
+use crate::util::Time;
+use crate::util::prelude::*;
+use crate::wire::{BodyType, EventId, ResponseHead, sse};
 
 impl ExchangeTable {
     pub(crate) fn await_verdict(&mut self, request: Incoming, now: Time, ledger: &mut Ledger) {
@@ -190,7 +189,7 @@ mod tests {
     use super::*;
     use crate::endpoint::Config;
     use crate::endpoint::state::{Next, Route};
-    use crate::wire::http::RequestHead;
+    use crate::wire::RequestHead;
 
     fn open() -> (ExchangeTable, ExchangeId, Incoming, Ledger) {
         let mut exchanges = ExchangeTable::new(&Config::default());

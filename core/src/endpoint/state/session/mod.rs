@@ -15,9 +15,7 @@ mod room;
 mod tombstones;
 
 use alloc::collections::BTreeSet;
-use alloc::string::String;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use self::tombstones::Tombstones;
@@ -25,8 +23,9 @@ use super::{Audit, Holder, Ledger, StreamKey, Subscribers};
 use crate::endpoint::secrets::{Secret, Secrets};
 use crate::endpoint::{CallId, Config, Gone, Limits, NodeId, RequestId, SessionId};
 use crate::mcp::{Level, Peer, Principal, Version};
-use crate::util::{Schedule, Table, Time, TimerQueue, earliest, expected, lend_for_reading};
-use crate::wire::rpc::RpcError;
+use crate::util::prelude::*;
+use crate::util::{Schedule, Table, Time, TimerQueue, earliest, lend_for_reading};
+use crate::wire::{RpcError, RpcResult};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Transport {
@@ -157,7 +156,7 @@ impl SessionTable {
         peer: Arc<Peer>,
         now: Time,
         secrets: &mut Secrets,
-    ) -> Result<SessionId, RpcError> {
+    ) -> RpcResult<SessionId> {
         if self.table.len() >= self.limits.sessions {
             return Err(RpcError::overloaded("sessions"));
         }
@@ -222,7 +221,7 @@ impl SessionTable {
         principal: &Principal,
         mount: u32,
         now: Time,
-    ) -> Result<SessionId, RpcError> {
+    ) -> RpcResult<SessionId> {
         if let Some((secret, slot)) = Secret::parse(text, self.node.as_ref())
             && let Some(id) = self.key_at(slot)
             && let Some(session) = self.table.get_mut(id)

@@ -4,11 +4,10 @@ use super::SessionTable;
 use crate::endpoint::SessionId;
 use crate::endpoint::state::{Holder, Ledger, Subscribers};
 use crate::mcp::Topic;
-use crate::util::expected;
-use crate::wire::rpc::RpcError;
+use crate::wire::{RpcError, RpcResult};
 
 impl SessionTable {
-    pub(crate) fn check_call_room(&self, id: SessionId) -> Result<(), RpcError> {
+    pub(crate) fn check_call_room(&self, id: SessionId) -> RpcResult {
         let calls = expected!(self.get(id)).map(|session| session.holdings.calls as usize);
         if calls >= Some(self.limits.calls_per_session) {
             return Err(RpcError::past_limit(429, "calls_per_session"));
@@ -25,7 +24,7 @@ impl SessionTable {
         id: SessionId,
         topic: &Topic,
         subscribers: &Subscribers,
-    ) -> Result<(), RpcError> {
+    ) -> RpcResult {
         let Some(session) = expected!(self.get(id)) else { return Ok(()) };
         if subscribers.contains(id.into(), topic) {
             Ok(())
@@ -46,7 +45,7 @@ impl SessionTable {
         is_on: bool,
         subscribers: &mut Subscribers,
         ledger: &mut Ledger,
-    ) -> Result<(), RpcError> {
+    ) -> RpcResult {
         if is_on {
             self.check_subscription_room(id, &topic, subscribers)?;
         }

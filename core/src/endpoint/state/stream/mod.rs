@@ -8,8 +8,6 @@ mod outbox;
 mod queue;
 mod resume;
 
-use alloc::boxed::Box;
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use bytes::Bytes;
@@ -17,9 +15,9 @@ use bytes::Bytes;
 use self::outbox::Outbox;
 use super::{Audit, Env, ExchangeTable, Holder, Holdings, SessionTable, Timer, Transport};
 use crate::endpoint::{CallId, Config, ExchangeId, Limits, SessionId, Target};
-use crate::util::{Key, Table, TimerQueue, expected, lend_for_reading};
-use crate::wire::http::media::Accept;
-use crate::wire::rpc::frame;
+use crate::util::prelude::*;
+use crate::util::{Key, Table, TimerQueue, lend_for_reading};
+use crate::wire::{Accept, frame};
 
 /// What a stream costs, beyond its messages, once it has had one or is kept for a resume.
 const OVERHEAD: usize = 256;

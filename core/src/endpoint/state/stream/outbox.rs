@@ -4,7 +4,7 @@ use alloc::collections::VecDeque;
 
 use bytes::Bytes;
 
-use crate::util::{Time, expected};
+use crate::util::Time;
 
 /// What a queued message costs beyond its own bytes, so that tiny ones are not free.
 const OVERHEAD: usize = 96;

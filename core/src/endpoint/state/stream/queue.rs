@@ -5,9 +5,7 @@ use bytes::Bytes;
 use super::{Role, State, Stream, StreamKey, StreamTable};
 use crate::endpoint::state::{Env, Part, SessionTable, Timer, Transport};
 use crate::endpoint::{Event, EventQueue, SendError, Target};
-use crate::util::expected;
-use crate::wire::http::sse::{self, EventId};
-use crate::wire::lines::push_line;
+use crate::wire::{EventId, push_line, sse};
 
 impl Stream {
     /// Tells whoever was told `Full` to try again.

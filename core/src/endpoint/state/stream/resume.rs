@@ -1,13 +1,12 @@
 //! The streams that a session keeps, to be listened on or resumed, and their replay logs.
 
-use alloc::vec::Vec;
-
 use super::{Role, State, Stream, StreamKey, StreamTable};
 use crate::endpoint::state::{Env, SessionTable};
 use crate::endpoint::{ExchangeId, SessionId};
 use crate::mcp::Version;
-use crate::util::{Time, expected};
-use crate::wire::http::sse::EventId;
+use crate::util::Time;
+use crate::util::prelude::*;
+use crate::wire::EventId;
 
 impl Stream {
     /// Whether its call was cancelled, and all else has been sent.
