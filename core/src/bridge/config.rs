@@ -3,6 +3,7 @@
 use core::time::Duration;
 
 use crate::endpoint::Limits;
+use crate::endpoint::limit_table::derived_limits;
 use crate::util::prelude::*;
 
 /// A bridge's settings. Start from [`BridgeConfig::default`] and set what differs.
@@ -49,41 +50,26 @@ impl Default for BridgeConfig {
     }
 }
 
-/// The bridge's bounds that have no setting of their own. Each follows the setting of a like job.
-#[derive(Debug)]
-pub(super) struct DerivedLimits {
+// The bridge's bounds that have no setting of their own. Each follows the setting of a like job.
+derived_limits! { limits: Limits;
     /// What a child may leave unread on its stdin before calls to it are refused.
-    pub(super) unread_input_bytes: usize,
+    unread_input_bytes: usize = limits.session_bytes;
     /// The notifications that a session may send before its child is ready.
-    pub(super) early_notification_bytes: usize,
+    early_notification_bytes: usize = limits.head_bytes;
     /// The open questions of a call that has leased a child.
-    pub(super) deferred_questions: usize,
+    deferred_questions: usize = limits.unanswered_requests();
     /// The subscriptions that a child has yet to confirm.
-    pub(super) unconfirmed_subscriptions: usize,
+    unconfirmed_subscriptions: usize = limits.calls.max(limits.subscriptions);
     /// How long a child may take to end a line that is past `line_bytes`.
-    pub(super) long_line_timeout: Duration,
+    long_line_timeout: Duration = limits.body_timeout;
     /// How long a child that nobody uses is kept.
-    pub(super) child_idle: Duration,
+    child_idle: Duration = limits.session_idle;
     /// How long a parked child waits for its call's retry.
-    pub(super) retry_timeout: Duration,
-    /// How long a client waits for a child to confirm its subscription.
-    pub(super) confirmation_timeout: Duration,
-    /// How long after its end a call may still cause a log.
-    pub(super) late_log_window: Duration,
+    retry_timeout: Duration = limits.input_timeout;
 }
-
-impl DerivedLimits {
-    pub(super) fn new(config: &BridgeConfig, limits: &Limits) -> Self {
-        Self {
-            unread_input_bytes: limits.session_bytes,
-            early_notification_bytes: limits.head_bytes,
-            deferred_questions: limits.unanswered_requests(),
-            unconfirmed_subscriptions: limits.calls.max(limits.subscriptions),
-            long_line_timeout: limits.body_timeout,
-            child_idle: limits.session_idle,
-            retry_timeout: limits.input_timeout,
-            confirmation_timeout: config.queue_timeout,
-            late_log_window: config.stop_grace,
-        }
-    }
+derived_limits! { config: BridgeConfig;
+    /// How long a client waits for a child to confirm its subscription.
+    confirmation_timeout: Duration = config.queue_timeout;
+    /// How long after its end a call may still cause a log.
+    late_log_window: Duration = config.stop_grace;
 }

@@ -25,7 +25,6 @@ mod stdio;
 mod upstreams;
 
 pub use self::config::BridgeConfig;
-use self::config::DerivedLimits;
 use self::flows::{Parts, cancel, child, questions, route, schedule, stop, supervise};
 use self::pools::Pools;
 use self::relay::{DeferredQuestions, ForwardedQuestions, Relay};
@@ -33,7 +32,7 @@ use self::servers::Servers;
 use self::stdio::{Accounts, Processes};
 pub use self::stdio::{ChildId, ChildIo};
 use self::upstreams::Upstreams;
-use crate::endpoint::{Endpoint, Event, Tenant};
+use crate::endpoint::{Endpoint, Event, Limits, Tenant};
 use crate::util::{Key, Time, earliest};
 
 /// Serves every mount of an [`Endpoint`] from a stdio server, for clients of any era.
@@ -58,7 +57,8 @@ use crate::util::{Key, Time, earliest};
 #[derive(Debug)]
 pub struct Bridge {
     config: BridgeConfig,
-    limits: DerivedLimits,
+    /// A copy of the endpoint's.
+    limits: Limits,
     servers: Servers,
     pools: Pools,
     upstreams: Upstreams,
@@ -73,17 +73,17 @@ pub struct Bridge {
 impl Bridge {
     /// Makes a bridge with one server for each of the endpoint's mounts.
     pub fn new(mut config: BridgeConfig, endpoint: &mut Endpoint) -> Self {
-        let limits = DerivedLimits::new(&config, &endpoint.config().limits);
+        let limits = endpoint.config().limits.clone();
         let max_children = config.max_children.max(1);
         let mut bridge = Self {
             servers: Servers::new(endpoint.config().mounts.len()),
             pools: Pools::new(config.pool_size.max(1), max_children),
-            upstreams: Upstreams::new(limits.long_line_timeout),
+            upstreams: Upstreams::new(limits.long_line_timeout()),
             processes: Processes::new(max_children, config.stop_grace),
             accounts: Accounts::new(core::mem::take(&mut config.names)),
             relay: Relay::new(config.forward_roots),
             forwarded: ForwardedQuestions::default(),
-            deferred: DeferredQuestions::new(limits.deferred_questions, limits.retry_timeout),
+            deferred: DeferredQuestions::new(limits.deferred_questions(), limits.retry_timeout()),
             has_stopped: false,
             config,
             limits,

@@ -2,92 +2,64 @@
 
 use core::time::Duration;
 
+use super::limit_table::{derived_limits, limit_table};
+
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
-/// Sizes, counts and times that no peer can exceed. A refusal names the field that caused it.
-///
-/// `Duration::MAX` turns a timeout off.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Limits {
-    /// A request's line and headers. Past it: 431.
-    pub head_bytes: usize,
-    /// A request's body. Past it: 413, as soon as the length is known.
-    pub body_bytes: usize,
-    /// One line of stdio, in either role. Past it, that message's call fails.
-    pub line_bytes: usize,
-    /// How deep JSON may nest. Past it: 400.
-    pub json_depth: usize,
-    /// The time to send a head. Past it: 408.
-    pub head_timeout: Duration,
-    /// The longest pause within a body. Past it: 408.
-    pub body_timeout: Duration,
-    /// How long an HTTP client may leave its output unread. Past it, it is disconnected.
-    pub write_timeout: Duration,
-    /// How long a connection may sit between requests.
-    pub connection_idle: Duration,
-    /// How long a session may have no request, call or open stream. Then it is closed.
-    pub session_idle: Duration,
-    /// How long a client has to answer a question, and how long a `requestState` is valid.
-    pub input_timeout: Duration,
-    /// How long a message stays available to a client that resumes.
-    pub replay_age: Duration,
-    /// How long a task is kept, from its creation.
-    pub task_ttl: Duration,
-    /// How long running calls may take to finish, at shutdown or at the end of stdin.
-    pub drain_timeout: Duration,
-    /// Open connections. Past it: 503.
-    pub connections: usize,
-    /// Open sessions. Past it: 503.
-    pub sessions: usize,
-    /// Calls in flight, of all clients together. Past it: 503.
-    pub calls: usize,
-    /// Calls in flight in one session. Past it: 429. A batch with more messages gets 400.
-    pub calls_per_session: usize,
-    /// Subscriptions of one session, or of one `subscriptions/listen`. Past it: 429.
-    pub subscriptions: usize,
-    /// Spent streams that one session keeps for a resume. Past it, the oldest is dropped.
-    pub streams_per_session: usize,
-    /// Tasks, running or finished. Past it: 503.
-    pub tasks: usize,
-    /// A stream's unsent messages, and apart from those its replay log. Past it, senders are
-    /// told `Full`. A response is always accepted, whatever its size.
-    pub stream_bytes: usize,
-    /// The requests and streams of one session. Past it: 429, and senders are told `Full`.
-    pub session_bytes: usize,
-    /// Everything that is buffered. Past it, whoever holds the most is dropped first.
-    pub total_bytes: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            head_bytes: 32 * KIB,
-            body_bytes: 16 * MIB,
-            line_bytes: 64 * MIB,
-            json_depth: 128,
-            head_timeout: Duration::from_secs(10),
-            body_timeout: Duration::from_secs(30),
-            write_timeout: Duration::from_secs(30),
-            // Longer than the 60 s of common proxies, so that they close first.
-            connection_idle: Duration::from_secs(120),
-            session_idle: Duration::from_secs(30 * 60),
-            input_timeout: Duration::from_secs(10 * 60),
-            replay_age: Duration::from_secs(5 * 60),
-            task_ttl: Duration::from_secs(60 * 60),
-            drain_timeout: Duration::from_secs(10),
-            connections: 16_384,
-            sessions: 100_000,
-            calls: 16_384,
-            calls_per_session: 256,
-            subscriptions: 1024,
-            streams_per_session: 32,
-            tasks: 10_000,
-            stream_bytes: MIB,
-            session_bytes: 64 * MIB,
-            total_bytes: 256 * MIB,
-        }
+// Each row is a field, its default and a few words for a help text, in the order of `--help`.
+limit_table! {
+    amounts {
+        /// A request's line and headers. Past it: 431.
+        head_bytes = 32 * KIB, "a request's line and headers";
+        /// A request's body. Past it: 413, as soon as the length is known.
+        body_bytes = 16 * MIB, "a request's body";
+        /// One line of stdio, in either role. Past it, that message's call fails.
+        line_bytes = 64 * MIB, "one message from a child";
+        /// A stream's unsent messages, and apart from those its replay log. Past it, senders are
+        /// told `Full`. A response is always accepted, whatever its size.
+        stream_bytes = MIB, "a stream's outbox, and its replay log";
+        /// The requests and streams of one session. Past it: 429, and senders are told `Full`.
+        session_bytes = 64 * MIB, "all that one session buffers";
+        /// Everything that is buffered. Past it, whoever holds the most is dropped first.
+        total_bytes = 256 * MIB, "all that is buffered";
+        /// How deep JSON may nest. Past it: 400.
+        json_depth = 128, "how deep JSON may nest";
+        /// Open connections. Past it: 503.
+        connections = 16_384, "open connections";
+        /// Open sessions. Past it: 503.
+        sessions = 100_000, "open sessions";
+        /// Calls in flight, of all clients together. Past it: 503.
+        calls = 16_384, "calls in flight";
+        /// Calls in flight in one session. Past it: 429. A batch with more messages gets 400.
+        calls_per_session = 256, "calls in flight in one session";
+        /// Subscriptions of one session, or of one `subscriptions/listen`. Past it: 429.
+        subscriptions = 1024, "subscriptions of one client";
+        /// Spent streams that one session keeps for a resume. Past it, the oldest is dropped.
+        streams_per_session = 32, "spent streams kept for a resume";
+        /// Tasks, running or finished. Past it: 503.
+        tasks = 10_000, "tasks, running or finished";
+    }
+    durations {
+        /// The time to send a head. Past it: 408.
+        head_timeout = Duration::from_secs(10), "to send a request's head";
+        /// The longest pause within a body. Past it: 408.
+        body_timeout = Duration::from_secs(30), "the longest pause within a body";
+        /// How long an HTTP client may leave its output unread. Past it, it is disconnected.
+        write_timeout = Duration::from_secs(30), "a client that does not read";
+        /// How long a connection may sit between requests.
+        // Longer than the 60 s of common proxies, so that they close first.
+        connection_idle = Duration::from_secs(120), "a connection between requests";
+        /// How long a session may have no request, call or open stream. Then it is closed.
+        session_idle = Duration::from_secs(30 * 60), "a session with no call or stream";
+        /// How long a client has to answer a question, and how long a `requestState` is valid.
+        input_timeout = Duration::from_secs(10 * 60), "a client's answer to a question";
+        /// How long a message stays available to a client that resumes.
+        replay_age = Duration::from_secs(5 * 60), "how long a stream can be resumed";
+        /// How long a task is kept, from its creation.
+        task_ttl = Duration::from_secs(60 * 60), "how long a task is kept";
+        /// How long running calls may take to finish, at shutdown or at the end of stdin.
+        drain_timeout = Duration::from_secs(10), "for calls to finish at a stop";
     }
 }
 
@@ -115,21 +87,8 @@ impl Limits {
     }
 }
 
-/// Makes a method of `Limits` from each row.
-macro_rules! derived_limits {
-    ($limits:ident: $($(#[$doc:meta])* $name:ident: $type:ty = $value:expr;)*) => {
-        impl Limits {$(
-            $(#[$doc])*
-            pub(crate) fn $name(&self) -> $type {
-                let $limits = self;
-                $value
-            }
-        )*}
-    };
-}
-
 // Bounds that have no setting of their own, and follow one that does.
-derived_limits! { limits:
+derived_limits! { limits: Limits;
     /// The messages of one batch, each of which may become a call.
     batch_messages: usize = limits.calls_per_session;
     /// Requests that one client has yet to answer.

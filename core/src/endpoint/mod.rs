@@ -14,7 +14,7 @@ mod config;
 mod event;
 mod flows;
 mod front;
-mod limit_names;
+pub(crate) mod limit_table;
 mod limits;
 mod ops;
 mod questions;

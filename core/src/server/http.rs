@@ -165,7 +165,7 @@ impl Http {
                     expects_continue,
                     is_streaming: false,
                 };
-                traffic.exchange = Some(endpoint.open_on(endpoint.now(), head, Some(key)));
+                traffic.exchange = Some(endpoint.open_on(Some(key), head));
             }
             Reading::Body(reader, body) => {
                 let before = input.len();

@@ -1,7 +1,6 @@
 //! A call that has ended without an answer.
 
 use super::child::unstall;
-use super::deliver::{end_job, flush};
 use super::schedule::serve_pool;
 use super::stop::stop_upstream;
 use super::{Parts, subscriptions};
@@ -11,7 +10,7 @@ use crate::endpoint::CallId;
 use crate::mcp::Method;
 
 pub(crate) fn cancel(parts: &mut Parts, id: CallId) {
-    let Some(job) = end_job(parts, id) else { return };
+    let Some(job) = parts.end_job(id) else { return };
     let Some(pool) = job.pool else { return };
     match job.stage {
         Stage::Waiting => {}
@@ -39,7 +38,7 @@ fn withdraw(parts: &mut Parts, id: UpstreamId, request: u64, method: Method) {
         session.ask_for_receipt();
     }
     let was_leased = upstream.attribution.leased_to().is_some();
-    flush(parts, id);
+    parts.flush(id);
     // A cancelled call is never answered, so nothing would say when a leased upstream is clean.
     if was_leased { stop_upstream(parts, id) } else { unstall(parts, id) }
 }

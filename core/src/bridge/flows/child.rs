@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 
-use super::deliver::{flush, send};
 use super::receive::{fail_request, take_message};
 use super::supervise::{self, fail_upstream};
 use super::{Parts, subscriptions};
@@ -24,7 +23,7 @@ impl Bridge {
         let parts = &mut self.parts(endpoint);
         if parts.processes.spawned(child, parts.endpoint.now()) {
             parts.accounts.note_start(parts.endpoint, child, pid);
-            flush(parts, upstream_of(child));
+            parts.flush(upstream_of(child));
         }
     }
 
@@ -34,7 +33,7 @@ impl Bridge {
         let parts = &mut self.parts(endpoint);
         if parts.processes.spawn_failed(child) {
             fail_upstream(parts, upstream_of(child), &format!("could not be started: {why}"));
-            flush(parts, upstream_of(child));
+            parts.flush(upstream_of(child));
         }
     }
 
@@ -50,7 +49,7 @@ impl Bridge {
         let has_just_failed = |server| parts.servers.has_just_failed(server);
         parts.accounts.note_exit(parts.endpoint, child, status, has_just_failed);
         parts.processes.exited(child, parts.endpoint.now());
-        flush(parts, upstream_of(child));
+        parts.flush(upstream_of(child));
     }
 
     /// The next bytes to write to a child's stdin.
@@ -89,7 +88,7 @@ impl Bridge {
         let parts = &mut self.parts(endpoint);
         fail_after_reading(parts, child, "exited or closed its output");
         parts.processes.stdout_ended(child);
-        flush(parts, upstream_of(child));
+        parts.flush(upstream_of(child));
     }
 
     /// Takes bytes that a child wrote to its stderr. Each line goes to the endpoint's log.
@@ -100,7 +99,7 @@ impl Bridge {
 
 fn written(parts: &mut Parts, child: ChildId, count: usize) {
     parts.processes.consume_input(child, count);
-    flush(parts, upstream_of(child));
+    parts.flush(upstream_of(child));
 }
 
 /// Frees what a child holds, unless it has let go of it since the budget chose it.
@@ -115,7 +114,7 @@ pub(crate) fn shed(parts: &mut Parts, child: ChildId) {
 pub(crate) fn end_timer(parts: &mut Parts, child: ChildId) {
     if parts.processes.is_stopping(child) {
         parts.processes.escalate(child, parts.endpoint.now());
-        flush(parts, upstream_of(child));
+        parts.flush(upstream_of(child));
     } else {
         supervise::end_timer(parts, upstream_of(child));
     }
@@ -152,7 +151,7 @@ fn read_stderr(parts: &mut Parts, child: ChildId, mut bytes: &[u8]) {
 }
 
 fn read_stdout(parts: &mut Parts, id: UpstreamId, mut bytes: &[u8]) {
-    let (now, most_bytes) = (parts.endpoint.now(), parts.endpoint.config().limits.line_bytes);
+    let (now, most_bytes) = (parts.endpoint.now(), parts.limits.line_bytes);
     while let Some(upstream) = parts.upstreams.get_mut(id)
         && let Some(line) = upstream.reader.next_line(&mut bytes, most_bytes)
     {
@@ -165,7 +164,7 @@ fn read_stdout(parts: &mut Parts, id: UpstreamId, mut bytes: &[u8]) {
                 log_skipped(parts, id, b"", &why);
                 match request {
                     Some(request) if has_method => {
-                        send(parts, id, |it| it.reply(request.as_str(), Err(unreadable(&why))))
+                        parts.send(id, |it| it.reply(request.as_str(), Err(unreadable(&why))))
                     }
                     Some(request) => fail_request(parts, id, request.as_str(), unreadable(&why)),
                     None => {}
@@ -173,12 +172,11 @@ fn read_stdout(parts: &mut Parts, id: UpstreamId, mut bytes: &[u8]) {
             }
         }
     }
-    flush(parts, id);
+    parts.flush(id);
 }
 
 fn take_line(parts: &mut Parts, id: UpstreamId, line: &Bytes) {
-    let limits = &parts.endpoint.config().limits;
-    match reader::parse(line, limits.json_depth, limits.batch_messages()) {
+    match reader::parse(line, parts.limits.json_depth, parts.limits.batch_messages()) {
         Ok(Payload::Single(message)) => take_or_stall(parts, id, message),
         Ok(Payload::Batch(elements)) => {
             for element in elements {
@@ -257,7 +255,7 @@ fn fail_garbled(parts: &mut Parts, id: UpstreamId) {
     for request in upstream.reader.take_garbled() {
         fail_request(parts, id, &request.to_string(), error.clone());
     }
-    flush(parts, id);
+    parts.flush(id);
 }
 
 fn log_skipped(parts: &mut Parts, id: UpstreamId, line: &[u8], why: &str) {

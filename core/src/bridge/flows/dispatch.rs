@@ -1,6 +1,5 @@
 //! A call that has found its upstream. It is sent there, unless the bridge must answer it itself.
 
-use super::deliver::{answer, flush};
 use super::{Parts, greeting_for, subscriptions};
 use crate::bridge::ids::UpstreamId;
 use crate::bridge::pools::{Need, PoolId};
@@ -17,7 +16,7 @@ pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamI
         upstream.attribution.note_task();
     }
     if is_backed_up {
-        return answer(parts, call.id(), Err(RpcError::overloaded("session_bytes")));
+        return parts.answer(call.id(), Err(RpcError::overloaded("session_bytes")));
     }
     let is_stateless = upstream.session.is_stateless();
     // Only a session's own handshake-era upstream keeps that session's state for it. For any other,
@@ -26,16 +25,16 @@ pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamI
         match call.kind() {
             Method::Initialize | Method::Discover => {
                 if !answer_from_greeting(parts, call, pool) {
-                    answer(parts, call.id(), Err(RpcError::internal("The server was replaced")));
+                    parts.answer(call.id(), Err(RpcError::internal("The server was replaced")));
                 }
                 return;
             }
-            Method::SetLevel => return answer(parts, call.id(), Ok(Json::empty())),
+            Method::SetLevel => return parts.answer(call.id(), Ok(Json::empty())),
             Method::Listen | Method::Subscribe | Method::Unsubscribe => {
                 return subscriptions::serve_call(parts, call, pool, id);
             }
             _ if call.method().starts_with("tasks/") && !(is_stateless && call.is_stateless()) => {
-                return answer(parts, call.id(), Err(RpcError::method_not_found(call.method())));
+                return parts.answer(call.id(), Err(RpcError::method_not_found(call.method())));
             }
             _ => {}
         }
@@ -44,12 +43,12 @@ pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamI
     if need == Need::Alone {
         upstream.attribution.lease(request);
     }
-    flush(parts, id);
+    parts.flush(id);
 }
 
 /// Whether an upstream has so much input left to read that it is given no more.
 pub(super) fn is_backed_up(parts: &Parts, id: UpstreamId) -> bool {
-    parts.processes.input(child_of(id)).len() >= parts.limits.unread_input_bytes
+    parts.processes.input(child_of(id)).len() >= parts.limits.unread_input_bytes()
 }
 
 /// Answers `initialize` or `server/discover` with what the server said to the bridge.
@@ -67,7 +66,7 @@ pub(super) fn answer_from_greeting(parts: &mut Parts, call: &Call, pool: PoolId)
         // A session hears of every list, as it would from an upstream of its own.
         subscriptions::watch(parts, pool, session.into(), Topic::LISTS.into());
     }
-    answer(parts, call.id(), Ok(result));
+    parts.answer(call.id(), Ok(result));
     true
 }
 
@@ -79,7 +78,7 @@ pub(super) fn end_lease(parts: &mut Parts, id: UpstreamId) {
         let error = RpcError::internal("The call ended before the client answered");
         upstream.session.reply(request.as_str(), Err(error));
     }
-    flush(parts, id);
+    parts.flush(id);
 }
 
 fn makes_task_with_progress(call: &Call) -> bool {

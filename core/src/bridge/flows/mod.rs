@@ -14,11 +14,9 @@
 //! | `dispatch` | a call that has found its upstream |
 //! | `stop` | ending an upstream or a pool |
 //! | `subscriptions` | what the clients of a pool watch |
-//! | `deliver` | the way out to an upstream, and back to a client |
 
 pub(super) mod cancel;
 pub(super) mod child;
-mod deliver;
 mod dispatch;
 pub(super) mod questions;
 mod receive;
@@ -28,15 +26,15 @@ pub(super) mod stop;
 mod subscriptions;
 pub(super) mod supervise;
 
-use super::config::{BridgeConfig, DerivedLimits};
-use super::ids::UpstreamId;
+use super::BridgeConfig;
+use super::ids::{UpstreamId, UpstreamSession};
 use super::pools::{Lease, Load, PoolId, Pools, Survey};
-use super::relay::{DeferredQuestions, ForwardedQuestions, Relay};
+use super::relay::{self, DeferredQuestions, ForwardedQuestions, Job, Relay};
 use super::servers::Servers;
 use super::stdio::{Accounts, LogLine, Processes, child_of};
 use super::upstreams::Upstreams;
 use crate::client::Readiness;
-use crate::endpoint::{CallId, Endpoint, SessionId};
+use crate::endpoint::{CallId, Endpoint, Limits, Outcome, SessionId};
 use crate::util::Time;
 use crate::wire::{Json, RpcError};
 
@@ -44,7 +42,7 @@ use crate::wire::{Json, RpcError};
 pub(super) struct Parts<'a> {
     pub(super) endpoint: &'a mut Endpoint,
     pub(super) config: &'a BridgeConfig,
-    pub(super) limits: &'a DerivedLimits,
+    pub(super) limits: &'a Limits,
     pub(super) servers: &'a mut Servers,
     pub(super) pools: &'a mut Pools,
     pub(super) upstreams: &'a mut Upstreams,
@@ -55,7 +53,54 @@ pub(super) struct Parts<'a> {
     pub(super) deferred: &'a mut DeferredQuestions,
 }
 
+/// The ways out of the bridge: to an upstream, back to a client, and to the log.
 impl Parts<'_> {
+    /// Has an upstream's session say something, and passes that on.
+    fn send(&mut self, id: UpstreamId, say: impl FnOnce(&mut UpstreamSession)) {
+        if let Some(upstream) = expected!(self.upstreams.get_mut(id)) {
+            say(&mut upstream.session);
+            self.flush_if_unsent(id);
+        }
+    }
+
+    fn flush_if_unsent(&mut self, id: UpstreamId) {
+        if self.upstreams.get(id).is_some_and(|upstream| upstream.session.has_unsent()) {
+            self.flush(id);
+        }
+    }
+
+    /// Moves what a session has queued to its link, and brings the host, the budget and the drain up
+    /// to date. It follows every change to what an upstream or its process holds.
+    fn flush(&mut self, id: UpstreamId) {
+        let (child, mut buffered_bytes) = (child_of(id), 0);
+        if let Some(upstream) = self.upstreams.get_mut(id) {
+            while let Some(message) = upstream.session.poll_message() {
+                self.processes.write_line(child, &message);
+            }
+            self.processes.set_paused(child, upstream.reader.is_stalled());
+            buffered_bytes = upstream.reader.buffered_bytes() + self.deferred.buffered_bytes(id);
+        }
+        let total = self.processes.buffered_bytes(child).map(|stdin| stdin + buffered_bytes);
+        self.accounts.charge(self.endpoint, child, total);
+        self.endpoint.set_awaited_retries(self.deferred.parked_count());
+    }
+
+    /// Answers a call that no upstream is working on.
+    fn answer(&mut self, id: CallId, outcome: impl Into<Outcome>) {
+        self.end_job(id);
+        relay::respond(self.endpoint, id, outcome.into());
+    }
+
+    /// Takes a job from the relay, and from the queue that it waits in.
+    fn end_job(&mut self, id: CallId) -> Option<Job> {
+        let job = self.relay.remove(id)?;
+        self.servers.dequeue(job.server(), job.arrival);
+        if let Some(pool) = job.pool.and_then(|pool| self.pools.get_mut(pool)) {
+            pool.dequeue(job.need, job.arrival);
+        }
+        Some(job)
+    }
+
     fn log(&mut self, id: UpstreamId, line: LogLine) {
         self.accounts.log(self.endpoint, child_of(id), line);
     }

@@ -7,13 +7,12 @@
 //! | stateless | any | it comes as a result, and the relay has the endpoint ask |
 
 use super::Parts;
-use super::deliver::{answer, flush, send};
 use super::dispatch::end_lease;
 use super::schedule::serve_pool;
 use super::stop::stop_upstream;
 use crate::bridge::ids::UpstreamId;
 use crate::bridge::pools::Need;
-use crate::bridge::relay::{Retry, Stage, Undelivered};
+use crate::bridge::relay::{Delivery, Retry, Stage, Undelivered};
 use crate::bridge::stdio::target_in_session;
 use crate::client::Awaited;
 use crate::endpoint::{Call, Outcome, RequestId};
@@ -21,11 +20,7 @@ use crate::mcp::{Level, ROOTS_METHOD};
 use crate::wire::{Json, Message, RpcError, RpcResult, excerpt};
 
 /// Passes an upstream's request to the client whose it is.
-pub(super) fn ask_client(
-    parts: &mut Parts,
-    id: UpstreamId,
-    request: &Message,
-) -> Result<(), Undelivered> {
+pub(super) fn ask_client(parts: &mut Parts, id: UpstreamId, request: &Message) -> Delivery {
     let Some(upstream) = expected!(parts.upstreams.get(id)) else { return Ok(()) };
     if request.method() == ROOTS_METHOD && !parts.config.forward_roots {
         return Err(Undelivered::Refused("roots are not forwarded"));
@@ -51,13 +46,13 @@ pub(super) fn refuse(parts: &mut Parts, id: UpstreamId, request: &Message, why: 
     parts.log_output(id, (Level::Info, "child request refused", &fields));
     let error =
         RpcError::new(RpcError::METHOD_NOT_FOUND, &format!("{method} is not available: {why}"));
-    send(parts, id, |session| session.reply(request.id(), Err(error)));
+    parts.send(id, |session| session.reply(request.id(), Err(error)));
 }
 
 /// Gives an upstream the answer of its session's client.
 pub(crate) fn pass_answer(parts: &mut Parts, request: RequestId, answer: RpcResult<Json>) {
     if let Some((upstream, id)) = parts.forwarded.take_asker(request) {
-        send(parts, upstream, |session| session.reply(id.as_str(), answer));
+        parts.send(upstream, |session| session.reply(id.as_str(), answer));
     }
 }
 
@@ -70,8 +65,8 @@ fn park(parts: &mut Parts, id: UpstreamId) {
     let Some(call) = caller.filter(|&call| parts.endpoint.is_live(call.into())) else { return };
     upstream.session.set_awaited(request, Awaited::Suspended);
     let questions = parts.deferred.park(id, request, parts.endpoint.now());
-    flush(parts, id);
-    answer(parts, call, Outcome::NeedsInput(questions));
+    parts.flush(id);
+    parts.answer(call, Outcome::NeedsInput(questions));
 }
 
 /// Takes the retry of a call that parked an upstream.
@@ -80,13 +75,13 @@ pub(super) fn take_retry(parts: &mut Parts, call: &Call) {
         call.memo().and_then(|ticket| parts.deferred.redeem(ticket, |key| call.answer(key)));
     let Some((id, retry)) = redeemed else {
         let message = "The server no longer waits for this answer. Send the request again without requestState";
-        return answer(parts, call.id(), Err(RpcError::invalid_params(message)));
+        return parts.answer(call.id(), Err(RpcError::invalid_params(message)));
     };
     let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
     let answers = match retry {
         Retry::Answers(answers) => answers,
         Retry::Late(outcome) => {
-            answer(parts, call.id(), outcome);
+            parts.answer(call.id(), outcome);
             end_lease(parts, id);
             return serve_pool(parts, pool);
         }
@@ -99,7 +94,7 @@ pub(super) fn take_retry(parts: &mut Parts, call: &Call) {
     for (question, answer) in answers {
         upstream.session.reply(question.as_str(), Ok(answer));
     }
-    flush(parts, id);
+    parts.flush(id);
     if parts.deferred.has_open_questions(id) {
         park(parts, id);
     }
@@ -119,7 +114,7 @@ pub(crate) fn give_up_on_retry(parts: &mut Parts, id: UpstreamId) {
     let is_running = !parts.deferred.has_outcome(id);
     end_lease(parts, id);
     if is_running {
-        send(parts, id, |session| session.cancel(request));
+        parts.send(id, |session| session.cancel(request));
         stop_upstream(parts, id);
     }
     serve_pool(parts, pool);

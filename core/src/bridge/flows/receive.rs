@@ -1,15 +1,14 @@
 //! What an upstream says, and who hears it.
 
-use super::deliver::{flush_if_unsent, send};
 use super::dispatch::end_lease;
 use super::schedule::{enqueue, serve_pool};
 use super::{Parts, questions, subscriptions, supervise};
 use crate::bridge::ids::{UpstreamId, UpstreamSession};
-use crate::bridge::relay::{Undelivered, notices};
+use crate::bridge::relay::{Delivery, Undelivered, notices};
 use crate::bridge::stdio::{may_read_logs, target_in_session};
 use crate::bridge::upstreams::{Upstream, UpstreamAlarm};
 use crate::client::{ClientEvent, Readiness, Received};
-use crate::endpoint::{CallId, SessionId, Target};
+use crate::endpoint::{CallId, Target};
 use crate::mcp::{LOG_METHOD, Level, Method, PROGRESS_METHOD, Topic};
 use crate::wire::{Field, Json, Kind, Message, RpcError, RpcResult, excerpt, json};
 
@@ -21,7 +20,7 @@ pub(super) fn take_message(parts: &mut Parts, id: UpstreamId, message: &Message)
         Some(Received::Request) => delivery = questions::ask_client(parts, id, message),
         Some(Received::Notification(params)) => delivery = notify(parts, id, message, params),
         Some(Received::Event(event)) => take_event(parts, id, event),
-        None => flush_if_unsent(parts, id),
+        None => parts.flush_if_unsent(id),
     }
     if let Err(Undelivered::Refused(why)) = delivery {
         match message.kind() {
@@ -37,7 +36,7 @@ pub(super) fn fail_request(parts: &mut Parts, id: UpstreamId, request: &str, err
     let Some(upstream) = parts.upstreams.get_mut(id) else { return };
     match upstream.session.receive_response(request, Err(error)) {
         Some(event) => take_event(parts, id, event),
-        None => flush_if_unsent(parts, id),
+        None => parts.flush_if_unsent(id),
     }
 }
 
@@ -51,10 +50,10 @@ fn take_event(parts: &mut Parts, id: UpstreamId, event: ClientEvent<CallId>) {
         ClientEvent::Failure(cause) => supervise::fail_upstream(parts, id, &cause),
         ClientEvent::Receipt => {
             let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
-            upstream.attribution.note_receipt(now + parts.limits.late_log_window);
+            upstream.attribution.note_receipt(now + parts.config.late_log_window());
         }
         ClientEvent::Subscribed => {
-            flush_if_unsent(parts, id);
+            parts.flush_if_unsent(id);
             subscriptions::confirm_due(parts, id);
         }
         ClientEvent::SubscriptionRefused(topic, error) => {
@@ -87,11 +86,11 @@ fn take_answer(parts: &mut Parts, id: UpstreamId, call: CallId, answer: RpcResul
             parts.servers.note_no_handshake(server);
         }
         enqueue(parts, call);
-        return send(parts, id, UpstreamSession::greet_as_stateless);
+        return parts.send(id, UpstreamSession::greet_as_stateless);
     }
     let reads_logs = |call| may_read_logs(parts.endpoint, call);
     if is_stateless && reads_logs(call) && upstream.session.calls().any(reads_logs) {
-        upstream.attribution.note_overlap(now + parts.limits.late_log_window);
+        upstream.attribution.note_overlap(now + parts.config.late_log_window());
     }
     let was_leased = upstream.attribution.leased_to().is_some();
     let Some(pool) = expected!(parts.pools.touch(id, now)) else { return };
@@ -120,7 +119,7 @@ fn notify(
     id: UpstreamId,
     message: &Message,
     mut params: Option<Json>,
-) -> Result<(), Undelivered> {
+) -> Delivery {
     let Some(upstream) = expected!(parts.upstreams.get(id)) else { return Ok(()) };
     let Upstream { session, attribution, reader, .. } = upstream;
     let (method, owner) = (message.method(), parts.pools.owner_of(id));
@@ -130,12 +129,13 @@ fn notify(
             Some(owner.into())
         }
         _ if Topic::is_change_notice(method) => {
-            if let Some(pool) = parts.pools.pool_of(id) {
-                parts.relay.broadcast(parts.endpoint, pool.watchers(), message, params.as_ref());
+            let Some(pool) = parts.pools.pool_of(id) else { return Ok(()) };
+            for target in parts.relay.audience(pool.watchers(), message) {
+                parts.endpoint.deliver(target, method, params.as_ref());
             }
             return Ok(());
         }
-        _ if method == PROGRESS_METHOD => progress_target(parts, upstream, owner, &mut params),
+        _ if method == PROGRESS_METHOD => progress_target(parts, id, &mut params),
         Some(owner) => Some(target_in_session(parts.endpoint, session, owner)),
         None => attribution.owner_of(parts.endpoint, session, method).map(Target::Call),
     };
@@ -146,15 +146,10 @@ fn notify(
 }
 
 /// Whom a progress report is for. `params` gets that client's own token back.
-fn progress_target(
-    parts: &Parts,
-    upstream: &Upstream,
-    owner: Option<SessionId>,
-    params: &mut Option<Json>,
-) -> Option<Target> {
-    let params = params.as_mut()?;
+fn progress_target(parts: &Parts, id: UpstreamId, params: &mut Option<Json>) -> Option<Target> {
+    let (upstream, params) = (parts.upstreams.get(id)?, params.as_mut()?);
     let token = json::member(params.as_str(), "progressToken")?;
-    if let Some(session) = owner {
+    if let Some(session) = parts.pools.owner_of(id) {
         return match parts.relay.call_with_token(&upstream.session, token) {
             Some(call) => Some(call.into()),
             None => upstream.attribution.has_tasks().then_some(session.into()),

@@ -1,6 +1,5 @@
 //! From a client to its pool: calls, notifications and the end of a session.
 
-use super::deliver::answer;
 use super::dispatch::{answer_from_greeting, dispatch, is_backed_up};
 use super::schedule::{enqueue, serve_pool};
 use super::stop::make_room;
@@ -24,7 +23,7 @@ pub(crate) fn take_call(parts: &mut Parts, call: Call) {
     if call.kind() == Method::CallTool
         && let Err(error) = parts.servers.mirrors(ServerId::of_mount(call.mount())).check(&call)
     {
-        return answer(parts, id, Err(error));
+        return parts.answer(id, Err(error));
     }
     let pool = match call.session() {
         Some(session) if call.kind() == Method::Initialize && !parts.config.shared => {
@@ -49,7 +48,7 @@ pub(super) fn place(parts: &mut Parts, id: CallId) {
     let (pool_id, need) = match pool {
         Some(pool) => (pool, Need::Share),
         None if call.session().is_some() && !parts.config.shared => {
-            return answer(parts, id, Err(RpcError::internal("The session has failed")));
+            return parts.answer(id, Err(RpcError::internal("The session has failed")));
         }
         None => {
             let (pool, need) = choose_common_pool(parts, &call, era);
@@ -58,7 +57,7 @@ pub(super) fn place(parts: &mut Parts, id: CallId) {
         }
     };
     let Some(pool) = parts.pools.get(pool_id) else {
-        return answer(parts, id, Err(RpcError::internal("The server was stopped")));
+        return parts.answer(id, Err(RpcError::internal("The server was stopped")));
     };
     let is_first = !pool.has_queued(need);
     if pool.owner().is_none() && answer_from_greeting(parts, &call, pool_id) {
@@ -123,7 +122,7 @@ pub(super) fn make_room_for_probe(parts: &mut Parts, server: ServerId) {
 /// Fails a job that was waiting, which may leave its pool with nothing to do.
 fn fail_waiting(parts: &mut Parts, id: CallId, error: RpcError) {
     let pool = parts.relay.job(id).and_then(|job| job.pool);
-    answer(parts, id, Err(error));
+    parts.answer(id, Err(error));
     if let Some(pool) = pool {
         serve_pool(parts, pool);
     }
@@ -150,7 +149,7 @@ pub(crate) fn take_notification(parts: &mut Parts, notice: &Notification) {
     }
     let Some(pool) = parts.pools.get_mut(id) else { return };
     let message = frame::notification(notice.method(), notice.params().as_ref());
-    if free.is_none() && !pool.admit_early(message.len(), parts.limits.early_notification_bytes) {
+    if free.is_none() && !pool.admit_early(message.len(), parts.limits.early_notification_bytes()) {
         return;
     }
     let upstream = free.and_then(|upstream| parts.upstreams.get(upstream));

@@ -1,7 +1,6 @@
 //! Carries out the pools' decisions: gives queued calls to free upstreams, and starts more.
 
 use super::Parts;
-use super::deliver::{flush, send};
 use super::dispatch::{dispatch, end_lease};
 use super::stop::{close_pool_if_over, make_room, refuse_queued, stop_upstream};
 use crate::bridge::ids::{ServerId, UpstreamId, UpstreamSession};
@@ -33,8 +32,8 @@ pub(crate) fn serve_pool(parts: &mut Parts, pool: PoolId) {
         {
             match queued {
                 Waiter::Call(call) => dispatch_job(parts, call, upstream),
-                Waiter::Notification(message) => send(parts, upstream, |it| it.send(message)),
-                Waiter::Initialized => send(parts, upstream, UpstreamSession::finish_handshake),
+                Waiter::Notification(message) => parts.send(upstream, |it| it.send(message)),
+                Waiter::Initialized => parts.send(upstream, UpstreamSession::finish_handshake),
             }
         }
     }
@@ -77,9 +76,9 @@ fn add_member(parts: &mut Parts, id: PoolId, era: Era) {
     let upstream = start_upstream(parts, server, UpstreamSession::new());
     parts.pools.add_member(id, upstream, parts.endpoint.now());
     match (era, owner) {
-        (Era::Handshake, None) => send(parts, upstream, |it| it.greet_with_handshake(abilities)),
+        (Era::Handshake, None) => parts.send(upstream, |it| it.greet_with_handshake(abilities)),
         (Era::Stateless, _) | (_, None) => {
-            send(parts, upstream, UpstreamSession::greet_as_stateless)
+            parts.send(upstream, UpstreamSession::greet_as_stateless)
         }
         (_, Some(owner)) => {
             let Some(job) = expected!(parts.relay.job(owner.initialize)) else { return };
@@ -100,18 +99,18 @@ pub(super) fn start_upstream(
     let child = parts.processes.add(server.mount(), timeout);
     parts.accounts.open(child, server, session.is_probe());
     parts.upstreams.insert(upstream_of(child), server, session);
-    flush(parts, upstream_of(child));
+    parts.flush(upstream_of(child));
     upstream_of(child)
 }
 
 pub(super) fn stop_if_idle(parts: &mut Parts, id: UpstreamId) {
     let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
-    let now = parts.endpoint.now();
-    match parts.pools.next_idle_check(id, now, parts.limits.child_idle, parts) {
-        Some(wait) => parts.processes.set_timer(child_of(id), now, wait),
-        None => {
-            stop_upstream(parts, id);
-            serve_pool(parts, pool);
-        }
+    let (now, limit) = (parts.endpoint.now(), parts.limits.child_idle());
+    let unused_for = expected!(parts.pools.unused_for(id, now)).unwrap_or_default();
+    if unused_for >= limit && parts.pools.is_spare(id, parts) {
+        stop_upstream(parts, id);
+        return serve_pool(parts, pool);
     }
+    let wait = if unused_for < limit { limit - unused_for } else { limit };
+    parts.processes.set_timer(child_of(id), now, wait);
 }

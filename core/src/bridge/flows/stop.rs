@@ -1,6 +1,5 @@
 //! Ending an upstream or a pool, by plan or to make room.
 
-use super::deliver::{answer, flush};
 use super::subscriptions::subscriptions_of;
 use super::{Parts, unavailable};
 use crate::bridge::ids::UpstreamId;
@@ -29,10 +28,10 @@ pub(super) fn stop_upstream_because(parts: &mut Parts, id: UpstreamId, cause: &s
     parts.forwarded.withdraw_all(parts.endpoint, id);
     parts.deferred.remove(id);
     for call in session.calls().chain(session.awaiting_confirmation()) {
-        answer(parts, call, Err(RpcError::internal(&format!("The server {cause}"))));
+        parts.answer(call, Err(RpcError::internal(&format!("The server {cause}"))));
     }
     parts.processes.stop(child_of(id), parts.endpoint.now());
-    flush(parts, id);
+    parts.flush(id);
 }
 
 /// Whether another upstream may start, if need be in place of one that is idle.
@@ -55,7 +54,7 @@ pub(super) fn make_room(parts: &mut Parts, may_evict: bool) -> bool {
 pub(super) fn refuse_queued(parts: &mut Parts, pool: PoolId, error: &RpcError) {
     let Some(pool) = parts.pools.get_mut(pool) else { return };
     for call in pool.take_queued_calls() {
-        answer(parts, call, Err(error.clone()));
+        parts.answer(call, Err(error.clone()));
     }
 }
 

@@ -4,7 +4,6 @@
 //! Each upstream of a pool is subscribed to all that the pool's clients watch. A client is answered
 //! once its upstream has confirmed.
 
-use super::deliver::{answer, flush_if_unsent};
 use super::{Parts, greeting_for};
 use crate::bridge::ids::UpstreamId;
 use crate::bridge::pools::PoolId;
@@ -36,18 +35,18 @@ pub(super) fn serve_call(parts: &mut Parts, call: &Call, pool: PoolId, upstream:
         (Method::Subscribe, Some((session, topic))) => Ok((session, Vec::from([topic]))),
         (_, Some((session, topic))) => {
             unwatch(parts, pool, session, [topic].into());
-            return answer(parts, id, Ok(Json::empty()));
+            return parts.answer(id, Ok(Json::empty()));
         }
         // Without a session there is no stream to be told on, and nothing to undo.
-        (_, None) => return answer(parts, id, Ok(Json::empty())),
+        (_, None) => return parts.answer(id, Ok(Json::empty())),
     };
     match wanted {
         Ok((watcher, topics)) => watch(parts, pool, watcher, topics),
-        Err(error) => return answer(parts, id, Err(error)),
+        Err(error) => return parts.answer(id, Err(error)),
     }
     let Some(serving) = expected!(parts.upstreams.get_mut(upstream)) else { return };
     serving.session.await_confirmation(id);
-    let (now, timeout) = (parts.endpoint.now(), parts.limits.confirmation_timeout);
+    let (now, timeout) = (parts.endpoint.now(), parts.config.confirmation_timeout());
     parts.relay.wait(id, Stage::Confirming(upstream), now, timeout);
     confirm_due(parts, upstream);
 }
@@ -104,13 +103,13 @@ fn tell_upstream(parts: &mut Parts, id: UpstreamId, topics: &[Topic], change: Ch
     for topic in topics {
         match (topic, change) {
             (Topic::Resource(uri), Change::Added) => {
-                session.subscribe(uri, parts.limits.unconfirmed_subscriptions)
+                session.subscribe(uri, parts.limits.unconfirmed_subscriptions())
             }
             (Topic::Resource(uri), Change::Removed) => session.unsubscribe(uri),
             _ => {}
         }
     }
-    flush_if_unsent(parts, id);
+    parts.flush_if_unsent(id);
 }
 
 /// Has a stateless upstream listen for all that its pool watches now.
@@ -124,8 +123,8 @@ pub(super) fn listen(parts: &mut Parts, id: UpstreamId) {
         |topic: &&Topic| !Topic::LISTS.contains(topic) || greeting::offers(said, topic);
     let topics: Vec<_> = pool.watchers().topics().filter(is_offered).collect();
     let is_over = topics.is_empty();
-    upstream.session.listen(topics, parts.limits.unconfirmed_subscriptions);
-    flush_if_unsent(parts, id);
+    upstream.session.listen(topics, parts.limits.unconfirmed_subscriptions());
+    parts.flush_if_unsent(id);
     if is_over {
         confirm_due(parts, id);
     }
@@ -140,7 +139,7 @@ pub(super) fn take_refusal(parts: &mut Parts, id: UpstreamId, refused: &Topic, e
         match session_subscription(&call) {
             Some((_, topic)) if topic == *refused => {
                 abandon(parts, &call, pool, id);
-                answer(parts, call.id(), Err(error.clone()));
+                parts.answer(call.id(), Err(error.clone()));
             }
             Some(_) => {}
             None => unwatch(parts, pool, call.id().into(), [refused.clone()].into()),
@@ -161,7 +160,7 @@ pub(super) fn confirm(parts: &mut Parts, id: CallId, upstream: UpstreamId) {
     let Some(upstream) = expected!(parts.upstreams.get_mut(upstream)) else { return };
     upstream.session.stop_awaiting_confirmation(id);
     if job.call.kind() != Method::Listen {
-        return answer(parts, id, Ok(Json::empty()));
+        return parts.answer(id, Ok(Json::empty()));
     }
     let Some(pool) = expected!(job.pool.and_then(|pool| parts.pools.get(pool))) else { return };
     let topics = pool.watchers().topics_of(id.into());

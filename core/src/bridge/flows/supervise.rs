@@ -1,6 +1,5 @@
 //! Probes, and what follows when an upstream becomes ready or fails.
 
-use super::deliver::{flush, send};
 use super::route::{make_room_for_probe, place};
 use super::schedule::{enqueue, serve_pool, start_upstream, stop_if_idle};
 use super::stop::{refuse_queued, stop_upstream, stop_upstream_because};
@@ -53,7 +52,7 @@ pub(super) fn take_greeting(parts: &mut Parts, id: UpstreamId, said: &Json) {
     };
     parts.servers.keep_greeting(sharing.server, sharing.abilities, said);
     let has_log_readers = !parts.config.shared || sharing.abilities != Abilities::NONE;
-    send(parts, id, |session| {
+    parts.send(id, |session| {
         // Each call has a level of its own, which the endpoint applies.
         if !session.is_stateless() && has_log_readers && greeting::declares(said, &["logging"]) {
             session.ask_for_all_logs();
@@ -66,7 +65,7 @@ pub(super) fn put_in_service(parts: &mut Parts, id: UpstreamId) {
     let Some(server) = expected!(parts.upstreams.get(id)).map(|it| it.server) else { return };
     let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
     note_working(parts, server);
-    parts.processes.set_timer(child_of(id), parts.endpoint.now(), parts.limits.child_idle);
+    parts.processes.set_timer(child_of(id), parts.endpoint.now(), parts.limits.child_idle());
     subscriptions::restore(parts, pool, id);
     serve_pool(parts, pool);
 }
@@ -79,7 +78,7 @@ pub(super) fn end_timer(parts: &mut Parts, id: UpstreamId) {
             upstream.session.probe(ProbeStep::DiscoverAndInitialize);
             let timeout = upstream.session.first_answer_timeout(parts.config.start_timeout);
             parts.processes.set_timer(child_of(id), parts.endpoint.now(), timeout);
-            flush(parts, id);
+            parts.flush(id);
         }
         Readiness::Probing(_) | Readiness::Starting => {
             fail_upstream(parts, id, "did not answer within the limit `start_timeout`")

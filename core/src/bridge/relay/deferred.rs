@@ -6,7 +6,7 @@
 use alloc::collections::BTreeMap;
 use core::time::Duration;
 
-use super::Undelivered;
+use super::{Delivery, Undelivered};
 use crate::bridge::alarms::Alarms;
 use crate::bridge::ids::UpstreamId;
 use crate::endpoint::{Call, Questions};
@@ -100,7 +100,7 @@ impl DeferredQuestions {
         upstream: UpstreamId,
         request: &Message,
         client: Option<&Peer>,
-    ) -> Result<(), Undelivered> {
+    ) -> Delivery {
         let refusal = Undelivered::Refused("the client cannot take this request");
         let known = [ELICIT_METHOD, SAMPLE_METHOD, ROOTS_METHOD];
         let method = known.into_iter().find(|&it| it == request.method()).ok_or(refusal)?;

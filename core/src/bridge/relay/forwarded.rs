@@ -2,7 +2,7 @@
 
 use alloc::collections::BTreeMap;
 
-use super::Undelivered;
+use super::{Delivery, Undelivered};
 use crate::bridge::ids::UpstreamId;
 use crate::endpoint::{Endpoint, RequestId, SendError, Target};
 use crate::util::prelude::*;
@@ -24,7 +24,7 @@ impl ForwardedQuestions {
         target: Target,
         message: &Message,
         may_stall: bool,
-    ) -> Result<(), Undelivered> {
+    ) -> Delivery {
         match endpoint.request(target, message.method(), message.json(Field::Params).as_ref()) {
             Ok(request) => {
                 self.askers.insert(request, upstream);

@@ -25,6 +25,8 @@ use crate::util::Time;
 use crate::util::prelude::*;
 use crate::wire::{Json, RpcResult};
 
+pub(super) type Delivery = Result<(), Undelivered>;
+
 /// Why an upstream's message has not reached a client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Undelivered {

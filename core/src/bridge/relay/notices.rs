@@ -2,7 +2,7 @@
 
 use alloc::collections::BTreeSet;
 
-use super::{Relay, Stage, Undelivered};
+use super::{Delivery, Relay, Stage, Undelivered};
 use crate::bridge::ids::UpstreamSession;
 use crate::endpoint::{CallId, Endpoint, SendError, Subscribers, Target};
 use crate::mcp::Topic;
@@ -15,7 +15,7 @@ pub(crate) fn notify(
     method: &str,
     params: Option<&Json>,
     may_stall: bool,
-) -> Result<(), Undelivered> {
+) -> Delivery {
     if endpoint.notify(target, method, params) != Err(SendError::Full) {
         return Ok(());
     }
@@ -30,26 +30,16 @@ pub(crate) fn notify(
 }
 
 impl Relay {
-    /// Gives a change notice to those of `watchers` who watch for it.
-    pub(crate) fn broadcast(
-        &self,
-        endpoint: &mut Endpoint,
-        watchers: &Subscribers,
-        notice: &Message,
-        params: Option<&Json>,
-    ) {
+    /// Those of `watchers` who are to get a change notice.
+    pub(crate) fn audience(&self, watchers: &Subscribers, notice: &Message) -> BTreeSet<Target> {
         let mut targets = BTreeSet::new();
         Topic::for_each_affected(notice, |topic| targets.extend(watchers.subscribers(topic)));
-        for target in targets {
-            // Nothing may come before a listen's acknowledgement.
-            let is_open = match target {
-                Target::Call(id) => self.job(id).is_some_and(|job| job.stage == Stage::Listening),
-                Target::Session(_) => true,
-            };
-            if is_open {
-                endpoint.deliver(target, notice.method(), params);
-            }
-        }
+        // Nothing may come before a listen's acknowledgement.
+        targets.retain(|&target| match target {
+            Target::Call(id) => self.job(id).is_some_and(|job| job.stage == Stage::Listening),
+            Target::Session(_) => true,
+        });
+        targets
     }
 
     /// The call that a progress report is about, where the upstream knows its client's own token.

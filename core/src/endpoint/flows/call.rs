@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use super::Reply;
 use crate::endpoint::event::Received;
 use crate::endpoint::ops::Ending;
-use crate::endpoint::state::{CallEntry, Sink, StreamKey, lend};
+use crate::endpoint::state::{CallEntry, Conclusion, Sink, StreamKey, lend};
 use crate::endpoint::{Call, CallId, CloseReason, Endpoint, Event, Gone, Outcome, SessionId};
 use crate::mcp::{Level, Method, Topic, Version, stateless};
 use crate::util::prelude::*;
@@ -112,13 +112,8 @@ impl Endpoint {
         }
     }
 
-    /// Every call ends here. It must be live, and `outcome` is `None` if it was cancelled.
-    pub(super) fn end_call(
-        &mut self,
-        id: CallId,
-        mut outcome: Option<RpcResult<&Json>>,
-        ending: Ending,
-    ) {
+    /// Every call ends here. It must be live.
+    pub(super) fn end_call(&mut self, id: CallId, mut outcome: Conclusion, ending: Ending) {
         for request in self.calls.take_requests(id) {
             self.withdraw_request(request);
         }

@@ -5,6 +5,8 @@
 //! `finish_close` cancels what is left and emits the one `SessionClosed`. A second cause finds
 //! the session closing or gone, and does nothing.
 
+use alloc::collections::BTreeSet;
+
 use crate::endpoint::state::{Session, Stream, StreamKey, Transport, lend};
 use crate::endpoint::{CloseReason, Endpoint, Event, ExchangeId, Gone, Queued, SessionId};
 use crate::mcp::{Level, Method, Principal};
@@ -65,11 +67,7 @@ impl Endpoint {
     }
 
     /// Drops a stream, and what cannot go on without it. `cause` is for its reader, if it has one.
-    pub(in crate::endpoint) fn abort_stream(
-        &mut self,
-        key: StreamKey,
-        cause: impl FnOnce() -> RpcError,
-    ) {
+    pub(in crate::endpoint) fn abort_stream(&mut self, key: StreamKey, cause: fn() -> RpcError) {
         let Some(stream) = self.streams.remove(key, lend!(self)) else { return };
         if let Some(exchange) = stream.exchange {
             self.cut_off(exchange, &cause());
@@ -151,12 +149,9 @@ impl Endpoint {
         }
     }
 
-    /// Ends all that these principals have over HTTP. `challenge` is for `WWW-Authenticate`.
-    pub(in crate::endpoint) fn revoke(
-        &mut self,
-        is_revoked: impl Fn(&Principal) -> bool,
-        challenge: &str,
-    ) {
+    /// Ends all that any other principal has over HTTP. `challenge` is for `WWW-Authenticate`.
+    pub(in crate::endpoint) fn revoke_all_but(&mut self, kept: &BTreeSet<&str>, challenge: &str) {
+        let is_revoked = |who: &Principal| who.as_deref().is_none_or(|name| !kept.contains(name));
         let error = RpcError::refuse(401, "unauthorized", "The bearer token was withdrawn");
         for id in self.sessions.keys() {
             let Some(session) = self.sessions.get(id) else { continue };

@@ -53,7 +53,7 @@ impl Endpoint {
             .filter(|&key| self.streams.get(key).is_some_and(|stream| stream.exchange.is_some()));
         let stream = self.stream_for(target)?.or(open_listener).ok_or(SendError::Unreachable)?;
         if question.is_none() {
-            self.check_stream_room(stream, target)?;
+            self.check_room(stream, target)?;
         }
         let (request, number) =
             self.requests.insert(id, stream, question, lend!(self)).ok_or(Gone)?;

@@ -21,7 +21,7 @@ impl Endpoint {
     ) -> Result<(), SendError> {
         let target = target.into();
         if let Some(stream) = self.stream_wanting(target, method, params)? {
-            self.check_stream_room(stream, target)?;
+            self.check_room(stream, target)?;
             let message = self.frame_notification(target, method, params);
             self.streams.push(stream, message, lend!(self));
             self.shed();
@@ -42,14 +42,15 @@ impl Endpoint {
     #[cfg(feature = "app")]
     pub(crate) fn await_room(&mut self, target: Target) -> bool {
         let Ok(Some(stream)) = self.stream_for(target) else { return false };
-        self.check_stream_room(stream, target).is_err()
+        self.check_room(stream, target).is_err()
     }
 
     /// Sends a change notice, which may be neither delayed nor lost in silence.
     pub(crate) fn deliver(&mut self, target: Target, method: &str, params: Option<&Json>) {
         let Ok(Some(stream)) = self.stream_for(target) else { return };
         let message = self.frame_notification(target, method, params);
-        if !self.streams.overdraw(stream, message.len(), &self.sessions) {
+        let is_full = self.streams.is_full(stream, &self.sessions);
+        if is_full && !self.streams.overdraw(stream, message.len()) {
             return self.abort_stream(stream, || RpcError::past_limit(503, "stream_bytes"));
         }
         self.streams.push(stream, message, lend!(self));
@@ -99,13 +100,13 @@ impl Endpoint {
         carrier.and_then(|carrier| self.streams.get(carrier)?.exchange).is_some()
     }
 
-    pub(super) fn check_stream_room(
-        &mut self,
-        stream: StreamKey,
-        sender: Target,
-    ) -> Result<(), SendError> {
-        let is_live = |target: Target| target.is_live(&self.calls, &self.sessions);
-        self.streams.check_room(stream, sender, &self.sessions, is_live)
+    /// If the stream is full, `sender` will be told when it has room.
+    pub(super) fn check_room(&mut self, key: StreamKey, sender: Target) -> Result<(), SendError> {
+        if !self.streams.is_full(key, &self.sessions) {
+            return Ok(());
+        }
+        self.streams.add_sender(key, sender, |other| other.is_live(&self.calls, &self.sessions));
+        Err(SendError::Full)
     }
 
     /// The stream for this notification. `None` if the client has no use for it.

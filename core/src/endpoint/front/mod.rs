@@ -16,7 +16,6 @@ mod era;
 mod origin;
 mod route;
 
-use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
 
 use bytes::Bytes;
@@ -34,19 +33,15 @@ use crate::wire::{Accept, BodyType, Header, Headers, RequestHead, RpcError, RpcR
 impl Endpoint {
     /// Begins an exchange with a request's head.
     pub fn open(&mut self, now: Time, head: RequestHead) -> ExchangeId {
-        self.open_on(now, head, None)
+        self.advance(now);
+        self.open_on(None, head)
     }
 
-    pub(crate) fn open_on(
-        &mut self,
-        now: Time,
-        head: RequestHead,
-        connection: Option<ForeignKey>,
-    ) -> ExchangeId {
-        self.advance(now);
+    /// `host` is the connection, where that is a `Server`'s.
+    pub(crate) fn open_on(&mut self, host: Option<ForeignKey>, head: RequestHead) -> ExchangeId {
         let mut headers = Headers::new();
         let routed = route::route(&self.config, &head, &mut headers);
-        let exchange = self.exchanges.open(connection, headers);
+        let exchange = self.exchanges.open(host, headers);
         if let Err(error) = routed.and_then(|routed| self.after_route(exchange, routed, head)) {
             self.refuse(exchange, "null", &error);
         }
@@ -192,10 +187,9 @@ impl Endpoint {
     /// clients lose their sessions and streams too.
     pub fn set_authentication(&mut self, authentication: Authentication) {
         if let Authentication::Tokens(tokens) = &authentication {
-            let names: BTreeSet<&str> = tokens.iter().map(|token| &*token.principal).collect();
+            let names = tokens.iter().map(|token| &*token.principal).collect();
             let challenge = auth::challenge(&self.config, Some("invalid_token"), None);
-            let is_known = |name: &str| names.contains(name);
-            self.revoke(|principal| !principal.as_deref().is_some_and(is_known), &challenge);
+            self.revoke_all_but(&names, &challenge);
         }
         self.auth = Auth::new(authentication, &self.secrets);
     }

@@ -9,7 +9,10 @@ use crate::endpoint::{Call, CallId, Gone, RequestId, SessionId, Target};
 use crate::mcp::Topic;
 use crate::util::prelude::*;
 use crate::util::{Table, Time, lend_for_reading};
-use crate::wire::Json;
+use crate::wire::{Json, RpcResult};
+
+/// How a call has ended. `None` if it was cancelled.
+pub(crate) type Conclusion<'a> = Option<RpcResult<&'a Json>>;
 
 /// Where a call's outcome goes. Either may be gone before the call is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,7 +16,7 @@ mod stream;
 mod subscribers;
 mod task;
 
-pub(super) use self::call::{Activity, CallEntry, CallTable, Sink};
+pub(super) use self::call::{Activity, CallEntry, CallTable, Conclusion, Sink};
 pub use self::exchange::Part;
 pub(super) use self::exchange::{Exchange, ExchangeTable, Incoming, Next, Route, Timer};
 

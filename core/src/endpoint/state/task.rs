@@ -2,14 +2,14 @@
 
 use core::time::Duration;
 
-use super::{Activity, Audit, CallTable, Holder, Ledger, Sink};
+use super::{Activity, Audit, CallTable, Conclusion, Holder, Ledger, Sink};
 use crate::endpoint::questions::input_requests;
 use crate::endpoint::secrets::{Secret, Secrets};
 use crate::endpoint::{Call, CallId, Config, NodeId};
 use crate::mcp::Principal;
 use crate::util::prelude::*;
 use crate::util::{Key, Table, Time, TimerQueue, lend_for_reading};
-use crate::wire::{Json, Object, RpcError, RpcResult};
+use crate::wire::{Json, Object, RpcError};
 
 pub(crate) type TaskKey = Key<Task>;
 
@@ -105,13 +105,8 @@ impl TaskTable {
         (task.principal == call.peer().principal && task.mount == call.mount()).then_some(key)
     }
 
-    /// Stores the outcome of a task's call. `None` if it was cancelled.
-    pub(crate) fn finish(
-        &mut self,
-        key: TaskKey,
-        outcome: Option<RpcResult<&Json>>,
-        ledger: &mut Ledger,
-    ) {
+    /// Stores the outcome of a task's call.
+    pub(crate) fn finish(&mut self, key: TaskKey, outcome: Conclusion, ledger: &mut Ledger) {
         let Some(task) = self.table.get_mut(key) else { return };
         task.status = match outcome {
             Some(Ok(result)) => Status::Completed(result.detached()),

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::{Role, State, Stream, StreamKey, StreamTable};
 use crate::endpoint::state::{Env, Part, SessionTable, Timer, Transport};
-use crate::endpoint::{Event, EventQueue, SendError, Target};
+use crate::endpoint::{Event, EventQueue, Target};
 use crate::wire::{EventId, push_line, sse};
 
 impl Stream {
@@ -73,40 +73,25 @@ impl StreamTable {
         })
     }
 
-    /// If the stream is full, `sender` will be told when it has room.
-    pub(crate) fn check_room(
+    /// Has `new` told when a full stream has room, and forgets the senders that have ended.
+    pub(crate) fn add_sender(
         &mut self,
         key: StreamKey,
-        sender: Target,
-        sessions: &SessionTable,
+        new: Target,
         is_live: impl Fn(Target) -> bool,
-    ) -> Result<(), SendError> {
-        if !self.is_full(key, sessions) {
-            return Ok(());
+    ) {
+        let Some(Stream { senders, .. }) = expected!(self.table.get_mut(key)) else { return };
+        if !senders.contains(&new) {
+            senders.retain(|&other| is_live(other));
+            senders.push(new);
         }
-        if let Some(stream) = expected!(self.table.get_mut(key))
-            && !stream.senders.contains(&sender)
-        {
-            stream.senders.retain(|&other| is_live(other));
-            stream.senders.push(sender);
-        }
-        Err(SendError::Full)
     }
 
-    /// Makes room for a change notice, even if it is full. False if its reader is too far behind.
-    pub(crate) fn overdraw(
-        &mut self,
-        key: StreamKey,
-        bytes: usize,
-        sessions: &SessionTable,
-    ) -> bool {
-        if self.is_full(key, sessions)
-            && let Some(stream) = expected!(self.table.get_mut(key))
-        {
-            stream.overdraft += bytes;
-            return stream.overdraft <= self.limits.overdraft_bytes();
-        }
-        true
+    /// Makes room for a change notice on a full stream. False if its reader is too far behind.
+    pub(crate) fn overdraw(&mut self, key: StreamKey, bytes: usize) -> bool {
+        let Some(stream) = expected!(self.table.get_mut(key)) else { return true };
+        stream.overdraft += bytes;
+        stream.overdraft <= self.limits.overdraft_bytes()
     }
 }
 
@@ -124,15 +109,13 @@ mod tests {
         let key = tables.open_reply(session).0;
         let (streams, env) = (&mut tables.streams, lend!(tables));
         streams.go_live(key, env);
-        assert_eq!(streams.check_room(key, session.into(), env.sessions, |_| true), Ok(()));
+        assert!(!streams.is_full(key, env.sessions));
         streams.push(key, "1234".into(), env);
         for _ in 0..2 {
-            assert_eq!(
-                streams.check_room(key, session.into(), env.sessions, |_| true),
-                Err(SendError::Full)
-            );
+            assert!(streams.is_full(key, env.sessions));
+            streams.add_sender(key, session.into(), |_| true);
         }
-        assert_eq!([100, 1].map(|bytes| streams.overdraw(key, bytes, env.sessions)), [true, false]);
+        assert_eq!([100, 1].map(|bytes| streams.overdraw(key, bytes)), [true, false]);
 
         let part = streams.pull(key, env);
         assert!(

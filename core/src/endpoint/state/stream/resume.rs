@@ -8,6 +8,9 @@ use crate::util::Time;
 use crate::util::prelude::*;
 use crate::wire::EventId;
 
+/// One of the streams that a session keeps.
+type Listed<'a> = (StreamKey, &'a Stream);
+
 impl Stream {
     /// Whether its call was cancelled, and all else has been sent.
     pub(crate) fn ended_in_silence(&self) -> bool {
@@ -217,14 +220,10 @@ impl StreamTable {
     }
 
     /// Replies that were sent in full, and listeners that a newer one has replaced.
-    fn spent(
-        &self,
-        session: SessionId,
-        sessions: &SessionTable,
-    ) -> impl Iterator<Item = (StreamKey, &Stream)> {
-        let newest = self.listed(session, sessions).rfind(|(_, it)| it.role == Role::Listener);
-        let newest = newest.map(|(key, _)| key);
-        self.listed(session, sessions).filter(move |&(key, stream)| match stream.role {
+    fn spent(&self, id: SessionId, sessions: &SessionTable) -> impl Iterator<Item = Listed<'_>> {
+        let listeners = self.listed(id, sessions).filter(|(_, it)| it.role == Role::Listener);
+        let newest = listeners.last().map(|(key, _)| key);
+        self.listed(id, sessions).filter(move |&(key, stream)| match stream.role {
             Role::Reply => {
                 stream.state == State::Finished
                     && stream.exchange.is_none()
@@ -235,12 +234,8 @@ impl StreamTable {
         })
     }
 
-    fn listed(
-        &self,
-        session: SessionId,
-        sessions: &SessionTable,
-    ) -> impl DoubleEndedIterator<Item = (StreamKey, &Stream)> {
-        let keys = sessions.get(session).map_or(&[][..], |it| &it.holdings.streams);
+    fn listed(&self, id: SessionId, sessions: &SessionTable) -> impl Iterator<Item = Listed<'_>> {
+        let keys = sessions.get(id).map_or(&[][..], |it| &it.holdings.streams);
         keys.iter().filter_map(|&key| Some((key, expected!(self.get(key))?)))
     }
 }
