@@ -2,8 +2,7 @@
 
 use jsonc_parser::ast::{Object, Value};
 
-use super::expand::Variables;
-use super::{Problem, Server, member};
+use super::{Problem, Server, Variables, member};
 
 /// `None` for an entry that is disabled.
 pub(super) fn read(

@@ -9,12 +9,11 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::de::DeserializeOwned;
 
-use super::error::InvalidDefinition;
-use super::handler::{Erased, Handler};
-use super::prompt::{Prompt, PromptResult};
-use super::resource::{Resource, ResourceResult};
 use super::template::Template;
-use super::tool::{TaskMode, Tool, ToolOutput};
+use super::{
+    Erased, Handler, InvalidDefinition, Prompt, PromptResult, Resource, ResourceResult, TaskMode,
+    Tool, ToolOutput,
+};
 use crate::endpoint::Call;
 use crate::mcp::Topic;
 use crate::mcp::mirror::Mirror;

@@ -6,12 +6,10 @@ use core::time::Duration;
 use serde::Serialize;
 
 use super::caller::{Caller, Reply, log_params};
-use super::error::Result;
 use super::jobs::Owner;
 use super::route::panicked;
 use super::runtime::{Runtime, Timer};
-use super::scope::Scope;
-use super::{brief_debug, catch_panic};
+use super::{Result, Scope, brief_debug, catch_panic};
 use crate::endpoint::{Call, Endpoint, SendError};
 use crate::mcp::{LOG_METHOD, Level, Topic};
 use crate::util::prelude::*;

@@ -5,11 +5,8 @@ use alloc::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use super::caller::{Caller, Reply};
-use super::context::Context;
 use super::decode::decode;
-use super::error::{Error, Result};
-use super::{CacheHint, brief_debug};
+use super::{CacheHint, Caller, Context, Error, Reply, Result, brief_debug};
 use crate::endpoint::Call;
 use crate::mcp::Method;
 use crate::util::prelude::*;

@@ -5,11 +5,8 @@ use alloc::sync::Arc;
 use atomic_waker::AtomicWaker;
 use crossbeam_queue::SegQueue;
 
-use super::brief_debug;
-use super::error::Result;
-use super::handler::Body;
 use super::jobs::Owner;
-use super::scope::Scope;
+use super::{Body, Result, Scope, brief_debug};
 use crate::endpoint::{Call, CallId, CloseReason, Credential, ExchangeId, SessionId, Verdict};
 use crate::mcp::Topic;
 use crate::util::prelude::*;

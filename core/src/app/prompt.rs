@@ -4,9 +4,8 @@ use core::marker::PhantomData;
 
 use serde::Deserialize;
 
-use super::content::Content;
 use super::describe::listing_methods;
-use super::handler::Body;
+use super::{Body, Content};
 use crate::mcp::Version;
 use crate::util::prelude::*;
 use crate::wire::{Json, Object, json};

@@ -1,9 +1,8 @@
 //! Resources, their templates and their contents.
 
-use super::CacheHint;
 use super::content::push_base64;
 use super::describe::{listing_methods, with_text};
-use super::handler::Body;
+use super::{Body, CacheHint};
 use crate::endpoint::Call;
 use crate::util::prelude::*;
 use crate::wire::{Json, Object, json};

@@ -1,12 +1,9 @@
 //! From a call to its handler, and from a handler's result to the answer.
 
 use super::catalog::ToolDetails;
-use super::context::Context;
 use super::error::{Kind, Result};
 use super::handler::{Body, Erased, invalid_arguments};
-use super::prompt::Completion;
-use super::tool::{TaskMode, ToolResult};
-use super::{App, catch_panic};
+use super::{App, Completion, Context, TaskMode, ToolResult, catch_panic};
 use crate::endpoint::{Call, Endpoint, Outcome};
 use crate::mcp::{Method, TASKS_EXTENSION, Topic, Version, stateless};
 use crate::wire::{Json, Object, RpcError, meta_key};

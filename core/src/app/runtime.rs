@@ -7,10 +7,9 @@ use core::time::Duration;
 
 use super::caller::CallSignals;
 use super::catalog::Catalog;
-use super::context::Context;
 use super::jobs::{Jobs, Owner};
 use super::mailbox::{Mailbox, Notice};
-use super::scope::Scope;
+use super::{Context, Scope};
 use crate::endpoint::{Call, CallId, Endpoint, SendError, SessionId};
 use crate::util::prelude::*;
 use crate::util::{Schedule, Time};

@@ -4,14 +4,12 @@ use core::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::brief_debug;
-use super::error::InvalidDefinition;
-use super::handler::Handler;
 use super::jobs::Owner;
-use super::prompt::{Prompt, PromptResult};
-use super::resource::{Resource, ResourceResult};
 use super::runtime::{Runtime, Timer};
-use super::tool::{Tool, ToolOutput};
+use super::{
+    Handler, InvalidDefinition, Prompt, PromptResult, Resource, ResourceResult, Tool, ToolOutput,
+    brief_debug,
+};
 use crate::endpoint::{Endpoint, SessionId};
 use crate::mcp::Topic;
 use crate::util::prelude::*;

@@ -3,13 +3,10 @@
 use core::fmt;
 use core::task::Waker;
 
-use super::context::Context;
-use super::jobs::Job;
 use super::mailbox::{Applicant, ClosedSession, Letter};
 use super::route::panicked;
 use super::runtime::{Continuation, Timer};
-use super::scope::Scope;
-use super::{App, catch_panic};
+use super::{App, Context, Job, Scope, catch_panic};
 use crate::endpoint::{Authentication, Call, CallId, Endpoint, Event, Target, Verdict};
 use crate::util::Time;
 use crate::wire::{Field, excerpt};

@@ -2,11 +2,8 @@
 
 use core::marker::PhantomData;
 
-use super::CacheHint;
-use super::content::Content;
 use super::describe::listing_methods;
-use super::error::Result;
-use super::handler::Body;
+use super::{Body, CacheHint, Content, Result};
 use crate::mcp::Version;
 use crate::util::prelude::*;
 use crate::wire::{Json, Object, json};

@@ -5,8 +5,7 @@
 
 use alloc::collections::{BTreeSet, VecDeque};
 
-use super::requests::{Awaited, stateless_params};
-use super::{ClientEvent, ClientSession};
+use super::{Awaited, ClientEvent, ClientSession, stateless_params};
 use crate::mcp::{TASKS_EXTENSION, Topic};
 use crate::util::prelude::*;
 use crate::wire::{Field, Message, Object, json, meta_key};

@@ -1,7 +1,6 @@
 //! Running one connection, and ending it.
 
-use super::connection::{Codec, Connection, Hangup, Wait};
-use super::{ConnectionId, Io, Server, lines};
+use super::{Codec, Connection, ConnectionId, Hangup, Io, Server, Wait, lines};
 use crate::endpoint::{Holder, Tenant};
 use crate::util::Key;
 use crate::wire::RpcError;

@@ -26,13 +26,11 @@ pub(super) mod stop;
 mod subscriptions;
 pub(super) mod supervise;
 
-use super::BridgeConfig;
 use super::ids::{UpstreamId, UpstreamSession};
 use super::pools::{Lease, Load, PoolId, Pools, Survey};
 use super::relay::{self, DeferredQuestions, ForwardedQuestions, Job, Relay};
-use super::servers::Servers;
 use super::stdio::{Accounts, LogLine, Processes, child_of};
-use super::upstreams::Upstreams;
+use super::{BridgeConfig, Servers, Upstreams};
 use crate::client::Readiness;
 use crate::endpoint::{CallId, Endpoint, Limits, Outcome, SessionId};
 use crate::util::Time;
