@@ -38,9 +38,9 @@ pub(super) fn fields(schema: &Json) -> Vec<(String, Json, bool)> {
     let rank = |name: &str| required.iter().position(|other| other == name);
     let mut fields = Vec::new();
     let properties = json::member(schema.as_str(), "properties").unwrap_or_default();
-    json::for_each_member(properties, |name, field| {
-        fields.push((String::from(name), schema.slice(field), rank(name).is_some()));
-    });
+    for (name, field) in json::members(properties) {
+        fields.push((name.to_string(), schema.slice(field), rank(&name).is_some()));
+    }
     fields.sort_by_key(|(name, ..)| rank(name).unwrap_or(usize::MAX));
     fields
 }

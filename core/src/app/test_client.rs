@@ -221,7 +221,7 @@ impl<S: 'static> TestClient<S> {
                     error => Err(RpcError::from_json(error.into())),
                 };
             }
-            if Method::named(method) == Method::Listen {
+            if method == Method::Listen.as_str() {
                 return Ok(json!({}));
             }
             if !self.tick(deadline) {
@@ -315,7 +315,7 @@ impl<S: 'static> TestClient<S> {
             self.session = Some(id.into());
         }
         let messages: Vec<&[u8]> = match &part {
-            Part::Whole(_, body) => alloc::vec![body],
+            Part::Whole(_, body) => vec![body],
             Part::Chunk(events) | Part::End(events) => events
                 .split(|&byte| byte == b'\n')
                 .filter_map(|line| line.strip_prefix(b"data: "))

@@ -8,7 +8,7 @@ use crate::util::Key;
 pub(super) type UpstreamSession = ClientSession<CallId>;
 
 /// One configured server. Each mount has its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ServerId(usize);
 
 impl ServerId {

@@ -89,43 +89,27 @@ impl EventQueue {
     }
 }
 
-/// Why a session ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum CloseReason {
-    /// The client sent DELETE.
-    Deleted,
-    /// It was idle for too long.
-    Expired,
-    /// The connection that it lived on ended.
-    Disconnected,
-    /// Its `initialize` failed, or the server behind it did.
-    Failed,
-    /// Its room was needed.
-    Evicted,
-    /// Its principal's token was withdrawn.
-    Revoked,
-    /// The server is stopping.
-    Shutdown,
-    /// The application chose to.
-    Application,
-}
-
-impl CloseReason {
-    pub(crate) const NAMES: [&str; 8] = [
-        "deleted",
-        "expired",
-        "disconnected",
-        "failed",
-        "evicted",
-        "revoked",
-        "shutdown",
-        "application",
-    ];
-
-    /// The name used in logs and metrics.
-    pub fn as_str(self) -> &'static str {
-        Self::NAMES[self as usize]
+named_enum! {
+    /// Why a session ended.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    #[non_exhaustive]
+    pub enum CloseReason {
+        /// The client sent DELETE.
+        Deleted = "deleted",
+        /// It was idle for too long.
+        Expired = "expired",
+        /// The connection that it lived on ended.
+        Disconnected = "disconnected",
+        /// Its `initialize` failed, or the server behind it did.
+        Failed = "failed",
+        /// Its room was needed.
+        Evicted = "evicted",
+        /// Its principal's token was withdrawn.
+        Revoked = "revoked",
+        /// The server is stopping.
+        Shutdown = "shutdown",
+        /// The application chose to.
+        Application = "application",
     }
 }
 

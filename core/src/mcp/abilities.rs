@@ -11,7 +11,7 @@ pub(super) fn declares(capabilities: &str, path: &[&str]) -> bool {
 }
 
 /// The questions that a client can answer. There are few such sets, whatever clients declare.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Abilities {
     forms: bool,
     urls: bool,
@@ -26,9 +26,9 @@ impl Abilities {
 
     pub(super) fn of(capabilities: &str) -> Self {
         let mut abilities = Self::NONE;
-        json::for_each_member(capabilities, |name, value| {
+        for (name, value) in json::members(capabilities) {
             let has = |path| declares(value, path);
-            match name {
+            match &*name {
                 "elicitation" => {
                     abilities.urls = has(&["url"]);
                     // A capability that names no mode means forms.
@@ -41,7 +41,7 @@ impl Abilities {
                 "roots" => abilities.roots = has(&[]),
                 _ => {}
             }
-        });
+        }
         abilities
     }
 

@@ -8,47 +8,30 @@ pub(crate) const SAMPLE_METHOD: &str = "sampling/createMessage";
 pub(crate) const LOG_METHOD: &str = "notifications/message";
 pub(crate) const PROGRESS_METHOD: &str = "notifications/progress";
 
-macro_rules! methods {
-    ($($variant:ident $name:literal,)*) => {
-        /// A bounded set, so it is safe as a metrics label.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Method {
-            $($variant,)*
-            Other,
-        }
-
-        impl Method {
-            pub(crate) const NAMES: &[&str] = &[$($name,)* "other"];
-
-            pub(crate) fn named(name: &str) -> Self {
-                match name {
-                    $($name => Self::$variant,)*
-                    _ => Self::Other,
-                }
-            }
-        }
-    };
-}
-
-methods! {
-    CallTool "tools/call",
-    ListTools "tools/list",
-    Initialize "initialize",
-    Discover "server/discover",
-    Ping "ping",
-    Listen "subscriptions/listen",
-    SetLevel "logging/setLevel",
-    Complete "completion/complete",
-    ListPrompts "prompts/list",
-    GetPrompt "prompts/get",
-    ListResources "resources/list",
-    ListTemplates "resources/templates/list",
-    ReadResource "resources/read",
-    Subscribe "resources/subscribe",
-    Unsubscribe "resources/unsubscribe",
-    GetTask "tasks/get",
-    UpdateTask "tasks/update",
-    CancelTask "tasks/cancel",
+named_enum! {
+    /// A bounded set, so it is safe as a metrics label.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) enum Method {
+        CallTool = "tools/call",
+        ListTools = "tools/list",
+        Initialize = "initialize",
+        Discover = "server/discover",
+        Ping = "ping",
+        Listen = "subscriptions/listen",
+        SetLevel = "logging/setLevel",
+        Complete = "completion/complete",
+        ListPrompts = "prompts/list",
+        GetPrompt = "prompts/get",
+        ListResources = "resources/list",
+        ListTemplates = "resources/templates/list",
+        ReadResource = "resources/read",
+        Subscribe = "resources/subscribe",
+        Unsubscribe = "resources/unsubscribe",
+        GetTask = "tasks/get",
+        UpdateTask = "tasks/update",
+        CancelTask = "tasks/cancel",
+        Other = "other",
+    }
 }
 
 impl Method {

@@ -61,12 +61,13 @@ fn visit(schema: &str, path: Option<&[String]>, found: &mut Vec<Mirror>) -> Resu
     for element in json::elements(schema, usize::MAX).into_iter().flatten() {
         visit(element, None, found)?;
     }
-    for (keyword, value) in members(schema) {
-        match keyword.as_str() {
+    for (keyword, value) in json::members(schema) {
+        match &*keyword {
             KEYWORD => found.push(annotation(schema, value, path, found)?),
             "properties" => {
-                for (name, property) in members(value) {
-                    visit(property, path.map(|path| [path, &[name]].concat()).as_deref(), found)?;
+                for (name, property) in json::members(value) {
+                    let path = path.map(|path| [path, &[name.into()]].concat());
+                    visit(property, path.as_deref(), found)?;
                 }
             }
             "const" | "default" | "enum" | "examples" => {}
@@ -98,10 +99,4 @@ fn annotation(
         return Err(invalid("is used twice"));
     }
     Ok(Mirror { header: header.into(), path: path.into() })
-}
-
-fn members(object: &str) -> Vec<(String, &str)> {
-    let mut members = Vec::new();
-    json::for_each_member(object, |key, value| members.push((key.into(), value)));
-    members
 }

@@ -101,12 +101,14 @@ pub(crate) fn complete_own_result(method: Method, result: &mut Object, cache: Ca
 /// Adds what a stateless client requires to anyone's result, where it is missing.
 pub(crate) fn complete_result(method: Method, result: Json) -> Json {
     let (mut result_type, mut has_ttl, mut has_scope) = (None, false, false);
-    json::for_each_member(result.as_str(), |name, value| match name {
-        "resultType" => result_type = Some(value),
-        "ttlMs" => has_ttl = true,
-        "cacheScope" => has_scope = true,
-        _ => {}
-    });
+    for (name, value) in json::members(result.as_str()) {
+        match &*name {
+            "resultType" => result_type = Some(value),
+            "ttlMs" => has_ttl = true,
+            "cacheScope" => has_scope = true,
+            _ => {}
+        }
+    }
     let needs_hints = method.is_cacheable() && matches!(result_type, None | Some("\"complete\""));
     let (lacks_ttl, lacks_scope) = (needs_hints && !has_ttl, needs_hints && !has_scope);
     if result_type.is_some() && !lacks_ttl && !lacks_scope {

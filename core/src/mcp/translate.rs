@@ -3,7 +3,7 @@
 
 use super::{Level, Method, Peer};
 use crate::util::prelude::*;
-use crate::wire::{Field, Json, Message, Object, Span, json, meta_key};
+use crate::wire::{Field, Json, Message, Span, json, meta_key};
 
 /// How mcploop introduces itself, where it has nobody else's name to give.
 pub(crate) const OWN_INFO: &str =
@@ -99,15 +99,9 @@ impl Crossing<'_> {
             (false, false) => params,
             (true, false) => params.with(&[("requestState", None), ("inputResponses", None)]),
             (true, true) => params.with(&[state]),
-            (false, true) if self.answers.is_empty() => {
-                params.with(&[state, ("inputResponses", None)])
-            }
             (false, true) => {
-                let mut answers = Object::new();
-                for (key, answer) in self.answers {
-                    answers.raw(key, answer.as_str());
-                }
-                params.with(&[state, ("inputResponses", Some(answers.finish().as_str()))])
+                let answers = (!self.answers.is_empty()).then(|| json::object(self.answers));
+                params.with(&[state, ("inputResponses", answers.as_ref().map(Json::as_str))])
             }
         }
     }

@@ -5,49 +5,32 @@ use core::fmt;
 use crate::util::prelude::*;
 use crate::wire::json;
 
-/// A revision of the protocol. Later ones compare greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Version {
-    /// 2024-11-05, which defined HTTP+SSE.
-    V2024_11_05,
-    /// 2025-03-26, which brought Streamable HTTP, and is alone in having batches.
-    V2025_03_26,
-    /// 2025-06-18, which brought elicitation and structured output.
-    V2025_06_18,
-    /// 2025-11-25, the last with `initialize`.
-    V2025_11_25,
-    /// 2026-07-28, which has no sessions.
-    V2026_07_28,
+named_enum! {
+    /// A revision of the protocol. Later ones compare greater.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+    #[non_exhaustive]
+    pub enum Version {
+        /// 2024-11-05, which defined HTTP+SSE.
+        V2024_11_05 = "2024-11-05",
+        /// 2025-03-26, which brought Streamable HTTP, and is alone in having batches.
+        V2025_03_26 = "2025-03-26",
+        /// 2025-06-18, which brought elicitation and structured output.
+        V2025_06_18 = "2025-06-18",
+        /// 2025-11-25, the last with `initialize`.
+        V2025_11_25 = "2025-11-25",
+        /// 2026-07-28, which has no sessions.
+        V2026_07_28 = "2026-07-28",
+    }
 }
 
 impl Version {
-    pub(crate) const NEWEST_FIRST: [Self; 5] = [
-        Self::V2026_07_28,
-        Self::V2025_11_25,
-        Self::V2025_06_18,
-        Self::V2025_03_26,
-        Self::V2024_11_05,
-    ];
-
-    /// The name used on the wire.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::V2024_11_05 => "2024-11-05",
-            Self::V2025_03_26 => "2025-03-26",
-            Self::V2025_06_18 => "2025-06-18",
-            Self::V2025_11_25 => "2025-11-25",
-            Self::V2026_07_28 => "2026-07-28",
-        }
-    }
-
     /// Whether each request stands alone, with no `initialize` before it.
     pub fn is_stateless(self) -> bool {
         self >= Self::V2026_07_28
     }
 
     pub(crate) fn parse(name: &[u8]) -> Option<Self> {
-        Self::NEWEST_FIRST.into_iter().find(|version| version.as_str().as_bytes() == name)
+        Self::ALL.iter().copied().rfind(|version| version.as_str().as_bytes() == name)
     }
 
     /// The answer to an `initialize` that offers `offered`.
@@ -57,9 +40,9 @@ impl Version {
             .unwrap_or(Self::V2025_11_25)
     }
 
-    /// Every version, as a JSON array.
+    /// Every version, newest first, as a JSON array.
     pub(crate) fn supported() -> String {
-        json::array(Self::NEWEST_FIRST.map(|version| json::quote(version.as_str())))
+        json::array(Self::NAMES.iter().rev().map(|name| json::quote(name)))
     }
 }
 

@@ -11,6 +11,8 @@ macro_rules! expected {
 }
 
 mod byte_queue;
+#[macro_use]
+mod names;
 mod schedule;
 #[cfg(feature = "bridge")]
 mod side_table;

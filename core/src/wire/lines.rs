@@ -18,7 +18,7 @@ pub(crate) enum Line {
 #[derive(Debug, Default)]
 pub(crate) struct LineReader {
     partial: Vec<u8>,
-    skimmer: Option<alloc::boxed::Box<Skimmer>>,
+    skimmer: Option<Box<Skimmer>>,
 }
 
 impl LineReader {

@@ -28,7 +28,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 pub(super) type PoolId = Key<Pool>;
 
 /// What the clients of a pool have in common.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Sharing {
     pub(super) server: ServerId,
     pub(super) principal: Principal,
@@ -71,7 +71,7 @@ pub(super) struct Pools {
 }
 lend_for_reading!(Pools => Table<Pool>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Pool {
     sharing: Sharing,
     owner: Option<Owner>,
@@ -187,7 +187,7 @@ impl Pools {
     }
 
     pub(super) fn open_private(&mut self, sharing: Sharing, owner: Owner) -> PoolId {
-        let id = self.insert(sharing, Some(owner));
+        let id = self.table.insert(Pool { sharing, owner: Some(owner), ..Pool::default() });
         self.add_session(id, owner.session);
         id
     }
@@ -196,7 +196,7 @@ impl Pools {
         if let Some(&id) = self.common.get(&sharing) {
             return id;
         }
-        let id = self.insert(sharing.clone(), None);
+        let id = self.table.insert(Pool { sharing: sharing.clone(), ..Pool::default() });
         self.common.insert(sharing, id);
         id
     }
@@ -298,18 +298,5 @@ impl Pools {
             assert_eq!(is_listed, pool.owner.is_none(), "the list of common pools");
         }
         assert_eq!(members, self.members.iter().count(), "the count of members");
-    }
-
-    fn insert(&mut self, sharing: Sharing, owner: Option<Owner>) -> PoolId {
-        self.table.insert(Pool {
-            sharing,
-            owner,
-            has_owner_left: false,
-            early_bytes: 0,
-            members: Vec::new(),
-            queues: Default::default(),
-            watchers: Subscribers::default(),
-            failures: 0,
-        })
     }
 }

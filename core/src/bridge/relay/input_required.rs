@@ -16,30 +16,24 @@ pub(super) fn outcome_of(call: &Call, result: Json, now: Time, forwards_roots: b
     }
     let state = json::member(result.as_str(), "requestState");
     let mut questions = Questions::new().memo(Json::empty().with(&[("state", state)]));
-    let (mut asks_for_roots, mut count) = (false, 0);
     let requests = json::member(result.as_str(), "inputRequests").unwrap_or_default();
-    json::for_each_member(requests, |key, request| {
-        count += 1;
-        if count > MOST_QUESTIONS {
-            return;
-        }
+    let refuse = |message| Outcome::Failed(RpcError::internal(message));
+    if json::members(requests).nth(MOST_QUESTIONS).is_some() {
+        return refuse("The server asked more than 256 questions at once");
+    }
+    for (number, (key, request)) in (1..).zip(json::members(requests)) {
         let method = json::string_member(request, "method").unwrap_or_default();
+        if method == ROOTS_METHOD && !forwards_roots {
+            return refuse("The server asked for roots, which are not forwarded");
+        }
         let mut params = json::member(request, "params").map(|params| result.slice(params));
         if !call.is_stateless() && method == ELICIT_METHOD {
-            let id = format!("\"{}-{}-{count}\"", now.as_micros(), call.id().to_bits());
+            let id = format!("\"{}-{}-{number}\"", now.as_micros(), call.id().to_bits());
             params = params.map(|params| translate::with_elicitation_id(params, &id));
         }
-        asks_for_roots |= method == ROOTS_METHOD;
-        questions = core::mem::take(&mut questions).ask(key, &method, params);
-    });
-    let refuse = |message| Outcome::Failed(RpcError::internal(message));
-    if count > MOST_QUESTIONS {
-        refuse("The server asked more than 256 questions at once")
-    } else if asks_for_roots && !forwards_roots {
-        refuse("The server asked for roots, which are not forwarded")
-    } else {
-        Outcome::NeedsInput(questions)
+        questions = questions.ask(&key, &method, params);
     }
+    Outcome::NeedsInput(questions)
 }
 
 fn needs_input(result: &Json) -> bool {

@@ -165,7 +165,7 @@ impl Endpoint {
             {
                 record.add("name", excerpt(&name));
             }
-            record.add("outcome", Ending::NAMES[ending as usize]);
+            record.add("outcome", ending.as_str());
             record.add("ms", duration.as_millis().to_string());
             if let Some(session) = call.session().and_then(|id| endpoint.sessions.get(id)) {
                 record.add("session", session.label());

@@ -172,7 +172,7 @@ impl Endpoint {
 
     /// Takes a request, whose reply goes to `stream`.
     fn admit_request(&mut self, message: Message, from: &Provenance, stream: StreamKey) {
-        let method = Method::named(message.method());
+        let method = Method::named(message.method()).unwrap_or(Method::Other);
         let (peer, session, log_level) = match self.identify(&message, method, from, stream) {
             Ok(identity) => identity,
             Err(error) => return self.refuse_message(stream, message.id(), &error),
@@ -285,8 +285,7 @@ impl Endpoint {
         self.log(Level::Info, "session opened", |endpoint, record| {
             let Some(session) = expected!(endpoint.sessions.get(id)) else { return };
             record.add("session", session.label());
-            let transports = ["streamable-http", "http+sse", "stdio"];
-            record.add("transport", transports[session.transport as usize]);
+            record.add("transport", session.transport.as_str());
             record.add("version", peer.version.as_str());
             if let Some(name) = peer.info().and_then(|info| info.get("name")) {
                 record.add("client", excerpt(&json::string(name.as_str()).unwrap_or_default()));

@@ -79,14 +79,14 @@ fn offered_version(initialize: &Message) -> Option<Cow<'_, str>> {
 /// The peer that an `initialize` describes.
 pub(super) fn introduce(initialize: &Message, principal: Principal) -> RpcResult<Peer> {
     let (mut version, mut capabilities, mut info) = (None, "{}", "");
-    json::for_each_member(initialize.present(Field::Params).unwrap_or_default(), |name, value| {
-        match name {
+    for (name, value) in json::members(initialize.present(Field::Params).unwrap_or_default()) {
+        match &*name {
             "protocolVersion" => version = json::string(value),
             "capabilities" if value != "null" => capabilities = value,
             "clientInfo" if value != "null" => info = value,
             _ => {}
         }
-    });
+    }
     let invalid = |what| {
         RpcError::invalid_params(&format!("initialize needs {what}")).refusing(400, "bad_request")
     };

@@ -37,17 +37,15 @@ pub struct Usage {
     pub buffered_bytes: usize,
 }
 
-/// How a call ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
-    Ok,
-    Error,
-    Cancelled,
-    InputRequired,
-}
-
-impl Ending {
-    pub(crate) const NAMES: [&str; 4] = ["ok", "error", "cancelled", "input_required"];
+named_enum! {
+    /// How a call ended.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) enum Ending {
+        Ok = "ok",
+        Error = "error",
+        Cancelled = "cancelled",
+        InputRequired = "input_required",
+    }
 }
 
 #[derive(Debug, Default)]

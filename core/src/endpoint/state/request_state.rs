@@ -43,14 +43,11 @@ impl StateKeys {
         config: &Config,
     ) -> String {
         let Asking { unanswered: asked, round, .. } = asking;
-        let mut answers = Object::new();
-        for (key, answer) in &round.answers {
-            answers.raw(key, answer.as_str());
-        }
+
         let mut payload = Object::new();
         payload.integer("expires", (now + config.limits.request_state_ttl()).as_micros());
         payload.raw("asked", &json::array(asked.iter().map(|question| json::quote(&question.key))));
-        payload.raw("answers", answers.finish().as_str());
+        payload.raw("answers", json::object(&round.answers).as_str());
         if let Some(memo) = &round.memo {
             payload.raw("memo", memo.as_str());
         }
@@ -93,11 +90,9 @@ impl StateKeys {
             let message = "requestState has expired. Send the request again without it";
             return Err(RpcError::invalid_params(message));
         }
-        let mut round = Round { answers: Vec::new(), memo: payload.get("memo") };
-        let answers = json::member(payload.as_str(), "answers").unwrap_or_default();
-        json::for_each_member(answers, |key, answer| {
-            round.answers.push((key.into(), payload.slice(answer)));
-        });
+        let answers = json::members(json::member(payload.as_str(), "answers").unwrap_or_default());
+        let answers = answers.map(|(key, answer)| (key.into(), payload.slice(answer))).collect();
+        let round = Round { answers, memo: payload.get("memo") };
         Ok((round, payload.get("asked").and_then(|asked| asked.decode().ok()).unwrap_or_default()))
     }
 
@@ -130,13 +125,13 @@ impl StateKeys {
 
 /// Reads an `inputResponses` object.
 pub(in crate::endpoint) fn input_responses(responses: &Json) -> RpcResult<Vec<(String, Json)>> {
-    let (mut answers, mut is_valid) = (Vec::new(), responses.is_object());
-    json::for_each_member(responses.as_str(), |key, answer| {
-        is_valid &= answer.starts_with('{') && answers.len() < MOST_ANSWERS;
-        if is_valid {
-            answers.push((key.into(), responses.slice(answer)));
-        }
-    });
-    let message = "inputResponses must map at most 256 keys to objects";
-    if is_valid { Ok(answers) } else { Err(RpcError::invalid_params(message)) }
+    let members = json::members(responses.as_str()).take(MOST_ANSWERS + 1);
+    let answers: Vec<_> = members.map(|(key, it)| (key.into(), responses.slice(it))).collect();
+    let are_objects = responses.is_object() && answers.iter().all(|(_, it)| it.is_object());
+    if !are_objects || answers.len() > MOST_ANSWERS {
+        return Err(RpcError::invalid_params(
+            "inputResponses must map at most 256 keys to objects",
+        ));
+    }
+    Ok(answers)
 }

@@ -3,8 +3,7 @@
 //! The chunk grammar is strict, and so not httparse's: that accepts an empty size and a bare LF
 //! in an extension, on which a proxy in front of us could disagree about where a request ends.
 
-use crate::wire::RpcResult;
-use crate::wire::rpc::RpcError;
+use crate::wire::{RpcError, RpcResult};
 
 /// The most framing (sizes, extensions, trailers) allowed between two pieces of data.
 const LONGEST_FRAMING: u32 = 16 * 1024;

@@ -1,7 +1,7 @@
 //! `Accept` and `Content-Type`.
 
 /// Which of our two response types a client takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Accept {
     pub(crate) json: bool,
     pub(crate) events: bool,

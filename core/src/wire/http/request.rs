@@ -5,47 +5,37 @@ use core::mem::MaybeUninit;
 
 use super::chunked::BodyReader;
 use crate::util::prelude::*;
-use crate::wire::RpcResult;
-use crate::wire::Span;
-use crate::wire::rpc::RpcError;
+use crate::wire::{RpcError, RpcResult, Span};
 
 const MOST_HEADERS: usize = 256;
 
-macro_rules! headers {
-    ($($variant:ident $name:literal,)*) => {
-        /// A header that the core reads on most requests, and so finds once.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Header {
-            $($variant,)*
-        }
-
-        const HEADERS: &[(Header, &str)] = &[$((Header::$variant, $name),)*];
-    };
+named_enum! {
+    /// A header that the core reads on most requests, and so finds once.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) enum Header {
+        Host = "host",
+        Origin = "origin",
+        Authorization = "authorization",
+        ContentType = "content-type",
+        ContentLength = "content-length",
+        TransferEncoding = "transfer-encoding",
+        SessionId = "mcp-session-id",
+        Version = "mcp-protocol-version",
+        McpMethod = "mcp-method",
+        McpName = "mcp-name",
+        LastEventId = "last-event-id",
+        // The rest are lists, which may be spread over several lines.
+        Accept = "accept",
+        Connection = "connection",
+        Expect = "expect",
+        ContentEncoding = "content-encoding",
+    }
 }
 
-headers! {
-    Host "host",
-    Origin "origin",
-    Authorization "authorization",
-    ContentType "content-type",
-    ContentLength "content-length",
-    TransferEncoding "transfer-encoding",
-    SessionId "mcp-session-id",
-    Version "mcp-protocol-version",
-    McpMethod "mcp-method",
-    McpName "mcp-name",
-    LastEventId "last-event-id",
-    // The rest are lists, which may be spread over several lines.
-    Accept "accept",
-    Connection "connection",
-    Expect "expect",
-    ContentEncoding "content-encoding",
-}
-
-static FOLDED_NAMES: [[u64; 3]; HEADERS.len()] = {
-    let (mut names, mut at) = ([[0; 3]; HEADERS.len()], 0);
+static FOLDED_NAMES: [[u64; 3]; Header::ALL.len()] = {
+    let (mut names, mut at) = ([[0; 3]; Header::ALL.len()], 0);
     while at < names.len() {
-        names[at] = folded(HEADERS[at].1.as_bytes()).expect("a known name is short");
+        names[at] = folded(Header::NAMES[at].as_bytes()).expect("a known name is short");
         at += 1;
     }
     names
@@ -75,7 +65,7 @@ pub struct RequestHead {
     text: Vec<u8>,
     method: Span,
     target: Span,
-    known: [Span; HEADERS.len()],
+    known: [Span; Header::ALL.len()],
     /// A bit for each known header that came again with another value.
     repeated: u16,
 }
@@ -181,7 +171,7 @@ impl RequestHead {
     /// Every line of a header that is a list.
     pub(crate) fn all(&self, header: Header) -> impl Iterator<Item = &[u8]> {
         let is_repeated = self.repeated & (1 << header as u16) != 0;
-        let lines = is_repeated.then(|| self.values(HEADERS[header as usize].1));
+        let lines = is_repeated.then(|| self.values(header.as_str()));
         let only_line = if is_repeated { None } else { self.get(header) };
         only_line.into_iter().chain(lines.into_iter().flatten())
     }
@@ -197,9 +187,8 @@ impl RequestHead {
     /// Refuses a head that two readers could take differently.
     pub(crate) fn check_unambiguous(&self) -> RpcResult {
         let first_repeated = self.repeated.trailing_zeros() as usize;
-        let Some((_, name)) = HEADERS[..Header::Accept as usize].get(first_repeated) else {
-            return Ok(());
-        };
+        let single_valued = &Header::NAMES[..Header::Accept as usize];
+        let Some(name) = single_valued.get(first_repeated) else { return Ok(()) };
         Err(RpcError::bad_request(&format!("The header {name} has two values")))
     }
 
@@ -226,7 +215,7 @@ impl RequestHead {
         else {
             return;
         };
-        let header = HEADERS[at].0;
+        let header = Header::ALL[at];
         match self.get(header) {
             None => self.known[header as usize] = value,
             Some(first)

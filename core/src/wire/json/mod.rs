@@ -123,7 +123,7 @@ impl Serialize for Json {
 
 impl<'a> Deserialize<'a> for Json {
     fn deserialize<D: serde::Deserializer<'a>>(reader: D) -> Result<Self, D::Error> {
-        alloc::boxed::Box::<RawValue>::deserialize(reader).map(|raw| Self::trusted(raw.get()))
+        Box::<RawValue>::deserialize(reader).map(|raw| Self::trusted(raw.get()))
     }
 }
 
@@ -203,6 +203,14 @@ impl Object {
     }
 }
 
+pub(crate) fn object(members: &[(String, Json)]) -> Json {
+    let mut object = Object::new();
+    for (key, value) in members {
+        object.raw(key, value.as_str());
+    }
+    object.finish()
+}
+
 /// A JSON array of values that are already JSON.
 pub(crate) fn array<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> String {
     let mut text = String::from("[");
@@ -252,13 +260,7 @@ fn exact_integer(double: f64) -> Option<i64> {
 
 /// The raw value of the last member named `key`.
 pub(crate) fn member<'a>(object: &'a str, key: &str) -> Option<&'a str> {
-    let mut found = None;
-    for_each_member(object, |name, value| {
-        if name == key {
-            found = Some(value);
-        }
-    });
-    found
+    members(object).filter(|(name, _)| name == key).last().map(|(_, value)| value)
 }
 
 /// The content of the last member named `key`, if that is a string.
@@ -266,13 +268,9 @@ pub(crate) fn string_member<'a>(object: &'a str, key: &str) -> Option<Cow<'a, st
     string(member(object, key)?)
 }
 
-/// Visits each member of `object` with its name and raw value. Other values have no members.
-pub(crate) fn for_each_member<'a>(object: &'a str, mut visit: impl FnMut(&str, &'a str)) {
-    for (key, value) in raw_members(object) {
-        if let Some(name) = string(key) {
-            visit(&name, value);
-        }
-    }
+/// Each member of `object`, with its name and raw value. Other values have no members.
+pub(crate) fn members(object: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+    raw_members(object).filter_map(|(key, value)| Some((string(key)?, value)))
 }
 
 fn raw_members(object: &str) -> impl Iterator<Item = (&str, &str)> {

@@ -13,9 +13,8 @@ use serde::de::IgnoredAny;
 
 use super::error::RpcError;
 use crate::util::prelude::*;
-use crate::wire::RpcResult;
-use crate::wire::Span;
 use crate::wire::json::{self, Json, Walk};
+use crate::wire::{RpcResult, Span};
 
 /// The reserved keys of `_meta`.
 pub(crate) mod meta_key {
@@ -70,7 +69,7 @@ pub(crate) struct Message {
     spans: [Span; FIELD_COUNT],
     kind: Kind,
     /// The method, in the rare message that spells it with escapes.
-    unescaped_method: Option<alloc::boxed::Box<str>>,
+    unescaped_method: Option<Box<str>>,
 }
 
 /// Why some bytes are no message, and whom to tell.

@@ -61,7 +61,7 @@ pub(crate) struct Processes {
 }
 lend_for_reading!(Processes => Table<Process, ChildId>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Process {
     /// Which of the host's commands it runs.
     command: usize,
@@ -73,15 +73,16 @@ pub(crate) struct Process {
     stdin: ByteQueue,
     /// The host has been told to write, and has not caught up since.
     is_writing: bool,
-    is_stdin_open: bool,
-    is_stdout_open: bool,
+    is_stdin_closed: bool,
+    has_stdout_ended: bool,
     is_paused: bool,
     stderr_line: Vec<u8>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Life {
     /// It waits for one of `max_children` to exit.
+    #[default]
     Queued,
     Spawning,
     SpawnFailed,
@@ -154,18 +155,7 @@ impl Processes {
 
     /// Queues a process, whose timer will run for `timeout` from its start.
     pub(crate) fn add(&mut self, command: usize, timeout: Duration) -> ChildId {
-        let id = self.table.insert(Process {
-            command,
-            life: Life::Queued,
-            rung: None,
-            timeout,
-            stdin: ByteQueue::default(),
-            is_writing: false,
-            is_stdin_open: true,
-            is_stdout_open: true,
-            is_paused: false,
-            stderr_line: Vec::new(),
-        });
+        let id = self.table.insert(Process { command, timeout, ..Process::default() });
         self.spawn_queue.push_back(id);
         id
     }
@@ -235,7 +225,7 @@ impl Processes {
 
     pub(crate) fn stdout_ended(&mut self, id: ChildId) {
         let Some(process) = self.table.get_mut(id) else { return };
-        process.is_stdout_open = false;
+        process.has_stdout_ended = true;
         if process.life == Life::Exited {
             self.remove(id);
         }
@@ -295,8 +285,8 @@ impl Processes {
         let Some(process) = expected!(self.table.get_mut(id)) else { return };
         process.life = Life::Exited;
         match process.rung {
-            Some(Rung::EndOfInput) if process.is_stdout_open => self.escalate(id, now),
-            Some(Rung::Terminate) if process.is_stdout_open => {}
+            Some(Rung::EndOfInput) if !process.has_stdout_ended => self.escalate(id, now),
+            Some(Rung::Terminate) if !process.has_stdout_ended => {}
             _ => self.remove(id),
         }
     }
@@ -324,8 +314,8 @@ impl Processes {
             self.io.push_back(ChildIo::Write(id));
         }
         process.is_writing = has_input;
-        if process.rung.is_some() && !has_input && process.is_stdin_open {
-            process.is_stdin_open = false;
+        if process.rung.is_some() && !has_input && !process.is_stdin_closed {
+            process.is_stdin_closed = true;
             self.io.push_back(ChildIo::CloseStdin(id));
         }
     }

@@ -27,11 +27,13 @@ use crate::util::prelude::*;
 use crate::util::{Schedule, Table, Time, TimerQueue, earliest, lend_for_reading};
 use crate::wire::{RpcError, RpcResult};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Transport {
-    Streamable,
-    Sse,
-    Lines,
+named_enum! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) enum Transport {
+        Streamable = "streamable-http",
+        Sse = "http+sse",
+        Lines = "stdio",
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

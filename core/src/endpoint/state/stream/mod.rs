@@ -24,9 +24,10 @@ const OVERHEAD: usize = 256;
 
 pub(crate) type StreamKey = Key<Stream>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Role {
     /// The response to a POST, or the replies to a batch on a channel.
+    #[default]
     Reply,
     /// A session's GET.
     Listener,
@@ -34,15 +35,16 @@ enum Role {
     Channel(Transport),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum State {
+    #[default]
     Held,
     Live,
     /// Nothing more will be added.
     Finished,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Stream {
     /// It may be gone: a stream is still sent to its end after its session has closed.
     pub(crate) session: Option<SessionId>,
@@ -78,23 +80,8 @@ struct Batch {
 
 impl Stream {
     fn new(role: Role, session: Option<SessionId>) -> Self {
-        Self {
-            session,
-            exchange: None,
-            role,
-            state: if role == Role::Reply { State::Held } else { State::Live },
-            accept: Accept::BOTH,
-            opens_session: false,
-            is_resumable: false,
-            was_cancelled: false,
-            name: 0,
-            call: None,
-            batch: None,
-            outbox: Outbox::default(),
-            senders: Vec::new(),
-            overdraft: 0,
-            charged: 0,
-        }
+        let state = if role == Role::Reply { State::Held } else { State::Live };
+        Self { session, role, state, accept: Accept::BOTH, ..Self::default() }
     }
 
     pub(crate) fn is_live(&self) -> bool {
