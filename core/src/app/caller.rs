@@ -10,9 +10,9 @@ use core::task::Poll;
 use atomic_waker::AtomicWaker;
 use serde::Serialize;
 
+use super::Result;
 use super::handler::Encoder;
 use super::mailbox::{Letter, Mailbox, Notice};
-use super::{Result, brief_debug};
 use crate::endpoint::{Call, SendError};
 use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD, Topic};
 use crate::wire::{Json, Object, RpcError, json};

@@ -9,7 +9,7 @@ use super::caller::{Caller, Reply, log_params};
 use super::jobs::Owner;
 use super::route::panicked;
 use super::runtime::{Runtime, Timer};
-use super::{Result, Scope, brief_debug, catch_panic};
+use super::{Result, Scope, catch_panic};
 use crate::endpoint::{Call, Endpoint, SendError};
 use crate::mcp::{LOG_METHOD, Level, Topic};
 use crate::util::prelude::*;

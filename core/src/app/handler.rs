@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::decode::decode;
-use super::{CacheHint, Caller, Context, Error, Reply, Result, brief_debug};
+use super::{CacheHint, Caller, Context, Error, Reply, Result};
 use crate::endpoint::Call;
 use crate::mcp::Method;
 use crate::util::prelude::*;

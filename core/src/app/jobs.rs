@@ -3,8 +3,8 @@
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::Arc;
 
+use super::Caller;
 use super::mailbox::{Letter, Mailbox};
-use super::{Caller, brief_debug};
 use crate::endpoint::{Call, SessionId};
 use crate::util::prelude::*;
 

@@ -6,7 +6,7 @@ use atomic_waker::AtomicWaker;
 use crossbeam_queue::SegQueue;
 
 use super::jobs::Owner;
-use super::{Body, Result, Scope, brief_debug};
+use super::{Body, Result, Scope};
 use crate::endpoint::{Call, CallId, CloseReason, Credential, ExchangeId, SessionId, Verdict};
 use crate::mcp::Topic;
 use crate::util::prelude::*;

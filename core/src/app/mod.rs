@@ -311,19 +311,6 @@ impl<S: 'static> App<S> {
     }
 }
 
-/// Implements `Debug` as a type's name and at most one of its parts. A derive cannot show a closure,
-/// and would demand `Debug` of the author's types.
-macro_rules! brief_debug {
-    ($name:ident $(<$($generic:tt),+>)? $(, $($part:tt)+)?) => {
-        impl $(<$($generic),+>)? core::fmt::Debug for $name $(<$($generic),+>)? {
-            fn fmt(&self, formatter: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-                formatter.debug_tuple(stringify!($name))$(.field(&self.$($part)+))?.finish()
-            }
-        }
-    };
-}
-use brief_debug;
-
 brief_debug!(App<S>, listing);
 
 #[track_caller]

@@ -39,13 +39,8 @@ impl<A> Prompt<A> {
     /// A prompt that lists no arguments until [`argument`](Self::argument) adds them.
     pub fn named(name: &str, description: &str) -> Self {
         let listing = Object::new().text("name", name).text("description", description).finish();
-        Self {
-            name: name.into(),
-            listing,
-            required: Vec::new(),
-            listed_arguments: Vec::new(),
-            arguments: PhantomData,
-        }
+        let (required, listed_arguments) = (Vec::new(), Vec::new());
+        Self { name: name.into(), listing, required, listed_arguments, arguments: PhantomData }
     }
 
     listing_methods!();

@@ -11,8 +11,7 @@ use super::jobs::{Jobs, Owner};
 use super::mailbox::{Mailbox, Notice};
 use super::{Context, Scope};
 use crate::endpoint::{Call, CallId, Endpoint, SendError, SessionId};
-use crate::util::prelude::*;
-use crate::util::{Schedule, Time};
+use crate::util::{Schedule, Time, prelude::*};
 
 pub(super) type Continuation<S> = Box<dyn FnOnce(&mut Context<'_, S>)>;
 pub(super) type Callback<S> = Box<dyn FnOnce(&mut Scope<'_, S>)>;
@@ -115,11 +114,8 @@ impl<S: 'static> Runtime<S> {
         true
     }
 
-    pub(super) fn session_state<T: Default + 'static>(
-        &mut self,
-        session: SessionId,
-    ) -> Option<&mut T> {
-        let states = self.session_states.entry(session).or_default();
+    pub(super) fn session_state<T: Default + 'static>(&mut self, id: SessionId) -> Option<&mut T> {
+        let states = self.session_states.entry(id).or_default();
         if !states.iter().any(|state| state.is::<T>()) {
             states.push(Box::new(T::default()));
         }

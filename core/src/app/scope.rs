@@ -8,7 +8,6 @@ use super::jobs::Owner;
 use super::runtime::{Runtime, Timer};
 use super::{
     Handler, InvalidDefinition, Prompt, PromptResult, Resource, ResourceResult, Tool, ToolOutput,
-    brief_debug,
 };
 use crate::endpoint::{Endpoint, SessionId};
 use crate::mcp::Topic;

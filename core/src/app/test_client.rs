@@ -7,11 +7,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
-use super::{App, brief_debug};
+use super::App;
 use crate::endpoint::{Config, Endpoint, ExchangeId, Part};
 use crate::mcp::{Method, TASKS_EXTENSION, Version};
-use crate::util::prelude::*;
-use crate::util::{Time, earliest};
+use crate::util::{Time, earliest, prelude::*};
 use crate::wire::{RequestHead, RpcError, RpcResult, json, meta_key};
 
 /// How much virtual time a call may take before it counts as stuck.

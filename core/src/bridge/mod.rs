@@ -1,16 +1,8 @@
 //! Puts stdio servers behind an [`Endpoint`]: a second pure machine.
 //!
-//! It is made of parts that own their state and do not call each other.
-//!
-//! | Part | Owns |
-//! |---|---|
-//! | `servers` | what is known of each configured *server*: its era, greetings and health |
-//! | `upstreams` | its running instances. An *upstream* is a client session over a link |
-//! | `stdio` | the link to a child: processes, their output, and whose call a message is about |
-//! | `pools` | who shares an upstream, and who waits. It returns decisions |
-//! | `relay` | clients' calls, and the questions that come back. It alone answers the endpoint |
-//!
-//! `flows` carries each input from part to part.
+//! A *server* is one configured command, and an *upstream* is a running instance of it: a client
+//! session over a link. The parts (`servers`, `upstreams`, `stdio`, `pools` and `relay`) own their
+//! state and do not call each other. `flows` carries each input from part to part.
 
 mod alarms;
 mod config;

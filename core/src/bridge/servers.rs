@@ -9,8 +9,7 @@ use super::mirrors::Mirrors;
 use crate::client::Era;
 use crate::endpoint::CallId;
 use crate::mcp::Abilities;
-use crate::util::Time;
-use crate::util::prelude::*;
+use crate::util::{Time, prelude::*};
 use crate::wire::Json;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);

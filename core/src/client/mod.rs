@@ -21,6 +21,9 @@ use crate::wire::{Field, Json, Kind, Message, Object, RpcError, RpcResult, excer
 
 pub(crate) const INITIALIZED_METHOD: &str = "notifications/initialized";
 
+/// What a response says.
+pub(crate) type Answer = RpcResult<Json>;
+
 /// `T` is the owner's name for a call.
 #[derive(Debug)]
 pub(crate) struct ClientSession<T> {
@@ -56,9 +59,9 @@ pub(crate) enum Received<T> {
 #[derive(Debug)]
 pub(crate) enum ClientEvent<T> {
     /// A call has ended.
-    Answer(T, RpcResult<Json>),
+    Answer(T, Answer),
     /// A call has ended while it was suspended.
-    Unclaimed(RpcResult<Json>),
+    Unclaimed(Answer),
     /// The server has accepted the session's own first request, and so it is ready.
     Greeting(Json),
     /// The probe has found the era, and perhaps heard a greeting.
@@ -105,7 +108,8 @@ impl<T: Copy + PartialEq> ClientSession<T> {
             .raw("capabilities", abilities.to_capabilities().as_str())
             .raw("clientInfo", OWN_INFO)
             .finish();
-        self.request("initialize", &params, Some(Awaited::Initialize));
+        let id = self.request("initialize", Some(&params));
+        self.set_awaited(id, Awaited::Initialize);
     }
 
     /// Speaks 2026-07-28 from now on.
@@ -115,7 +119,9 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     }
 
     fn discover(&mut self, awaited: Awaited<T>) -> u64 {
-        self.request("server/discover", &stateless_params("{}"), Some(awaited))
+        let id = self.request("server/discover", Some(&stateless_params("{}")));
+        self.set_awaited(id, awaited);
+        id
     }
 
     /// Sends `notifications/initialized`, unless it was sent or the era has none.
@@ -127,7 +133,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     }
 
     pub(crate) fn ask_for_all_logs(&mut self) {
-        self.request("logging/setLevel", &Json::from_static(r#"{"level":"debug"}"#), None);
+        self.request("logging/setLevel", Some(&Json::from_static(r#"{"level":"debug"}"#)));
     }
 
     /// Sends a call, and returns its id.
@@ -136,7 +142,9 @@ impl<T: Copy + PartialEq> ClientSession<T> {
         if self.readiness == Readiness::Ready {
             self.finish_handshake();
         }
-        self.request(method, params, Some(Awaited::Call(call)))
+        let id = self.request(method, params);
+        self.set_awaited(id, Awaited::Call(call));
+        id
     }
 
     /// Stops waiting for a caller's own `initialize`, which cannot be cancelled, and returns it.
@@ -190,15 +198,12 @@ impl<T: Copy + PartialEq> ClientSession<T> {
         }
     }
 
-    pub(crate) fn receive_response(
-        &mut self,
-        raw_id: &str,
-        answer: RpcResult<Json>,
-    ) -> Option<ClientEvent<T>> {
+    /// `id` is raw JSON.
+    pub(crate) fn receive_response(&mut self, id: &str, answer: Answer) -> Option<ClientEvent<T>> {
         if self.is_probe() {
-            return self.judge_probe(raw_id, answer);
+            return self.judge_probe(id, answer);
         }
-        let id = json::own_id(raw_id)?;
+        let id = json::own_id(id)?;
         let awaited = self.take_awaited(id)?;
         if answer.is_ok() {
             self.readiness = Readiness::Ready;

@@ -6,10 +6,10 @@
 
 use core::time::Duration;
 
-use super::{Awaited, ClientEvent, ClientSession, Readiness};
+use super::{Answer, Awaited, ClientEvent, ClientSession, Readiness};
 use crate::mcp::{Abilities, Version, greeting};
 use crate::util::prelude::*;
-use crate::wire::{Json, RpcError, RpcResult, json};
+use crate::wire::{RpcError, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Era {
@@ -53,11 +53,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
         }
     }
 
-    pub(super) fn judge_probe(
-        &mut self,
-        raw_id: &str,
-        answer: RpcResult<Json>,
-    ) -> Option<ClientEvent<T>> {
+    pub(super) fn judge_probe(&mut self, raw_id: &str, answer: Answer) -> Option<ClientEvent<T>> {
         let is_last_try = self.readiness == Readiness::Probing(ProbeStep::Initialize);
         // A server that cannot parse the probe may not have found its id.
         let id = if raw_id == "null" { self.oldest_id() } else { json::own_id(raw_id) };

@@ -4,10 +4,10 @@ use alloc::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
 
-use super::ClientSession;
+use super::{Answer, ClientSession};
 use crate::mcp::translate::{OWN_INFO, STATELESS_VERSION};
 use crate::util::prelude::*;
-use crate::wire::{Json, Object, RpcResult, frame, meta_key};
+use crate::wire::{Json, Object, frame, meta_key};
 
 /// What the response to a request is needed for.
 #[derive(Debug)]
@@ -59,7 +59,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     }
 
     /// Answers a request of the server. `id` is raw JSON.
-    pub(crate) fn reply(&mut self, id: &str, answer: RpcResult<Json>) {
+    pub(crate) fn reply(&mut self, id: &str, answer: Answer) {
         self.send(match answer {
             Ok(result) => frame::result(id, result.as_str()),
             Err(error) => frame::error(id, &error),
@@ -71,19 +71,11 @@ impl<T: Copy + PartialEq> ClientSession<T> {
         self.requests.last_id + 1
     }
 
-    /// Sends a request, and returns its id. If nothing awaits its response, that is dropped.
-    pub(super) fn request<'a>(
-        &mut self,
-        method: &str,
-        params: impl Into<Option<&'a Json>>,
-        awaited: Option<Awaited<T>>,
-    ) -> u64 {
+    /// Sends a request, and returns its id. Unless that is then awaited, its response is dropped.
+    pub(super) fn request(&mut self, method: &str, params: Option<&Json>) -> u64 {
         let id = self.next_id();
         self.requests.last_id = id;
-        if let Some(awaited) = awaited {
-            self.set_awaited(id, awaited);
-        }
-        self.send(frame::request(itoa::Buffer::new().format(id), method, params.into()));
+        self.send(frame::request(itoa::Buffer::new().format(id), method, params));
         id
     }
 

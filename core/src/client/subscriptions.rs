@@ -33,12 +33,12 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     /// For a handshake-era server. No more than `most_unconfirmed` are waited for.
     pub(crate) fn subscribe(&mut self, uri: &str, most_unconfirmed: usize) {
         let params = Object::new().text("uri", uri).finish();
-        let id = self.request("resources/subscribe", &params, Some(Awaited::Subscribe(uri.into())));
-        self.add_unconfirmed(id, most_unconfirmed);
+        let id = self.request("resources/subscribe", Some(&params));
+        self.add_unconfirmed(id, Awaited::Subscribe(uri.into()), most_unconfirmed);
     }
 
     pub(crate) fn unsubscribe(&mut self, uri: &str) {
-        self.request("resources/unsubscribe", &Object::new().text("uri", uri).finish(), None);
+        self.request("resources/unsubscribe", Some(&Object::new().text("uri", uri).finish()));
     }
 
     /// For a stateless server: replaces the listen with one for just these topics.
@@ -53,8 +53,8 @@ impl<T: Copy + PartialEq> ClientSession<T> {
         }
         let params = stateless_params(capabilities.finish().as_str())
             .with(&[("notifications", Some(Topic::filter(topics).as_str()))]);
-        let id = self.request("subscriptions/listen", &params, Some(Awaited::Listen));
-        self.add_unconfirmed(id, most_unconfirmed);
+        let id = self.request("subscriptions/listen", Some(&params));
+        self.add_unconfirmed(id, Awaited::Listen, most_unconfirmed);
     }
 
     /// Whether the server will report changes of a topic that it was asked for.
@@ -108,7 +108,8 @@ impl<T: Copy + PartialEq> ClientSession<T> {
             && subscription_id(notice).is_some_and(|id| Some(id) != self.subscriptions.listen)
     }
 
-    fn add_unconfirmed(&mut self, id: u64, most: usize) {
+    fn add_unconfirmed(&mut self, id: u64, awaited: Awaited<T>, most: usize) {
+        self.set_awaited(id, awaited);
         let unconfirmed = &mut self.subscriptions.unconfirmed;
         unconfirmed.insert(id);
         // A server that never confirms must not make the table grow.

@@ -1,6 +1,5 @@
 //! What an endpoint serves, and to whom.
 
-use core::fmt;
 use core::time::Duration;
 
 use super::limits::Limits;
@@ -86,17 +85,10 @@ impl core::str::FromStr for NodeId {
 }
 
 /// The text is no [`NodeId`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a node id is 1 to 32 ASCII letters, digits, '-' or '_'")]
 #[non_exhaustive]
 pub struct InvalidNodeId;
-
-impl fmt::Display for InvalidNodeId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a node id is 1 to 32 ASCII letters, digits, '-' or '_'")
-    }
-}
-
-impl core::error::Error for InvalidNodeId {}
 
 /// OAuth protected-resource metadata (RFC 9728).
 #[derive(Clone, Debug)]

@@ -3,14 +3,12 @@
 use alloc::borrow::Cow;
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
-use core::fmt;
 
 use super::front::Credential;
 use super::questions::{Questions, Round};
 use super::state::{CallEntry, Exchange, SentRequest, Session};
 use crate::mcp::{Level, Method, Peer};
-use crate::util::handle;
-use crate::util::prelude::*;
+use crate::util::{handle, prelude::*};
 use crate::wire::{Field, Json, Message, RequestHead, RpcError, RpcResult};
 
 handle! {
@@ -154,27 +152,23 @@ impl From<Result<Json, RpcError>> for Outcome {
 }
 
 /// What the handle named has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the call, session or connection has ended")]
 pub struct Gone;
 
-impl fmt::Display for Gone {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("the call, session or connection has ended")
-    }
-}
-
-impl core::error::Error for Gone {}
-
 /// Why a message was not sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendError {
     /// The call or session has ended.
+    #[error("{}", Gone)]
     Gone,
     /// The client is not reading fast enough. [`Event::Writable`] says when to try again.
+    #[error("the client is not reading fast enough")]
     Full,
     /// This client cannot be sent this request: it lacks the capability, a session or a stream,
     /// or it has too many unanswered.
+    #[error("the client cannot take this request")]
     Unreachable,
 }
 
@@ -183,18 +177,6 @@ impl From<Gone> for SendError {
         Self::Gone
     }
 }
-
-impl fmt::Display for SendError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Gone => Gone.fmt(formatter),
-            Self::Full => formatter.write_str("the client is not reading fast enough"),
-            Self::Unreachable => formatter.write_str("the client cannot take this request"),
-        }
-    }
-}
-
-impl core::error::Error for SendError {}
 
 /// A client's request. It is cheap to clone, and can be sent to another thread.
 #[derive(Clone, Debug)]

@@ -232,9 +232,7 @@ impl Endpoint {
                 self.exchanges.send_comment(exchange, now);
                 self.streams.trim(stream, lend!(self));
             }
-            (Timer::Poll, Some(stream)) => {
-                self.streams.release(stream, lend!(self));
-            }
+            (Timer::Poll, Some(stream)) => self.streams.release(stream, lend!(self)),
             (_, None) => debug_assert!(false, "{timer:?} ran on an exchange with no stream"),
         }
     }

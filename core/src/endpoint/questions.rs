@@ -50,7 +50,7 @@ impl Questions {
 
 /// What a call has learned from its client so far.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Round {
+pub(crate) struct Round {
     pub(super) answers: Vec<(String, Json)>,
     pub(super) memo: Option<Json>,
 }

@@ -30,11 +30,7 @@ impl Signer {
     }
 }
 
-impl fmt::Debug for Signer {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("Signer")
-    }
-}
+brief_debug!(Signer);
 
 #[derive(Debug)]
 pub(super) struct Secrets {

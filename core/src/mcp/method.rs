@@ -37,13 +37,10 @@ named_enum! {
 impl Method {
     /// Whether the method exists in the stateless era, or else in the handshake era.
     pub(crate) fn exists(self, is_stateless: bool) -> bool {
+        use Method::*;
         match self {
-            Self::Initialize
-            | Self::Ping
-            | Self::SetLevel
-            | Self::Subscribe
-            | Self::Unsubscribe => !is_stateless,
-            Self::Discover | Self::Listen => is_stateless,
+            Initialize | Ping | SetLevel | Subscribe | Unsubscribe => !is_stateless,
+            Discover | Listen => is_stateless,
             _ => true,
         }
     }

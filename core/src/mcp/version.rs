@@ -35,9 +35,7 @@ impl Version {
 
     /// The answer to an `initialize` that offers `offered`.
     pub(crate) fn negotiate(offered: &str) -> Self {
-        Self::parse(offered.as_bytes())
-            .filter(|version| !version.is_stateless())
-            .unwrap_or(Self::V2025_11_25)
+        Self::named(offered).filter(|version| !version.is_stateless()).unwrap_or(Self::V2025_11_25)
     }
 
     /// Every version, newest first, as a JSON array.

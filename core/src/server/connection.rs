@@ -1,9 +1,9 @@
 //! What the two codecs share: a connection's buffers, and the way it ends.
 
-use super::http::Http;
+use super::http::{DateCache, Http};
 use super::output::Output;
 use crate::endpoint::{Endpoint, ExchangeId};
-use crate::util::ByteQueue;
+use crate::util::{ByteQueue, ForeignKey};
 use crate::wire::LineReader;
 
 #[derive(Debug)]
@@ -73,6 +73,16 @@ impl Traffic {
             endpoint.disconnect(endpoint.now(), exchange);
         }
     }
+}
+
+/// All that a codec works on in one pass over a connection.
+pub(super) struct Pass<'a> {
+    pub(super) key: ForeignKey,
+    pub(super) traffic: &'a mut Traffic,
+    pub(super) endpoint: &'a mut Endpoint,
+    pub(super) date: &'a mut DateCache,
+    /// What it has yet to read.
+    pub(super) input: &'a [u8],
 }
 
 /// When a connection that is done is closed.

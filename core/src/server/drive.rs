@@ -1,6 +1,7 @@
 //! Running one connection, and ending it.
 
-use super::{Codec, Connection, ConnectionId, Hangup, Io, Server, Wait, lines};
+use super::connection::{Codec, Connection, Hangup, Pass, Wait};
+use super::{ConnectionId, Io, Server, lines};
 use crate::endpoint::{Holder, Tenant};
 use crate::util::Key;
 use crate::wire::RpcError;
@@ -10,16 +11,18 @@ impl Server {
     pub(super) fn drive(&mut self, key: Key<Connection>, fresh: &[u8]) {
         let Some(connection) = self.connections.get_mut(key) else { return };
         let Connection { codec, traffic, input: kept, .. } = connection;
-        let (endpoint, date) = (&mut self.endpoint, &mut self.date);
         let was_empty = kept.is_empty();
         if !was_empty {
             kept.tail().extend_from_slice(fresh);
         }
-        let mut input = if was_empty { fresh } else { kept.as_slice() };
+        let input = if was_empty { fresh } else { kept.as_slice() };
+        let (endpoint, date) = (&mut self.endpoint, &mut self.date);
+        let mut pass = Pass { key: key.to_foreign(), traffic, endpoint, date, input };
         match codec {
-            Codec::Http(http) => http.drive(key.to_foreign(), traffic, endpoint, date, &mut input),
-            Codec::Lines(reader) => lines::drive(reader, traffic, endpoint, &mut input),
+            Codec::Http(http) => http.drive(&mut pass),
+            Codec::Lines(reader) => lines::drive(reader, &mut pass),
         }
+        let Pass { traffic, input, .. } = pass;
         if traffic.exchange.is_none() && self.last_flush.is_some() {
             traffic.hangup.get_or_insert(Hangup::AfterFlush);
         }
@@ -35,19 +38,17 @@ impl Server {
     /// Brings the host, the timers and the budget up to date with a connection.
     fn reconcile(&mut self, key: Key<Connection>) {
         let Some(connection) = expected!(self.connections.get_mut(key)) else { return };
-        let (id, now, traffic) = (ConnectionId(key), self.endpoint.now(), &mut connection.traffic);
+        let (id, now, traffic) = (ConnectionId(key), self.endpoint.now(), &connection.traffic);
         let has_output = !traffic.output.is_empty();
         let wait = match (traffic.hangup, &connection.codec) {
             (Some(Hangup::Now), _) => return self.hang_up(key),
             (Some(_), _) if has_output => None,
             (Some(Hangup::AfterLinger), _) if !traffic.saw_eof => Some(Wait::Close),
             (Some(_), _) => return self.hang_up(key),
-            (None, Codec::Http(http)) => {
-                http.wait(traffic, &self.endpoint, !connection.input.is_empty())
-            }
+            (None, Codec::Http(http)) => http.wait(connection, &self.endpoint),
             (None, Codec::Lines(_)) => None,
         };
-        if core::mem::take(&mut traffic.made_progress) || wait != connection.wait {
+        if core::mem::take(&mut connection.traffic.made_progress) || wait != connection.wait {
             if wait == Some(Wait::Close) && connection.wait != wait {
                 self.io.push_back(Io::ShutdownWrite(id));
             }
@@ -79,10 +80,11 @@ impl Server {
     }
 
     pub(super) fn refuse(&mut self, key: Key<Connection>, error: &RpcError) {
-        if let Some(Connection { codec: Codec::Http(http), traffic, .. }) =
-            self.connections.get_mut(key)
+        let Self { connections, endpoint, date, .. } = self;
+        if let Some(Connection { codec: Codec::Http(http), traffic, .. }) = connections.get_mut(key)
         {
-            http.fail(key.to_foreign(), traffic, &mut self.endpoint, error);
+            let mut pass = Pass { key: key.to_foreign(), traffic, endpoint, date, input: &[] };
+            http.fail(&mut pass, error);
             self.drive(key, &[]);
         }
     }

@@ -2,10 +2,9 @@
 
 use bytes::Bytes;
 
-use super::connection::{Hangup, Traffic, Wait};
+use super::connection::{Connection, Hangup, Pass, Wait};
 use crate::endpoint::{Endpoint, Part};
-use crate::util::prelude::*;
-use crate::util::{ForeignKey, Time};
+use crate::util::{Time, prelude::*};
 use crate::wire::http::{BodyReader, Parsed, push_chunk, push_header};
 use crate::wire::{RequestHead, ResponseHead, RpcError, RpcResult};
 
@@ -68,38 +67,26 @@ impl Http {
     }
 
     /// Moves output and input as far as each will go.
-    pub(super) fn drive(
-        &mut self,
-        key: ForeignKey,
-        traffic: &mut Traffic,
-        endpoint: &mut Endpoint,
-        date: &mut DateCache,
-        input: &mut &[u8],
-    ) {
-        while traffic.hangup.is_none() {
-            if let Some(exchange) = traffic.exchange
-                && traffic.has_room(endpoint)
-                && let Some(part) = endpoint.poll_part(exchange).unwrap_or(Some(Part::Abort))
+    pub(super) fn drive(&mut self, pass: &mut Pass) {
+        while pass.traffic.hangup.is_none() {
+            if let Some(exchange) = pass.traffic.exchange
+                && pass.traffic.has_room(pass.endpoint)
+                && let Some(part) = pass.endpoint.poll_part(exchange).unwrap_or(Some(Part::Abort))
             {
-                self.write(part, traffic, endpoint, date, input);
+                self.write(part, pass);
                 continue;
             }
-            match self.read(key, traffic, endpoint, input) {
+            match self.read(pass) {
                 Ok(true) => {}
                 Ok(false) => return,
-                Err(error) => self.fail(key, traffic, endpoint, &error),
+                Err(error) => self.fail(pass, &error),
             }
         }
     }
 
     /// Refuses the request that is being read with `error`, and ends the connection.
-    pub(super) fn fail(
-        &mut self,
-        key: ForeignKey,
-        traffic: &mut Traffic,
-        endpoint: &mut Endpoint,
-        error: &RpcError,
-    ) {
+    pub(super) fn fail(&mut self, pass: &mut Pass, error: &RpcError) {
+        let Pass { key, traffic, endpoint, .. } = pass;
         let is_being_read = matches!(self.reading, Reading::Body(..) | Reading::Undecided(_));
         let has_responded = matches!(self.reading, Reading::Skipping(_) | Reading::Abandoned);
         (self.reading, self.keep_alive) = (Reading::Abandoned, false);
@@ -108,19 +95,15 @@ impl Http {
             None if has_responded => traffic.hangup = Some(Hangup::AfterLinger),
             None => {
                 (self.is_head_method, self.is_http_10) = (false, false);
-                traffic.exchange = Some(endpoint.open_refused(key, error));
+                traffic.exchange = Some(endpoint.open_refused(*key, error));
             }
             Some(_) => {}
         }
     }
 
-    /// What the peer owes, given whether any of its input is left over.
-    pub(super) fn wait(
-        &self,
-        traffic: &Traffic,
-        endpoint: &Endpoint,
-        has_input: bool,
-    ) -> Option<Wait> {
+    /// What the peer owes.
+    pub(super) fn wait(&self, connection: &Connection, endpoint: &Endpoint) -> Option<Wait> {
+        let Connection { traffic, input, .. } = connection;
         match (&self.reading, traffic.exchange) {
             (Reading::Body(..) | Reading::Skipping(_), _) => Some(Wait::Body),
             (_, Some(exchange)) => {
@@ -130,19 +113,14 @@ impl Http {
                 is_owed.then_some(Wait::Response)
             }
             (_, None) if !traffic.output.is_empty() => None,
-            (_, None) if has_input || !self.has_served => Some(Wait::Head),
+            (_, None) if !input.is_empty() || !self.has_served => Some(Wait::Head),
             (_, None) => Some(Wait::Request),
         }
     }
 
     /// Takes one step through the input. False if none can be taken now.
-    fn read(
-        &mut self,
-        key: ForeignKey,
-        traffic: &mut Traffic,
-        endpoint: &mut Endpoint,
-        input: &mut &[u8],
-    ) -> RpcResult<bool> {
+    fn read(&mut self, pass: &mut Pass) -> RpcResult<bool> {
+        let Pass { key, traffic, endpoint, input, .. } = pass;
         match &mut self.reading {
             Reading::Head(scanned) if traffic.exchange.is_none() && traffic.has_room(endpoint) => {
                 let limit = endpoint.config().limits.head_bytes;
@@ -165,7 +143,7 @@ impl Http {
                     expects_continue,
                     is_streaming: false,
                 };
-                traffic.exchange = Some(endpoint.open_on(Some(key), head));
+                traffic.exchange = Some(endpoint.open_on(Some(*key), head));
             }
             Reading::Body(reader, body) => {
                 let before = input.len();
@@ -203,19 +181,13 @@ impl Http {
         Ok(true)
     }
 
-    fn write(
-        &mut self,
-        part: Part,
-        traffic: &mut Traffic,
-        endpoint: &mut Endpoint,
-        date: &mut DateCache,
-        input: &[u8],
-    ) {
+    fn write(&mut self, part: Part, pass: &mut Pass) {
+        let output = &mut pass.traffic.output;
         match part {
             Part::WantBody => {
                 let Reading::Undecided(reader) = self.reading else { return };
                 if self.expects_continue && !reader.is_done() {
-                    traffic.output.tail().extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
+                    output.tail().extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
                 }
                 self.reading = Reading::Body(reader, Vec::new());
                 return;
@@ -224,36 +196,35 @@ impl Http {
                 // HTTP/1.0 has no chunks, so the end of the connection ends the body.
                 self.keep_alive &= !self.is_http_10;
                 self.is_streaming = true;
-                traffic.output.reserve_for(&[]);
-                let out = self.write_head(&head, traffic, endpoint, date);
-                out.extend_from_slice(if self.is_http_10 {
-                    b"\r\n"
-                } else {
-                    b"Transfer-Encoding: chunked\r\n\r\n"
-                });
-                return;
+                output.reserve_for(&[]);
+                let out = self.write_head(&head, pass);
+                if !self.is_http_10 {
+                    push_header(out, "Transfer-Encoding", "chunked");
+                }
+                return out.extend_from_slice(b"\r\n");
             }
-            Part::Chunk(data) if self.is_http_10 => return traffic.output.push_last(data),
-            Part::Chunk(data) => return push_chunk(traffic.output.tail(), &data),
-            Part::End(data) if self.is_http_10 => traffic.output.push_last(data),
+            Part::Chunk(data) if self.is_http_10 => return output.push_last(data),
+            Part::Chunk(data) => return push_chunk(output.tail(), &data),
+            Part::End(data) if self.is_http_10 => output.push_last(data),
             Part::End(data) => {
-                push_chunk(traffic.output.tail(), &data);
-                traffic.output.tail().extend_from_slice(b"0\r\n\r\n");
+                push_chunk(output.tail(), &data);
+                output.tail().extend_from_slice(b"0\r\n\r\n");
             }
             Part::Whole(head, body) => {
-                traffic.output.reserve_for(&body);
-                let out = self.write_head(&head, traffic, endpoint, date);
+                output.reserve_for(&body);
+                let out = self.write_head(&head, pass);
                 if head.status() != 204 {
                     push_header(out, "Content-Length", itoa::Buffer::new().format(body.len()));
                 }
                 out.extend_from_slice(b"\r\n");
                 if !self.is_head_method {
-                    traffic.output.push_last(body);
+                    pass.traffic.output.push_last(body);
                 }
             }
             // What is queued still goes out. The missing last chunk shows that more was to come.
             Part::Abort => self.keep_alive = false,
         }
+        let Pass { traffic, endpoint, input, .. } = pass;
         (traffic.exchange, traffic.made_progress, self.is_streaming) = (None, true, false);
         // A response that began before the stop has promised to keep the connection, and cannot.
         if !self.keep_alive || endpoint.is_drain_over() {
@@ -264,13 +235,8 @@ impl Http {
     }
 
     /// Writes all of a head but its framing header and its blank line.
-    fn write_head<'a>(
-        &mut self,
-        head: &ResponseHead,
-        traffic: &'a mut Traffic,
-        endpoint: &Endpoint,
-        date: &mut DateCache,
-    ) -> &'a mut Vec<u8> {
+    fn write_head<'a>(&mut self, head: &ResponseHead, pass: &'a mut Pass) -> &'a mut Vec<u8> {
+        let Pass { traffic, endpoint, date, .. } = pass;
         if let Reading::Undecided(reader) | Reading::Body(reader, _) = self.reading {
             self.reading = match reader.remaining() {
                 Some(0) => Reading::Head(0),

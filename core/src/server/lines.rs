@@ -1,15 +1,11 @@
 //! Newline-delimited JSON on a connection: stdio, or any other byte stream.
 
-use super::connection::{Hangup, Traffic};
-use crate::endpoint::{Endpoint, Part};
+use super::connection::{Hangup, Pass};
+use crate::endpoint::Part;
 use crate::wire::{Line, LineReader};
 
-pub(super) fn drive(
-    reader: &mut LineReader,
-    traffic: &mut Traffic,
-    endpoint: &mut Endpoint,
-    input: &mut &[u8],
-) {
+pub(super) fn drive(reader: &mut LineReader, pass: &mut Pass) {
+    let Pass { traffic, endpoint, input, .. } = pass;
     while let Some(exchange) = traffic.exchange {
         if traffic.has_room(endpoint) {
             match endpoint.poll_part(exchange) {

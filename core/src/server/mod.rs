@@ -137,15 +137,10 @@ impl Server {
         let room = if is_refused { Err(RpcError::overloaded("connections")) } else { Ok(()) };
         let mut traffic = Traffic::default();
         let codec = match wire {
-            Wire::Http => {
-                let mut http = Http::default();
-                if let Err(error) = room {
-                    http.fail(key.to_foreign(), &mut traffic, &mut self.endpoint, &error);
-                }
-                Codec::Http(http)
-            }
+            Wire::Http => Codec::Http(Http::default()),
             Wire::Lines => {
-                match room.and_then(|()| self.endpoint.open_line_channel(key.to_foreign())) {
+                let open = |()| self.endpoint.open_line_channel(key.to_foreign());
+                match room.clone().and_then(open) {
                     Ok(exchange) => traffic.exchange = Some(exchange),
                     Err(error) => {
                         self.endpoint.note_refusal(&error);
@@ -161,7 +156,10 @@ impl Server {
         }
         self.connections.insert(Connection::new(codec, traffic, is_refused));
         self.endpoint.record_connections(self.connections.len());
-        self.drive(key, &[]);
+        match (wire, room) {
+            (Wire::Http, Err(error)) => self.refuse(key, &error),
+            _ => self.drive(key, &[]),
+        }
         ConnectionId(key)
     }
 
@@ -233,11 +231,9 @@ impl Server {
             if let Some(key) = self.endpoint.poll_condemned(Tenant::Server) {
                 self.shed(Key::from_foreign(key));
             } else if let Some(io) = self.io.pop_front() {
+                use Io::*;
                 match io {
-                    Io::Write(id)
-                    | Io::PauseRead(id)
-                    | Io::ResumeRead(id)
-                    | Io::ShutdownWrite(id)
+                    Write(id) | PauseRead(id) | ResumeRead(id) | ShutdownWrite(id)
                         if !self.connections.contains(id.0) => {}
                     _ => return Some(io),
                 }

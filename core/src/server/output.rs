@@ -2,8 +2,7 @@
 
 use bytes::{Buf, Bytes};
 
-use crate::util::ByteQueue;
-use crate::util::prelude::*;
+use crate::util::{ByteQueue, prelude::*};
 
 /// A larger body is handed to the host as it is, and not copied behind its head.
 const LARGEST_COPIED_BODY: usize = 16 * 1024;

@@ -1,18 +1,9 @@
 //! Containers and time. Nothing here knows MCP.
 
-/// Passes on an `Option` that our own invariants make `Some`, and asserts that in debug builds.
-/// A release build goes on as it would with a stale handle, so a bug of ours fails one call only.
-macro_rules! expected {
-    ($option:expr) => {{
-        let option = $option;
-        debug_assert!(option.is_some(), "expected {}", stringify!($option));
-        option
-    }};
-}
+#[macro_use]
+mod macros;
 
 mod byte_queue;
-#[macro_use]
-mod names;
 mod schedule;
 #[cfg(feature = "bridge")]
 mod side_table;

@@ -112,35 +112,32 @@ impl Running {
         let Host { endpoint, registry, .. } = host;
         self.ready.extend(self.deferred.drain(..));
         while let Some(io) = self.bridge.poll_io(endpoint) {
-            let (ChildIo::Spawn(id, _)
-            | ChildIo::Write(id)
-            | ChildIo::PauseRead(id)
-            | ChildIo::ResumeRead(id)
-            | ChildIo::CloseStdin(id)
-            | ChildIo::Terminate(id)
-            | ChildIo::Kill(id)
-            | ChildIo::Release(id)) = io;
-            if let ChildIo::Spawn(_, mount) = io {
-                // It takes a millisecond or so, and others get a turn before the next.
-                self.spawn(id, mount, endpoint, registry);
-                return true;
-            }
+            use ChildIo::*;
+            let id = match io {
+                Spawn(id, mount) => {
+                    // It takes a millisecond or so, and others get a turn before the next.
+                    self.spawn(id, mount, endpoint, registry);
+                    return true;
+                }
+                Write(id) | PauseRead(id) | ResumeRead(id) | CloseStdin(id) => id,
+                Terminate(id) | Kill(id) | Release(id) => id,
+            };
             let Some(&index) = self.slot_of.get(&id) else { continue };
             let slot = &mut self.slots[index];
             match io {
-                ChildIo::Spawn(..) => {}
-                ChildIo::Write(_) => self.write(index, endpoint, registry),
-                ChildIo::PauseRead(_) => slot.is_paused = true,
-                ChildIo::ResumeRead(_) => {
+                Spawn(..) => {}
+                Write(_) => self.write(index, endpoint, registry),
+                PauseRead(_) => slot.is_paused = true,
+                ResumeRead(_) => {
                     slot.is_paused = false;
                     if !std::mem::replace(&mut slot.is_queued, true) {
                         self.ready.push_back(index);
                     }
                 }
-                ChildIo::CloseStdin(_) => slot.process.close_stdin(),
-                ChildIo::Terminate(_) => slot.process.terminate(),
-                ChildIo::Kill(_) => slot.process.kill(),
-                ChildIo::Release(_) => {
+                CloseStdin(_) => slot.process.close_stdin(),
+                Terminate(_) => slot.process.terminate(),
+                Kill(_) => slot.process.kill(),
+                Release(_) => {
                     self.slot_of.remove(&id);
                     self.ready.retain(|&other| other != index);
                     self.deferred.retain(|&other| other != index);

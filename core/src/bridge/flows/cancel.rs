@@ -3,8 +3,7 @@
 use super::child::unstall;
 use super::schedule::serve_pool;
 use super::stop::stop_upstream;
-use super::{Parts, subscriptions};
-use crate::bridge::ids::UpstreamId;
+use super::{Parts, UpstreamId, subscriptions};
 use crate::bridge::relay::Stage;
 use crate::endpoint::CallId;
 use crate::mcp::Method;

@@ -4,16 +4,14 @@ use bytes::Bytes;
 
 use super::receive::{fail_request, take_message};
 use super::supervise::{self, fail_upstream};
-use super::{Parts, subscriptions};
+use super::{Parts, UpstreamId, subscriptions};
 use crate::bridge::Bridge;
-use crate::bridge::ids::UpstreamId;
 use crate::bridge::stdio::reader::{self, BrokenResponse};
 use crate::bridge::stdio::{ChildId, upstream_of};
 use crate::bridge::upstreams::UpstreamAlarm;
 use crate::endpoint::{Endpoint, Target};
 use crate::mcp::Level;
-use crate::util::Time;
-use crate::util::prelude::*;
+use crate::util::{Time, prelude::*};
 use crate::wire::{Json, Line, Message, Payload, RpcError, excerpt, json};
 
 impl Bridge {
@@ -162,12 +160,11 @@ fn read_stdout(parts: &mut Parts, id: UpstreamId, mut bytes: &[u8]) {
                 parts.upstreams.clear_alarm(id, UpstreamAlarm::LongLine);
                 let why = RpcError::past_size(502, "line_bytes", most_bytes).message();
                 log_skipped(parts, id, b"", &why);
-                match request {
-                    Some(request) if has_method => {
-                        parts.send(id, |it| it.reply(request.as_str(), Err(unreadable(&why))))
-                    }
-                    Some(request) => fail_request(parts, id, request.as_str(), unreadable(&why)),
-                    None => {}
+                let Some(request) = request else { continue };
+                if has_method {
+                    parts.send(id, |it| it.reply(request.as_str(), Err(unreadable(&why))));
+                } else {
+                    fail_request(parts, id, request.as_str(), unreadable(&why));
                 }
             }
         }

@@ -1,7 +1,6 @@
 //! A call that has found its upstream. It is sent there, unless the bridge must answer it itself.
 
-use super::{Parts, greeting_for, subscriptions};
-use crate::bridge::ids::UpstreamId;
+use super::{Parts, UpstreamId, greeting_for, subscriptions};
 use crate::bridge::pools::{Need, PoolId};
 use crate::bridge::stdio::child_of;
 use crate::endpoint::Call;

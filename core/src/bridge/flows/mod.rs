@@ -26,10 +26,10 @@ pub(super) mod stop;
 mod subscriptions;
 pub(super) mod supervise;
 
-use super::ids::{UpstreamId, UpstreamSession};
+use super::ids::{ServerId, UpstreamId, UpstreamSession};
 use super::pools::{Lease, Load, PoolId, Pools, Survey};
 use super::relay::{self, DeferredQuestions, ForwardedQuestions, Job, Relay};
-use super::stdio::{Accounts, LogLine, Processes, child_of};
+use super::stdio::{Accounts, LogLine, Processes, child_of, upstream_of};
 use super::{BridgeConfig, Servers, Upstreams};
 use crate::client::Readiness;
 use crate::endpoint::{CallId, Endpoint, Limits, Outcome, SessionId};
@@ -53,6 +53,16 @@ pub(super) struct Parts<'a> {
 
 /// The ways out of the bridge: to an upstream, back to a client, and to the log.
 impl Parts<'_> {
+    /// Gives a session a process to speak to.
+    fn start_upstream(&mut self, server: ServerId, session: UpstreamSession) -> UpstreamId {
+        let timeout = session.first_answer_timeout(self.config.start_timeout);
+        let child = self.processes.add(server.mount(), timeout);
+        self.accounts.open(child, server, session.is_probe());
+        self.upstreams.insert(upstream_of(child), server, session);
+        self.flush(upstream_of(child));
+        upstream_of(child)
+    }
+
     /// Has an upstream's session say something, and passes that on.
     fn send(&mut self, id: UpstreamId, say: impl FnOnce(&mut UpstreamSession)) {
         if let Some(upstream) = expected!(self.upstreams.get_mut(id)) {

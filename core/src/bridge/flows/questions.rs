@@ -6,11 +6,10 @@
 //! | handshake | stateless | it is deferred, and the upstream is parked until the call's retry comes |
 //! | stateless | any | it comes as a result, and the relay has the endpoint ask |
 
-use super::Parts;
 use super::dispatch::end_lease;
 use super::schedule::serve_pool;
 use super::stop::stop_upstream;
-use crate::bridge::ids::UpstreamId;
+use super::{Parts, UpstreamId};
 use crate::bridge::pools::Need;
 use crate::bridge::relay::{Delivery, Retry, Stage, Undelivered};
 use crate::bridge::stdio::target_in_session;

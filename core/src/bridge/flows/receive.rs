@@ -2,8 +2,7 @@
 
 use super::dispatch::end_lease;
 use super::schedule::{enqueue, serve_pool};
-use super::{Parts, questions, subscriptions, supervise};
-use crate::bridge::ids::{UpstreamId, UpstreamSession};
+use super::{Parts, UpstreamId, UpstreamSession, questions, subscriptions, supervise};
 use crate::bridge::relay::{Delivery, Undelivered, notices};
 use crate::bridge::stdio::{may_read_logs, target_in_session};
 use crate::bridge::upstreams::{Upstream, UpstreamAlarm};
@@ -114,23 +113,17 @@ fn take_answer(parts: &mut Parts, id: UpstreamId, call: CallId, answer: RpcResul
     }
 }
 
-fn notify(
-    parts: &mut Parts,
-    id: UpstreamId,
-    message: &Message,
-    mut params: Option<Json>,
-) -> Delivery {
+fn notify(parts: &mut Parts, id: UpstreamId, notice: &Message, params: Option<Json>) -> Delivery {
     let Some(upstream) = expected!(parts.upstreams.get(id)) else { return Ok(()) };
     let Upstream { session, attribution, reader, .. } = upstream;
-    let (method, owner) = (message.method(), parts.pools.owner_of(id));
+    let (method, owner, mut params) = (notice.method(), parts.pools.owner_of(id), params);
+    let is_change = Topic::is_change_notice(method);
     let target = match owner {
         // Only a session's own handshake-era upstream knows what that session has subscribed to.
-        Some(owner) if Topic::is_change_notice(method) && !session.is_stateless() => {
-            Some(owner.into())
-        }
-        _ if Topic::is_change_notice(method) => {
+        Some(owner) if is_change && !session.is_stateless() => Some(owner.into()),
+        _ if is_change => {
             let Some(pool) = parts.pools.pool_of(id) else { return Ok(()) };
-            for target in parts.relay.audience(pool.watchers(), message) {
+            for target in parts.relay.audience(pool.watchers(), notice) {
                 parts.endpoint.deliver(target, method, params.as_ref());
             }
             return Ok(());

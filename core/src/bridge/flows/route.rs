@@ -3,8 +3,7 @@
 use super::dispatch::{answer_from_greeting, dispatch, is_backed_up};
 use super::schedule::{enqueue, serve_pool};
 use super::stop::make_room;
-use super::{Parts, questions, subscriptions, unavailable};
-use crate::bridge::ids::ServerId;
+use super::{Parts, ServerId, questions, subscriptions, unavailable};
 use crate::bridge::pools::{Need, Owner, PoolId, Sharing, Waiter};
 use crate::bridge::relay::{DeferredQuestions, Stage};
 use crate::bridge::stdio::{needs_lease, upstream_of};

@@ -1,12 +1,11 @@
 //! Carries out the pools' decisions: gives queued calls to free upstreams, and starts more.
 
-use super::Parts;
 use super::dispatch::{dispatch, end_lease};
 use super::stop::{close_pool_if_over, make_room, refuse_queued, stop_upstream};
-use crate::bridge::ids::{ServerId, UpstreamId, UpstreamSession};
+use super::{Parts, UpstreamId, UpstreamSession};
 use crate::bridge::pools::{Need, PoolId, Sharing, Waiter};
 use crate::bridge::relay::Stage;
-use crate::bridge::stdio::{child_of, upstream_of};
+use crate::bridge::stdio::child_of;
 use crate::client::Era;
 use crate::endpoint::CallId;
 use crate::wire::RpcError;
@@ -73,13 +72,11 @@ fn grow(parts: &mut Parts, id: PoolId) {
 fn add_member(parts: &mut Parts, id: PoolId, era: Era) {
     let Some(pool) = expected!(parts.pools.get(id)) else { return };
     let (&Sharing { server, abilities, .. }, owner) = (pool.sharing(), pool.owner());
-    let upstream = start_upstream(parts, server, UpstreamSession::new());
+    let upstream = parts.start_upstream(server, UpstreamSession::new());
     parts.pools.add_member(id, upstream, parts.endpoint.now());
     match (era, owner) {
         (Era::Handshake, None) => parts.send(upstream, |it| it.greet_with_handshake(abilities)),
-        (Era::Stateless, _) | (_, None) => {
-            parts.send(upstream, UpstreamSession::greet_as_stateless)
-        }
+        (Era::Stateless, _) | (_, None) => parts.send(upstream, |it| it.greet_as_stateless()),
         (_, Some(owner)) => {
             let Some(job) = expected!(parts.relay.job(owner.initialize)) else { return };
             let Some(pool) = expected!(parts.pools.get_mut(id)) else { return };
@@ -87,20 +84,6 @@ fn add_member(parts: &mut Parts, id: PoolId, era: Era) {
             dispatch_job(parts, owner.initialize, upstream);
         }
     }
-}
-
-/// Gives a session a process to speak to.
-pub(super) fn start_upstream(
-    parts: &mut Parts,
-    server: ServerId,
-    session: UpstreamSession,
-) -> UpstreamId {
-    let timeout = session.first_answer_timeout(parts.config.start_timeout);
-    let child = parts.processes.add(server.mount(), timeout);
-    parts.accounts.open(child, server, session.is_probe());
-    parts.upstreams.insert(upstream_of(child), server, session);
-    parts.flush(upstream_of(child));
-    upstream_of(child)
 }
 
 pub(super) fn stop_if_idle(parts: &mut Parts, id: UpstreamId) {

@@ -1,8 +1,7 @@
 //! Ending an upstream or a pool, by plan or to make room.
 
 use super::subscriptions::subscriptions_of;
-use super::{Parts, unavailable};
-use crate::bridge::ids::UpstreamId;
+use super::{Parts, UpstreamId, unavailable};
 use crate::bridge::pools::{PoolId, Room};
 use crate::bridge::stdio::child_of;
 use crate::endpoint::CloseReason;

@@ -4,8 +4,7 @@
 //! Each upstream of a pool is subscribed to all that the pool's clients watch. A client is answered
 //! once its upstream has confirmed.
 
-use super::{Parts, greeting_for};
-use crate::bridge::ids::UpstreamId;
+use super::{Parts, UpstreamId, greeting_for};
 use crate::bridge::pools::PoolId;
 use crate::bridge::relay::Stage;
 use crate::client::Readiness;

@@ -1,10 +1,9 @@
 //! Probes, and what follows when an upstream becomes ready or fails.
 
 use super::route::{make_room_for_probe, place};
-use super::schedule::{enqueue, serve_pool, start_upstream, stop_if_idle};
+use super::schedule::{enqueue, serve_pool, stop_if_idle};
 use super::stop::{refuse_queued, stop_upstream, stop_upstream_because};
-use super::{Parts, subscriptions, unavailable};
-use crate::bridge::ids::{ServerId, UpstreamId, UpstreamSession};
+use super::{Parts, ServerId, UpstreamId, UpstreamSession, subscriptions, unavailable};
 use crate::bridge::pools::PoolId;
 use crate::bridge::stdio::child_of;
 use crate::client::{Era, ProbeStep, Readiness};
@@ -23,7 +22,7 @@ fn start_probe(parts: &mut Parts, server: ServerId, step: ProbeStep) {
     parts.servers.begin_probe(server);
     let mut session = UpstreamSession::new();
     session.probe(step);
-    start_upstream(parts, server, session);
+    parts.start_upstream(server, session);
     make_room_for_probe(parts, server);
 }
 

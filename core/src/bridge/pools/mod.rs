@@ -20,8 +20,7 @@ use super::alarms::{Alarms, backoff};
 use super::ids::{AnyUpstream, ServerId, UpstreamId};
 use crate::endpoint::{CallId, SessionId, Subscribers, Target};
 use crate::mcp::{Abilities, Principal, Topic};
-use crate::util::prelude::*;
-use crate::util::{Key, SideTable, Table, Time, lend_for_reading};
+use crate::util::{Key, SideTable, Table, Time, lend_for_reading, prelude::*};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 

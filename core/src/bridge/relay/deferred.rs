@@ -11,8 +11,7 @@ use crate::bridge::alarms::Alarms;
 use crate::bridge::ids::UpstreamId;
 use crate::endpoint::{Call, Questions};
 use crate::mcp::{ELICIT_METHOD, Peer, ROOTS_METHOD, SAMPLE_METHOD};
-use crate::util::Time;
-use crate::util::prelude::*;
+use crate::util::{Time, prelude::*};
 use crate::wire::{Field, Json, Message, Object, RpcResult, json};
 
 /// The member of a ticket that names its upstream. It travels in `requestState`.

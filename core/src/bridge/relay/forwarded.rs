@@ -25,17 +25,14 @@ impl ForwardedQuestions {
         message: &Message,
         may_stall: bool,
     ) -> Delivery {
-        match endpoint.request(target, message.method(), message.json(Field::Params).as_ref()) {
-            Ok(request) => {
-                self.askers.insert(request, upstream);
-                self.open.entry(upstream).or_default().push((request, Json::trusted(message.id())));
-                Ok(())
-            }
-            Err(SendError::Full) if may_stall && endpoint.has_reader(target) => {
-                Err(Undelivered::Stalled)
-            }
-            Err(_) => Err(Undelivered::Refused("the client cannot take this request")),
+        let sent = endpoint.request(target, message.method(), message.json(Field::Params).as_ref());
+        if sent == Err(SendError::Full) && may_stall && endpoint.has_reader(target) {
+            return Err(Undelivered::Stalled);
         }
+        let request = sent.or(Err(Undelivered::Refused("the client cannot take this request")))?;
+        self.askers.insert(request, upstream);
+        self.open.entry(upstream).or_default().push((request, Json::trusted(message.id())));
+        Ok(())
     }
 
     /// The upstream that waits for a client's answer, and its id for the request.

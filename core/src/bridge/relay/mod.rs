@@ -21,8 +21,7 @@ use super::pools::{Need, PoolId};
 use crate::endpoint::{Call, CallId, Endpoint, Outcome};
 use crate::mcp::Topic;
 use crate::mcp::translate::Crossing;
-use crate::util::Time;
-use crate::util::prelude::*;
+use crate::util::{Time, prelude::*};
 use crate::wire::{Json, RpcResult};
 
 pub(super) type Delivery = Result<(), Undelivered>;
@@ -132,7 +131,6 @@ impl Relay {
             progress_token: is_shared.then(|| digits.format(session.next_id())),
             log_level: log_level.unwrap_or(None),
         };
-
         let request = session.call(call.id(), call.method(), crossing.params().as_ref());
         self.set_stage(call.id(), Stage::Sent(upstream, request));
         request

@@ -4,8 +4,7 @@ use super::processes::{ChildId, Process};
 use crate::bridge::ids::ServerId;
 use crate::endpoint::{Endpoint, Holder, Tenant};
 use crate::mcp::Level;
-use crate::util::SideTable;
-use crate::util::prelude::*;
+use crate::util::{SideTable, prelude::*};
 
 /// How many lines one child may cause in the log each second. The rest are counted as dropped.
 const LOG_LINES_PER_SECOND: u32 = 1000;

@@ -27,12 +27,9 @@ pub(crate) fn target_in_session(
     child: &UpstreamSession,
     session: SessionId,
 ) -> Target {
-    match child.calls().next_back() {
-        Some(newest) if child.call_count() == 1 || !endpoint.has_reader(session.into()) => {
-            newest.into()
-        }
-        _ => session.into(),
-    }
+    let Some(newest) = child.calls().next_back() else { return session.into() };
+    let goes_with_call = child.call_count() == 1 || !endpoint.has_reader(session.into());
+    if goes_with_call { newest.into() } else { session.into() }
 }
 
 #[derive(Debug, Default)]

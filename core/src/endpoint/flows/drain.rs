@@ -23,10 +23,7 @@ enum State {
 
 impl Drain {
     pub(in crate::endpoint) fn next_deadline(&self) -> Option<Time> {
-        match self.state {
-            State::Until(deadline) => Some(deadline),
-            State::Serving | State::Over(_) => None,
-        }
+        if let State::Until(deadline) = self.state { Some(deadline) } else { None }
     }
 
     pub(in crate::endpoint) fn check_serving(&self) -> RpcResult {

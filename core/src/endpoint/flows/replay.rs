@@ -1,9 +1,9 @@
 //! Streams that can be resumed: going live, a session's GETs, and server-side polling.
 
-use crate::endpoint::state::{Stream, StreamKey, lend};
+use crate::endpoint::state::{Incoming, Stream, StreamKey, lend};
 use crate::endpoint::{CallId, Endpoint, ExchangeId, Gone, SessionId};
 use crate::mcp::Version;
-use crate::wire::{EventId, RpcError, RpcResult};
+use crate::wire::{EventId, Header, RpcError, RpcResult};
 
 impl Endpoint {
     /// Ends the HTTP response of a call that goes on, and tells the client to come back for the
@@ -29,29 +29,23 @@ impl Endpoint {
         }
     }
 
-    /// Serves a GET that resumes nothing.
-    pub(in crate::endpoint) fn listen_on_get(
-        &mut self,
-        exchange: ExchangeId,
-        session: SessionId,
-    ) -> RpcResult {
+    /// Serves a session's GET.
+    pub(in crate::endpoint) fn serve_get(&mut self, get: &Incoming, id: SessionId) -> RpcResult {
+        if let Some(last_event) = get.head.get(Header::LastEventId).filter(|id| !id.is_empty()) {
+            return self.resume(get.exchange, id, last_event);
+        }
         self.drain.check_serving()?;
-        let unclaimed = self.streams.unclaimed(session, &self.sessions);
-        let stream = unclaimed.unwrap_or_else(|| self.open_listener(session));
-        self.streams.attach(stream, exchange, lend!(self));
+        let unclaimed = self.streams.unclaimed(id, &self.sessions);
+        let stream = unclaimed.unwrap_or_else(|| self.open_listener(id));
+        self.streams.attach(stream, get.exchange, lend!(self));
         self.streams.prime(stream, lend!(self));
         Ok(())
     }
 
     /// Serves a GET with `Last-Event-ID`.
-    pub(in crate::endpoint) fn resume(
-        &mut self,
-        exchange: ExchangeId,
-        session: SessionId,
-        last_event: &[u8],
-    ) -> RpcResult {
+    fn resume(&mut self, exchange: ExchangeId, session: SessionId, last_event: &[u8]) -> RpcResult {
         let event = str::from_utf8(last_event).ok().and_then(EventId::parse);
-        let found = event.and_then(|event| self.streams.seek(session, event, &self.sessions));
+        let found = event.and_then(|event| self.streams.seek(self.sessions.get(session)?, event));
         let message = "Last-Event-ID is unknown, or too old to resume from";
         let stream = found.ok_or_else(|| RpcError::refuse(400, "resume", message))?;
         if self.streams.get(stream).is_some_and(Stream::ended_in_silence) {

@@ -63,12 +63,7 @@ impl Endpoint {
     }
 
     /// Turns away a message that has a stream for its reply. `id` is raw JSON.
-    pub(in crate::endpoint) fn refuse_message(
-        &mut self,
-        stream: StreamKey,
-        id: &str,
-        error: &RpcError,
-    ) {
+    pub(in crate::endpoint) fn refuse_on(&mut self, stream: StreamKey, id: &str, error: &RpcError) {
         self.note_refusal(error);
         self.reply(stream, Some(Reply::refusal(id, error)));
     }

@@ -105,7 +105,7 @@ impl Endpoint {
         if !self.streams.is_full(key, &self.sessions) {
             return Ok(());
         }
-        self.streams.add_sender(key, sender, |other| other.is_live(&self.calls, &self.sessions));
+        self.streams.stall(key, sender, |other| other.is_live(&self.calls, &self.sessions));
         Err(SendError::Full)
     }
 

@@ -12,8 +12,8 @@ use super::{body, era};
 use crate::endpoint::event::Received;
 use crate::endpoint::flows::Reply;
 use crate::endpoint::ops::Ending;
-use crate::endpoint::state::{Incoming, Route, Session, StreamKey, Transport};
-use crate::endpoint::{Endpoint, Event, ExchangeId, Gone, Notification, SessionId, Sessions};
+use crate::endpoint::state::{Destination, Incoming, Route, Session, StreamKey, Transport};
+use crate::endpoint::{Endpoint, Event, Gone, Notification, SessionId, Sessions};
 use crate::mcp::{Level, Method, Peer, Principal, Version, stateless};
 use crate::util::prelude::*;
 use crate::wire::{
@@ -30,13 +30,6 @@ pub(super) struct Provenance {
     pub(super) principal: Principal,
     pub(super) mount: u32,
     pub(super) replies: Destination,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Destination {
-    Post(ExchangeId, Accept),
-    /// The one stream of HTTP+SSE or stdio.
-    Channel(StreamKey),
 }
 
 /// A request's peer, its session, and the log level of one that has none.
@@ -79,7 +72,8 @@ impl Endpoint {
                 return Err(RpcError::refuse(406, "media_type", message));
             }
             let mut session = None;
-            if era::needs_session(single(payload), &head, self.config.sessions)? {
+            let has_sessions = self.config.sessions != Sessions::Never;
+            if era::needs_session(single(payload), &head)? && has_sessions {
                 session = Some(find(era::session_header(&head)?, Transport::Streamable)?);
             }
             (session, Destination::Post(exchange, accept))
@@ -92,10 +86,10 @@ impl Endpoint {
     /// The stream of an HTTP+SSE session, if it has room for what `payload` will add.
     fn sse_stream(&self, session: SessionId, payload: &Payload) -> RpcResult<StreamKey> {
         // A cancellation or an answer adds nothing, and may be what frees the session.
-        let is_one_way = single(payload).is_some_and(|message| message.kind() != Kind::Request);
+        let adds_nothing = single(payload).is_some_and(is_one_way);
         if let Some(key) = self.streams.listener(session, &self.sessions)
             && let Some(stream) = self.streams.get(key)
-            && (is_one_way || stream.unsent_bytes() <= self.config.limits.sse_backlog_bytes())
+            && (adds_nothing || stream.unsent_bytes() <= self.config.limits.sse_backlog_bytes())
         {
             return Ok(key);
         }
@@ -119,54 +113,43 @@ impl Endpoint {
             Payload::Single(message) => message,
             Payload::Batch(elements) => return self.admit_batch(elements, from),
         };
-        if message.kind() != Kind::Request {
-            if let Destination::Post(exchange, _) = from.replies {
-                self.exchanges.respond_empty(exchange, 202);
-            }
+        if is_one_way(&message) {
+            self.accept_post(from);
             return self.admit_one_way(message, from);
         }
-        let stream = match from.replies {
-            Destination::Post(exchange, accept) => {
-                self.streams.open_reply(exchange, accept, from.owner, None, &mut self.exchanges)
-            }
-            Destination::Channel(channel) => channel,
-        };
+        let stream = self.streams.open_reply(from.replies, from.owner, None, &mut self.exchanges);
         self.admit_request(message, from, stream);
     }
 
     fn admit_batch(&mut self, elements: Vec<Json>, from: &Provenance) {
         let messages: Vec<_> = elements.into_iter().map(Message::parse).collect();
-        let replies =
-            messages.iter().filter(|m| !matches!(m, Ok(m) if m.kind() != Kind::Request)).count();
-        let stream = match from.replies {
-            Destination::Post(exchange, _) if replies == 0 => {
-                self.exchanges.respond_empty(exchange, 202);
-                None
+        let owed = messages.iter().filter(|it| !it.as_ref().is_ok_and(is_one_way)).count();
+        if owed == 0 {
+            self.accept_post(from);
+            for message in messages.into_iter().flatten() {
+                self.admit_one_way(message, from);
             }
-            Destination::Channel(_) if replies == 0 => None,
-            Destination::Post(exchange, accept) => {
-                let (batch, exchanges) = (Some(replies), &mut self.exchanges);
-                Some(self.streams.open_reply(exchange, accept, from.owner, batch, exchanges))
-            }
-            Destination::Channel(channel) => {
-                Some(self.streams.open_batch(channel, from.owner, replies))
-            }
-        };
+            return;
+        }
+        let Self { streams, exchanges, .. } = self;
+        let stream = streams.open_reply(from.replies, from.owner, Some(owed), exchanges);
         for message in messages {
-            match (message, stream) {
-                (Ok(message), _) if message.kind() != Kind::Request => {
-                    self.admit_one_way(message, from)
-                }
-                (Ok(request), Some(stream)) if must_come_alone(&request) => {
+            match message {
+                Ok(message) if is_one_way(&message) => self.admit_one_way(message, from),
+                Ok(request) if must_come_alone(&request) => {
                     let error = RpcError::bad_request("This request cannot be in a batch");
-                    self.refuse_message(stream, request.id(), &error);
+                    self.refuse_on(stream, request.id(), &error);
                 }
-                (Ok(request), Some(stream)) => self.admit_request(request, from, stream),
-                (Err(bad), Some(stream)) => {
-                    self.refuse_message(stream, raw_id(&bad.id), &bad.error)
-                }
-                (_, None) => debug_assert!(false, "a batch that is owed a reply has a stream"),
+                Ok(request) => self.admit_request(request, from, stream),
+                Err(Malformed { id, error }) => self.refuse_on(stream, raw_id(&id), &error),
             }
+        }
+    }
+
+    /// Ends a POST that is owed no reply.
+    fn accept_post(&mut self, from: &Provenance) {
+        if let Destination::Post(exchange, _) = from.replies {
+            self.exchanges.respond_empty(exchange, 202);
         }
     }
 
@@ -175,7 +158,7 @@ impl Endpoint {
         let method = Method::named(message.method()).unwrap_or(Method::Other);
         let (peer, session, log_level) = match self.identify(&message, method, from, stream) {
             Ok(identity) => identity,
-            Err(error) => return self.refuse_message(stream, message.id(), &error),
+            Err(error) => return self.refuse_on(stream, message.id(), &error),
         };
         if method == Method::Ping && !peer.version.is_stateless() {
             self.metrics.count_call(method, Ending::Ok, Duration::ZERO);
@@ -333,6 +316,10 @@ impl Endpoint {
 
 pub(super) fn raw_id(id: &Option<Json>) -> &str {
     id.as_ref().map_or("null", Json::as_str)
+}
+
+fn is_one_way(message: &Message) -> bool {
+    message.kind() != Kind::Request
 }
 
 fn must_come_alone(request: &Message) -> bool {

@@ -1,7 +1,6 @@
 //! The second stage: who may call, by a list of bearer tokens or by a verdict from the host.
 
 use alloc::sync::Arc;
-use core::fmt;
 
 use bytes::Bytes;
 use subtle::ConstantTimeEq;
@@ -11,7 +10,7 @@ use crate::endpoint::secrets::Secrets;
 use crate::endpoint::{Config, ExchangeId, ProtectedResource};
 use crate::mcp::Principal;
 use crate::util::prelude::*;
-use crate::wire::{Header, Object, RequestHead, RpcError, json};
+use crate::wire::{Header, Object, RequestHead, json};
 
 /// How HTTP requests are authenticated. Stdio and other line connections never are.
 ///
@@ -43,11 +42,7 @@ impl Token {
     }
 }
 
-impl fmt::Debug for Token {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Token").field(&self.principal).finish()
-    }
-}
+brief_debug!(Token, principal);
 
 /// A request that waits for the host's verdict. It can be sent to another thread.
 #[derive(Clone, Debug)]
@@ -135,16 +130,6 @@ fn hash_token(token: &[u8], secrets: &Secrets) -> [u8; 32] {
     secrets.seed.sign(&[b"token", token])
 }
 
-/// The 401 for a request, and the error code for its challenge.
-pub(super) fn unauthorized(head: &RequestHead) -> (RpcError, Option<&'static str>) {
-    // RFC 6750 gives no error code to a client that did not know it needed a token.
-    let (code, message) = match bearer_token(head) {
-        Some(_) => (Some("invalid_token"), "The bearer token is not valid"),
-        None => (None, "A bearer token is required, in the Authorization header"),
-    };
-    (RpcError::refuse(401, "unauthorized", message), code)
-}
-
 /// The value of `WWW-Authenticate`.
 pub(super) fn challenge(config: &Config, error: Option<&str>, scope: Option<&str>) -> String {
     let resource = config.protected_resource.as_ref();
@@ -175,7 +160,7 @@ pub(super) fn metadata(resource: &ProtectedResource) -> Bytes {
     metadata.finish().into_bytes()
 }
 
-fn bearer_token(head: &RequestHead) -> Option<&[u8]> {
+pub(super) fn bearer_token(head: &RequestHead) -> Option<&[u8]> {
     let (scheme, token) = head.get(Header::Authorization)?.split_at_checked(7)?;
     scheme.eq_ignore_ascii_case(b"bearer ").then_some(token.trim_ascii())
 }

@@ -4,8 +4,8 @@ use alloc::sync::Arc;
 
 use bytes::Bytes;
 
-use super::admit::{Destination, Provenance, raw_id};
-use crate::endpoint::state::{Incoming, StreamKey, Transport, lend};
+use super::admit::{Provenance, raw_id};
+use crate::endpoint::state::{Destination, Incoming, StreamKey, Transport, lend};
 use crate::endpoint::{Endpoint, ExchangeId, SessionId};
 use crate::mcp::{Peer, Version};
 use crate::util::ForeignKey;
@@ -50,9 +50,9 @@ impl Endpoint {
         match Payload::parse(line, limits.json_depth, limits.batch_messages()) {
             Ok(payload) => match self.check_batch(&payload, &from) {
                 Ok(()) => self.admit_payload(payload, &from),
-                Err(error) => self.refuse_message(stream, "null", &error),
+                Err(error) => self.refuse_on(stream, "null", &error),
             },
-            Err(Malformed { id, error }) => self.refuse_message(stream, raw_id(&id), &error),
+            Err(Malformed { id, error }) => self.refuse_on(stream, raw_id(&id), &error),
         }
         self.shed();
     }
@@ -63,7 +63,7 @@ impl Endpoint {
         let error = RpcError::past_size(413, "line_bytes", self.config.limits.line_bytes);
         match id {
             Some(id) if !has_method => self.accept_answer(session, id.as_str(), Err(error)),
-            id => self.refuse_message(stream, raw_id(&id), &error),
+            id => self.refuse_on(stream, raw_id(&id), &error),
         }
     }
 

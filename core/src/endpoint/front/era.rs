@@ -2,16 +2,11 @@
 
 use alloc::borrow::Cow;
 
-use crate::endpoint::Sessions;
 use crate::mcp::{Peer, Principal, Version, stateless};
 use crate::wire::{Field, Header, Kind, Message, RequestHead, RpcError, RpcResult, json};
 
-/// Whether a POST to `/mcp` must name a session. `single` is its message, unless it is a batch.
-pub(super) fn needs_session(
-    single: Option<&Message>,
-    head: &RequestHead,
-    sessions: Sessions,
-) -> RpcResult<bool> {
+/// Whether a POST to `/mcp` belongs in a session. `single` is `None` for a batch.
+pub(super) fn needs_session(single: Option<&Message>, head: &RequestHead) -> RpcResult<bool> {
     if single.is_some_and(|message| is_stateless(message, Some(head))) {
         return Ok(false);
     }
@@ -23,8 +18,7 @@ pub(super) fn needs_session(
             return Err(error);
         }
     }
-    let opens_session = initialize.is_some() && named_session(head).is_none();
-    Ok(!opens_session && sessions != Sessions::Never)
+    Ok(initialize.is_none() || named_session(head).is_some())
 }
 
 /// The id in the session header. An empty one names no session.

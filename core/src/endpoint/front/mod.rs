@@ -58,6 +58,7 @@ impl Endpoint {
 
     /// Serves what needs no credential, and checks that of the rest.
     fn after_route(&mut self, exchange: ExchangeId, to: Routed, head: RequestHead) -> RpcResult {
+        let is_unhealthy = self.metrics.is_unhealthy;
         let (status, content, body) = match to {
             Routed::Protected(route, mount) => {
                 let head = Arc::new(head);
@@ -66,9 +67,7 @@ impl Endpoint {
             }
             Routed::Preflight => (204, BodyType::Nothing, Bytes::new()),
             Routed::Health if self.is_draining() => (503, BodyType::Text, "draining\n".into()),
-            Routed::Health if self.metrics.is_unhealthy => {
-                (503, BodyType::Text, "unavailable\n".into())
-            }
+            Routed::Health if is_unhealthy => (503, BodyType::Text, "unavailable\n".into()),
             Routed::Health => (200, BodyType::Text, "ok\n".into()),
             Routed::Metadata => {
                 let resource = expected!(self.config.protected_resource.as_ref());
@@ -118,10 +117,14 @@ impl Endpoint {
 
     /// Adds a challenge to the response, and returns the 401 that goes with it.
     fn deny(&mut self, request: &Incoming) -> RpcError {
-        let (error, code) = auth::unauthorized(&request.head);
+        // RFC 6750 gives no error code to a client that did not know it needed a token.
+        let (code, message) = match auth::bearer_token(&request.head) {
+            Some(_) => (Some("invalid_token"), "The bearer token is not valid"),
+            None => (None, "A bearer token is required, in the Authorization header"),
+        };
         let challenge = auth::challenge(&self.config, code, None);
         self.exchanges.add_header(request.exchange, "WWW-Authenticate", challenge);
-        error
+        RpcError::refuse(401, "unauthorized", message)
     }
 
     /// Serves a request whose credential is good.
@@ -176,10 +179,7 @@ impl Endpoint {
         }
         let session = found?;
         require_event_stream(head)?;
-        match head.get(Header::LastEventId).filter(|id| !id.is_empty()) {
-            Some(last_event) => self.resume(exchange, session, last_event),
-            None => self.listen_on_get(exchange, session),
-        }
+        self.serve_get(request, session)
     }
 
     /// Sets how requests are authenticated from now on. With a new list of tokens, a principal

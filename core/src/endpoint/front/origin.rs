@@ -19,22 +19,16 @@ pub(super) fn check_host(config: &Config, head: &RequestHead) -> RpcResult {
     Err(forbidden("host", host, "--allow-host, or Config::allowed_hosts"))
 }
 
-/// The origin to name in CORS headers, if the request has one.
-pub(super) fn check_origin<'a>(
-    config: &Config,
-    head: &'a RequestHead,
-) -> RpcResult<Option<&'a str>> {
-    let Some(origin) = head.get(Header::Origin) else { return Ok(None) };
+/// Returns the origin, for the CORS headers.
+pub(super) fn check_origin<'a>(config: &Config, origin: &'a [u8]) -> RpcResult<&'a str> {
     let is_allowed = |origin: &&str| {
         origin.split_once("://").is_some_and(|(_, host)| is_loopback(without_port(host.as_bytes())))
             || (config.allowed_origins.iter()).any(|allowed| {
                 allowed == "*" || allowed.trim_end_matches('/').eq_ignore_ascii_case(origin)
             })
     };
-    match str::from_utf8(origin).ok().filter(is_allowed) {
-        Some(origin) => Ok(Some(origin)),
-        None => Err(forbidden("origin", origin, "--allow-origin, or Config::allowed_origins")),
-    }
+    let refuse = || forbidden("origin", origin, "--allow-origin, or Config::allowed_origins");
+    str::from_utf8(origin).ok().filter(is_allowed).ok_or_else(refuse)
 }
 
 fn forbidden(what: &'static str, value: &[u8], setting: &str) -> RpcError {

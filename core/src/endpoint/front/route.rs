@@ -20,35 +20,32 @@ pub(super) enum Routed {
     Protected(Route, u32),
 }
 
-/// Adds to `headers` what the response needs, also when that is a refusal.
-pub(super) fn route(
-    config: &Config,
-    head: &RequestHead,
-    headers: &mut Headers,
-) -> RpcResult<Routed> {
+/// Adds to `extra` the headers that the response needs, also when that is a refusal.
+pub(super) fn route(config: &Config, head: &RequestHead, extra: &mut Headers) -> RpcResult<Routed> {
     head.check_unambiguous()?;
     let found = find_path(config, head);
     // A probe calls by address, and learns nothing that a rebinding attack could use.
     if found != Some(Routed::Health) {
         origin::check_host(config, head)?;
-        if let Some(origin) = origin::check_origin(config, head)? {
+        if let Some(origin) = head.get(Header::Origin) {
+            let origin = origin::check_origin(config, origin)?;
             let exposed = "Mcp-Session-Id, WWW-Authenticate, Retry-After";
-            headers.push(("Access-Control-Allow-Origin", origin.into()));
-            headers.push(("Access-Control-Expose-Headers", exposed.into()));
-            headers.push(("Vary", "Origin".into()));
+            extra.push(("Access-Control-Allow-Origin", origin.into()));
+            extra.push(("Access-Control-Expose-Headers", exposed.into()));
+            extra.push(("Vary", "Origin".into()));
         }
     }
     let routed = found.ok_or_else(|| no_such_path(config))?;
     let method = head.method_bytes();
     if method == b"OPTIONS" && head.header("access-control-request-method").is_some() {
-        add_preflight_headers(head, headers);
+        add_preflight_headers(head, extra);
         return Ok(Routed::Preflight);
     }
     let allowed = allowed_methods(config, routed, head);
     if !allowed.iter().any(|name| name.as_bytes() == method) {
         let allowed = allowed.join(", ");
         let error = RpcError::refuse(405, "method", &format!("Method not allowed. Use {allowed}"));
-        headers.push(("Allow", allowed));
+        extra.push(("Allow", allowed));
         return Err(error);
     }
     Ok(routed)

@@ -7,8 +7,7 @@ use super::{Audit, Env, Holder, SessionTable, StreamKey, StreamTable, Subscriber
 use crate::endpoint::questions::Asking;
 use crate::endpoint::{Call, CallId, Gone, RequestId, SessionId, Target};
 use crate::mcp::Topic;
-use crate::util::prelude::*;
-use crate::util::{Table, Time, lend_for_reading};
+use crate::util::{Table, Time, lend_for_reading, prelude::*};
 use crate::wire::{Json, RpcResult};
 
 /// How a call has ended. `None` if it was cancelled.
@@ -98,13 +97,7 @@ impl CallTable {
         calls
     }
 
-    pub(crate) fn insert(
-        &mut self,
-        call: Call,
-        owner: Option<SessionId>,
-        sink: Sink,
-        env: &mut Env,
-    ) {
+    pub(crate) fn insert(&mut self, call: Call, owner: Option<SessionId>, to: Sink, env: &mut Env) {
         debug_assert_eq!(call.id, self.next_key());
         let mut older = None;
         if let Some(holdings) = owner.and_then(|owner| expected!(env.sessions.holdings(owner))) {
@@ -117,7 +110,7 @@ impl CallTable {
         let mut entry = CallEntry {
             call,
             owner,
-            sink,
+            sink: to,
             activity: Activity::Running,
             started: env.now,
             newer: None,

@@ -3,15 +3,14 @@
 use alloc::sync::Arc;
 
 use super::{
-    Audit, CallTable, ExchangeTable, Ledger, SessionTable, Sink, StreamKey, StreamTable,
-    Subscribers, Transport, lend,
+    Audit, CallTable, Destination, ExchangeTable, Ledger, SessionTable, Sink, StreamKey,
+    StreamTable, Subscribers, Transport, lend,
 };
 use crate::endpoint::event::Received;
 use crate::endpoint::secrets::Secrets;
 use crate::endpoint::{Call, CallId, Config, EventQueue, ExchangeId, Limits, SessionId};
 use crate::mcp::{Method, Peer, Principal, Version};
-use crate::util::Time;
-use crate::util::prelude::*;
+use crate::util::{Time, prelude::*};
 use crate::wire::{Accept, Json, Message};
 
 pub(super) fn at(seconds: u64) -> Time {
@@ -74,7 +73,8 @@ impl Tables {
 
     pub(super) fn open_reply(&mut self, session: SessionId) -> (StreamKey, ExchangeId) {
         let id = self.exchanges.open(None, Vec::new());
-        (self.streams.open_reply(id, Accept::BOTH, Some(session), None, &mut self.exchanges), id)
+        let to = Destination::Post(id, Accept::BOTH);
+        (self.streams.open_reply(to, Some(session), None, &mut self.exchanges), id)
     }
 
     pub(super) fn begin_call(&mut self, session: SessionId) -> CallId {

@@ -4,8 +4,7 @@ use alloc::collections::{BTreeMap, BTreeSet};
 
 use super::{StreamKey, TaskKey};
 use crate::endpoint::{CallId, ExchangeId, SessionId};
-use crate::util::ForeignKey;
-use crate::util::prelude::*;
+use crate::util::{ForeignKey, prelude::*};
 
 /// Smaller holders are counted but not ranked. Their number is bounded by the other limits.
 const SMALLEST_RANKED: usize = 1024;

@@ -2,8 +2,7 @@
 
 use super::{Env, Session, SessionTable, StreamKey};
 use crate::endpoint::{CallId, Limits, RequestId, SessionId};
-use crate::util::prelude::*;
-use crate::util::{Table, Time, TimerQueue, lend_for_reading};
+use crate::util::{Table, Time, TimerQueue, lend_for_reading, prelude::*};
 
 #[derive(Debug)]
 pub(crate) struct SentRequest {

@@ -12,8 +12,7 @@ use subtle::ConstantTimeEq;
 use crate::endpoint::questions::{Asking, Round};
 use crate::endpoint::secrets::{Secrets, Signer, node_prefix};
 use crate::endpoint::{Call, Config};
-use crate::util::Time;
-use crate::util::prelude::*;
+use crate::util::{Time, prelude::*};
 use crate::wire::json::respell::canonical;
 use crate::wire::{Field, Json, Object, RpcError, RpcResult, json};
 
@@ -35,13 +34,7 @@ impl StateKeys {
         Self(keys.iter().map(|key| Signer::new(key.as_ref())).collect())
     }
 
-    pub(in crate::endpoint) fn seal(
-        &self,
-        call: &Call,
-        asking: &Asking,
-        now: Time,
-        config: &Config,
-    ) -> String {
+    pub(crate) fn seal(&self, call: &Call, asking: &Asking, now: Time, config: &Config) -> String {
         let Asking { unanswered: asked, round, .. } = asking;
 
         let mut payload = Object::new();
@@ -60,11 +53,7 @@ impl StateKeys {
     }
 
     /// The answers that a stateless request brings: those in its state, and its new ones.
-    pub(in crate::endpoint) fn open_round(
-        &self,
-        call: &Call,
-        now: Time,
-    ) -> RpcResult<Option<Arc<Round>>> {
+    pub(crate) fn open_round(&self, call: &Call, now: Time) -> RpcResult<Option<Arc<Round>>> {
         let message = call.message();
         let (state, responses) =
             (message.present(Field::RequestState), message.json(Field::InputResponses));

@@ -7,8 +7,7 @@ use crate::endpoint::questions::input_requests;
 use crate::endpoint::secrets::{Secret, Secrets};
 use crate::endpoint::{Call, CallId, Config, NodeId};
 use crate::mcp::Principal;
-use crate::util::prelude::*;
-use crate::util::{Key, Table, Time, TimerQueue, lend_for_reading};
+use crate::util::{Key, Table, Time, TimerQueue, lend_for_reading, prelude::*};
 use crate::wire::{Json, Object, RpcError};
 
 pub(crate) type TaskKey = Key<Task>;

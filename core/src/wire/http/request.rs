@@ -49,10 +49,8 @@ const fn folded(name: &[u8]) -> Option<[u64; 3]> {
         u64::from_ne_bytes(word) | u64::from_ne_bytes([0x20; 8])
     }
     let mut words = [[0; 8]; 3];
-    let Some((text, [.., length])) = words.as_flattened_mut().split_at_mut_checked(name.len())
-    else {
-        return None;
-    };
+    let parts = words.as_flattened_mut().split_at_mut_checked(name.len());
+    let Some((text, [.., length])) = parts else { return None };
     text.copy_from_slice(name);
     *length = name.len() as u8;
     Some([lower(words[0]), lower(words[1]), lower(words[2])])
@@ -211,10 +209,8 @@ impl RequestHead {
 
     fn index(&mut self, name: &[u8], value: Span) {
         let Some(name) = folded(name) else { return };
-        let Some(at) = FOLDED_NAMES.iter().position(|known| known[0] == name[0] && *known == name)
-        else {
-            return;
-        };
+        let found = FOLDED_NAMES.iter().position(|known| known[0] == name[0] && *known == name);
+        let Some(at) = found else { return };
         let header = Header::ALL[at];
         match self.get(header) {
             None => self.known[header as usize] = value,

@@ -1,12 +1,11 @@
 //! The JSON-RPC error object, and the HTTP refusals that are built on it.
 
-use core::fmt;
-
 use crate::util::prelude::*;
 use crate::wire::json::{self, Json, Object};
 
 /// A JSON-RPC error.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{} ({code})", self.message())]
 pub struct RpcError {
     code: i64,
     json: Json,
@@ -136,14 +135,6 @@ impl RpcError {
         &self.json
     }
 }
-
-impl fmt::Display for RpcError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} ({})", self.message(), self.code)
-    }
-}
-
-impl core::error::Error for RpcError {}
 
 /// As much of a peer's text as a message or a log line should quote.
 pub(crate) fn excerpt(text: &str) -> &str {

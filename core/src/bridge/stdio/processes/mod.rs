@@ -12,8 +12,7 @@ use alloc::collections::VecDeque;
 use core::time::Duration;
 
 use crate::bridge::alarms::Alarms;
-use crate::util::prelude::*;
-use crate::util::{ByteQueue, Table, Time, handle, lend_for_reading};
+use crate::util::{ByteQueue, Table, Time, handle, lend_for_reading, prelude::*};
 use crate::wire::push_line;
 
 /// The rest of a longer line of stderr is dropped.

@@ -18,8 +18,7 @@ use bytes::Bytes;
 use super::{Audit, Holder, Ledger, StreamKey};
 use crate::endpoint::{Config, ExchangeId, Gone};
 use crate::mcp::Principal;
-use crate::util::prelude::*;
-use crate::util::{ForeignKey, Table, Time, TimerQueue, earliest, lend_for_reading};
+use crate::util::{ForeignKey, Table, Time, TimerQueue, earliest, lend_for_reading, prelude::*};
 use crate::wire::{Headers, RequestHead, ResponseHead};
 
 const SESSION_HEADER: &str = "Mcp-Session-Id";
@@ -180,18 +179,16 @@ pub(crate) struct ExchangeTable {
     /// Exchanges that may have a part for the host.
     ready: VecDeque<ExchangeId>,
     timers: [TimerQueue<Exchange, ExchangeId>; Timer::ALL.len()],
+    retry: Duration,
 }
 lend_for_reading!(ExchangeTable => Table<Exchange, ExchangeId>);
 
 impl ExchangeTable {
     pub(crate) fn new(config: &Config) -> Self {
         let poll_after = config.poll_after.unwrap_or(Duration::MAX);
-        let timers = [HOLD, config.keep_alive, poll_after, config.limits.verdict_timeout()];
-        Self {
-            table: Table::default(),
-            ready: VecDeque::new(),
-            timers: timers.map(TimerQueue::new),
-        }
+        let lengths = [HOLD, config.keep_alive, poll_after, config.limits.verdict_timeout()];
+        let (table, ready) = Default::default();
+        Self { table, ready, timers: lengths.map(TimerQueue::new), retry: config.retry }
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {

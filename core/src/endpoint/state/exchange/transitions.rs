@@ -1,15 +1,13 @@
 //! Every change of an exchange's state, from the wait for its request to the end of its response.
 
 use core::mem;
-use core::time::Duration;
 
 use bytes::Bytes;
 
 use super::{ExchangeTable, Incoming, Part, Polling, State, Streaming, Timer};
 use crate::endpoint::ExchangeId;
 use crate::endpoint::state::{Ledger, StreamKey};
-use crate::util::Time;
-use crate::util::prelude::*;
+use crate::util::{Time, prelude::*};
 use crate::wire::{BodyType, EventId, ResponseHead, sse};
 
 impl ExchangeTable {
@@ -113,16 +111,11 @@ impl ExchangeTable {
         self.wake(id);
     }
 
-    /// Tells the client to resume at `event` after `retry`, and starts the wait for the next poll.
-    pub(in crate::endpoint::state) fn prime(
-        &mut self,
-        id: ExchangeId,
-        event: EventId,
-        retry: Duration,
-        now: Time,
-    ) {
+    /// Tells the client where and when to resume, and starts the wait for the next poll.
+    pub(in crate::endpoint::state) fn prime(&mut self, id: ExchangeId, at: EventId, now: Time) {
+        let retry = self.retry;
         let Some(streaming) = expected!(self.streaming(id)) else { return };
-        sse::push_priming(&mut streaming.preamble, event, retry.as_millis());
+        sse::push_priming(&mut streaming.preamble, at, retry.as_millis());
         streaming.polling = streaming.polling.max(Polling::Primed);
         self.set_timer(id, Timer::Poll, now);
     }
@@ -185,6 +178,7 @@ impl ExchangeTable {
 #[cfg(test)]
 mod tests {
     use alloc::sync::Arc;
+    use core::time::Duration;
 
     use super::*;
     use crate::endpoint::Config;

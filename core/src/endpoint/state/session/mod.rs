@@ -23,8 +23,7 @@ use super::{Audit, Holder, Ledger, StreamKey, Subscribers};
 use crate::endpoint::secrets::{Secret, Secrets};
 use crate::endpoint::{CallId, Config, Gone, Limits, NodeId, RequestId, SessionId};
 use crate::mcp::{Level, Peer, Principal, Version};
-use crate::util::prelude::*;
-use crate::util::{Schedule, Table, Time, TimerQueue, earliest, lend_for_reading};
+use crate::util::{Schedule, Table, Time, TimerQueue, earliest, lend_for_reading, prelude::*};
 use crate::wire::{RpcError, RpcResult};
 
 named_enum! {
@@ -188,10 +187,8 @@ impl SessionTable {
         peer: Arc<Peer>,
         ledger: &mut Ledger,
     ) -> Result<(), Gone> {
-        let session = expected!(self.table.get_mut(id)).ok_or(Gone)?;
-        if session.is_closing() {
-            return Err(Gone);
-        }
+        let session =
+            expected!(self.table.get_mut(id)).filter(|it| !it.is_closing()).ok_or(Gone)?;
         ledger.charge(Holder::Session(id), &mut session.charged, peer.len());
         (session.phase, session.peer) = (Phase::Initializing, peer);
         Ok(())

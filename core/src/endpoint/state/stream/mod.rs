@@ -8,21 +8,26 @@ mod outbox;
 mod queue;
 mod resume;
 
-use core::time::Duration;
-
 use bytes::Bytes;
 
 use self::outbox::Outbox;
 use super::{Audit, Env, ExchangeTable, Holder, Holdings, SessionTable, Timer, Transport};
 use crate::endpoint::{CallId, Config, ExchangeId, Limits, SessionId, Target};
-use crate::util::prelude::*;
-use crate::util::{Key, Table, TimerQueue, lend_for_reading};
+use crate::util::{Key, Table, TimerQueue, lend_for_reading, prelude::*};
 use crate::wire::{Accept, frame};
 
 /// What a stream costs, beyond its messages, once it has had one or is kept for a resume.
 const OVERHEAD: usize = 256;
 
 pub(crate) type StreamKey = Key<Stream>;
+
+/// Where the replies to a client's message go.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Destination {
+    Post(ExchangeId, Accept),
+    /// The one stream of HTTP+SSE or stdio.
+    Channel(StreamKey),
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Role {
@@ -174,19 +179,13 @@ pub(crate) struct StreamTable {
     resume_timers: TimerQueue<Stream>,
     last_name: u64,
     limits: Limits,
-    retry: Duration,
 }
 lend_for_reading!(StreamTable => Table<Stream>);
 
 impl StreamTable {
     pub(crate) fn new(config: &Config) -> Self {
-        Self {
-            table: Table::default(),
-            resume_timers: TimerQueue::new(config.limits.resume_timeout()),
-            last_name: 0,
-            limits: config.limits.clone(),
-            retry: config.retry,
-        }
+        let resume_timers = TimerQueue::new(config.limits.resume_timeout());
+        Self { table: Table::default(), resume_timers, last_name: 0, limits: config.limits.clone() }
     }
 
     /// The stream that the client reads: `key` itself, or the channel on which its batch came.
@@ -194,34 +193,26 @@ impl StreamTable {
         Some(self.get(key)?.channel().unwrap_or(key))
     }
 
-    /// A held stream for a POST. `batch` is the number of replies that a batch is owed.
+    /// The stream for the reply to a request, or for the number of replies that a `batch` is owed.
     pub(crate) fn open_reply(
         &mut self,
-        exchange: ExchangeId,
-        accept: Accept,
+        to: Destination,
         session: Option<SessionId>,
         batch: Option<usize>,
         exchanges: &mut ExchangeTable,
     ) -> StreamKey {
-        let mut stream =
-            Stream { exchange: Some(exchange), accept, ..Stream::new(Role::Reply, session) };
+        let mut stream = Stream::new(Role::Reply, session);
         stream.batch =
             batch.map(|replies_owed| Box::new(Batch { replies_owed, ..Batch::default() }));
-        let key = self.table.insert(stream);
-        exchanges.hold(exchange, key);
-        key
-    }
-
-    /// A stream that collects the replies to a batch that came on `channel`.
-    pub(crate) fn open_batch(
-        &mut self,
-        channel: StreamKey,
-        session: Option<SessionId>,
-        replies_owed: usize,
-    ) -> StreamKey {
-        let batch = Batch { replies_owed, calls: Vec::new(), channel: Some(channel) };
-        self.table
-            .insert(Stream { batch: Some(Box::new(batch)), ..Stream::new(Role::Reply, session) })
+        match (to, &mut stream.batch) {
+            (Destination::Channel(channel), None) => return channel,
+            (Destination::Channel(channel), Some(batch)) => batch.channel = Some(channel),
+            (Destination::Post(exchange, accept), _) => {
+                (stream.exchange, stream.accept) = (Some(exchange), accept);
+                exchanges.hold(exchange, self.next_key());
+            }
+        }
+        self.table.insert(stream)
     }
 
     pub(crate) fn open_channel(
@@ -350,6 +341,8 @@ impl StreamTable {
 
 #[cfg(test)]
 mod tests {
+    use core::time::Duration;
+
     use super::*;
     use crate::endpoint::state::fixture::{Tables, at};
     use crate::endpoint::state::lend;
@@ -376,7 +369,12 @@ mod tests {
         let mut tables = Tables::new(|_| {});
         let (streams, env) = (&mut tables.streams, lend!(tables));
         let exchange = env.exchanges.open(None, Vec::new());
-        let key = streams.open_reply(exchange, Accept::BOTH, None, Some(3), env.exchanges);
+        let key = streams.open_reply(
+            Destination::Post(exchange, Accept::BOTH),
+            None,
+            Some(3),
+            env.exchanges,
+        );
         for (reply, is_last) in [(Some("1"), false), (None, false), (Some("3"), true)] {
             assert_eq!(
                 streams.count_reply(key, reply.is_none()).unwrap().has_all_replies(),

@@ -73,17 +73,12 @@ impl StreamTable {
         })
     }
 
-    /// Has `new` told when a full stream has room, and forgets the senders that have ended.
-    pub(crate) fn add_sender(
-        &mut self,
-        key: StreamKey,
-        new: Target,
-        is_live: impl Fn(Target) -> bool,
-    ) {
+    /// Notes `who` is to be told when a full stream has room, and forgets those that have ended.
+    pub(crate) fn stall(&mut self, key: StreamKey, who: Target, is_live: impl Fn(Target) -> bool) {
         let Some(Stream { senders, .. }) = expected!(self.table.get_mut(key)) else { return };
-        if !senders.contains(&new) {
+        if !senders.contains(&who) {
             senders.retain(|&other| is_live(other));
-            senders.push(new);
+            senders.push(who);
         }
     }
 
@@ -113,7 +108,7 @@ mod tests {
         streams.push(key, "1234".into(), env);
         for _ in 0..2 {
             assert!(streams.is_full(key, env.sessions));
-            streams.add_sender(key, session.into(), |_| true);
+            streams.stall(key, session.into(), |_| true);
         }
         assert_eq!([100, 1].map(|bytes| streams.overdraw(key, bytes)), [true, false]);
 

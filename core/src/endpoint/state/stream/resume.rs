@@ -1,11 +1,10 @@
 //! The streams that a session keeps, to be listened on or resumed, and their replay logs.
 
 use super::{Role, State, Stream, StreamKey, StreamTable};
-use crate::endpoint::state::{Env, SessionTable};
+use crate::endpoint::state::{Env, Session, SessionTable};
 use crate::endpoint::{ExchangeId, SessionId};
 use crate::mcp::Version;
-use crate::util::Time;
-use crate::util::prelude::*;
+use crate::util::{Time, prelude::*};
 use crate::wire::EventId;
 
 /// One of the streams that a session keeps.
@@ -104,14 +103,10 @@ impl StreamTable {
 
     /// Finds the stream that `event` is from, and rewinds it to there. `None` if that is unknown,
     /// or would leave a gap.
-    pub(crate) fn seek(
-        &mut self,
-        session: SessionId,
-        event: EventId,
-        sessions: &SessionTable,
-    ) -> Option<StreamKey> {
-        let (key, _) = (self.listed(session, sessions))
-            .find(|(_, stream)| stream.is_resumable && stream.name == event.stream)?;
+    pub(crate) fn seek(&mut self, session: &Session, event: EventId) -> Option<StreamKey> {
+        let is_named = |stream: &Stream| stream.is_resumable && stream.name == event.stream;
+        let key =
+            *session.holdings.streams.iter().find(|&&key| self.get(key).is_some_and(is_named))?;
         self.table.get_mut(key)?.outbox.seek(event.position).then_some(key)
     }
 
@@ -165,7 +160,7 @@ impl StreamTable {
         {
             stream.is_resumable = true;
             let event = EventId { stream: stream.name, position: stream.outbox.cursor() };
-            env.exchanges.prime(exchange, event, self.retry, env.now);
+            env.exchanges.prime(exchange, event, env.now);
         }
     }
 
@@ -268,7 +263,7 @@ mod tests {
         assert_eq!(streams.idle_since(session, env.sessions), Some(at(1)));
 
         let mut seek =
-            |id, position| streams.seek(id, EventId { stream: 1, position }, env.sessions);
+            |id, position| streams.seek(env.sessions.get(id)?, EventId { stream: 1, position });
         assert_eq!([seek(other, 1), seek(session, 3), seek(session, 1)], [None, None, Some(key)]);
         streams.attach(key, env.exchanges.open(None, Vec::new()), env);
         let part = streams.pull(key, env);
