@@ -39,12 +39,13 @@ pub fn help() -> String {
     let mut add = |flag: &str, kind: &str, help: &str, default: String| {
         lines += &format!("  {:<28}{help} [{default}]\n", format!("{flag} {kind}"));
     };
-    for (flag, help, &mut amount) in flags("--max-", limits.amounts_mut()) {
-        if is_size(&flag) {
-            add(&flag, "SIZE", help, show_size(amount));
-        } else {
-            add(&flag, "N", help, amount.to_string());
-        }
+    let (sizes, counts): (Vec<_>, Vec<_>) =
+        flags("--max-", limits.amounts_mut()).partition(|(flag, ..)| is_size(flag));
+    for (flag, help, &mut size) in sizes {
+        add(&flag, "SIZE", help, show_size(size));
+    }
+    for (flag, help, count) in counts {
+        add(&flag, "N", help, count.to_string());
     }
     for (flag, help, &mut time) in flags("--", limits.durations_mut()) {
         add(&flag, "TIME", help, show_duration(time));

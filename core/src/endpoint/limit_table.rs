@@ -2,47 +2,28 @@
 
 /// Declares `Limits`, its defaults, and the names that the command's flags and the C settings use.
 macro_rules! limit_table {
-    (
-        amounts { $($(#[$amount_doc:meta])* $amount:ident = $most:expr, $bounds:literal;)* }
-        durations { $($(#[$time_doc:meta])* $time:ident = $longest:expr, $of:literal;)* }
-    ) => {
-        /// Sizes, counts and times that no peer can exceed. A refusal names the field that caused it.
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $default:expr, $help:literal;)*) => {
+        /// Sizes, counts and times that no peer can exceed. A refusal names the field behind it.
         ///
         /// `Duration::MAX` turns a timeout off.
         #[derive(Clone, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct Limits {
-            $($(#[$amount_doc])* pub $amount: usize,)*
-            $($(#[$time_doc])* pub $time: Duration,)*
+            $($(#[$doc])* pub $name: $type,)*
         }
 
         impl Default for Limits {
             fn default() -> Self {
-                Self { $($amount: $most,)* $($time: $longest,)* }
+                Self { $($name: $default,)* }
             }
         }
 
         impl Limits {
-            /// Each size and count, for a host that reads its settings by name: the field's name,
-            /// a few words for a help text, and the field. The name of a size ends in `_bytes`.
-            ///
-            /// ```
-            /// let mut limits = mcploop_core::Limits::default();
-            /// let (_, _, value) = limits.amounts_mut().find(|(name, ..)| *name == "calls").unwrap();
-            /// *value = 8;
-            /// assert_eq!(limits.calls, 8);
-            /// ```
-            pub fn amounts_mut(
-                &mut self,
-            ) -> impl Iterator<Item = (&'static str, &'static str, &mut usize)> {
-                [$((stringify!($amount), $bounds, &mut self.$amount)),*].into_iter()
-            }
-
-            /// Each time, in the form of [`amounts_mut`](Self::amounts_mut).
-            pub fn durations_mut(
-                &mut self,
-            ) -> impl Iterator<Item = (&'static str, &'static str, &mut Duration)> {
-                [$((stringify!($time), $of, &mut self.$time)),*].into_iter()
+            /// The fields that are a `T`.
+            fn fields_mut<T: Any>(&mut self) -> impl Iterator<Item = Field<'_, T>> {
+                [$((stringify!($name), $help, &mut self.$name as &mut dyn Any)),*]
+                    .into_iter()
+                    .filter_map(|(name, help, field)| Some((name, help, field.downcast_mut()?)))
             }
         }
     };

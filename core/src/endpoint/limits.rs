@@ -1,5 +1,6 @@
 //! Every bound on what a peer can make the server hold or wait for.
 
+use core::any::Any;
 use core::time::Duration;
 
 use super::limit_table::{derived_limits, limit_table};
@@ -7,60 +8,58 @@ use super::limit_table::{derived_limits, limit_table};
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
-// Each row is a field, its default and a few words for a help text, in the order of `--help`.
+type Field<'a, T> = (&'static str, &'static str, &'a mut T);
+
+// Each row is a field, its default, and a few words for a help text.
 limit_table! {
-    amounts {
-        /// A request's line and headers. Past it: 431.
-        head_bytes = 32 * KIB, "a request's line and headers";
-        /// A request's body. Past it: 413, as soon as the length is known.
-        body_bytes = 16 * MIB, "a request's body";
-        /// One line of stdio, in either role. Past it, that message's call fails.
-        line_bytes = 64 * MIB, "one message from a child";
-        /// A stream's unsent messages, and apart from those its replay log. Past it, senders are
-        /// told `Full`. A response is always accepted, whatever its size.
-        stream_bytes = MIB, "a stream's outbox, and its replay log";
-        /// The requests and streams of one session. Past it: 429, and senders are told `Full`.
-        session_bytes = 64 * MIB, "all that one session buffers";
-        /// Everything that is buffered. Past it, whoever holds the most is dropped first.
-        total_bytes = 256 * MIB, "all that is buffered";
-        /// How deep JSON may nest. Past it: 400.
-        json_depth = 128, "how deep JSON may nest";
-        /// Open connections. Past it: 503.
-        connections = 16_384, "open connections";
-        /// Open sessions. Past it: 503.
-        sessions = 100_000, "open sessions";
-        /// Calls in flight, of all clients together. Past it: 503.
-        calls = 16_384, "calls in flight";
-        /// Calls in flight in one session. Past it: 429. A batch with more messages gets 400.
-        calls_per_session = 256, "calls in flight in one session";
-        /// Subscriptions of one session, or of one `subscriptions/listen`. Past it: 429.
-        subscriptions = 1024, "subscriptions of one client";
-        /// Spent streams that one session keeps for a resume. Past it, the oldest is dropped.
-        streams_per_session = 32, "spent streams kept for a resume";
-        /// Tasks, running or finished. Past it: 503.
-        tasks = 10_000, "tasks, running or finished";
-    }
-    durations {
-        /// The time to send a head. Past it: 408.
-        head_timeout = Duration::from_secs(10), "to send a request's head";
-        /// The longest pause within a body. Past it: 408.
-        body_timeout = Duration::from_secs(30), "the longest pause within a body";
-        /// How long an HTTP client may leave its output unread. Past it, it is disconnected.
-        write_timeout = Duration::from_secs(30), "a client that does not read";
-        /// How long a connection may sit between requests.
-        // Longer than the 60 s of common proxies, so that they close first.
-        connection_idle = Duration::from_secs(120), "a connection between requests";
-        /// How long a session may have no request, call or open stream. Then it is closed.
-        session_idle = Duration::from_secs(30 * 60), "a session with no call or stream";
-        /// How long a client has to answer a question, and how long a `requestState` is valid.
-        input_timeout = Duration::from_secs(10 * 60), "a client's answer to a question";
-        /// How long a message stays available to a client that resumes.
-        replay_age = Duration::from_secs(5 * 60), "how long a stream can be resumed";
-        /// How long a task is kept, from its creation.
-        task_ttl = Duration::from_secs(60 * 60), "how long a task is kept";
-        /// How long running calls may take to finish, at shutdown or at the end of stdin.
-        drain_timeout = Duration::from_secs(10), "for calls to finish at a stop";
-    }
+    /// A request's line and headers. Past it: 431.
+    head_bytes: usize = 32 * KIB, "a request's line and headers";
+    /// A request's body. Past it: 413, as soon as the length is known.
+    body_bytes: usize = 16 * MIB, "a request's body";
+    /// One line of stdio, in either role. Past it, that message's call fails.
+    line_bytes: usize = 64 * MIB, "one message from a child";
+    /// How deep JSON may nest. Past it: 400.
+    json_depth: usize = 128, "how deep JSON may nest";
+    /// The time to send a head. Past it: 408.
+    head_timeout: Duration = Duration::from_secs(10), "to send a request's head";
+    /// The longest pause within a body. Past it: 408.
+    body_timeout: Duration = Duration::from_secs(30), "the longest pause within a body";
+    /// How long an HTTP client may leave its output unread. Past it, it is disconnected.
+    write_timeout: Duration = Duration::from_secs(30), "a client that does not read";
+    /// How long a connection may sit between requests.
+    // Longer than the 60 s of common proxies, so that they close first.
+    connection_idle: Duration = Duration::from_secs(120), "a connection between requests";
+    /// How long a session may have no request, call or open stream. Then it is closed.
+    session_idle: Duration = Duration::from_secs(30 * 60), "a session with no call or stream";
+    /// How long a client has to answer a question, and how long a `requestState` is valid.
+    input_timeout: Duration = Duration::from_secs(10 * 60), "a client's answer to a question";
+    /// How long a message stays available to a client that resumes.
+    replay_age: Duration = Duration::from_secs(5 * 60), "how long a stream can be resumed";
+    /// How long a task is kept, from its creation.
+    task_ttl: Duration = Duration::from_secs(60 * 60), "how long a task is kept";
+    /// How long running calls may take to finish, at shutdown or at the end of stdin.
+    drain_timeout: Duration = Duration::from_secs(10), "for calls to finish at a stop";
+    /// Open connections. Past it: 503.
+    connections: usize = 16_384, "open connections";
+    /// Open sessions. Past it: 503.
+    sessions: usize = 100_000, "open sessions";
+    /// Calls in flight, of all clients together. Past it: 503.
+    calls: usize = 16_384, "calls in flight";
+    /// Calls in flight in one session. Past it: 429. A batch with more messages gets 400.
+    calls_per_session: usize = 256, "calls in flight in one session";
+    /// Subscriptions of one session, or of one `subscriptions/listen`. Past it: 429.
+    subscriptions: usize = 1024, "subscriptions of one client";
+    /// Spent streams that one session keeps for a resume. Past it, the oldest is dropped.
+    streams_per_session: usize = 32, "spent streams kept for a resume";
+    /// Tasks, running or finished. Past it: 503.
+    tasks: usize = 10_000, "tasks, running or finished";
+    /// A stream's unsent messages, and apart from those its replay log. Past it, senders are
+    /// told `Full`. A response is always accepted, whatever its size.
+    stream_bytes: usize = MIB, "a stream's outbox, and its replay log";
+    /// The requests and streams of one session. Past it: 429, and senders are told `Full`.
+    session_bytes: usize = 64 * MIB, "all that one session buffers";
+    /// Everything that is buffered. Past it, whoever holds the most is dropped first.
+    total_bytes: usize = 256 * MIB, "all that is buffered";
 }
 
 impl Limits {
@@ -84,6 +83,24 @@ impl Limits {
             total_bytes: 64 * KIB,
             ..Self::default()
         }
+    }
+
+    /// Each size and count, for a host that reads its settings by name: the field's name, a few
+    /// words for a help text, and the field. The name of a size ends in `_bytes`.
+    ///
+    /// ```
+    /// let mut limits = mcploop_core::Limits::default();
+    /// let (_, _, value) = limits.amounts_mut().find(|(name, ..)| *name == "calls").unwrap();
+    /// *value = 8;
+    /// assert_eq!(limits.calls, 8);
+    /// ```
+    pub fn amounts_mut(&mut self) -> impl Iterator<Item = Field<'_, usize>> {
+        self.fields_mut()
+    }
+
+    /// Each time, in the form of [`amounts_mut`](Self::amounts_mut).
+    pub fn durations_mut(&mut self) -> impl Iterator<Item = Field<'_, Duration>> {
+        self.fields_mut()
     }
 }
 
