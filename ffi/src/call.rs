@@ -23,7 +23,7 @@ pub const MCPLOOP_FIELD_PRINCIPAL: u32 = 4;
 pub const MCPLOOP_FIELD_REVISION: u32 = 5;
 
 /// The app's state. Its handlers only note what the host must be told.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Calls {
     pub(crate) events: VecDeque<Event>,
     /// The tag of each method that the host takes.
@@ -31,7 +31,6 @@ pub(crate) struct Calls {
     waiting: BTreeMap<CallId, Waiting>,
 }
 
-#[derive(Debug)]
 struct Waiting {
     call: Call,
     tool: Option<String>,
@@ -41,7 +40,6 @@ struct Waiting {
     reply: AnyReply,
 }
 
-#[derive(Debug)]
 enum AnyReply {
     Tool(Reply<ToolResult>),
     Method(Reply<Json>),

@@ -1,6 +1,7 @@
 //! The server as a whole: its life, its clock, and what it offers.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::mem::MaybeUninit;
 
 use mcploop_core::{
@@ -17,7 +18,6 @@ use crate::settings::{Setting, Settings};
 pub const MCPLOOP_SEED_BYTES: usize = 32;
 
 /// A server, with its tools, connections, sessions and calls.
-#[derive(Debug)]
 pub struct Server {
     pub(crate) core: mcploop_core::Server,
     pub(crate) app: App<Calls>,
@@ -62,6 +62,13 @@ impl Server {
 
     fn scope(&mut self) -> Scope<'_, Calls> {
         self.app.scope(self.core.endpoint_mut(), &mut self.calls)
+    }
+}
+
+/// Shows no buffer, since those carry credentials.
+impl fmt::Debug for Server {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Server").field(&self.app).finish()
     }
 }
 

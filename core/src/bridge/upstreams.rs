@@ -8,7 +8,6 @@ use core::time::Duration;
 use super::alarms::Alarms;
 use super::ids::{AnyUpstream, ServerId, UpstreamId, UpstreamSession};
 use super::stdio::{Attribution, Reader};
-
 use crate::util::{SideTable, Time, lend_for_reading};
 
 /// The length of each alarm that follows no setting.

@@ -42,7 +42,7 @@ use self::state::{
     Audit, CallTable, Exchange, ExchangeTable, Ledger, RequestTable, SessionTable, StateKeys,
     StreamTable, TaskTable, Timer, lend,
 };
-pub(crate) use self::state::{Holder, Subscribers, Tenant};
+pub(crate) use self::state::{Subscribers, Tenant};
 use crate::mcp::Peer;
 use crate::util::{Time, earliest};
 

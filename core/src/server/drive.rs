@@ -2,7 +2,7 @@
 
 use super::connection::{Codec, Connection, Hangup, Pass, Wait};
 use super::{ConnectionId, Io, Server, lines};
-use crate::endpoint::{Holder, Tenant};
+use crate::endpoint::Tenant;
 use crate::util::Key;
 use crate::wire::RpcError;
 
@@ -75,7 +75,11 @@ impl Server {
         }
         let bytes = connection.bytes();
         if bytes != connection.charged {
-            self.endpoint.charge(holder(key), &mut connection.charged, bytes);
+            self.endpoint.charge(
+                (Tenant::Server, key.to_foreign()),
+                &mut connection.charged,
+                bytes,
+            );
         }
     }
 
@@ -122,13 +126,9 @@ impl Server {
         }
         self.stalled_writes.clear(key);
         self.refused -= usize::from(connection.is_refused);
-        self.endpoint.charge(holder(key), &mut connection.charged, 0);
+        self.endpoint.charge((Tenant::Server, key.to_foreign()), &mut connection.charged, 0);
         self.endpoint.record_connections(self.connections.len());
         connection.traffic.disconnect(&mut self.endpoint);
         true
     }
-}
-
-fn holder(key: Key<Connection>) -> Holder {
-    Holder::Foreign(Tenant::Server, key.to_foreign())
 }

@@ -37,7 +37,7 @@ macro_rules! named_enum {
             pub(crate) const ALL: &[Self] = &[$(Self::$variant,)*];
             pub(crate) const NAMES: &[&str] = &[$($name,)*];
 
-            /// The name used on the wire, in logs and in metrics.
+            /// The name that it is written as.
             $vis fn as_str(self) -> &'static str {
                 Self::NAMES[self as usize]
             }

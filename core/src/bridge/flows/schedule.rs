@@ -88,12 +88,10 @@ fn add_member(parts: &mut Parts, id: PoolId, era: Era) {
 
 pub(super) fn stop_if_idle(parts: &mut Parts, id: UpstreamId) {
     let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
-    let (now, limit) = (parts.endpoint.now(), parts.limits.child_idle());
-    let unused_for = expected!(parts.pools.unused_for(id, now)).unwrap_or_default();
-    if unused_for >= limit && parts.pools.is_spare(id, parts) {
-        stop_upstream(parts, id);
-        return serve_pool(parts, pool);
+    let now = parts.endpoint.now();
+    if let Some(wait) = parts.pools.next_idle_check(id, now, parts.limits.child_idle(), parts) {
+        return parts.processes.set_timer(child_of(id), now, wait);
     }
-    let wait = if unused_for < limit { limit - unused_for } else { limit };
-    parts.processes.set_timer(child_of(id), now, wait);
+    stop_upstream(parts, id);
+    serve_pool(parts, pool);
 }

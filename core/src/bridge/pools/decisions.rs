@@ -140,13 +140,24 @@ impl Pools {
         }
     }
 
-    /// How long ago an upstream was last given a call, or answered one.
-    pub(crate) fn unused_for(&self, upstream: UpstreamId, now: Time) -> Option<Duration> {
-        Some(now.since(self.members.get(upstream)?.last_used))
+    /// How long to wait before asking again whether an upstream has been unused for `limit`.
+    /// `None` if it has, and should be stopped.
+    pub(crate) fn next_idle_check(
+        &self,
+        upstream: UpstreamId,
+        now: Time,
+        limit: Duration,
+        survey: &impl Survey,
+    ) -> Option<Duration> {
+        let unused_for = now.since(expected!(self.members.get(upstream))?.last_used);
+        if unused_for < limit {
+            return Some(limit - unused_for);
+        }
+        if self.is_spare(upstream, survey) { None } else { Some(limit) }
     }
 
     /// Whether no client would notice if this upstream were stopped.
-    pub(crate) fn is_spare(&self, upstream: UpstreamId, survey: &impl Survey) -> bool {
+    fn is_spare(&self, upstream: UpstreamId, survey: &impl Survey) -> bool {
         let Some(pool) = self.pool_of(upstream) else { return false };
         let load = survey.load(upstream);
         let is_unused =

@@ -252,7 +252,7 @@ impl Pools {
         Some(self.members.get(upstream)?.pool)
     }
 
-    /// The record of an upstream's pool.
+    /// The pool that [`Self::of_member`] names.
     pub(super) fn pool_of(&self, upstream: UpstreamId) -> Option<&Pool> {
         self.get(self.of_member(upstream)?)
     }

@@ -57,7 +57,7 @@ pub(super) struct Job {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
     Waiting,
-    /// With its id there.
+    /// To this upstream, which knows it by this id.
     Sent(UpstreamId, u64),
     /// A subscription that this upstream has yet to confirm.
     Confirming(UpstreamId),

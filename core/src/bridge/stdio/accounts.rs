@@ -2,7 +2,7 @@
 
 use super::processes::{ChildId, Process};
 use crate::bridge::ids::ServerId;
-use crate::endpoint::{Endpoint, Holder, Tenant};
+use crate::endpoint::{Endpoint, Tenant};
 use crate::mcp::Level;
 use crate::util::{SideTable, prelude::*};
 
@@ -50,7 +50,7 @@ impl Accounts {
     /// Sets the bytes that a child holds. `None` says that it is gone, and closes its account.
     pub(crate) fn charge(&mut self, endpoint: &mut Endpoint, child: ChildId, bytes: Option<usize>) {
         let Some(account) = self.by_child.get_mut(child.0) else { return };
-        let holder = Holder::Foreign(Tenant::Application, child.0.to_foreign());
+        let holder = (Tenant::Application, child.0.to_foreign());
         endpoint.charge(holder, &mut account.charged, bytes.unwrap_or(0));
         if bytes.is_none() {
             self.by_child.remove(child.0);

@@ -175,7 +175,6 @@ fn metadata_url(resource: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     #[test]

@@ -114,7 +114,6 @@ fn add_preflight_headers(head: &RequestHead, headers: &mut Headers) {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     #[test]

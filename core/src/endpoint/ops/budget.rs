@@ -2,7 +2,7 @@
 
 use alloc::collections::BTreeMap;
 
-use crate::endpoint::state::{Holder, Tenant, lend};
+use crate::endpoint::state::{Foreign, Holder, Tenant, lend};
 use crate::endpoint::{CloseReason, Endpoint};
 use crate::util::{ForeignKey, Time};
 use crate::wire::RpcError;
@@ -13,9 +13,8 @@ const SMALLEST_OFFENDER: usize = 64 * 1024;
 impl Endpoint {
     /// Counts a tenant's buffers against the budget. `charged` is its note of its last charge.
     #[inline]
-    pub(crate) fn charge(&mut self, holder: Holder, charged: &mut usize, bytes: usize) {
-        debug_assert!(matches!(holder, Holder::Foreign(..)));
-        self.ledger.charge(holder, charged, bytes);
+    pub(crate) fn charge(&mut self, (tenant, key): Foreign, charged: &mut usize, bytes: usize) {
+        self.ledger.charge(Holder::Foreign(tenant, key), charged, bytes);
     }
 
     /// A holder whose buffers the tenant must free now.

@@ -66,7 +66,7 @@ impl CallEntry {
     fn recharge(&mut self, env: &mut Env) {
         let bytes = self.bytes();
         if let Some(holdings) = self.owner.and_then(|id| expected!(env.sessions.holdings(id))) {
-            holdings.bytes = holdings.bytes - self.charged + bytes;
+            holdings.recount(self.charged, bytes);
         }
         env.ledger.charge(Holder::Call(self.call.id), &mut self.charged, bytes);
     }
@@ -140,7 +140,7 @@ impl CallTable {
         let (owner, newer, older) = (entry.owner.take()?, entry.newer, entry.older);
         let holdings = expected!(env.sessions.touch(owner, env.now))?;
         holdings.calls -= 1;
-        holdings.bytes -= entry.charged;
+        holdings.recount(entry.charged, 0);
         match self.neighbour(newer) {
             Some(neighbour) => neighbour.older = older,
             None => holdings.newest_call = older,

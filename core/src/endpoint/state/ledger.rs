@@ -17,6 +17,9 @@ pub(crate) enum Tenant {
     Application,
 }
 
+/// A tenant, and its own name for one of its holders.
+pub(crate) type Foreign = (Tenant, ForeignKey);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Holder {
     Foreign(Tenant, ForeignKey),

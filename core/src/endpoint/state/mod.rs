@@ -19,9 +19,8 @@ mod task;
 pub(super) use self::call::{Activity, CallEntry, CallTable, Conclusion, Sink};
 pub use self::exchange::Part;
 pub(super) use self::exchange::{Exchange, ExchangeTable, Incoming, Next, Route, Timer};
-
-pub(super) use self::ledger::{Audit, Ledger};
-pub(crate) use self::ledger::{Holder, Tenant};
+pub(super) use self::ledger::{Audit, Holder, Ledger};
+pub(crate) use self::ledger::{Foreign, Tenant};
 pub(super) use self::request::{RequestTable, SentRequest};
 pub(super) use self::request_state::{StateKeys, input_responses};
 pub(super) use self::session::{Holdings, Session, SessionTable, Transport};

@@ -36,7 +36,6 @@ impl StateKeys {
 
     pub(crate) fn seal(&self, call: &Call, asking: &Asking, now: Time, config: &Config) -> String {
         let Asking { unanswered: asked, round, .. } = asking;
-
         let mut payload = Object::new();
         payload.integer("expires", (now + config.limits.request_state_ttl()).as_micros());
         payload.raw("asked", &json::array(asked.iter().map(|question| json::quote(&question.key))));

@@ -97,7 +97,7 @@ impl Payload {
         if bytes.starts_with("\u{feff}".as_bytes()) {
             bytes.advance(3);
         }
-        // What JSON counts as white space is less than ASCII does.
+        // JSON has fewer white-space characters than ASCII.
         let is_blank = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'\r' | b'\n');
         bytes.advance(bytes.iter().take_while(is_blank).count());
         if u32::try_from(bytes.len()).is_err() {

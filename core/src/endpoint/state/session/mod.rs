@@ -62,7 +62,7 @@ pub(crate) struct Session {
     charged: usize,
 }
 
-/// A session's count of its calls, streams and requests. Only their tables can change it.
+/// A session's count of its calls, streams and requests. Each table keeps its own share of it.
 #[derive(Debug, Default)]
 pub(crate) struct Holdings {
     /// The head of a list that runs through the calls, so that it needs no allocation.
@@ -74,7 +74,14 @@ pub(crate) struct Holdings {
     pub(crate) requests: Vec<RequestId>,
     pub(super) requests_sent: u32,
     /// The bytes of its calls and streams.
-    pub(super) bytes: usize,
+    bytes: usize,
+}
+
+impl Holdings {
+    /// One of its calls or streams had `before` bytes, and has `bytes` now.
+    pub(in crate::endpoint::state) fn recount(&mut self, before: usize, bytes: usize) {
+        self.bytes = self.bytes - before + bytes;
+    }
 }
 
 impl Session {

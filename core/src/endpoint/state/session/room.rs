@@ -8,8 +8,8 @@ use crate::wire::{RpcError, RpcResult};
 
 impl SessionTable {
     pub(crate) fn check_call_room(&self, id: SessionId) -> RpcResult {
-        let calls = expected!(self.get(id)).map(|session| session.holdings.calls as usize);
-        if calls >= Some(self.limits.calls_per_session) {
+        let calls = expected!(self.get(id)).map_or(0, |session| session.holdings.calls);
+        if calls as usize >= self.limits.calls_per_session {
             return Err(RpcError::past_limit(429, "calls_per_session"));
         }
         Ok(())
@@ -99,7 +99,7 @@ mod tests {
     fn bytes_that_no_call_or_stream_holds_are_found() {
         let mut tables = Tables::new(|_| {});
         let id = tables.open_session();
-        tables.sessions.holdings(id).unwrap().bytes += 1;
+        tables.sessions.holdings(id).unwrap().recount(0, 1);
         tables.check();
     }
 }

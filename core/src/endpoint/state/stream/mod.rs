@@ -166,7 +166,7 @@ impl Stream {
             return;
         }
         if let Some(holdings) = self.holdings(env) {
-            holdings.bytes = holdings.bytes - self.charged + bytes;
+            holdings.recount(self.charged, bytes);
         }
         env.ledger.charge(Holder::Stream(key), &mut self.charged, bytes);
     }

@@ -73,7 +73,7 @@ impl StreamTable {
         })
     }
 
-    /// Notes `who` is to be told when a full stream has room, and forgets those that have ended.
+    /// Notes that `who` is to be told when a full stream has room, and forgets those that have ended.
     pub(crate) fn stall(&mut self, key: StreamKey, who: Target, is_live: impl Fn(Target) -> bool) {
         let Some(Stream { senders, .. }) = expected!(self.table.get_mut(key)) else { return };
         if !senders.contains(&who) {
