@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::error::RpcError;
 use crate::util::prelude::*;
-use crate::wire::json::{Json, Object};
+use crate::wire::json::{Json, Object, push_string};
 
 pub(crate) fn request(id: &str, method: &str, params: Option<&Json>) -> Bytes {
     method_message(Some(id), method, params)
@@ -21,16 +21,18 @@ pub(crate) fn cancellation(id: u64) -> Bytes {
 
 fn method_message(id: Option<&str>, method: &str, params: Option<&Json>) -> Bytes {
     let size = 48 + id.map_or(0, str::len) + method.len() + params.map_or(0, Json::len);
-    let mut message = Object::with_capacity(size);
-    message.raw("jsonrpc", "\"2.0\"");
+    let mut text = String::with_capacity(size);
+    text.push_str(r#"{"jsonrpc":"2.0""#);
     if let Some(id) = id {
-        message.raw("id", id);
+        text.extend([r#","id":"#, id]);
     }
-    message.text("method", method);
+    text.push_str(r#","method":"#);
+    push_string(&mut text, method);
     if let Some(params) = params {
-        message.raw("params", params.as_str());
+        text.extend([r#","params":"#, params.as_str()]);
     }
-    message.finish().into_bytes()
+    text.push('}');
+    text.into()
 }
 
 pub(crate) fn result(id: &str, result: &str) -> Bytes {
