@@ -91,13 +91,28 @@ impl Waiting {
         convert(&value).ok_or_else(wrong)
     }
 
-    fn lend_string(&mut self, key: String) -> Result<Text> {
-        if let Some(lent) = self.strings.get(&key) {
+    fn lend_string(&mut self, key: &str) -> Result<Text> {
+        if let Some(lent) = self.strings.get(key) {
             return Ok(Text::lend(lent));
         }
-        let text = self.argument(&key, "a string", |value| value.decode().ok())?;
-        Ok(Text::lend(self.strings.entry(key).or_insert(text)))
+        let text = self.argument(key, "a string", |value| value.decode().ok())?;
+        Ok(Text::lend(self.strings.entry(key.into()).or_insert(text)))
     }
+}
+
+/// # Safety
+/// `key` is valid for its length.
+unsafe fn give_argument<T>(
+    server: Option<&mut Server>,
+    (call, key): (u64, Text),
+    value: Option<&mut MaybeUninit<T>>,
+    read: impl FnOnce(&mut Waiting, &str) -> Result<T>,
+) -> Status {
+    enter(server, |server| {
+        // SAFETY: the caller's condition.
+        let key = unsafe { key.read("the key") }?;
+        give(value, || read(server.calls.get(call)?, &key))
+    })
 }
 
 /// One `MCPLOOP_FIELD_*` of a call, or `MCPLOOP_NONE` if the call lacks it. The text is lent until
@@ -144,11 +159,8 @@ pub unsafe extern "C" fn mcploop_argument_string(
     key: Text,
     value: Option<&mut MaybeUninit<Text>>,
 ) -> Status {
-    enter(server, |server| {
-        // SAFETY: the host's pointer is valid for its length.
-        let key = unsafe { key.read("the key") }?;
-        give(value, || server.calls.get(call)?.lend_string(key))
-    })
+    // SAFETY: the host's pointer is valid for its length.
+    unsafe { give_argument(server, (call, key), value, Waiting::lend_string) }
 }
 
 /// An integer argument. As in JSON Schema, `2.0` is one.
@@ -159,18 +171,16 @@ pub unsafe extern "C" fn mcploop_argument_integer(
     key: Text,
     value: Option<&mut MaybeUninit<i64>>,
 ) -> Status {
-    let expected = "an integer of at most 64 bits";
     let convert = |value: &Json| {
         // From here up, a double may be a rounding of what was sent.
         const INEXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
         let is_whole = |number: &f64| number.fract() == 0.0 && number.abs() < INEXACT;
         value.decode().ok().or_else(|| value.decode().ok().filter(is_whole).map(|n| n as i64))
     };
-    enter(server, |server| {
-        // SAFETY: the host's pointer is valid for its length.
-        let key = unsafe { key.read("the key") }?;
-        give(value, || server.calls.get(call)?.argument(&key, expected, convert))
-    })
+    let expected = "an integer of at most 64 bits";
+    let read = |call: &mut Waiting, key: &str| call.argument(key, expected, convert);
+    // SAFETY: the host's pointer is valid for its length.
+    unsafe { give_argument(server, (call, key), value, read) }
 }
 
 /// A number argument. It is always finite.
@@ -181,11 +191,10 @@ pub unsafe extern "C" fn mcploop_argument_number(
     key: Text,
     value: Option<&mut MaybeUninit<f64>>,
 ) -> Status {
-    enter(server, |server| {
-        // SAFETY: the host's pointer is valid for its length.
-        let key = unsafe { key.read("the key") }?;
-        give(value, || server.calls.get(call)?.argument(&key, "a number", |it| it.decode().ok()))
-    })
+    let read =
+        |call: &mut Waiting, key: &str| call.argument(key, "a number", |it| it.decode().ok());
+    // SAFETY: the host's pointer is valid for its length.
+    unsafe { give_argument(server, (call, key), value, read) }
 }
 
 /// A boolean argument.
@@ -196,13 +205,10 @@ pub unsafe extern "C" fn mcploop_argument_boolean(
     key: Text,
     value: Option<&mut MaybeUninit<bool>>,
 ) -> Status {
-    enter(server, |server| {
-        // SAFETY: the host's pointer is valid for its length.
-        let key = unsafe { key.read("the key") }?;
-        give(value, || {
-            server.calls.get(call)?.argument(&key, "true or false", |it| it.decode().ok())
-        })
-    })
+    let read =
+        |call: &mut Waiting, key: &str| call.argument(key, "true or false", |it| it.decode().ok());
+    // SAFETY: the host's pointer is valid for its length.
+    unsafe { give_argument(server, (call, key), value, read) }
 }
 
 /// Reports a call's progress, if its client asked for that. `total` is 0 if it is not known, and
