@@ -75,7 +75,7 @@ pub(crate) struct Stream {
     charged: usize,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Batch {
     replies_owed: usize,
     calls: Vec<CallId>,
@@ -201,18 +201,19 @@ impl StreamTable {
         batch: Option<usize>,
         exchanges: &mut ExchangeTable,
     ) -> StreamKey {
-        let mut stream = Stream::new(Role::Reply, session);
-        stream.batch =
-            batch.map(|replies_owed| Box::new(Batch { replies_owed, ..Batch::default() }));
-        match (to, &mut stream.batch) {
-            (Destination::Channel(channel), None) => return channel,
-            (Destination::Channel(channel), Some(batch)) => batch.channel = Some(channel),
-            (Destination::Post(exchange, accept), _) => {
-                (stream.exchange, stream.accept) = (Some(exchange), accept);
-                exchanges.hold(exchange, self.next_key());
-            }
+        let (exchange, accept, channel) = match to {
+            Destination::Channel(channel) if batch.is_none() => return channel,
+            Destination::Channel(channel) => (None, Accept::BOTH, Some(channel)),
+            Destination::Post(exchange, accept) => (Some(exchange), accept, None),
+        };
+        let batch =
+            batch.map(|replies_owed| Box::new(Batch { replies_owed, calls: Vec::new(), channel }));
+        let stream = Stream { exchange, accept, batch, ..Stream::new(Role::Reply, session) };
+        let key = self.table.insert(stream);
+        if let Some(exchange) = exchange {
+            exchanges.hold(exchange, key);
         }
-        self.table.insert(stream)
+        key
     }
 
     pub(crate) fn open_channel(
