@@ -26,8 +26,13 @@ named_enum! {
 }
 
 impl Level {
+    /// The level in the raw parameters of a log message or of `logging/setLevel`.
+    pub(crate) fn in_params(params: &str) -> Option<Self> {
+        Self::from_json(json::member(params, "level")?)
+    }
+
     /// Reads a raw JSON value.
-    pub(crate) fn from_json(raw: &str) -> Option<Self> {
+    pub(super) fn from_json(raw: &str) -> Option<Self> {
         Self::named(&json::string(raw)?)
     }
 }

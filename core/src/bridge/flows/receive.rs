@@ -3,11 +3,11 @@
 use super::dispatch::end_lease;
 use super::schedule::{enqueue, serve_pool};
 use super::{Parts, UpstreamId, UpstreamSession, questions, subscriptions, supervise};
-use crate::bridge::relay::{Delivery, Undelivered, notices};
+use crate::bridge::relay::{Delivery, Relay, Undelivered, notices};
 use crate::bridge::stdio::{may_read_logs, target_in_session};
 use crate::bridge::upstreams::{Upstream, UpstreamAlarm};
 use crate::client::{ClientEvent, Readiness, Received};
-use crate::endpoint::{CallId, Target};
+use crate::endpoint::{CallId, SessionId, Target};
 use crate::mcp::{LOG_METHOD, Level, Method, PROGRESS_METHOD, Topic};
 use crate::wire::{Field, Json, Kind, Message, RpcError, RpcResult, excerpt, json};
 
@@ -128,7 +128,9 @@ fn notify(parts: &mut Parts, id: UpstreamId, notice: &Message, params: Option<Js
             }
             return Ok(());
         }
-        _ if method == PROGRESS_METHOD => progress_target(parts, id, &mut params),
+        _ if method == PROGRESS_METHOD => {
+            progress_target(parts.relay, upstream, owner, &mut params)
+        }
         Some(owner) => Some(target_in_session(parts.endpoint, session, owner)),
         None => attribution.owner_of(parts.endpoint, session, method).map(Target::Call),
     };
@@ -139,25 +141,29 @@ fn notify(parts: &mut Parts, id: UpstreamId, notice: &Message, params: Option<Js
 }
 
 /// Whom a progress report is for. `params` gets that client's own token back.
-fn progress_target(parts: &Parts, id: UpstreamId, params: &mut Option<Json>) -> Option<Target> {
-    let (upstream, params) = (parts.upstreams.get(id)?, params.as_mut()?);
+fn progress_target(
+    relay: &Relay,
+    upstream: &Upstream,
+    owner: Option<SessionId>,
+    params: &mut Option<Json>,
+) -> Option<Target> {
+    let params = params.as_mut()?;
     let token = json::member(params.as_str(), "progressToken")?;
-    if let Some(session) = parts.pools.owner_of(id) {
-        return match parts.relay.call_with_token(&upstream.session, token) {
+    if let Some(session) = owner {
+        return match relay.call_with_token(&upstream.session, token) {
             Some(call) => Some(call.into()),
             None => upstream.attribution.has_tasks().then_some(session.into()),
         };
     }
     let call = upstream.session.call_with_id(json::own_id(token)?)?;
-    *params = params.with(&[("progressToken", Some(parts.relay.progress_token(call)?))]);
+    *params = params.with(&[("progressToken", Some(relay.progress_token(call)?))]);
     Some(call.into())
 }
 
 fn log_undelivered(parts: &mut Parts, id: UpstreamId, message: &Message, why: &str) {
     let params = message.present(Field::Params).unwrap_or_default();
     // The operator is the only one left to hear of a child's troubles.
-    let is_trouble =
-        json::member(params, "level").and_then(Level::from_json) >= Some(Level::Warning);
+    let is_trouble = Level::in_params(params) >= Some(Level::Warning);
     let level = if is_trouble { Level::Info } else { Level::Debug };
     let fields =
         [("method", excerpt(message.method())), ("cause", why), ("params", excerpt(params))];

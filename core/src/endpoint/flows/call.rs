@@ -37,8 +37,7 @@ impl Endpoint {
         }
         match (call.kind(), call.session()) {
             (Method::SetLevel, session) => {
-                let level = (call.message().present(Field::Params))
-                    .and_then(|params| Level::from_json(json::member(params, "level")?))
+                let level = (call.message().present(Field::Params).and_then(Level::in_params))
                     .ok_or_else(|| RpcError::invalid_params("params.level is not a log level"))?;
                 if let Some(session) = session {
                     self.sessions.set_log_level(session, level);

@@ -6,7 +6,7 @@ use crate::endpoint::state::{StreamKey, Transport, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Gone, SendError, Target};
 use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD};
 use crate::util::prelude::*;
-use crate::wire::{Field, Json, Object, RpcError, frame, json, meta_key};
+use crate::wire::{Field, Json, Object, RpcError, frame, meta_key};
 
 impl Endpoint {
     /// Sends a notification to one client.
@@ -117,8 +117,7 @@ impl Endpoint {
         params: Option<&Json>,
     ) -> Result<Option<StreamKey>, Gone> {
         if method == LOG_METHOD {
-            let level =
-                params.and_then(|params| Level::from_json(json::member(params.as_str(), "level")?));
+            let level = params.and_then(|params| Level::in_params(params.as_str()));
             let wanted = self.client_log_level(target)?;
             if wanted.is_none_or(|wanted| level.is_some_and(|level| level < wanted)) {
                 return Ok(None);
