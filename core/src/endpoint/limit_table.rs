@@ -20,7 +20,7 @@ macro_rules! limit_table {
 
         impl Limits {
             /// The fields that are a `T`.
-            fn fields_mut<T: Any>(&mut self) -> impl Iterator<Item = Field<'_, T>> {
+            fn fields_mut<T: Any>(&mut self) -> impl Iterator<Item = Named<'_, T>> {
                 [$((stringify!($name), $help, &mut self.$name as &mut dyn Any)),*]
                     .into_iter()
                     .filter_map(|(name, help, field)| Some((name, help, field.downcast_mut()?)))

@@ -8,7 +8,7 @@ use super::limit_table::{derived_limits, limit_table};
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
-type Field<'a, T> = (&'static str, &'static str, &'a mut T);
+type Named<'a, T> = (&'static str, &'static str, &'a mut T);
 
 // Each row is a field, its default, and a few words for a help text.
 limit_table! {
@@ -94,12 +94,12 @@ impl Limits {
     /// *value = 8;
     /// assert_eq!(limits.calls, 8);
     /// ```
-    pub fn amounts_mut(&mut self) -> impl Iterator<Item = Field<'_, usize>> {
+    pub fn amounts_mut(&mut self) -> impl Iterator<Item = Named<'_, usize>> {
         self.fields_mut()
     }
 
     /// Each time, in the form of [`amounts_mut`](Self::amounts_mut).
-    pub fn durations_mut(&mut self) -> impl Iterator<Item = Field<'_, Duration>> {
+    pub fn durations_mut(&mut self) -> impl Iterator<Item = Named<'_, Duration>> {
         self.fields_mut()
     }
 }
