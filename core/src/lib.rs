@@ -84,9 +84,9 @@ pub use self::app::{
 pub use self::bridge::{Bridge, BridgeConfig, ChildId, ChildIo};
 pub use self::endpoint::{
     Authentication, Call, CallId, CloseReason, Config, Credential, Endpoint, Event, ExchangeId,
-    Gone, InvalidNodeId, InvalidPublicUrl, Limits, LogRecord, NodeId, Notification, Outcome, Part,
-    ProtectedResource, PublicUrl, Questions, RequestId, SendError, SessionId, Sessions, Target,
-    Token, Usage, Verdict,
+    Gone, Grant, InvalidNodeId, InvalidPublicUrl, Limits, LogRecord, NodeId, Notification, Outcome,
+    Part, ProtectedResource, PublicUrl, Questions, RequestId, SendError, SessionId, Sessions,
+    Target, Token, Usage, Verdict,
 };
 pub use self::mcp::{Level, Peer, Topic, Version};
 pub use self::server::{ConnectionId, Io, Server, Wire};

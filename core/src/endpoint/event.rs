@@ -3,12 +3,13 @@
 use alloc::borrow::Cow;
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
+use core::any::Any;
 
 use super::front::Credential;
 use super::questions::{Questions, Round};
 use super::state::{CallEntry, Exchange, SentRequest, Session};
 use crate::mcp::{Level, Method, Peer};
-use crate::util::{handle, prelude::*};
+use crate::util::{Attachments, handle, prelude::*};
 use crate::wire::{Field, Json, Message, RequestHead, RpcError, RpcResult};
 
 handle! {
@@ -184,6 +185,7 @@ pub struct Call {
     pub(super) id: CallId,
     pub(super) received: Arc<Received>,
     pub(super) round: Option<Arc<Round>>,
+    pub(super) attachments: Attachments,
 }
 
 /// What is known of a request once it is admitted.
@@ -200,6 +202,10 @@ pub(super) struct Received {
 }
 
 impl Call {
+    pub(super) fn new(id: CallId, received: Received) -> Self {
+        Self { id, received: Arc::new(received), round: None, attachments: Attachments::default() }
+    }
+
     /// The handle with which to answer.
     pub fn id(&self) -> CallId {
         self.id
@@ -248,6 +254,18 @@ impl Call {
     /// An HTTP header of the request. Always `None` over stdio.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.received.head.as_ref()?.header(name)
+    }
+
+    /// Lets a value of the author's own travel with this call and its later clones: a user's
+    /// record, say, or a tracing span.
+    pub fn attach<T: Any + Send + Sync>(&mut self, value: T) {
+        self.attachments.add(Box::new(value));
+    }
+
+    /// The `T` that was attached last: to [this call](Self::attach), or else to
+    /// [its request](RequestHead::attach).
+    pub fn attached<T: Any>(&self) -> Option<&T> {
+        self.attachments.get().or_else(|| self.received.head.as_ref()?.attached())
     }
 
     /// The client's answer to the question that was asked under `key`.

@@ -36,7 +36,7 @@ use self::flows::Drain;
 #[cfg(feature = "bridge")]
 pub(crate) use self::flows::{Patience, Unsent};
 use self::front::Auth;
-pub use self::front::{Authentication, Credential, Token, Verdict};
+pub use self::front::{Authentication, Credential, Grant, Token, Verdict};
 pub use self::limits::Limits;
 use self::ops::{Log, Metrics};
 pub use self::ops::{LogRecord, Usage};

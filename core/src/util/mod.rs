@@ -3,6 +3,7 @@
 #[macro_use]
 mod macros;
 
+mod attachments;
 mod byte_queue;
 mod schedule;
 #[cfg(feature = "bridge")]
@@ -11,6 +12,7 @@ mod table;
 mod time;
 mod timers;
 
+pub(crate) use self::attachments::Attachments;
 pub(crate) use self::byte_queue::ByteQueue;
 pub(crate) use self::schedule::Schedule;
 #[cfg(feature = "bridge")]

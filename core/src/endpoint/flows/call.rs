@@ -1,7 +1,5 @@
 //! A call, from admission to its one ending.
 
-use alloc::sync::Arc;
-
 use super::Reply;
 use crate::endpoint::event::Received;
 use crate::endpoint::ops::Ending;
@@ -20,7 +18,7 @@ impl Endpoint {
         stream: StreamKey,
     ) {
         let id = self.calls.next_key();
-        let mut call = Call { id, received: Arc::new(received), round: None };
+        let mut call = Call::new(id, received);
         let checked = self.check_call(&mut call);
         self.calls.insert(call.clone(), owner, Sink::Stream(stream), lend!(self));
         if let Err(error) = checked {
@@ -140,6 +138,7 @@ impl Endpoint {
                 }
                 if let Some(Err(error)) = &outcome {
                     self.note_refusal(error);
+                    self.challenge_for_scope(call, stream, error);
                 }
                 self.reply(stream, outcome.map(|outcome| frame_reply(call, outcome)));
             }

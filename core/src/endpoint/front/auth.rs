@@ -4,6 +4,7 @@ use alloc::sync::Arc;
 
 use subtle::ConstantTimeEq;
 
+use super::Grant;
 use crate::endpoint::ExchangeId;
 use crate::endpoint::secrets::Secrets;
 use crate::mcp::Principal;
@@ -78,6 +79,8 @@ pub enum Verdict {
     NeedsScope(String),
     /// It cannot be checked now: 503.
     Unavailable,
+    /// Serve the request, with scopes, claims or an expiry that its handler can read.
+    Grant(Grant),
 }
 
 #[derive(Debug)]

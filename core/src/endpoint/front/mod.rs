@@ -13,6 +13,7 @@ mod auth;
 mod body;
 mod channel;
 mod era;
+mod grant;
 mod oauth;
 mod origin;
 mod path;
@@ -25,6 +26,8 @@ use bytes::Bytes;
 use self::auth::Access;
 pub(super) use self::auth::Auth;
 pub use self::auth::{Authentication, Credential, Token, Verdict};
+pub use self::grant::Grant;
+use self::oauth::Called;
 use self::path::Page;
 use self::route::Routed;
 use super::state::{Incoming, Route, Transport};
@@ -111,15 +114,23 @@ impl Endpoint {
     /// Decides on a request that raised [`Event::Authenticate`]. One that has no verdict within
     /// [`Limits::body_timeout`](crate::Limits) gets 503.
     pub fn authenticate(&mut self, exchange: ExchangeId, verdict: Verdict) -> Result<(), Gone> {
-        let request = self.exchanges.end_verdict(exchange, &mut self.ledger).ok_or(Gone)?;
+        let mut request = self.exchanges.end_verdict(exchange, &mut self.ledger).ok_or(Gone)?;
         let served = match verdict {
             Verdict::Allow(name) => self.after_credential(request, Some(name.into())),
+            Verdict::Grant(grant) if grant.has_expired(self.wall_time()) => {
+                Err(self.deny(&request))
+            }
+            Verdict::Grant(grant) => {
+                let principal = Some(grant.principal().into());
+                grant.attach_to(Arc::make_mut(&mut request.head));
+                self.after_credential(request, principal)
+            }
             Verdict::Deny => Err(self.deny(&request)),
             Verdict::NeedsScope(scope) => {
-                let code = Some("insufficient_scope");
-                let challenge = oauth::challenge(&self.config, Some(&request), code, Some(&scope));
+                let (called, code) = (Some(Called::by(&request)), Some(oauth::INSUFFICIENT_SCOPE));
+                let challenge = oauth::challenge(&self.config, called, code, Some(&scope));
                 self.exchanges.add_header(exchange, "WWW-Authenticate", challenge);
-                Err(RpcError::refuse(403, "scope", &format!("The token lacks the scope {scope}")))
+                Err(RpcError::insufficient_scope(&scope))
             }
             Verdict::Unavailable => {
                 Err(RpcError::refuse(503, "verdict", "The credential cannot be checked now"))
@@ -139,7 +150,7 @@ impl Endpoint {
             Some(_) => (Some("invalid_token"), "The bearer token is not valid"),
             None => (None, "A bearer token is required, in the Authorization header"),
         };
-        let challenge = oauth::challenge(&self.config, Some(request), code, None);
+        let challenge = oauth::challenge(&self.config, Some(Called::by(request)), code, None);
         self.exchanges.add_header(request.exchange, "WWW-Authenticate", challenge);
         RpcError::refuse(401, "unauthorized", message)
     }

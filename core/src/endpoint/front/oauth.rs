@@ -4,16 +4,39 @@
 use bytes::Bytes;
 
 use super::path::{self, METADATA_PATH};
-use crate::endpoint::Config;
 use crate::endpoint::public_url::split_url;
 use crate::endpoint::state::{Incoming, Route};
+use crate::endpoint::{Call, Config};
 use crate::util::prelude::*;
 use crate::wire::{Object, json};
+
+pub(super) const INSUFFICIENT_SCOPE: &str = "insufficient_scope";
+
+/// Where a request went.
+#[derive(Clone, Copy)]
+pub(super) struct Called<'a> {
+    path: &'a str,
+    route: Route,
+    mount: u32,
+}
+
+impl<'a> Called<'a> {
+    pub(super) fn by(request: &'a Incoming) -> Self {
+        Self { path: request.head.path(), route: request.route, mount: request.mount }
+    }
+}
+
+/// The challenge for a call that is answered on its own POST.
+pub(super) fn scope_challenge(config: &Config, call: &Call, scopes: &str) -> String {
+    let (head, mount) = (call.received.head.as_deref(), call.received.mount);
+    let called = head.map(|head| Called { path: head.path(), route: Route::Mcp, mount });
+    challenge(config, called, Some(INSUFFICIENT_SCOPE), Some(scopes))
+}
 
 /// The value of `WWW-Authenticate`.
 pub(super) fn challenge(
     config: &Config,
-    request: Option<&Incoming>,
+    request: Option<Called>,
     error: Option<&str>,
     scope: Option<&str>,
 ) -> String {
@@ -69,7 +92,7 @@ pub(super) fn metadata(config: &Config, path: &str) -> Option<Bytes> {
 }
 
 /// The well-known path goes between the host and the path of the resource.
-fn metadata_url(config: &Config, resource: &str, request: Option<&Incoming>) -> String {
+fn metadata_url(config: &Config, resource: &str, request: Option<Called>) -> String {
     let (origin, own_path) = split_url(resource);
     let prefix = prefix(config, own_path);
     // A resource above the routes stands for them all, so that one token serves for them all.
@@ -81,15 +104,15 @@ fn metadata_url(config: &Config, resource: &str, request: Option<&Incoming>) -> 
 }
 
 /// The path by which the client knows the server that it called, without a proxy's prefix.
-fn server_path(config: &Config, request: &Incoming) -> Option<String> {
+fn server_path(config: &Config, request: Called) -> Option<String> {
     let last = match request.route {
         Route::Mcp => "/mcp",
         Route::Sse | Route::Messages => "/sse",
         Route::Metrics => return None,
     };
     // The client compares it with its own spelling.
-    if path::is_server(config, request.head.path()) {
-        return Some(request.head.path().into());
+    if path::is_server(config, request.path) {
+        return Some(request.path.into());
     }
     Some(path::of_mount(config, request.mount) + last)
 }

@@ -28,7 +28,7 @@ pub(super) fn call(id: CallId, principal: Principal) -> Call {
         mount: 0,
         log_level: None,
     };
-    Call { id, received: Arc::new(received), round: None }
+    Call::new(id, received)
 }
 
 pub(super) struct Tables {

@@ -1,11 +1,12 @@
 //! The head of an HTTP request.
 
+use core::any::Any;
 use core::fmt;
 use core::mem::MaybeUninit;
 
 use super::chunked::BodyReader;
 use super::field;
-use crate::util::prelude::*;
+use crate::util::{Attachments, prelude::*};
 use crate::wire::{RpcError, RpcResult, Span};
 
 const MOST_HEADERS: usize = 256;
@@ -67,6 +68,7 @@ pub struct RequestHead {
     known: [Span; Header::ALL.len()],
     /// A bit for each known header that came again with another value.
     repeated: u16,
+    attachments: Attachments,
 }
 
 /// A head as it came over HTTP/1, with what that says about the connection.
@@ -109,6 +111,17 @@ impl RequestHead {
     /// The first value of a header, whose name may be in any case. `None` if it is not UTF-8.
     pub fn header(&self, name: &str) -> Option<&str> {
         str::from_utf8(self.values(name).next()?).ok()
+    }
+
+    /// Lets a value of the host's own travel with the request, such as the client's address. A
+    /// handler reads it with [`Call::attached`](crate::Call::attached).
+    pub fn attach<T: Any + Send + Sync>(&mut self, value: T) {
+        self.attachments.add(Box::new(value));
+    }
+
+    /// The `T` that was [attached](Self::attach) last.
+    pub fn attached<T: Any>(&self) -> Option<&T> {
+        self.attachments.get()
     }
 
     /// Reads a head from the start of `input`. `None` while it is incomplete.
@@ -201,7 +214,8 @@ impl RequestHead {
 
     fn from_text(text: Vec<u8>) -> Self {
         let absent = Span::default();
-        Self { text, method: absent, target: absent, known: Default::default(), repeated: 0 }
+        let (known, attachments) = Default::default();
+        Self { text, method: absent, target: absent, known, repeated: 0, attachments }
     }
 
     fn bytes(&self, span: Span) -> Option<&[u8]> {

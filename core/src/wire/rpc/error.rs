@@ -33,6 +33,8 @@ impl RpcError {
     #[cfg(feature = "bridge")]
     pub(crate) const URL_REQUIRED: i64 = -32042;
 
+    const LACKS_SCOPE: &str = "The token lacks the scope ";
+
     /// An error with any code.
     pub fn new(code: i64, message: &str) -> Self {
         let json = Object::new().integer("code", code).text("message", message).finish();
@@ -64,6 +66,15 @@ impl RpcError {
     /// names what ran out, in the message, the log and the metrics.
     pub fn overloaded(limit: &'static str) -> Self {
         Self::past_limit(503, limit)
+    }
+
+    /// The token lacks one of `scopes`, which are separated by spaces. It is sent as 403 with the
+    /// challenge `insufficient_scope`, on which a client asks its user for more rights.
+    ///
+    /// Fail with it at once. A response that has begun, with a notification or after 200 ms in a
+    /// session, can carry only the JSON-RPC error. The same holds for a batch and for HTTP+SSE.
+    pub fn insufficient_scope(scopes: &str) -> Self {
+        Self::refuse(403, "scope", &[Self::LACKS_SCOPE, scopes].concat())
     }
 
     /// Adds the `data` member.
@@ -131,6 +142,14 @@ impl RpcError {
 
     pub(crate) fn refusal(&self) -> Option<Refusal> {
         self.refusal
+    }
+
+    /// What [`Self::insufficient_scope`] was given, if that made this error.
+    pub(crate) fn needed_scopes(&self) -> Option<String> {
+        if self.refusal?.status != 403 {
+            return None;
+        }
+        self.message().strip_prefix(Self::LACKS_SCOPE).map(String::from)
     }
 
     pub(crate) fn as_json(&self) -> &Json {
