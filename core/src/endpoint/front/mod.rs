@@ -18,6 +18,7 @@ mod oauth;
 mod origin;
 mod path;
 mod route;
+mod upload;
 
 use alloc::sync::Arc;
 
@@ -98,7 +99,8 @@ impl Endpoint {
         route: Route,
         mount: u32,
     ) -> RpcResult {
-        let request = Incoming { exchange, head: Arc::new(head), route, mount, early_body: None };
+        let head = Arc::new(head);
+        let request = Incoming { exchange, head, route, mount, early_body: None, host_bytes: 0 };
         match self.auth.check(&request.head, &self.secrets) {
             Access::Granted(principal) => self.after_credential(request, principal),
             Access::Denied => Err(self.deny(&request)),

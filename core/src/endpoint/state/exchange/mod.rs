@@ -75,6 +75,8 @@ pub(crate) struct Incoming {
     pub(crate) mount: u32,
     /// Only if it came before the verdict.
     pub(crate) early_body: Option<Bytes>,
+    /// The bytes in which the host is gathering the body.
+    pub(crate) host_bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,7 +171,7 @@ impl Exchange {
         let (State::AwaitsVerdict(request) | State::AwaitsBody(request, _)) = &self.state else {
             return 0;
         };
-        request.head.len() + request.early_body.as_ref().map_or(0, Bytes::len)
+        request.head.len() + request.early_body.as_ref().map_or(request.host_bytes, Bytes::len)
     }
 }
 

@@ -32,6 +32,17 @@ impl ExchangeTable {
         self.enter(request.exchange, State::AwaitsBody(request, false), ledger);
     }
 
+    /// Notes what the host holds of a body. `id` may be stale, or past waiting for one.
+    pub(crate) fn charge_body(&mut self, id: ExchangeId, bytes: usize, ledger: &mut Ledger) {
+        if let Some(exchange) = self.table.get_mut(id)
+            && let State::AwaitsVerdict(request) | State::AwaitsBody(request, _) =
+                &mut exchange.state
+        {
+            request.host_bytes = bytes;
+            exchange.recharge(id, ledger);
+        }
+    }
+
     /// The request, if it waited only for this body. One that waits for a verdict keeps the body.
     pub(crate) fn receive_body(
         &mut self,
@@ -192,7 +203,14 @@ mod tests {
         (
             exchanges,
             id,
-            Incoming { exchange: id, head, route: Route::Mcp, mount: 0, early_body: None },
+            Incoming {
+                exchange: id,
+                head,
+                route: Route::Mcp,
+                mount: 0,
+                early_body: None,
+                host_bytes: 0,
+            },
             Ledger::default(),
         )
     }
