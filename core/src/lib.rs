@@ -75,10 +75,10 @@ pub use bytes::Bytes;
 pub use self::app::Structured;
 #[cfg(feature = "app")]
 pub use self::app::{
-    App, Applicant, CacheHint, Caller, ClosedSession, Completion, Content, Contents, Context,
-    Elicited, Error, Handler, Icon, InvalidDefinition, Job, NoArguments, Prompt, PromptResult,
-    Remote, Reply, Resource, ResourceResult, Result, Root, Sampled, Sampling, Scope, Step,
-    TaskMode, TestClient, Tool, ToolOutput, ToolResult, both,
+    App, Applicant, BlockingFn, CacheHint, CallEnd, Caller, ClosedSession, Completion, Content,
+    Contents, Context, DeferredFn, Elicited, Error, Handler, Icon, InlineFn, InvalidDefinition,
+    Item, Job, NoArguments, Prompt, PromptResult, Remote, Reply, Resource, ResourceResult, Result,
+    Root, Sampled, Sampling, Scope, Step, TaskMode, TestClient, Tool, ToolOutput, ToolResult, both,
 };
 #[cfg(feature = "bridge")]
 pub use self::bridge::{Bridge, BridgeConfig, ChildId, ChildIo};

@@ -61,16 +61,32 @@ impl CallSignals {
 ///
 /// When the client reads too slowly, a blocking handler's notifications wait for it. Elsewhere they
 /// return [`SendError::Full`], and [`writable`](Self::writable) says when to go on.
+/// [`without_waiting`](Self::without_waiting) does neither.
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub(super) call: Call,
     pub(super) signals: Arc<CallSignals>,
     pub(super) mailbox: Arc<Mailbox>,
-    /// Blocks until `writable`. Only a worker thread has one.
-    pub(super) wait: Option<fn(&Caller)>,
+    pub(super) when_full: WhenFull,
+}
+
+/// What becomes of a notification that its client has no room for.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum WhenFull {
+    Refuse,
+    Skip,
+    /// This blocks until `writable`. Only a worker thread has one.
+    Wait(fn(&Caller)),
 }
 
 impl Caller {
+    /// The same client, for code that must not wait for it, such as a handler that holds a lock.
+    /// Progress, logs and notifications that the client has no room for are skipped, with no error.
+    #[must_use]
+    pub fn without_waiting(&self) -> Self {
+        Self { when_full: WhenFull::Skip, ..self.clone() }
+    }
+
     /// Whether the call has ended, so that work on it is wasted.
     pub fn is_cancelled(&self) -> bool {
         self.signals.has_ended.load(SeqCst)
@@ -117,16 +133,15 @@ impl Caller {
 
     /// Sends any notification to this client alone.
     pub fn notify(&self, method: &str, params: Option<&Json>) -> Result<(), SendError> {
-        if let Some(wait) = self.wait
-            && self.signals.is_full()
-        {
-            wait(self);
+        if !self.is_cancelled() && self.signals.is_full() {
+            match self.when_full {
+                WhenFull::Refuse => return Err(SendError::Full),
+                WhenFull::Skip => return Ok(()),
+                WhenFull::Wait(wait) => wait(self),
+            }
         }
         if self.is_cancelled() {
             return Err(SendError::Gone);
-        }
-        if self.wait.is_none() && self.signals.is_full() {
-            return Err(SendError::Full);
         }
         let notice = Notice { method: method.into(), params: params.cloned() };
         self.signals.in_transit.fetch_add(notice.size(), SeqCst);

@@ -9,11 +9,12 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::de::DeserializeOwned;
 
+use super::rights::{Item, Rights};
 use super::template::Template;
 use super::uri::plain;
 use super::{
-    Erased, Handler, InvalidDefinition, Prompt, PromptResult, Resource, ResourceResult, TaskMode,
-    Tool, ToolOutput,
+    Completion, Erased, Handler, InvalidDefinition, Prompt, PromptResult, Resource, ResourceResult,
+    TaskMode, Tool, ToolOutput,
 };
 use crate::endpoint::Call;
 use crate::mcp::Topic;
@@ -42,7 +43,10 @@ pub(super) struct ToolDetails {
 }
 
 /// Entries are shared, so that a handler can remove its own while it runs.
-pub(super) struct List<S, D>(pub(super) BTreeMap<String, Rc<Entry<S, D>>>);
+pub(super) struct List<S, D> {
+    topic: Topic,
+    pub(super) entries: BTreeMap<String, Rc<Entry<S, D>>>,
+}
 
 pub(super) struct Catalog<S> {
     pub(super) tools: List<S, ToolDetails>,
@@ -60,11 +64,11 @@ pub(super) struct Catalog<S> {
 impl<S: 'static> Catalog<S> {
     pub(super) fn new() -> Self {
         Self {
-            tools: List(BTreeMap::new()),
-            resources: List(BTreeMap::new()),
+            tools: List::new(Topic::Tools),
+            resources: List::new(Topic::Resources),
             escaped_uris: BTreeMap::new(),
-            templates: List(BTreeMap::new()),
-            prompts: List(BTreeMap::new()),
+            templates: List::new(Topic::Resources),
+            prompts: List::new(Topic::Prompts),
             offered: Vec::new(),
             has_tasks: false,
         }
@@ -131,7 +135,7 @@ impl<S: 'static> Catalog<S> {
         if self.escaped_uris.get(&*plain).is_some_and(|escaped| escaped == uri) {
             self.escaped_uris.remove(&*plain);
         }
-        self.resources.0.remove(uri).is_some() || self.templates.0.remove(uri).is_some()
+        self.resources.entries.remove(uri).is_some() || self.templates.entries.remove(uri).is_some()
     }
 
     pub(super) fn add_prompt<A: DeserializeOwned + 'static, R: Into<PromptResult> + 'static>(
@@ -145,20 +149,63 @@ impl<S: 'static> Catalog<S> {
         self.offer(Topic::Prompts);
     }
 
-    /// The handler for a URI, and the variables to give it.
-    pub(super) fn find_resource(&self, uri: &str) -> Option<(Erased<S>, Json)> {
+    /// The handler for a URI, and the variables to give it. If the best match is hidden from the
+    /// caller, no lesser one stands in for it, since that might serve the same thing.
+    pub(super) fn find_resource(
+        &self,
+        uri: &str,
+        rights: &Rights<'_, S>,
+    ) -> RpcResult<(Erased<S>, Json)> {
         let plain = plain(uri);
         let as_added = self.escaped_uris.get(&*plain).map_or(&*plain, String::as_str);
-        if let Some(entry) = self.resources.0.get(uri).or(self.resources.0.get(as_added)) {
-            return Some((entry.handler.clone(), Json::empty()));
+        let mut spellings = [uri, as_added].into_iter();
+        let found = match spellings.find(|uri| self.resources.entries.contains_key(*uri)) {
+            Some(uri) => {
+                self.resources.get(uri, rights).map(|it| (it.handler.clone(), Json::empty()))
+            }
+            None => self.match_template(uri, &plain, rights),
+        };
+        found.ok_or_else(|| RpcError::resource_not_found(uri))
+    }
+
+    /// Anyone can subscribe to a URI that is yet to come, unless there are rights to check.
+    pub(super) fn check_subscription(&self, uri: &str, rights: &Rights<'_, S>) -> RpcResult {
+        if !rights.are_unlimited() {
+            self.find_resource(uri, rights)?;
         }
-        let templates = self.templates.0.values();
+        Ok(())
+    }
+
+    pub(super) fn check_completion(&self, typed: &Completion, rights: &Rights<'_, S>) -> RpcResult {
+        if let Some(prompt) = typed.prompt() {
+            self.prompts.find("prompt", prompt, rights)?;
+        } else if !rights.are_unlimited() {
+            let uri = typed.template().unwrap_or_default();
+            if self.resources.get(uri, rights).is_none() {
+                self.templates.find("resource template", uri, rights)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn match_template(
+        &self,
+        uri: &str,
+        plain: &str,
+        rights: &Rights<'_, S>,
+    ) -> Option<(Erased<S>, Json)> {
         // As it was sent comes first: a client may escape a `-` or `.` so that it divides nothing.
-        let matches = templates.filter_map(|entry| {
-            Some((entry, entry.details.matches(uri).or_else(|| entry.details.matches(&plain))?))
+        let matches = self.templates.entries.iter().filter_map(|(name, entry)| {
+            Some((
+                name,
+                entry,
+                entry.details.matches(uri).or_else(|| entry.details.matches(plain))?,
+            ))
         });
-        let (entry, variables) = matches.max_by_key(|(entry, _)| entry.details.specificity())?;
-        Some((entry.handler.clone(), variables))
+        let (name, entry, variables) =
+            matches.max_by_key(|(_, entry, _)| entry.details.specificity())?;
+        let item = Item { variables: Some(&variables), ..self.templates.item(name, entry) };
+        rights.cover(&item).then(|| (entry.handler.clone(), variables.clone()))
     }
 
     fn insert_tool(
@@ -183,21 +230,41 @@ impl<S: 'static> Catalog<S> {
 }
 
 impl<S, D> List<S, D> {
+    fn new(topic: Topic) -> Self {
+        Self { topic, entries: BTreeMap::new() }
+    }
+
     fn insert(&mut self, name: String, listing: Json, handler: Erased<S>, details: D) {
-        self.0.insert(name, Rc::new(Entry { listing, handler, details }));
+        self.entries.insert(name, Rc::new(Entry { listing, handler, details }));
+    }
+
+    fn item<'a>(&self, name: &'a str, entry: &'a Entry<S, D>) -> Item<'a> {
+        Item { list: self.topic.clone(), name, listing: &entry.listing, variables: None }
+    }
+
+    /// The entry of this name, if it exists for the caller.
+    fn get(&self, name: &str, rights: &Rights<'_, S>) -> Option<&Rc<Entry<S, D>>> {
+        self.entries.get(name).filter(|entry| rights.cover(&self.item(name, entry)))
     }
 
     /// The entry that a client named. `what` is its kind, for the error.
-    pub(super) fn find(&self, what: &str, name: &str) -> RpcResult<&Rc<Entry<S, D>>> {
+    pub(super) fn find(
+        &self,
+        what: &str,
+        name: &str,
+        rights: &Rights<'_, S>,
+    ) -> RpcResult<&Rc<Entry<S, D>>> {
         let unknown = || RpcError::invalid_params(&format!("Unknown {what}: {}", excerpt(name)));
-        self.0.get(name).ok_or_else(unknown)
+        self.get(name, rights).ok_or_else(unknown)
     }
 
-    /// One page of the list, under `key`.
-    pub(super) fn page(&self, call: &Call, key: &str, size: usize) -> RpcResult<Object> {
-        let start = read_cursor(call, key)?;
-        let entries = self.0.range((start, Bound::Unbounded));
-        Ok(write_page(call, key, size, &mut entries.map(|(name, entry)| (name, &entry.listing))))
+    /// One page of the caller's list, under `key`.
+    pub(super) fn page(&self, rights: &Rights<'_, S>, key: &str, size: usize) -> RpcResult<Object> {
+        let start = read_cursor(rights.call, key)?;
+        let mut entries = (self.entries.range((start, Bound::Unbounded)))
+            .filter(|(name, entry)| rights.cover(&self.item(name, entry)))
+            .map(|(name, entry)| (name, &entry.listing));
+        Ok(write_page(rights.call, key, size, &mut entries))
     }
 }
 

@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use serde::Serialize;
 
-use super::caller::{Caller, Reply, log_params};
+use super::caller::{Caller, Reply, WhenFull, log_params};
 use super::jobs::Owner;
 use super::route::panicked;
 use super::runtime::{Runtime, Timer};
@@ -118,11 +118,11 @@ impl<S: 'static> Context<'_, S> {
         work: impl FnOnce(&Caller) -> Result<R> + Send + 'static,
     ) {
         let (call, owner) = (reply.id(), Owner::of(&reply));
-        let work = Box::new(move |wait| {
+        let work = Box::new(move |when_full| {
             if reply.is_cancelled() {
                 return;
             }
-            reply.caller.wait = wait;
+            reply.caller.when_full = when_full;
             let result = catch_panic(|| work(&reply)).unwrap_or_else(panicked);
             reply.send(result);
         });
@@ -134,7 +134,7 @@ impl<S: 'static> Context<'_, S> {
     pub(super) fn caller(&mut self) -> Caller {
         let signals = self.runtime.pending_entry(self.endpoint, self.call).signals.clone();
         let mailbox = self.runtime.mailbox.clone();
-        Caller { call: self.call.clone(), signals, mailbox, wait: None }
+        Caller { call: self.call.clone(), signals, mailbox, when_full: WhenFull::Refuse }
     }
 }
 

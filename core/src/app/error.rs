@@ -11,7 +11,8 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Why a handler left without a result. `?` makes one from any error or string.
 ///
-/// The client reads its text. A tool's error is a result with `isError`, so that the model can
+/// The client reads its text, and then that of each of its causes: `cannot save: disk full`.
+/// A tool's error is a result with `isError`, so that the model can
 /// correct itself; any other handler's is JSON-RPC error -32603. An [`RpcError`] is sent as it is.
 /// An unanswered question also leaves the handler this way, so pass errors on with `?`.
 #[derive(Debug)]
@@ -29,13 +30,33 @@ impl Error {
     pub fn needs_input(&self) -> bool {
         matches!(*self.0, Kind::NeedsInput(_))
     }
+
+    /// The JSON-RPC error, if it was made from one.
+    pub fn as_rpc(&self) -> Option<&RpcError> {
+        if let Kind::Rpc(error) = &*self.0 { Some(error) } else { None }
+    }
+}
+
+/// An error's text, followed by its causes'. Many errors quote their cause, which is not repeated.
+fn with_causes(error: &dyn core::error::Error) -> String {
+    /// Ends a chain that leads back to itself.
+    const MOST_CAUSES: usize = 32;
+    let mut text = error.to_string();
+    for cause in core::iter::successors(error.source(), |it| it.source()).take(MOST_CAUSES) {
+        let cause = [": ", &cause.to_string()].concat();
+        // The second test is for a wrapper that displays as its cause does.
+        if !text.contains(&cause) && text != cause[2..] {
+            text += &cause;
+        }
+    }
+    text
 }
 
 impl<E: Into<Box<dyn core::error::Error + Send + Sync>>> From<E> for Error {
     fn from(error: E) -> Self {
         Self(Box::new(match error.into().downcast::<RpcError>() {
             Ok(error) => Kind::Rpc(*error),
-            Err(other) => Kind::Message(other.to_string()),
+            Err(other) => Kind::Message(with_causes(&*other)),
         }))
     }
 }

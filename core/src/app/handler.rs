@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::decode::decode;
-use super::{CacheHint, Caller, Context, Error, Reply, Result};
+use super::{BlockingFn, CacheHint, Context, DeferredFn, Error, InlineFn, Reply, Result};
 use crate::endpoint::Call;
 use crate::mcp::Method;
 use crate::util::prelude::*;
@@ -53,13 +53,15 @@ pub struct Handler<S, A, R>(Run<S, A, R>);
 
 impl<S: 'static, A: 'static, R: 'static> Handler<S, A, R> {
     /// Answers at once. Nothing else is served meanwhile, so it must not block.
-    pub fn inline(handler: impl Fn(&mut Context<'_, S>, A) -> Result<R> + 'static) -> Self {
-        Self(Box::new(move |cx, arguments, encode| encode(handler(cx, arguments)?, cx).map(Some)))
+    pub fn inline(handler: impl InlineFn<S, A, R>) -> Self {
+        Self(Box::new(move |cx, arguments, encode| {
+            encode(handler.run_inline(cx, arguments)?, cx).map(Some)
+        }))
     }
 
     /// Answers later, through the [`Reply`]: from [`Context::after`], another thread or another
     /// runtime.
-    pub fn deferred(handler: impl Fn(&mut Context<'_, S>, A, Reply<R>) + 'static) -> Self {
+    pub fn deferred(handler: impl DeferredFn<S, A, R>) -> Self {
         Self(Box::new(move |cx, arguments, encode| {
             let reply = Reply { caller: cx.caller(), encode: Some(encode.clone()) };
             handler(cx, arguments, reply);
@@ -69,14 +71,14 @@ impl<S: 'static, A: 'static, R: 'static> Handler<S, A, R> {
 
     /// Runs on a bounded pool of threads, of which no one client can take all. To hand it some of
     /// the state, use a deferred handler and [`Context::run_blocking`].
-    pub fn blocking(handler: impl Fn(&Caller, A) -> Result<R> + Send + Sync + 'static) -> Self
+    pub fn blocking(handler: impl BlockingFn<A, R>) -> Self
     where
         A: Send,
     {
         let handler = Arc::new(handler);
         Self::deferred(move |cx, arguments, reply| {
             let handler = handler.clone();
-            cx.run_blocking(reply, move |caller| handler(caller, arguments));
+            cx.run_blocking(reply, move |caller| (*handler).run_blocking(caller, arguments));
         })
     }
 

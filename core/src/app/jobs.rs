@@ -4,6 +4,7 @@ use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::Arc;
 
 use super::Caller;
+use super::caller::WhenFull;
 use super::mailbox::{Letter, Mailbox};
 use crate::endpoint::{Call, SessionId};
 use crate::util::prelude::*;
@@ -26,7 +27,7 @@ impl Owner {
     }
 }
 
-pub(super) type Work = Box<dyn FnOnce(Option<fn(&Caller)>) + Send>;
+pub(super) type Work = Box<dyn FnOnce(WhenFull) + Send>;
 
 /// Blocking work, for the host to [`run`](Self::run) on another thread. It takes up one of the
 /// app's workers until it is dropped. Dropping it unrun fails its call.
@@ -34,7 +35,7 @@ pub(super) type Work = Box<dyn FnOnce(Option<fn(&Caller)>) + Send>;
 pub struct Job {
     work: Option<Work>,
     owner: Owner,
-    wait: Option<fn(&Caller)>,
+    when_full: WhenFull,
     mailbox: Arc<Mailbox>,
 }
 
@@ -42,14 +43,14 @@ impl Job {
     /// Lets the job's notifications wait for a slow client, where they would be refused as `Full`.
     /// `wait` must block the thread until [`Caller::writable`] completes.
     pub fn waiting_with(mut self, wait: fn(&Caller)) -> Self {
-        self.wait = Some(wait);
+        self.when_full = WhenFull::Wait(wait);
         self
     }
 
     /// Does the work. With the feature `std`, a panic in it stops here.
     pub fn run(&mut self) {
         if let Some(work) = self.work.take() {
-            super::catch_panic(|| work(self.wait));
+            super::catch_panic(|| work(self.when_full));
         }
     }
 }
@@ -120,7 +121,8 @@ impl Jobs {
             queue.running += 1;
             self.running += 1;
             self.update_line(owner.clone());
-            return Some(Job { work: Some(work), owner, wait: None, mailbox: mailbox.clone() });
+            let (work, when_full) = (Some(work), WhenFull::Refuse);
+            return Some(Job { work, owner, when_full, mailbox: mailbox.clone() });
         }
         None
     }

@@ -8,19 +8,23 @@ mod context;
 mod decode;
 mod describe;
 mod error;
+mod finish;
 #[cfg(feature = "schemars")]
 mod form;
 mod handler;
+mod hooks;
 mod jobs;
 mod mailbox;
 mod prompt;
 mod resource;
+mod rights;
 mod route;
 mod runtime;
 mod sampling;
 #[cfg(feature = "schemars")]
 mod schema;
 mod scope;
+mod signature;
 mod step;
 mod template;
 mod test_client;
@@ -42,14 +46,19 @@ pub use self::describe::Icon;
 pub use self::error::{Error, InvalidDefinition, Result, both};
 pub use self::handler::Handler;
 use self::handler::{Body, Erased};
+pub use self::hooks::CallEnd;
+use self::hooks::Hooks;
 pub use self::jobs::Job;
 use self::mailbox::RemoteCallbacks;
 pub use self::mailbox::{Applicant, ClosedSession, Remote};
 pub use self::prompt::{Completion, Prompt, PromptResult};
 pub use self::resource::{Contents, Resource, ResourceResult};
+pub use self::rights::Item;
+use self::rights::Permit;
 use self::runtime::Runtime;
 pub use self::sampling::{Sampled, Sampling};
 pub use self::scope::Scope;
+pub use self::signature::{BlockingFn, DeferredFn, InlineFn};
 pub use self::step::Step;
 pub use self::test_client::TestClient;
 #[cfg(feature = "schemars")]
@@ -83,6 +92,8 @@ pub struct App<S = ()> {
     on_answer: Hook<S, (RequestId, RpcResult<Json>)>,
     on_writable: Hook<S, SessionId>,
     authenticator: Hook<S, Applicant>,
+    hooks: Hooks<S>,
+    permits: Vec<Permit<S>>,
     runtime: Runtime<S>,
     remote_callbacks: Arc<RemoteCallbacks<S>>,
     waker: Option<Waker>,
@@ -110,6 +121,8 @@ impl<S: 'static> App<S> {
             on_answer: None,
             on_writable: None,
             authenticator: None,
+            hooks: Hooks::new(),
+            permits: Vec::new(),
             runtime: Runtime::new(),
             remote_callbacks: Arc::default(),
             waker: None,
@@ -135,7 +148,7 @@ impl<S: 'static> App<S> {
         self,
         name: &str,
         description: &str,
-        handler: impl Fn(&mut Context<'_, S>, A) -> Result<R> + 'static,
+        handler: impl InlineFn<S, A, R>,
     ) -> Self {
         self.with_tool(Tool::new(name, description), Handler::inline(handler))
     }
@@ -151,7 +164,7 @@ impl<S: 'static> App<S> {
         tool: Tool<A>,
         handler: Handler<S, A, R>,
     ) -> Self {
-        expect_new(self.runtime.catalog.tools.0.contains_key(&tool.name), "tool", &tool.name);
+        expect_new(self.runtime.catalog.tools.entries.contains_key(&tool.name), "tool", &tool.name);
         expect_valid(self.runtime.catalog.add_tool(tool, handler));
         self
     }
@@ -163,7 +176,7 @@ impl<S: 'static> App<S> {
     pub fn resource<A: DeserializeOwned + 'static, R: Into<ResourceResult> + 'static>(
         self,
         resource: Resource,
-        handler: impl Fn(&mut Context<'_, S>, A) -> Result<R> + 'static,
+        handler: impl InlineFn<S, A, R>,
     ) -> Self {
         self.with_resource(resource, Handler::inline(handler))
     }
@@ -181,8 +194,8 @@ impl<S: 'static> App<S> {
         handler: Handler<S, A, R>,
     ) -> Self {
         let (catalog, uri) = (&self.runtime.catalog, &resource.uri);
-        let is_taken =
-            catalog.resources.0.contains_key(uri) || catalog.templates.0.contains_key(uri);
+        let is_taken = catalog.resources.entries.contains_key(uri)
+            || catalog.templates.entries.contains_key(uri);
         expect_new(is_taken, "resource", uri);
         expect_valid(self.runtime.catalog.add_resource(resource, handler));
         self
@@ -197,7 +210,7 @@ impl<S: 'static> App<S> {
         self,
         name: &str,
         description: &str,
-        handler: impl Fn(&mut Context<'_, S>, A) -> Result<R> + 'static,
+        handler: impl InlineFn<S, A, R>,
     ) -> Self
     where
         A: DeserializeOwned + schemars::JsonSchema + 'static,
@@ -217,7 +230,7 @@ impl<S: 'static> App<S> {
         prompt: Prompt<A>,
         handler: Handler<S, A, R>,
     ) -> Self {
-        let is_taken = self.runtime.catalog.prompts.0.contains_key(&prompt.name);
+        let is_taken = self.runtime.catalog.prompts.entries.contains_key(&prompt.name);
         expect_new(is_taken, "prompt", &prompt.name);
         self.runtime.catalog.add_prompt(prompt, handler);
         self
@@ -248,15 +261,15 @@ impl<S: 'static> App<S> {
     /// and an error refuses the session. The session can close in the meantime.
     ///
     /// A stateless client opens no session, so this is no place to check who may call. That is for
-    /// the [`authenticator`](Self::authenticator).
+    /// the [`authenticator`](Self::authenticator) and [`before_call`](Self::before_call).
     #[must_use]
     pub fn on_open(self, handler: Handler<S, NoArguments, ()>) -> Self {
         Self { on_open: Some(handler.erase(|(), _| Ok(Object::new().into()))), ..self }
     }
 
     /// Runs exactly once for each session, when it has closed. To finish the clean-up later, keep
-    /// the [`ClosedSession`]. No client waits for it. A session that is refused for lack of room
-    /// reaches neither hook.
+    /// the [`ClosedSession`]. No client waits for it. A session that is refused for lack of room,
+    /// or by [`before_call`](Self::before_call), reaches neither hook.
     #[must_use]
     pub fn on_close(self, hook: impl Fn(&mut Scope<'_, S>, ClosedSession) + 'static) -> Self {
         Self { on_close: Some(Box::new(hook)), ..self }

@@ -1,93 +1,62 @@
-//! From a call to its handler, and from a handler's result to the answer.
+//! From a call to its handler.
 
 use super::catalog::ToolDetails;
-use super::error::{Kind, Result};
+use super::error::Result;
 use super::handler::{Body, Erased, invalid_arguments};
-use super::{App, Completion, Context, TaskMode, ToolResult, catch_panic};
-use crate::endpoint::{Call, Endpoint, Outcome};
-use crate::mcp::{Method, TASKS_EXTENSION, Topic, Version, stateless};
-use crate::wire::{Json, Object, RpcError, meta_key};
+use super::rights::Rights;
+use super::{App, Completion, Context, Scope, TaskMode, catch_panic};
+use crate::endpoint::{Call, Endpoint};
+use crate::mcp::{Method, Topic, Version};
+use crate::wire::{Json, Object, RpcError};
 
 enum Route<S> {
     /// Run a handler on this input.
     Handler(Erased<S>, Json),
     Answer(Object),
-    /// The endpoint has dealt with it.
-    Taken,
+    /// The endpoint has written the result.
+    Result(Json),
+    /// It stays open until it is cancelled.
+    Listening,
 }
 
 impl<S: 'static> App<S> {
-    pub(super) fn dispatch(&mut self, endpoint: &mut Endpoint, state: &mut S, call: &Call) {
-        let outcome = catch_panic(|| match self.route(endpoint, call)? {
-            Route::Handler(handler, input) => {
-                handler(&mut Context { state, call, endpoint, runtime: &mut self.runtime }, input)
-            }
-            Route::Answer(members) => {
-                Ok(Some(Body::Open { members, meta: None, cache: self.list_cache }))
-            }
-            Route::Taken => Ok(None),
-        });
-        if let Some(outcome) = outcome.unwrap_or_else(panicked).transpose() {
-            self.finish(endpoint, call, outcome);
-        }
-    }
-
-    /// Answers a call. One that was cancelled meanwhile is `Gone`, and that is no one's fault.
-    pub(super) fn finish(&mut self, endpoint: &mut Endpoint, call: &Call, outcome: Result<Body>) {
-        // They were accepted, so they go before the result even if the stream is full.
-        for notice in self.runtime.end_call(call.id()) {
-            endpoint.notify_regardless(call.id().into(), &notice.method, notice.params.as_ref());
-        }
-        let body = outcome.or_else(|error| match *error.0 {
-            Kind::Message(text) if call.kind() == Method::CallTool => {
-                Ok(ToolResult::from_text(text).error().into_body(call.peer().version()))
-            }
-            Kind::Message(text) => Err(Outcome::Failed(RpcError::internal(&text))),
-            Kind::Rpc(error) => Err(Outcome::Failed(error)),
-            Kind::NeedsInput(questions) => {
-                let beside = Object::new().raw("_meta", self.stateless_meta.as_str()).finish();
-                Err(Outcome::NeedsInput(questions.beside(beside)))
-            }
-        });
-        let _ = match body {
-            Ok(Body::Open { mut members, meta, cache }) => {
-                if call.is_stateless() {
-                    stateless::complete_own_result(call.kind(), &mut members, cache);
-                }
-                endpoint.succeed(call.id(), &self.close_result(call, members, meta))
-            }
-            Ok(Body::Raw(result)) => endpoint.respond(call.id(), Outcome::Done(result)),
-            Err(outcome) => endpoint.respond(call.id(), outcome),
-        };
-    }
-
-    /// Adds who the server is, in the place where the era has it.
-    fn close_result(&self, call: &Call, mut members: Object, mut meta: Option<Json>) -> Json {
-        if call.kind() == Method::Initialize {
-            members.text("protocolVersion", call.peer().version().as_str());
-            members.raw("serverInfo", self.listing.as_str());
-            self.introduce(call, &mut members);
-        }
-        // Discovery has the title and icons too. Other results stay short.
-        if call.is_stateless() && (meta.is_some() || call.kind() == Method::Discover) {
-            let server_info = [(meta_key::SERVER_INFO, Some(self.listing.as_str()))];
-            meta = Some(meta.unwrap_or(Json::empty()).with(&server_info));
-        }
-        if let Some(meta) = meta {
-            members.raw("_meta", meta.as_str());
-        } else if call.is_stateless() {
-            members.raw("_meta", self.stateless_meta.as_str());
-        }
-        members.finish()
-    }
-
-    fn route(&mut self, endpoint: &mut Endpoint, call: &Call) -> Result<Route<S>> {
+    pub(super) fn dispatch(&mut self, endpoint: &mut Endpoint, state: &mut S, call: &mut Call) {
         if self.authenticator.is_some() && call.peer().principal().is_none() && call.is_over_http()
         {
             // It was admitted before the first step could tell the endpoint to ask.
             let refusal = RpcError::refuse(503, "verdict", "The credential cannot be checked yet");
-            return Err(refusal.into());
+            return self.finish(endpoint, state, call, Err(refusal.into()));
         }
+        let mut scope = Scope { state, endpoint, runtime: &mut self.runtime };
+        let admitted = catch_panic(|| self.hooks.run_before(&mut scope, call));
+        let (admitted, call) = (admitted.unwrap_or_else(panicked), &*call);
+        if admitted.is_err() && call.kind() == Method::Initialize {
+            // `on_open` does not run, so `on_close` must not.
+            self.runtime.refused_sessions.extend(call.session());
+        }
+        if self.hooks.observe_endings() {
+            self.runtime.pending_entry(endpoint, call);
+        }
+        let outcome = catch_panic(|| {
+            admitted?;
+            match self.route(endpoint, state, call)? {
+                Route::Handler(handler, input) => {
+                    let runtime = &mut self.runtime;
+                    handler(&mut Context { state, call, endpoint, runtime }, input)
+                }
+                Route::Answer(members) => {
+                    Ok(Some(Body::Open { members, meta: None, cache: self.list_cache }))
+                }
+                Route::Result(result) => Ok(Some(Body::Raw(result))),
+                Route::Listening => Ok(None),
+            }
+        });
+        if let Some(outcome) = outcome.unwrap_or_else(panicked).transpose() {
+            self.finish(endpoint, state, call, outcome);
+        }
+    }
+
+    fn route(&mut self, endpoint: &mut Endpoint, state: &S, call: &Call) -> Result<Route<S>> {
         if call.kind() == Method::Initialize {
             return self.route_initialize(endpoint, call);
         }
@@ -100,6 +69,7 @@ impl<S: 'static> App<S> {
             endpoint.set_server_meta(call.mount(), &self.stateless_meta);
         }
         let (catalog, size) = (&self.runtime.catalog, self.page_size);
+        let rights = &Rights { permits: &self.permits, state, call };
         let has_resources = || catalog.offers(&Topic::Resources);
         let no_name = || RpcError::invalid_params("params needs a string `name` or `uri`");
         let name = || call.name().ok_or_else(no_name);
@@ -107,7 +77,8 @@ impl<S: 'static> App<S> {
         let arguments = || call.arguments().unwrap_or(Json::empty());
         Ok(match call.kind() {
             Method::CallTool if catalog.offers(&Topic::Tools) => {
-                let (tool, arguments) = (catalog.tools.find("tool", &name()?)?, arguments());
+                let (tool, arguments) =
+                    (catalog.tools.find("tool", &name()?, rights)?, arguments());
                 self.check_tool_call(call, &tool.details, &arguments)?;
                 let may_be_task =
                     matches!(tool.details.task, Some(TaskMode::Optional | TaskMode::Required));
@@ -117,7 +88,8 @@ impl<S: 'static> App<S> {
                 Route::Handler(tool.handler.clone(), arguments)
             }
             Method::GetPrompt if catalog.offers(&Topic::Prompts) => {
-                let (prompt, arguments) = (catalog.prompts.find("prompt", &name()?)?, arguments());
+                let prompt = catalog.prompts.find("prompt", &name()?, rights)?;
+                let arguments = arguments();
                 let missing = prompt.details.iter().find(|name| arguments.get(name).is_none());
                 if let Some(missing) = missing {
                     return Err(invalid_arguments(call, &format!("missing field `{missing}`")));
@@ -125,32 +97,34 @@ impl<S: 'static> App<S> {
                 Route::Handler(prompt.handler.clone(), arguments)
             }
             Method::ReadResource if has_resources() => {
-                let uri = name()?;
-                let not_found = || RpcError::resource_not_found(&uri);
-                let (handler, variables) = catalog.find_resource(&uri).ok_or_else(not_found)?;
+                let (handler, variables) = catalog.find_resource(&name()?, rights)?;
                 Route::Handler(handler, variables)
             }
             Method::ListTools if catalog.offers(&Topic::Tools) => {
-                Route::Answer(catalog.tools.page(call, "tools", size)?)
+                Route::Answer(catalog.tools.page(rights, "tools", size)?)
             }
             Method::ListPrompts if catalog.offers(&Topic::Prompts) => {
-                Route::Answer(catalog.prompts.page(call, "prompts", size)?)
+                Route::Answer(catalog.prompts.page(rights, "prompts", size)?)
             }
             Method::ListResources if has_resources() => {
-                Route::Answer(catalog.resources.page(call, "resources", size)?)
+                Route::Answer(catalog.resources.page(rights, "resources", size)?)
             }
             Method::ListTemplates if has_resources() => {
-                Route::Answer(catalog.templates.page(call, "resourceTemplates", size)?)
+                Route::Answer(catalog.templates.page(rights, "resourceTemplates", size)?)
             }
-            Method::Subscribe | Method::Unsubscribe if has_resources() => {
+            Method::Subscribe if has_resources() => {
+                catalog.check_subscription(&name()?, rights)?;
+                Route::Answer(Object::new())
+            }
+            Method::Unsubscribe if has_resources() => {
                 name()?;
                 Route::Answer(Object::new())
             }
             Method::SetLevel => Route::Answer(Object::new()),
             Method::Complete if let Some(handler) = &self.completion => {
                 let completion = params().decode::<Completion>().ok();
-                if let Some(prompt) = completion.as_ref().and_then(Completion::prompt) {
-                    catalog.prompts.find("prompt", prompt)?;
+                if let Some(completion) = &completion {
+                    catalog.check_completion(completion, rights)?;
                 }
                 Route::Handler(handler.clone(), params())
             }
@@ -160,12 +134,16 @@ impl<S: 'static> App<S> {
                 Route::Answer(members)
             }
             Method::Listen => {
-                let _ = endpoint.accept_listen(call.id(), |topic| catalog.offers(topic));
-                Route::Taken
+                let _ = endpoint.accept_listen(call.id(), |topic| match topic {
+                    Topic::Resource(uri) if catalog.check_subscription(uri, rights).is_err() => {
+                        false
+                    }
+                    _ => catalog.offers(topic),
+                });
+                Route::Listening
             }
             kind if kind.is_about_a_task() && catalog.has_tasks => {
-                let _ = endpoint.answer_task_call(call);
-                Route::Taken
+                Route::Result(endpoint.task_call_result(call)?)
             }
             _ if let Some(handler) = &self.fallback => Route::Handler(handler.clone(), params()),
             _ => return Err(RpcError::method_not_found(call.method()).into()),
@@ -202,33 +180,6 @@ impl<S: 'static> App<S> {
             check(arguments).map_err(|why| invalid_arguments(call, &why))?;
         }
         Ok(())
-    }
-
-    /// What `initialize` and `server/discover` both say.
-    fn introduce(&self, call: &Call, members: &mut Object) {
-        let catalog = &self.runtime.catalog;
-        let mut capabilities = Object::new();
-        capabilities.raw("logging", "{}");
-        if catalog.offers(&Topic::Tools) {
-            capabilities.raw("tools", r#"{"listChanged":true}"#);
-        }
-        if catalog.offers(&Topic::Prompts) {
-            capabilities.raw("prompts", r#"{"listChanged":true}"#);
-        }
-        if catalog.offers(&Topic::Resources) {
-            capabilities.raw("resources", r#"{"subscribe":true,"listChanged":true}"#);
-        }
-        if self.completion.is_some() {
-            capabilities.raw("completions", "{}");
-        }
-        if catalog.has_tasks && call.is_stateless() {
-            let extensions = Object::new().raw(TASKS_EXTENSION, "{}").finish();
-            capabilities.raw("extensions", extensions.as_str());
-        }
-        members.raw("capabilities", capabilities.finish().as_str());
-        if let Some(instructions) = &self.instructions {
-            members.text("instructions", instructions);
-        }
     }
 }
 

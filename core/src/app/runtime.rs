@@ -24,7 +24,7 @@ pub(super) enum Timer<S> {
     App(Callback<S>),
 }
 
-/// A call that has work beyond its handler's return.
+/// A call that has work beyond its handler's return, or whose end a hook waits for.
 pub(super) struct Pending<S> {
     pub(super) call: Call,
     pub(super) signals: Arc<CallSignals>,

@@ -87,7 +87,7 @@ impl<S: 'static> Scope<'_, S> {
 
     /// Removes a tool. Calls that are running go on. False if there was none.
     pub fn remove_tool(&mut self, name: &str) -> bool {
-        let was_there = self.runtime.catalog.tools.0.remove(name).is_some();
+        let was_there = self.runtime.catalog.tools.entries.remove(name).is_some();
         self.publish_if(was_there, &Topic::Tools)
     }
 
@@ -99,7 +99,7 @@ impl<S: 'static> Scope<'_, S> {
 
     /// Removes a prompt. False if there was none.
     pub fn remove_prompt(&mut self, name: &str) -> bool {
-        let was_there = self.runtime.catalog.prompts.0.remove(name).is_some();
+        let was_there = self.runtime.catalog.prompts.entries.remove(name).is_some();
         self.publish_if(was_there, &Topic::Prompts)
     }
 

@@ -6,7 +6,7 @@ use core::task::Waker;
 use super::mailbox::{Applicant, ClosedSession, Letter};
 use super::route::panicked;
 use super::runtime::{Continuation, Timer};
-use super::{App, Context, Job, Scope, catch_panic, uri};
+use super::{App, CallEnd, Context, Job, Scope, catch_panic, uri};
 use crate::endpoint::{Authentication, Call, CallId, Endpoint, Event, Target};
 use crate::mcp::{Level, Method};
 use crate::util::Time;
@@ -111,17 +111,17 @@ impl<S: 'static> App<S> {
             Event::Call(call)
                 if !scope.endpoint.is_live(call.id().into())
                     && call.kind() != Method::Initialize => {}
-            Event::Call(call) => {
-                self.dispatch(endpoint, state, &call);
+            Event::Call(mut call) => {
+                self.dispatch(endpoint, state, &mut call);
                 return Activity::Call(call);
             }
-            Event::Cancelled(call) => {
-                let pending = scope.runtime.pending.get_mut(&call);
-                let hooks = pending.map(|pending| core::mem::take(&mut pending.on_cancel));
-                catch_panic(|| scope.runtime.end_call(call));
-                for undo in hooks.unwrap_or_default() {
+            Event::Cancelled(id) if let Some(pending) = scope.runtime.pending.get_mut(&id) => {
+                let (call, undos) = (pending.call.clone(), core::mem::take(&mut pending.on_cancel));
+                catch_panic(|| scope.runtime.end_call(id));
+                for undo in undos {
                     catch_panic(|| undo(&mut scope));
                 }
+                self.hooks.run_after(&mut scope, &call, CallEnd::Cancelled);
                 return Activity::Other("when_cancelled");
             }
             Event::Writable(Target::Call(id)) => return self.resume_sending(endpoint, state, id),
@@ -179,7 +179,7 @@ impl<S: 'static> App<S> {
                     self.runtime.flush(endpoint, call);
                 }
             }
-            Letter::Finish(call, outcome) => self.finish(endpoint, &call, outcome),
+            Letter::Finish(call, outcome) => self.finish(endpoint, state, &call, outcome),
             Letter::StartTask(call) => self.runtime.start_task(endpoint, call).unwrap_or_default(),
             Letter::Publish(topic) => uri::publish(endpoint, &topic),
             Letter::Verdict(exchange, verdict) => {
@@ -240,7 +240,7 @@ impl<S: 'static> App<S> {
         let call = pending.call.clone();
         let mut context = Context { state, call: &call, endpoint, runtime: &mut self.runtime };
         if catch_panic(|| next(&mut context)).is_none() {
-            self.finish(endpoint, &call, panicked());
+            self.finish(endpoint, state, &call, panicked());
         }
         Activity::Call(call)
     }

@@ -66,6 +66,10 @@ impl CacheHint {
     pub fn public(ttl: Duration) -> Self {
         Self { ttl, is_public: true }
     }
+
+    pub(crate) fn made_private(self) -> Self {
+        Self::private(self.ttl)
+    }
 }
 
 impl CacheHint {

@@ -6,8 +6,11 @@ mod authenticator;
 mod cancelling;
 mod conformance;
 mod consent;
+mod errors;
 mod forms;
+mod grants;
 mod handlers;
+mod hooks;
 #[cfg(unix)]
 mod lines;
 mod lists;
@@ -19,6 +22,7 @@ mod pool;
 mod prompts;
 mod resources;
 mod revisions;
+mod rights;
 mod sampling;
 mod sessions;
 #[cfg(unix)]
@@ -26,6 +30,7 @@ mod stdio;
 mod stepped;
 mod support;
 mod tasks;
+mod test_client;
 mod tools;
 #[cfg(unix)]
 mod unix;

@@ -1,6 +1,7 @@
 //! The pool of blocking handlers, on real threads.
 
 use std::process::Command;
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use mcploop_mio::{App, Handler, Tool};
@@ -131,4 +132,32 @@ fn a_handler_that_holds_the_loop_is_named_in_a_warning() {
     server.exchange(&Request::stateless(rpc::call(1, "hog", json!({"ms": 60}))));
     let line = server.wait_for_log("tools/call hog");
     assert!(line.contains("a handler held the loop"), "{line}");
+}
+
+#[test]
+fn a_handler_that_holds_a_lock_need_not_wait_for_a_client_that_does_not_read() {
+    let (locked, has_locked) = mpsc::channel();
+    let served = Served::start(move || {
+        let database = Mutex::new(());
+        let handler = Handler::blocking(move |caller, Label { label }| {
+            let _guard = database.lock().unwrap();
+            locked.send(()).unwrap();
+            // Several times what the stream and the sockets hold.
+            let (caller, text) = (caller.without_waiting(), "x".repeat(16 << 10));
+            for done in 0..if label == "long" { 2000 } else { 1 } {
+                caller.progress(done.into(), None, Some(&text))?;
+            }
+            Ok(label)
+        });
+        App::new("locks", "1").with_tool(Tool::new("query", ""), handler)
+    });
+    let query = |label| {
+        let call = rpc::call(1, "query", json!({"label": label}));
+        Request::stateless(rpc::with_meta(call, "progressToken", 1))
+    };
+    let mut stalled = served.begin(&query("long"));
+    receive(&has_locked);
+    let other = served.connect().exchange(&query("short"));
+    assert_eq!((other.messages().len(), rpc::text_of(&other.reply())), (2, "short"));
+    assert_eq!(rpc::text_of(&stalled.response().reply()), "long");
 }

@@ -60,8 +60,12 @@ impl Endpoint {
     /// Answers `tasks/get`, `tasks/update` or `tasks/cancel`. An application that starts tasks
     /// passes those calls here.
     pub fn answer_task_call(&mut self, call: &Call) -> Result<(), Gone> {
-        let outcome = self.serve_task_call(call).map(|result| self.with_server_meta(call, result));
+        let outcome = self.task_call_result(call);
         self.respond(call.id, outcome)
+    }
+
+    pub(crate) fn task_call_result(&mut self, call: &Call) -> RpcResult<Json> {
+        self.serve_task_call(call).map(|result| self.with_server_meta(call, result))
     }
 
     fn serve_task_call(&mut self, call: &Call) -> RpcResult<Json> {

@@ -120,7 +120,7 @@ impl Endpoint {
         let served = match verdict {
             Verdict::Allow(name) => self.after_credential(request, Some(name.into())),
             Verdict::Grant(grant) if grant.has_expired(self.wall_time()) => {
-                Err(self.deny(&request))
+                Err(self.unauthorized(&request, Some("invalid_token"), "The token has expired"))
             }
             Verdict::Grant(grant) => {
                 let principal = Some(grant.principal().into());
@@ -145,13 +145,17 @@ impl Endpoint {
         Ok(())
     }
 
-    /// Adds a challenge to the response, and returns the 401 that goes with it.
     fn deny(&mut self, request: &Incoming) -> RpcError {
         // RFC 6750 gives no error code to a client that did not know it needed a token.
         let (code, message) = match auth::bearer_token(&request.head) {
             Some(_) => (Some("invalid_token"), "The bearer token is not valid"),
             None => (None, "A bearer token is required, in the Authorization header"),
         };
+        self.unauthorized(request, code, message)
+    }
+
+    /// Adds a challenge to the response, and returns the 401 that goes with it.
+    fn unauthorized(&mut self, request: &Incoming, code: Option<&str>, message: &str) -> RpcError {
         let challenge = oauth::challenge(&self.config, Some(Called::by(request)), code, None);
         self.exchanges.add_header(request.exchange, "WWW-Authenticate", challenge);
         RpcError::refuse(401, "unauthorized", message)

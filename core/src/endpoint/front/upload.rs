@@ -35,7 +35,9 @@ impl Endpoint {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Config, Part, RequestHead, Time};
+    use crate::endpoint::{Config, Part};
+    use crate::util::Time;
+    use crate::wire::RequestHead;
 
     fn status(endpoint: &mut Endpoint, exchange: ExchangeId) -> Option<u16> {
         endpoint.check_invariants();

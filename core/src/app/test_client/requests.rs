@@ -1,0 +1,155 @@
+//! The test client's requests, and the passing of time while one is unanswered.
+
+use core::pin::{Pin, pin};
+use core::task::{Context, Poll, Waker};
+use core::time::Duration;
+
+use serde_json::{Map, Value, json};
+
+use super::TestClient;
+use crate::mcp::Method;
+use crate::util::{Time, earliest, prelude::*};
+use crate::wire::{RpcError, RpcResult, meta_key};
+
+/// How much virtual time a call may take before it counts as stuck.
+const VIRTUAL_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// The same where time passes in a sleep. The official clients give up after as long.
+const REAL_PATIENCE: Duration = Duration::from_secs(60);
+
+/// How long to sleep before looking for what other threads have sent.
+const PAUSE: Duration = Duration::from_millis(1);
+
+/// How often a stateless call may be sent back for more input.
+const MOST_ROUNDS: usize = 100;
+
+/// The code with which the official clients report that they gave up.
+const TIMED_OUT: i64 = -32001;
+
+pub(super) type Sleep<'a> = dyn Fn(Duration) -> Pin<Box<dyn Future<Output = ()> + 'a>> + 'a;
+
+/// Runs a request whose sleep, if it has one, blocks.
+pub(super) fn at_once<T>(request: impl Future<Output = T>) -> T {
+    match pin!(request).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(outcome) => outcome,
+        Poll::Pending => unreachable!("only an async sleep is ever pending"),
+    }
+}
+
+impl<S: 'static> TestClient<S> {
+    /// Sends a request, and again with the answers for as long as it asks for input.
+    pub(super) async fn ask(
+        &mut self,
+        method: &str,
+        mut params: Value,
+        sleep: Option<&Sleep<'_>>,
+    ) -> RpcResult<Value> {
+        self.connect(sleep).await?;
+        for _ in 0..=MOST_ROUNDS {
+            let result = self.round_trip(method, params.clone(), sleep).await?;
+            if result["resultType"] != "input_required" {
+                return Ok(result);
+            }
+            let questions = result["inputRequests"].as_object().into_iter().flatten();
+            let answers: Map<_, _> =
+                questions.map(|(key, question)| (key.clone(), self.answer(question))).collect();
+            params["inputResponses"] = answers.into();
+            params["requestState"] = result["requestState"].clone();
+        }
+        Err(RpcError::internal(&format!("The call asked for input more than {MOST_ROUNDS} times")))
+    }
+
+    pub(super) async fn connect(&mut self, sleep: Option<&Sleep<'_>>) -> RpcResult {
+        if self.session.is_some() || self.version.is_stateless() {
+            return Ok(());
+        }
+        let client = json!({ "name": "test", "version": "0" });
+        let hello = json!({ "protocolVersion": self.version.as_str(), "capabilities": self.capabilities, "clientInfo": client });
+        let introduction = self.round_trip("initialize", hello, sleep).await;
+        self.introduction = introduction.inspect_err(|_| self.session = None)?;
+        self.send("POST", Some(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })));
+        self.send("GET", None);
+        // An app's hook may refuse this, and its client would go on without the logs.
+        let _ = self.round_trip("logging/setLevel", json!({ "level": "debug" }), sleep).await;
+        Ok(())
+    }
+
+    pub(super) fn send_notification(&mut self, method: &str, params: Value) {
+        self.send("POST", Some(json!({ "jsonrpc": "2.0", "method": method, "params": params })));
+    }
+
+    async fn round_trip(
+        &mut self,
+        method: &str,
+        mut params: Value,
+        sleep: Option<&Sleep<'_>>,
+    ) -> RpcResult<Value> {
+        self.requests_sent += 1;
+        let id = self.requests_sent;
+        let patience = if sleep.is_some() { REAL_PATIENCE } else { VIRTUAL_PATIENCE };
+        let deadline = self.endpoint.now() + self.timeout.unwrap_or(patience);
+        let meta = &mut params["_meta"];
+        meta["progressToken"] = id.into();
+        if self.version.is_stateless() {
+            meta[meta_key::VERSION] = self.version.as_str().into();
+            meta[meta_key::CAPABILITIES] = self.capabilities.clone();
+            meta[meta_key::LOG_LEVEL] = "debug".into();
+        }
+        let request = json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
+        let exchange = self.send("POST", Some(request));
+        loop {
+            if let Some(mut response) = self.responses.remove(&id) {
+                return match response["error"].take() {
+                    Value::Null => Ok(response["result"].take()),
+                    error => Err(RpcError::from_json(error.into())),
+                };
+            }
+            if method == Method::Listen.as_str() {
+                return Ok(json!({}));
+            }
+            let has_time_left = match sleep {
+                Some(sleep) => self.doze(deadline, sleep).await,
+                None => self.jump(deadline),
+            };
+            if !has_time_left {
+                break;
+            }
+        }
+        assert!(
+            self.timeout.is_some(),
+            "{method} was not answered within {patience:?}. If another thread or an async task \
+             answers it, use `TestClient::sleeping_with` or `TestClient::call_tool_async`"
+        );
+        self.endpoint.handle_timeout(deadline);
+        if self.session.is_some() {
+            self.send_notification("notifications/cancelled", json!({ "requestId": id }));
+        }
+        self.endpoint.disconnect(deadline, exchange);
+        self.settle();
+        self.responses.remove(&id);
+        Err(RpcError::new(TIMED_OUT, "Request timed out"))
+    }
+
+    /// Lets a moment pass in `sleep`, and as much on the virtual clock. False at `end`.
+    async fn doze(&mut self, end: Time, sleep: &Sleep<'_>) -> bool {
+        let pause = PAUSE.min(end.since(self.endpoint.now()));
+        sleep(pause).await;
+        self.settle();
+        self.advance(pause);
+        !pause.is_zero()
+    }
+
+    /// Jumps to the next deadline, unless that is after `end`.
+    pub(super) fn jump(&mut self, end: Time) -> bool {
+        let next = earliest([self.app.next_deadline(), self.endpoint.next_deadline()]);
+        let Some(next) = next.filter(|&next| next <= end) else { return false };
+        self.endpoint.handle_timeout(next);
+        // A step also takes what other threads have sent. To take a step for no other reason would
+        // let a test pass or fail by how fast those threads are.
+        self.read_responses();
+        if self.endpoint.has_events() || self.app.next_deadline().is_some_and(|due| due <= next) {
+            self.settle();
+        }
+        true
+    }
+}
