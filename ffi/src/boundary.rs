@@ -17,9 +17,15 @@ pub enum Status {
     McploopNone = 1,
     /// The stop that `mcploop_shut_down` began is complete.
     McploopFinished = 2,
-    /// A parameter is wrong. Nothing was changed.
+    /// The library has taken the call over, and will fail it or bring it again. Do not answer it.
+    McploopTaken = 3,
+    /// The user said no to the question.
+    McploopDeclined = 4,
+    /// The user dismissed the question without choosing.
+    McploopDismissed = 5,
+    /// A parameter is wrong, or the call could have no effect. Nothing was changed.
     McploopInvalid = -1,
-    /// The connection, call or session has ended.
+    /// The connection, request, credential, call or session has ended.
     McploopGone = -2,
     /// The client is not reading fast enough. Nothing was sent.
     McploopFull = -3,
@@ -44,27 +50,39 @@ impl Text {
         Self { data: text.as_ptr().cast(), len: text.len() }
     }
 
+    /// # Safety
+    /// As for [`slice`].
+    pub(crate) unsafe fn bytes<'a>(self, what: &str) -> Result<&'a [u8]> {
+        // SAFETY: the caller's condition.
+        unsafe { slice(self.data.cast(), self.len, what) }
+    }
+
     /// A copy, since the host may hand back text that was lent by the very call it is ending.
     ///
     /// # Safety
     /// As for [`slice`].
     pub(crate) unsafe fn read(self, what: &str) -> Result<String> {
         // SAFETY: the caller's condition.
-        let bytes = unsafe { slice(self.data.cast::<u8>(), self.len, what) }?;
+        let bytes = unsafe { self.bytes(what) }?;
         String::from_utf8(bytes.to_vec()).map_err(|_| invalid(format!("{what} is not UTF-8")))
     }
+}
 
-    /// # Safety
-    /// As for [`slice`].
-    pub(crate) unsafe fn read_object(self, what: &str) -> Result<Json> {
-        // SAFETY: the caller's condition.
-        let json = unsafe { self.read(what) }?.parse::<Json>();
-        let json = json.map_err(|error| invalid(format!("{what} is not JSON: {error}")))?;
-        if !json.as_str().starts_with('{') {
-            return Err(invalid(format!("{what} is not a JSON object")));
-        }
-        Ok(json)
+pub(crate) fn parse_json(text: &str, what: &str) -> Result<Json> {
+    text.parse().map_err(|error| invalid(format!("{what} is not JSON: {error}")))
+}
+
+pub(crate) fn parse_object(text: &str, what: &str) -> Result<Json> {
+    let json = parse_json(text, what)?;
+    if !json.as_str().starts_with('{') {
+        return Err(invalid(format!("{what} is not a JSON object")));
     }
+    Ok(json)
+}
+
+/// An object that the host may leave out, by passing empty text.
+pub(crate) fn parse_optional_object(text: &str, what: &str) -> Result<Option<Json>> {
+    if text.is_empty() { Ok(None) } else { parse_object(text, what).map(Some) }
 }
 
 /// # Safety
@@ -89,6 +107,7 @@ pub(crate) struct Failure(pub(crate) Status, pub(crate) String);
 pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 
 pub(crate) const NONE: Failure = Failure(Status::McploopNone, String::new());
+pub(crate) const TAKEN: Failure = Failure(Status::McploopTaken, String::new());
 
 pub(crate) fn invalid(why: impl ToString) -> Failure {
     Failure(Status::McploopInvalid, why.to_string())

@@ -29,6 +29,9 @@ pub extern "C" fn mcploop_open(
     connection: Option<&mut MaybeUninit<u64>>,
 ) -> Status {
     enter(server, |server| {
+        if server.requests.is_some() {
+            return Err(invalid("a server whose layer is requests has no connections"));
+        }
         let wire = match wire {
             MCPLOOP_WIRE_HTTP => Wire::Http,
             MCPLOOP_WIRE_LINES => Wire::Lines,

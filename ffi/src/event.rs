@@ -2,9 +2,10 @@
 
 use std::mem::MaybeUninit;
 
-use mcploop_core::Io;
+use mcploop_core::{Io, Target};
 
 use crate::boundary::{Failure, NONE, Result, Status, give};
+use crate::request::Requests;
 use crate::server::{Server, enter};
 
 const FINISHED: Failure = Failure(Status::McploopFinished, String::new());
@@ -30,37 +31,93 @@ pub enum EventKind {
     McploopCancelled = 7,
     /// The session has ended, after its calls. This is said once for each session.
     McploopSessionClosed = 8,
+    /// Suggest values for an argument of the tagged prompt or template. It is a call, which
+    /// `mcploop_respond_values` answers.
+    McploopComplete = 9,
+    /// The call's client has room again, as `mcploop_await_room` asked to be told.
+    McploopWritable = 10,
+    /// Decide on the credential, now or later, with `mcploop_allow` or `mcploop_deny`. Decide on
+    /// each, even if its client has left: while `calls` of them wait, further requests get 503.
+    McploopAuthenticate = 11,
+    /// The request may have a new `mcploop_next_part`.
+    McploopReady = 12,
+    /// Write `mcploop_record` to the operator's log.
+    McploopRecord = 13,
 }
 
 /// Something for the host to do.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Event {
-    /// The connection, call or session.
+    /// The connection, request, credential, call or session. 0 for a record.
     pub id: u64,
-    /// The tag of the connection, or of the call's tool or method. 0 for a session.
+    /// The tag of the connection or request, or of what was called. A credential has the tag of its
+    /// `mcploop_request`, and a record has its `MCPLOOP_LEVEL_*`. Otherwise it is 0.
     pub tag: u64,
     /// What to do.
     pub kind: EventKind,
 }
 
+impl Event {
+    pub(crate) fn new(kind: EventKind, id: u64, tag: u64) -> Self {
+        Self { id, tag, kind }
+    }
+}
+
 impl Server {
     /// The app is stepped only while no event waits, so each is still true when the host sees it.
     fn next_event(&mut self) -> Result<Event> {
+        self.record = None;
+        self.state.calls.send_questions();
+        if let Some(requests) = &mut self.requests {
+            requests.end_loan();
+        }
         loop {
-            if let Some(event) = self.calls.events.pop_front() {
+            if let Some(event) = self.state.events.pop_front() {
                 return Ok(event);
             }
-            if self.app.step(self.core.endpoint_mut(), &mut self.calls).is_some() {
+            if self.step_app() || self.step_output() {
                 continue;
             }
-            if let Some(io) = self.core.poll_io() {
-                let event = self.translate(io);
-                self.calls.events.extend(event);
-            } else if !self.core.endpoint().has_events() {
-                return Err(if self.core.is_finished() { FINISHED } else { NONE });
+            if let Some(record) = self.endpoint().poll_log() {
+                return Ok(self.lend_record(&record));
+            }
+            if !self.core.endpoint().has_events() {
+                return Err(if self.is_finished() { FINISHED } else { NONE });
             }
         }
+    }
+
+    /// False if the app had nothing to do.
+    fn step_app(&mut self) -> bool {
+        let Self { app, state, .. } = self;
+        let endpoint = self.core.endpoint_mut();
+        match endpoint.poll_event() {
+            // The app would tell only a handler that is on its loop.
+            Some(mcploop_core::Event::Writable(Target::Call(call))) => {
+                state.events.extend(state.calls.note_room(call));
+            }
+            Some(event) => app.take_event(endpoint, state, event),
+            None => return app.step(endpoint, state).is_some(),
+        }
+        true
+    }
+
+    /// False if no connection or request had news.
+    fn step_output(&mut self) -> bool {
+        let event = if let Some(requests) = &mut self.requests {
+            let Some(exchange) = self.core.endpoint_mut().poll_ready() else { return false };
+            requests.note_ready(exchange)
+        } else {
+            let Some(io) = self.core.poll_io() else { return false };
+            self.translate(io)
+        };
+        self.state.events.extend(event);
+        true
+    }
+
+    fn is_finished(&self) -> bool {
+        self.core.is_finished() && self.requests.as_ref().is_none_or(Requests::is_empty)
     }
 
     /// `None` if the host has closed the connection meanwhile.
@@ -76,7 +133,7 @@ impl Server {
             Io::Close(_) => self.connections.remove(&id),
             _ => self.connections.get(&id).copied(),
         };
-        Some(Event { id: id.to_bits(), tag: tag?, kind })
+        Some(Event::new(kind, id.to_bits(), tag?))
     }
 }
 

@@ -11,18 +11,41 @@
 compile_error!("mcploop-ffi turns a panic into MCPLOOP_PANIC, which needs panic = \"unwind\"");
 
 // The header follows this order.
+mod version;
+
 mod boundary;
 mod server;
 mod settings;
 
+mod catalog;
+mod definition;
+
 mod connection;
+mod request;
+
 mod event;
 
 mod call;
+mod credential;
+mod value;
+mod waiting;
 
+mod log;
+
+mod ask;
+mod respond;
+
+pub use self::ask::*;
 pub use self::boundary::{Status, Text, mcploop_last_error};
 pub use self::call::*;
+pub use self::catalog::*;
 pub use self::connection::*;
+pub use self::credential::*;
 pub use self::event::{Event, EventKind, mcploop_poll};
+pub use self::log::*;
+pub use self::request::*;
+pub use self::respond::*;
 pub use self::server::*;
 pub use self::settings::Setting;
+pub use self::value::*;
+pub use self::version::*;

@@ -1,55 +1,73 @@
-//! The server as a whole: its life, its clock, and what it offers.
+//! The server as a whole: its life and its clock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::mem::MaybeUninit;
 
 use mcploop_core::{
-    App, Authentication, CloseReason, ConnectionId, Endpoint, Gone, Scope, SessionId, Time, Tool,
-    Topic,
+    App, Authentication, CloseReason, ConnectionId, Endpoint, Gone, Scope, SessionId, Time, Topic,
 };
 
-use crate::boundary::{Failure, NONE, Result, Status, Text, give, guard, invalid, required, slice};
-use crate::call::{self, Calls};
+use crate::boundary::{Failure, NONE, Result, Status, give, guard, invalid, required, slice};
+use crate::catalog::{self, Catalog};
+use crate::credential::{self, Credentials};
 use crate::event::{Event, EventKind};
+use crate::request::Requests;
 use crate::settings::{Setting, Settings};
+use crate::waiting::Calls;
 
 /// The bytes of a seed.
 pub const MCPLOOP_SEED_BYTES: usize = 32;
 
-/// A server, with its tools, connections, sessions and calls.
+/// A server, with what it offers, and its connections, sessions and calls.
 pub struct Server {
     pub(crate) core: mcploop_core::Server,
-    pub(crate) app: App<Calls>,
-    pub(crate) calls: Calls,
+    pub(crate) app: App<State>,
+    pub(crate) state: State,
     /// The host's tag for each connection that it holds open.
     pub(crate) connections: BTreeMap<ConnectionId, u64>,
+    /// Only on the request layer.
+    pub(crate) requests: Option<Requests>,
+    /// The record of the latest `MCPLOOP_RECORD`.
+    pub(crate) record: Option<String>,
+    pub(crate) asks_for_verdicts: bool,
     has_panicked: bool,
 }
 
+/// The app's state. Its handlers only note what the host must be told.
+#[derive(Default)]
+pub(crate) struct State {
+    pub(crate) events: VecDeque<Event>,
+    pub(crate) catalog: Catalog,
+    pub(crate) calls: Calls,
+    pub(crate) credentials: Credentials,
+}
+
 impl Server {
-    fn new(settings: Settings, seed: [u8; MCPLOOP_SEED_BYTES], now: Time) -> Result<Self> {
-        let (Some(name), Some(version)) = (&settings.name, &settings.version) else {
-            return Err(invalid("the settings name and version are required"));
-        };
-        // A client may connect before the first tool is added.
-        let mut app = App::<Calls>::new(name, version)
-            .offering(Topic::Tools)
-            .fallback(call::method_handler())
-            .on_close(|scope, session| {
-                let (id, kind) = (session.id().to_bits(), EventKind::McploopSessionClosed);
-                scope.state.events.push_back(Event { id, tag: 0, kind });
-            });
-        if let Some(instructions) = &settings.instructions {
-            app = app.instructions(instructions);
-        }
+    fn new(mut settings: Settings, seed: [u8; MCPLOOP_SEED_BYTES], now: Time) -> Result<Self> {
+        let mut app = make_app(&settings)?;
+        settings.finish()?;
         let mut core = mcploop_core::Server::new(settings.config, seed);
         core.handle_timeout(now);
+        let endpoint = core.endpoint_mut();
         if !settings.tokens.is_empty() {
-            core.endpoint_mut().set_authentication(Authentication::Tokens(settings.tokens));
+            endpoint.set_authentication(Authentication::Tokens(settings.tokens));
         }
-        let (calls, connections) = Default::default();
-        Ok(Self { core, app, calls, connections, has_panicked: false })
+        endpoint.set_state_keys(&settings.state_keys);
+        endpoint.set_log_level(settings.log_level);
+        let mut state = State { catalog: Catalog::new(settings.offers), ..State::default() };
+        // The first step has the endpoint ask for verdicts, so it comes before any request.
+        app.step(endpoint, &mut state);
+        Ok(Self {
+            core,
+            app,
+            state,
+            connections: BTreeMap::new(),
+            requests: settings.takes_requests.then(Requests::default),
+            record: None,
+            asks_for_verdicts: settings.asks_for_verdicts,
+            has_panicked: false,
+        })
     }
 
     pub(crate) fn now(&self) -> Time {
@@ -60,9 +78,42 @@ impl Server {
         self.core.endpoint_mut()
     }
 
-    fn scope(&mut self) -> Scope<'_, Calls> {
-        self.app.scope(self.core.endpoint_mut(), &mut self.calls)
+    pub(crate) fn scope(&mut self) -> Scope<'_, State> {
+        self.app.scope(self.core.endpoint_mut(), &mut self.state)
     }
+}
+
+fn make_app(settings: &Settings) -> Result<App<State>> {
+    let (Some(name), Some(version)) = (&settings.name, &settings.version) else {
+        return Err(invalid("the settings name and version are required"));
+    };
+    // A client may connect before the first tool is added.
+    let mut app = App::<State>::new(name, version)
+        .offering(Topic::Tools)
+        .fallback(catalog::method_handler())
+        .on_close(|scope, session| {
+            scope.state.events.push_back(Event::new(
+                EventKind::McploopSessionClosed,
+                session.id().to_bits(),
+                0,
+            ));
+        });
+    if let Some(instructions) = &settings.instructions {
+        app = app.instructions(instructions);
+    }
+    if settings.offers.resources {
+        app = app.offering(Topic::Resources);
+    }
+    if settings.offers.prompts {
+        app = app.offering(Topic::Prompts);
+    }
+    if settings.offers.completions {
+        app = app.completion(catalog::completion_handler());
+    }
+    if settings.asks_for_verdicts {
+        app = app.authenticator(credential::hold);
+    }
+    Ok(app)
 }
 
 /// Shows no buffer, since those carry credentials.
@@ -126,54 +177,6 @@ pub extern "C" fn mcploop_free(server: Option<Box<Server>>) {
     });
 }
 
-/// Offers a tool, or replaces the one of that name. Clients that are connected are told.
-///
-/// `schema` is the JSON Schema of its arguments, and must describe an object. It is for the client:
-/// the host checks the arguments that it reads. `tag` comes back with each call of the tool.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mcploop_add_tool(
-    server: Option<&mut Server>,
-    name: Text,
-    description: Text,
-    schema: Text,
-    tag: u64,
-) -> Status {
-    enter(server, |server| {
-        // SAFETY: the host's pointers are valid for their lengths.
-        let tool = unsafe {
-            let (name, description) =
-                (name.read("the name")?, description.read("the description")?);
-            Tool::with_schema(&name, &description, schema.read_object("the schema")?)
-        };
-        server.scope().add_tool(tool, call::tool_handler(tag)).map_err(invalid)
-    })
-}
-
-/// Withdraws a tool. Its running calls go on. `MCPLOOP_NONE` if there is no such tool.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mcploop_remove_tool(server: Option<&mut Server>, name: Text) -> Status {
-    enter(server, |server| {
-        // SAFETY: the host's pointer is valid for its length.
-        let name = unsafe { name.read("the name") }?;
-        if server.scope().remove_tool(&name) { Ok(()) } else { Err(NONE) }
-    })
-}
-
-/// Takes the requests of a JSON-RPC method that the server does not answer itself. They arrive as
-/// calls with this `tag`, and their `params` as the arguments.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mcploop_add_method(
-    server: Option<&mut Server>,
-    method: Text,
-    tag: u64,
-) -> Status {
-    enter(server, |server| {
-        // SAFETY: the host's pointer is valid for its length.
-        server.calls.methods.insert(unsafe { method.read("the method") }?, tag);
-        Ok(())
-    })
-}
-
 /// Sets both clocks, in microseconds. No timer fires. Call it first each time the host wakes.
 ///
 /// `now_us` is as for `mcploop_advance`. `wall_us` counts from the Unix epoch and may step either
@@ -199,6 +202,9 @@ pub extern "C" fn mcploop_set_clocks(
 pub extern "C" fn mcploop_advance(server: Option<&mut Server>, now_us: u64) -> Status {
     enter(server, |server| {
         server.core.handle_timeout(Time::from_micros(now_us));
+        if let Some(requests) = &mut server.requests {
+            requests.handle_timeout(server.core.endpoint_mut());
+        }
         Ok(())
     })
 }
@@ -210,7 +216,9 @@ pub extern "C" fn mcploop_deadline(
     deadline_us: Option<&mut MaybeUninit<u64>>,
 ) -> Status {
     enter(server, |server| {
-        give(deadline_us, || server.core.next_deadline().map(Time::as_micros).ok_or(NONE))
+        let of_bodies = server.requests.as_ref().and_then(Requests::next_deadline);
+        let earliest = server.core.next_deadline().into_iter().chain(of_bodies).min();
+        give(deadline_us, || earliest.map(Time::as_micros).ok_or(NONE))
     })
 }
 

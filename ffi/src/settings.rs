@@ -2,9 +2,22 @@
 
 use std::time::Duration;
 
-use mcploop_core::{Config, Limits, Sessions, Token};
+use mcploop_core::{Config, Level, Limits, ProtectedResource, Sessions, Token};
 
 use crate::boundary::{Result, Text, invalid};
+use crate::catalog::Offers;
+use crate::log::LEVELS;
+
+const SHORTEST_STATE_KEY: usize = 32;
+/// Only the library's own connections have these limits.
+const CONNECTION_LIMITS: [&str; 6] = [
+    "connections",
+    "connection_idle_ms",
+    "head_bytes",
+    "head_timeout_ms",
+    "line_bytes",
+    "write_timeout_ms",
+];
 
 /// One setting of `mcploop_new`. They apply in order.
 ///
@@ -12,8 +25,15 @@ use crate::boundary::{Result, Text, invalid};
 /// |---|---|
 /// | `name`, `version` | What clients see. Both are required. |
 /// | `instructions` | How the model should use this server. |
+/// | `offer` | One more of `resources`, `prompts` and `completions`. Tools are always offered. |
+/// | `layer` | `bytes` (the default) for `mcploop_open`, or `requests` for `mcploop_request`. |
 /// | `allowed_host`, `allowed_origin` | One more to accept, besides loopback ones. |
 /// | `token` | `PRINCIPAL:SECRET`. With one or more, HTTP requests need a bearer token. |
+/// | `authentication` | `host`, in place of tokens: each HTTP request raises `MCPLOOP_AUTHENTICATE`. |
+/// | `oauth_resource` | This server's URL, in the OAuth metadata that it then publishes. |
+/// | `oauth_issuer`, `oauth_scope` | One more for that metadata. It needs an issuer. |
+/// | `state_key` | One more key of 32 bytes or more, with which replicas accept each other's questions. The first signs. |
+/// | `operator_log` | The least severe level to raise `MCPLOOP_RECORD` for, such as `info`. |
 /// | `path_prefix` | What comes before `/mcp`, `/sse` and `/messages`. |
 /// | `public_url` | Where clients reach this server through a proxy. Its host is allowed. |
 /// | `sessions_for` | `era` (the default), `none` or `all`. |
@@ -36,7 +56,22 @@ pub(crate) struct Settings {
     pub(crate) version: Option<String>,
     pub(crate) instructions: Option<String>,
     pub(crate) tokens: Vec<Token>,
+    pub(crate) asks_for_verdicts: bool,
+    pub(crate) takes_requests: bool,
+    pub(crate) offers: Offers,
+    pub(crate) state_keys: Vec<String>,
+    pub(crate) log_level: Option<Level>,
     pub(crate) config: Config,
+    pub(crate) oauth: Oauth,
+    /// The names of the limits that were set.
+    pub(crate) limits_set: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Oauth {
+    resource: Option<String>,
+    issuers: Vec<String>,
+    scopes: Vec<String>,
 }
 
 impl Settings {
@@ -48,9 +83,48 @@ impl Settings {
             ("name", _) => self.name = Some(value),
             ("version", _) => self.version = Some(value),
             ("instructions", _) => self.instructions = Some(value),
-            ("allowed_host", _) => config.allowed_hosts.push(value),
-            ("allowed_origin", _) => config.allowed_origins.push(value),
+            ("offer", "resources") => self.offers.resources = true,
+            ("offer", "prompts") => self.offers.prompts = true,
+            ("offer", "completions") => self.offers.completions = true,
+            ("offer", _) => return Err(expected("resources, prompts or completions")),
+            ("layer", "bytes") => self.takes_requests = false,
+            ("layer", "requests") => self.takes_requests = true,
+            ("layer", _) => return Err(expected("bytes or requests")),
+            ("allowed_host", host) if host == "*" || is_host(host) => {
+                config.allowed_hosts.push(value)
+            }
+            ("allowed_host", _) => {
+                return Err(expected(
+                    "an ASCII name such as mcp.example, a name with its port, or *",
+                ));
+            }
+            ("allowed_origin", origin) if is_origin(origin) => config.allowed_origins.push(value),
+            ("allowed_origin", _) => {
+                return Err(expected("an ASCII origin such as https://app.example, or *"));
+            }
+            ("authentication", "host") => self.asks_for_verdicts = true,
+            ("authentication", _) => return Err(expected("host")),
+            ("oauth_resource" | "oauth_issuer", url) if !is_url(url) => {
+                return Err(expected("a URL that starts with https:// or http://"));
+            }
+            ("oauth_resource", _) => self.oauth.resource = Some(value),
+            ("oauth_issuer", _) => self.oauth.issuers.push(value),
+            ("oauth_scope", scopes) => {
+                self.oauth.scopes.extend(scopes.split_ascii_whitespace().map(String::from))
+            }
+            ("state_key", key) if key.len() >= SHORTEST_STATE_KEY => self.state_keys.push(value),
+            ("state_key", _) => return Err(expected("32 or more unpredictable bytes")),
+            ("operator_log", level) => {
+                let level = LEVELS.into_iter().find(|known| known.as_str() == level);
+                self.log_level =
+                    Some(level.ok_or_else(|| expected("a level, such as debug, info or warning"))?);
+            }
             ("token", token) => match token.split_once(':') {
+                Some((_, secret)) if secret != secret.trim_ascii() => {
+                    return Err(expected(
+                        "free of white space around the secret, which HTTP strips",
+                    ));
+                }
                 Some((principal, secret)) if !principal.is_empty() && !secret.is_empty() => {
                     self.tokens.push(Token::new(principal, secret));
                 }
@@ -66,6 +140,9 @@ impl Settings {
             ("sessions_for", "all") => config.sessions = Sessions::Always,
             ("sessions_for", _) => return Err(expected("era, none or all")),
             ("node_id", id) => config.node_id = Some(id.parse().map_err(invalid)?),
+            ("limits", _) if let Some(earlier) = self.limits_set.first() => {
+                return Err(expected(&format!("given before {earlier}, which it would undo")));
+            }
             ("limits", "small") => config.limits = Limits::small(),
             ("limits", "default") => config.limits = Limits::default(),
             ("limits", _) => return Err(expected("small or default")),
@@ -78,14 +155,61 @@ impl Settings {
                 } else {
                     return Err(invalid(format!("there is no setting {name:?}")));
                 }
+                if name != "keep_alive_ms" {
+                    self.limits_set.push(name.into());
+                }
             }
+        }
+        Ok(())
+    }
+
+    /// Completes the config, and refuses a setting that another leaves with no effect.
+    pub(crate) fn finish(&mut self) -> Result {
+        if self.asks_for_verdicts && !self.tokens.is_empty() {
+            return Err(invalid("the setting token has no effect if authentication is host"));
+        }
+        let unused = self.limits_set.iter().find(|name| CONNECTION_LIMITS.contains(&name.as_str()));
+        if self.takes_requests
+            && let Some(name) = unused
+        {
+            return Err(invalid(format!("the setting {name} has no effect if layer is requests")));
+        }
+        let Oauth { resource, issuers, scopes } = std::mem::take(&mut self.oauth);
+        match (resource, issuers.first()) {
+            (None, None) if scopes.is_empty() => {}
+            (Some(_), Some(_)) if !self.asks_for_verdicts && self.tokens.is_empty() => {
+                return Err(invalid(
+                    "the oauth settings check no token: set authentication to host too",
+                ));
+            }
+            (Some(resource), Some(issuer)) => {
+                let mut metadata = ProtectedResource::new(resource, issuer);
+                (metadata.authorization_servers, metadata.scopes) = (issuers, scopes);
+                self.config.protected_resource = Some(metadata);
+            }
+            _ => return Err(invalid("OAuth metadata needs both oauth_resource and oauth_issuer")),
         }
         Ok(())
     }
 }
 
-/// C can neither ask a client a question nor start a task, so these limits would have no effect.
-const LEFT_OUT: [&str; 3] = ["input_timeout", "tasks", "task_ttl"];
+/// Whether a client could send this as its `Host`.
+fn is_host(host: &str) -> bool {
+    !host.is_empty()
+        && host.bytes().all(|byte| byte.is_ascii_graphic() && !b"/*@?#".contains(&byte))
+}
+
+fn is_origin(origin: &str) -> bool {
+    matches!(origin, "*" | "null")
+        || origin.split_once("://").is_some_and(|(_, host)| is_host(host.trim_end_matches('/')))
+}
+
+fn is_url(url: &str) -> bool {
+    url.starts_with("https://") || url.starts_with("http://")
+}
+
+/// C cannot start a task, so these limits would have no effect.
+const LEFT_OUT: [&str; 2] = ["tasks", "task_ttl"];
 
 fn time<'a>(config: &'a mut Config, setting: &str) -> Option<&'a mut Duration> {
     match setting.strip_suffix("_ms")? {
@@ -120,7 +244,7 @@ mod tests {
         settings.set("streams_per_session", "3".into()).unwrap();
         settings.set("drain_timeout_ms", "4".into()).unwrap();
         (expected.streams_per_session, expected.drain_timeout) = (3, Duration::from_millis(4));
-        for name in ["input_timeout_ms", "tasks", "task_ttl_ms", "calls_ms", "drain_timeout"] {
+        for name in ["tasks", "task_ttl_ms", "calls_ms", "drain_timeout"] {
             let refusal = settings.set(name, "5".into()).unwrap_err();
             assert_eq!(refusal.1, format!("there is no setting {name:?}"));
         }

@@ -1,118 +1,12 @@
-// Tests of the C interface, through the header and the shared library, on a virtual clock. Under
-// valgrind they also check the lifetimes that the header states.
+// Settings, connections, clocks, and the life of a call.
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "mcploop.h"
+#include "support.h"
 
-#define T MCPLOOP_TEXT
-#define EXPECT(condition) expect(condition, #condition, __LINE__)
-#define OK(call) EXPECT((call) == MCPLOOP_OK)
-#define REFUSED(call, why) EXPECT((call) == MCPLOOP_INVALID && contains(mcploop_last_error(), why))
-
-#define STATELESS                                                                                  \
-    "\"_meta\":{\"progressToken\":\"p\",\"io.modelcontextprotocol/clientCapabilities\":{},"        \
-    "\"io.modelcontextprotocol/protocolVersion\":\"2026-07-28\"}"
-#define REQUEST(method, params)                                                                    \
-    "{\"jsonrpc\":\"2.0\",\"id\":7,\"method\":\"" method "\",\"params\":{" params "}}\n"
-#define CALL(arguments)                                                                            \
-    REQUEST("tools/call", "\"name\":\"t\\u006fol\",\"arguments\":" arguments "," STATELESS)
-#define SESSION_CALL REQUEST("tools/call", "\"name\":\"tool\"")
-#define INITIALIZE                                                                                 \
-    REQUEST("initialize", "\"protocolVersion\":\"2025-11-25\",\"capabilities\":{},"                \
-                          "\"clientInfo\":{\"name\":\"test\",\"version\":\"1\"}")
-
-enum { CONNECTION_TAG = 11, TOOL_TAG = 22, METHOD_TAG = 33 };
-
-static const uint8_t seed[MCPLOOP_SEED_BYTES] = {1};
-static mcploop_server *server;
-static uint64_t connection;
-// What the server has written since `wrote` last looked.
-static char output[16 * 1024];
-static int checks;
-
-static void expect(bool condition, const char *text, int line) {
-    checks++;
-    if (condition) return;
-    mcploop_text why = mcploop_last_error();
-    fprintf(stderr, "abi.c:%d: %s\nlast error: %.*s\noutput: %s\n", line, text, (int)why.len,
-            why.data, output);
-    exit(1);
-}
-
-static mcploop_text text(const char *string) { return (mcploop_text){string, strlen(string)}; }
-
-static bool equals(mcploop_text left, mcploop_text right) {
-    return left.len == right.len && memcmp(left.data, right.data, left.len) == 0;
-}
-
-static bool contains(mcploop_text whole, const char *part) {
-    for (size_t len = strlen(part), at = 0; at + len <= whole.len; at++)
-        if (memcmp(whole.data + at, part, len) == 0) return true;
-    return false;
-}
-
-static mcploop_status make(const char *name, const char *value) {
-    mcploop_setting settings[] = {
-        {T("name"), T("abi")}, {T("version"), T("1")}, {text(name), text(value)}};
-    return mcploop_new(settings, 3, seed, sizeof seed, 0, &server);
-}
-
-// Replaces the server with one that has this setting, a tool, a method and a connection.
-static void start(uint32_t wire, const char *name, const char *value) {
-    mcploop_free(server);
-    output[0] = '\0';
-    OK(make(name, value));
-    OK(mcploop_add_tool(server, T("tool"), T("A \"tool\""), T("{\"type\":\n\"object\"}"), TOOL_TAG));
-    OK(mcploop_add_method(server, T("own/method"), METHOD_TAG));
-    OK(mcploop_open(server, wire, CONNECTION_TAG, &connection));
-}
-
-static void start_lines(void) { start(MCPLOOP_WIRE_LINES, "instructions", "Be kind"); }
-
-static void send(const char *bytes) {
-    OK(mcploop_receive(server, connection, (const uint8_t *)bytes, strlen(bytes)));
-}
-
-// The next event that is not a write. Its kind is 0 if there is none.
-static mcploop_event next(void) {
-    mcploop_event event;
-    const uint8_t *data;
-    size_t len;
-    while (mcploop_poll(server, &event) == MCPLOOP_OK) {
-        if (event.kind != MCPLOOP_WRITE) return event;
-        EXPECT(event.id == connection && event.tag == CONNECTION_TAG);
-        while (mcploop_output(server, connection, &data, &len) == MCPLOOP_OK) {
-            EXPECT(strlen(output) + len < sizeof output);
-            strncat(output, (const char *)data, len);
-            OK(mcploop_written(server, connection, len));
-        }
-    }
-    return (mcploop_event){0};
-}
-
-static bool wrote(const char *part) {
-    EXPECT(next().kind == 0);
-    if (!strstr(output, part)) return false;
-    output[0] = '\0';
-    return true;
-}
-
-static uint64_t call_of(const char *request) {
-    send(request);
-    mcploop_event event = next();
-    EXPECT(event.kind == MCPLOOP_CALL);
-    return event.id;
-}
-
-static bool field_is(uint64_t call, uint32_t field, const char *expected) {
-    mcploop_text value;
-    return mcploop_call_field(server, call, field, &value) == MCPLOOP_OK &&
-           equals(value, text(expected));
-}
+#if MCPLOOP_VERSION < 1000
+#error "the version must be fit for #if"
+#endif
 
 static void the_protocol_is_answered_for_the_host(void) {
     start_lines();
@@ -122,7 +16,8 @@ static void the_protocol_is_answered_for_the_host(void) {
     EXPECT(wrote("\"description\":\"A \\\"tool\\\"\""));
     send(REQUEST("other/method", STATELESS));
     EXPECT(wrote("-32601"));
-    send(REQUEST("subscriptions/listen", "\"notifications\":{\"toolsListChanged\":true}," STATELESS));
+    send(REQUEST("subscriptions/listen",
+                 "\"notifications\":{\"toolsListChanged\":true}," STATELESS));
     EXPECT(wrote("notifications/subscriptions/acknowledged"));
     OK(mcploop_remove_tool(server, T("tool")));
     EXPECT(wrote("notifications/tools/list_changed"));
@@ -171,6 +66,39 @@ static void a_call_is_read_without_parsing(void) {
     EXPECT(mcploop_respond_text(server, call, T("again")) == MCPLOOP_GONE);
 }
 
+static void any_json_is_read_by_a_pointer(void) {
+    start_lines();
+    uint64_t call =
+        call_of(CALL("{\"a/b\":[{\"s\":\"\\u00e9\",\"n\":2,\"x\":0.5,\"yes\":true},1e999]}"));
+    mcploop_text json, value;
+    int64_t integer;
+    double number;
+    bool boolean;
+    OK(mcploop_call_field(server, call, MCPLOOP_FIELD_ARGUMENTS, &json));
+    OK(mcploop_json_value(server, call, json, T("/a~1b/1"), &value));
+    EXPECT(equals(value, T("1e999")));
+    OK(mcploop_json_value(server, call, json, T("/a~1b/0"), &json));
+    OK(mcploop_json_string(server, call, json, T("/s"), &value));
+    OK(mcploop_json_integer(server, call, json, T("/n"), &integer));
+    OK(mcploop_json_number(server, call, json, T("/x"), &number));
+    OK(mcploop_json_boolean(server, call, json, T("/yes"), &boolean));
+    EXPECT(equals(value, T("\xc3\xa9")) && integer == 2 && number == 0.5 && boolean);
+    EXPECT(mcploop_json_value(server, call, json, T("/n/0"), &value) == MCPLOOP_NONE);
+    EXPECT(mcploop_json_value(server, call, T("[1]"), T("/1"), &value) == MCPLOOP_NONE);
+    EXPECT(mcploop_json_string(server, call, json, T("/n"), &value) == MCPLOOP_WRONG_TYPE);
+    REFUSED(mcploop_json_value(server, call, json, T("n"), &value), "start with /");
+    REFUSED(mcploop_json_value(server, call, T("{"), T(""), &value), "not JSON");
+
+    EXPECT(field_is(call, MCPLOOP_FIELD_CAPABILITIES, "{}"));
+    OK(mcploop_call_field(server, call, MCPLOOP_FIELD_META, &json));
+    EXPECT(contains(json, "\"progressToken\":\"p\""));
+    EXPECT(mcploop_call_header(server, call, T("Host"), &value) == MCPLOOP_NONE);
+    REFUSED(mcploop_call_field(server, call, MCPLOOP_FIELD_TOKEN, &value), "no field 14");
+    send(INITIALIZE);
+    EXPECT(field_is(call_of(SESSION_CALL), MCPLOOP_FIELD_CLIENT,
+                    "{\"name\":\"test\",\"version\":\"1\"}"));
+}
+
 static void a_call_is_answered_in_each_way(void) {
     start_lines();
     uint64_t call = call_of(CALL("{ \"a\" : 1e999 }"));
@@ -181,7 +109,8 @@ static void a_call_is_answered_in_each_way(void) {
     REFUSED(mcploop_respond_json(server, call, T("{")), "not JSON");
     REFUSED(mcploop_respond_json(server, call, T("[]")), "not a JSON object");
     REFUSED(mcploop_respond_text(server, call, T("\xff")), "not UTF-8");
-    OK(mcploop_respond_json(server, call, T(" {\"content\":\r\n[],\"n\":12345678901234567890123}")));
+    OK(mcploop_respond_json(server, call,
+                            T(" {\"content\":\r\n[],\"n\":12345678901234567890123}")));
     EXPECT(next().kind == 0 && strchr(output, '\n') == output + strlen(output) - 1);
     EXPECT(wrote("\"n\":12345678901234567890123"));
 
@@ -199,7 +128,7 @@ static void a_call_is_answered_in_each_way(void) {
 }
 
 static void progress_meets_backpressure(void) {
-    start(MCPLOOP_WIRE_LINES, "limits", "small");
+    START(MCPLOOP_WIRE_LINES, "limits", "small");
     uint64_t call = call_of(CALL("{}"));
     int sent = 0;
     while (sent < 1000 && mcploop_progress(server, call, sent, 0, T("")) == MCPLOOP_OK) sent++;
@@ -239,18 +168,8 @@ static void cancellation_and_close_are_told_once(void) {
     EXPECT(mcploop_close_session(server, session) == MCPLOOP_GONE);
 }
 
-static void post(const char *authorization) {
-    char request[1024];
-    snprintf(request, sizeof request,
-             "POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-             "MCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: tool\r\n"
-             "Authorization: %s\r\nContent-Length: %zu\r\n\r\n%s",
-             authorization, strlen(CALL("{}")), CALL("{}"));
-    send(request);
-}
-
 static void a_token_names_its_principal(void) {
-    start(MCPLOOP_WIRE_HTTP, "token", "operator:s3cret:s3cret");
+    START(MCPLOOP_WIRE_HTTP, "token", "operator:s3cret:s3cret");
     post("Bearer s3cret:s3cret");
     uint64_t call = next().id;
     EXPECT(field_is(call, MCPLOOP_FIELD_PRINCIPAL, "operator"));
@@ -262,7 +181,7 @@ static void a_token_names_its_principal(void) {
 }
 
 static void reading_pauses_behind_a_call_and_a_refusal_lingers(void) {
-    start(MCPLOOP_WIRE_HTTP, "head_bytes", "512");
+    START(MCPLOOP_WIRE_HTTP, "head_bytes", "512");
     post("None");
     uint64_t call = next().id;
     for (int piece = 0; piece < 100; piece++) send("no HTTP ");
@@ -276,7 +195,7 @@ static void reading_pauses_behind_a_call_and_a_refusal_lingers(void) {
 }
 
 static void timers_follow_the_hosts_clock(void) {
-    start(MCPLOOP_WIRE_HTTP, "drain_timeout_ms", "1500");
+    START(MCPLOOP_WIRE_HTTP, "drain_timeout_ms", "1500");
     post("None");
     uint64_t call = next().id, deadline;
     mcploop_event event;
@@ -297,7 +216,7 @@ static void timers_follow_the_hosts_clock(void) {
 static void the_wall_clock_steps_and_input_comes_before_timers(void) {
     const uint64_t hour = 3600000000, midnight = 1785196800000000;
     const char *request = "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n";
-    start(MCPLOOP_WIRE_HTTP, "head_timeout_ms", "1000");
+    START(MCPLOOP_WIRE_HTTP, "head_timeout_ms", "1000");
     OK(mcploop_set_clocks(server, 5000000, midnight + 9 * hour));
     send(request);
     OK(mcploop_advance(server, 5000000));
@@ -327,9 +246,9 @@ static void a_number_of_another_kind_is_gone(void) {
 static void misuse_is_refused_with_its_cause(void) {
     start_lines();
     mcploop_server *before = server;
-    REFUSED(make("body_byte", "1"), "no setting \"body_byte\"");
-    REFUSED(make("body_bytes", "-1"), "body_bytes must be a whole number");
-    REFUSED(make("token", "secret"), "PRINCIPAL:SECRET");
+    REFUSED(MAKE("body_byte", "1"), "no setting \"body_byte\"");
+    REFUSED(MAKE("body_bytes", "-1"), "body_bytes must be a whole number");
+    REFUSED(MAKE("token", "secret"), "PRINCIPAL:SECRET");
     REFUSED(mcploop_new(NULL, 0, seed, sizeof seed, 0, &server), "name and version");
     REFUSED(mcploop_new(NULL, 0, seed, 16, 0, &server), "32 bytes");
     EXPECT(server == before);
@@ -356,9 +275,29 @@ static void misuse_is_refused_with_its_cause(void) {
     }
 }
 
-int main(void) {
+static void a_setting_that_could_have_no_effect_is_refused(void) {
+    REFUSED(MAKE("calls", "1", "limits", "small"), "before calls, which it would undo");
+    REFUSED(MAKE("allowed_host", "https://a.example"), "such as mcp.example");
+    REFUSED(MAKE("allowed_origin", "a.example"), "such as https://app.example");
+    REFUSED(MAKE("allowed_origin", "https://a.example/page"), "such as https://app.example");
+    REFUSED(MAKE("token", "ann:secret\n"), "white space");
+    REFUSED(MAKE("token", "ann:secret", "authentication", "host"), "token has no effect");
+    REFUSED(MAKE("write_timeout_ms", "1", "layer", "requests"), "write_timeout_ms has no effect");
+    REFUSED(MAKE("oauth_scope", "read"), "oauth_resource and oauth_issuer");
+    REFUSED(MAKE("oauth_resource", "https://a.example", "oauth_issuer", "https://b.example"),
+            "check no token");
+    REFUSED(MAKE("state_key", "short"), "32 or more");
+    REFUSED(MAKE("offer", "tasks"), "resources, prompts or completions");
+    REFUSED(MAKE("operator_log", "loud"), "a level");
+    START(0, "keep_alive_ms", "1", "limits", "small", "allowed_host", "[::2]:80", "allowed_origin",
+          "https://a.example/");
+}
+
+void test_basics(void) {
+    EXPECT(mcploop_version() == MCPLOOP_VERSION);
     the_protocol_is_answered_for_the_host();
     a_call_is_read_without_parsing();
+    any_json_is_read_by_a_pointer();
     a_call_is_answered_in_each_way();
     progress_meets_backpressure();
     cancellation_and_close_are_told_once();
@@ -368,7 +307,5 @@ int main(void) {
     the_wall_clock_steps_and_input_comes_before_timers();
     a_number_of_another_kind_is_gone();
     misuse_is_refused_with_its_cause();
-    mcploop_free(server);
-    printf("ok: %d checks\n", checks);
-    return 0;
+    a_setting_that_could_have_no_effect_is_refused();
 }
