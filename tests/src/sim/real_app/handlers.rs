@@ -1,20 +1,20 @@
 //! The app: its handlers in all three forms, and its hooks. They write down what they do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::resume_unwind;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use mcploop_core::{
-    App, Applicant, Call, Caller, ClosedSession, Context, Event, Handler, Json, Level, NoArguments,
-    Reply, Result, RpcError, Sampling, Scope, SendError, SessionId, TaskMode, Tool, ToolResult,
-    Topic, both,
+    App, Applicant, Call, CallId, Caller, ClosedSession, Context, Event, Handler, Json, Level,
+    NoArguments, Reply, Result, RpcError, Sampling, Scope, SendError, SessionId, TaskMode, Tool,
+    ToolResult, Topic, both,
 };
 
 use crate::sim::app::{padded, tag_of};
 use crate::sim::fact::{Deed, Meaning, Return};
 use crate::sim::history::{NoteNo, RequestNo};
-use crate::sim::script::Handling;
+use crate::sim::script::{Auth, Handling};
 
 pub(in crate::sim) const TOOLS: [&str; 4] = ["deferred", "inline", "deferred", "blocking"];
 pub(in crate::sim) const WORKERS: usize = 3;
@@ -45,6 +45,20 @@ pub(super) struct State {
     /// Their clean-up takes a second.
     pub closed: Vec<ClosedSession>,
     pub has_recovered: bool,
+    pub audit: Audit,
+}
+
+/// Pairs each `before_call` with one `after_call`.
+#[derive(Default)]
+pub(super) struct Audit {
+    open: BTreeSet<CallId>,
+    out_of_turn: usize,
+}
+
+impl Audit {
+    pub fn unpaired(&self) -> usize {
+        self.open.len() + self.out_of_turn
+    }
 }
 
 /// A deferred call that has no answer yet.
@@ -77,7 +91,7 @@ pub(super) fn tool(name: &str) -> Tool<NoArguments> {
     Tool::with_schema(name, "", serde_json::json!({"type": "object"})).task(TaskMode::Manual)
 }
 
-pub(super) fn app(desk: &Desk, has_authenticator: bool) -> App<State> {
+pub(super) fn app(desk: &Desk, auth: Auth) -> App<State> {
     let inline = |cx: &mut Context<'_, State>, NoArguments| {
         let desk = visit(cx);
         desk.serve(&mut Voice::Loop(cx)).unwrap_or_else(|| desk.succeed(cx, 0))
@@ -86,7 +100,7 @@ pub(super) fn app(desk: &Desk, has_authenticator: bool) -> App<State> {
     let blocking = move |caller: &Caller, NoArguments| {
         desk.serve(&mut Voice::Away(caller)).unwrap_or_else(|| desk.succeed(caller, 0))
     };
-    let app = App::new("simulated", "1")
+    let mut app = App::new("simulated", "1")
         .workers(WORKERS, 1)
         .offering(Topic::Resources)
         .with_tool(tool("inline"), Handler::inline(inline))
@@ -97,7 +111,18 @@ pub(super) fn app(desk: &Desk, has_authenticator: bool) -> App<State> {
         .on_notification(|scope, it| scope.state.events.push(Event::Notification(it)))
         .on_answer(|scope, id, answer| scope.state.events.push(Event::Answer(id, answer)))
         .on_writable(|scope, id| scope.state.events.push(Event::Writable(id.into())));
-    if has_authenticator {
+    // An app with hooks keeps track of more calls, so some runs go without.
+    if auth != Auth::Open {
+        app = app
+            .before_call(|Scope { state: State { audit, .. }, .. }, call| {
+                audit.out_of_turn += usize::from(!audit.open.insert(call.id()));
+                Ok(())
+            })
+            .after_call(|Scope { state: State { audit, .. }, .. }, call, _| {
+                audit.out_of_turn += usize::from(!audit.open.remove(&call.id()));
+            });
+    }
+    if auth == Auth::Host {
         app.authenticator(|scope, it| scope.state.applicants.push(it))
     } else {
         app

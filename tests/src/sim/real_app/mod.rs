@@ -14,7 +14,7 @@ pub(super) use self::handlers::{TOOLS, WORKERS};
 use super::app::{self, dispatch, exchange_of, report, tag_of, verdict};
 use super::fact::{Deed, Fact, Handle, Return, Verb};
 use super::history::{Addressee, RequestNo, choose, resource};
-use super::script::{Ask, Auth, Handling, Work};
+use super::script::{Ask, Handling, Work};
 use super::world::{Backend, World};
 
 pub(super) struct Host {
@@ -34,7 +34,7 @@ pub(super) struct Host {
 impl Host {
     pub fn new(world: &World) -> Self {
         let state = State::default();
-        let app = handlers::app(&state.desk, world.history.auth == Auth::Host);
+        let app = handlers::app(&state.desk, world.history.auth);
         Self {
             clones_at_rest: state.desk.clones(),
             app,
@@ -253,6 +253,7 @@ impl Backend for Host {
         }
         let is_busy = !self.app.is_settled() || self.app.next_deadline().is_some();
         let kept = self.state.desk.clones() - self.clones_at_rest + usize::from(is_busy);
+        let kept = kept + self.state.audit.unpaired();
         world.observe(Fact::Deed(Deed::Rests { jobs: self.jobs.len(), kept }));
         has_worked
     }
