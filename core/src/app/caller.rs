@@ -1,20 +1,19 @@
 //! A call's client, as seen from off the loop.
 
-use alloc::sync::Arc;
 use core::future::poll_fn;
 use core::ops::Deref;
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 use core::task::Poll;
 
 use atomic_waker::AtomicWaker;
 use serde::Serialize;
 
-use super::Result;
 use super::handler::Encoder;
 use super::mailbox::{Letter, Mailbox, Notice};
-use crate::endpoint::{Call, SendError};
+use super::{Result, uri};
+use crate::endpoint::{Call, Endpoint, SendError};
 use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD, Topic};
+use crate::util::{Arc, AtomicBool, AtomicUsize};
 use crate::wire::{Json, Object, RpcError, json};
 
 /// What the loop and the handles of one call share.
@@ -151,14 +150,14 @@ impl Caller {
 
     /// Tells every client that cares that `topic` has changed.
     pub fn publish(&self, topic: &Topic) {
-        self.mailbox.post(Letter::Publish(topic.clone()));
+        self.mailbox.post(Letter::Publish(topic.clone(), uri::publish));
     }
 
     /// Goes on as a task: see [`TaskMode::Manual`](crate::TaskMode::Manual). Fails if the client
     /// lacks the extension.
     pub fn start_task(&self) -> Result<()> {
         self.call.require_tasks()?;
-        self.mailbox.post(Letter::StartTask(self.call.id()));
+        self.mailbox.post(Letter::StartTask(self.call.id(), Endpoint::start_task));
         Ok(())
     }
 }

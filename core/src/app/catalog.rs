@@ -1,16 +1,16 @@
 //! The tools, resources and prompts on offer, in the order of their names.
 
-use alloc::collections::BTreeMap;
 use alloc::rc::Rc;
 use core::cell::OnceCell;
-use core::ops::Bound;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::de::DeserializeOwned;
 
 use super::rights::{Item, Rights};
+use super::route::Router;
 use super::template::Template;
+use super::tool::Tasks;
 use super::uri::plain;
 use super::{
     Completion, Erased, Handler, InvalidDefinition, Prompt, PromptResult, Resource, ResourceResult,
@@ -22,7 +22,7 @@ use crate::mcp::downgrade::tool::{
     describes_object, without_boolean_properties, without_unfit_output,
 };
 use crate::mcp::mirror::Mirror;
-use crate::util::prelude::*;
+use crate::util::{Map, prelude::*};
 use crate::wire::{Json, Object, RpcError, RpcResult, excerpt, json};
 
 /// Checks a tool's arguments against its schema.
@@ -45,50 +45,67 @@ pub(super) struct ToolDetails {
 /// Entries are shared, so that a handler can remove its own while it runs.
 pub(super) struct List<S, D> {
     topic: Topic,
-    pub(super) entries: BTreeMap<String, Rc<Entry<S, D>>>,
+    pub(super) entries: Map<String, Rc<Entry<S, D>>>,
 }
 
 pub(super) struct Catalog<S> {
     pub(super) tools: List<S, ToolDetails>,
     pub(super) resources: List<S, ()>,
     /// The URIs of the resources that were added with escapes, by their plain spelling.
-    escaped_uris: BTreeMap<String, String>,
+    escaped_uris: Map<String, String>,
     pub(super) templates: List<S, Template>,
     /// The details are the names of the required arguments.
     pub(super) prompts: List<S, Vec<String>>,
-    /// Lists that have had an entry. A capability is not taken back when its list empties.
-    offered: Vec<Topic>,
-    pub(super) has_tasks: bool,
+    pub(super) offered: Offered<S>,
 }
+
+/// What is on offer, each with the code that serves it, which a program then links only if it
+/// offers that. A capability is not taken back when its list empties.
+pub(super) struct Offered<S> {
+    pub(super) tools: bool,
+    pub(super) prompts: Option<Router<S>>,
+    pub(super) resources: Option<(Router<S>, CheckSubscription<S>)>,
+    pub(super) tasks: Option<&'static Tasks>,
+}
+
+type CheckSubscription<S> = fn(&Catalog<S>, &str, &Rights<'_, S>) -> RpcResult;
 
 impl<S: 'static> Catalog<S> {
     pub(super) fn new() -> Self {
         Self {
             tools: List::new(Topic::Tools),
             resources: List::new(Topic::Resources),
-            escaped_uris: BTreeMap::new(),
+            escaped_uris: Map::default(),
             templates: List::new(Topic::Resources),
             prompts: List::new(Topic::Prompts),
-            offered: Vec::new(),
-            has_tasks: false,
+            offered: Offered { tools: false, prompts: None, resources: None, tasks: None },
         }
     }
 
     pub(super) fn offers(&self, topic: &Topic) -> bool {
         match topic {
-            Topic::Resource(_) => self.offers(&Topic::Resources),
-            Topic::Task(_) => self.has_tasks,
-            list => self.offered.contains(list),
+            Topic::Tools => self.offered.tools,
+            Topic::Prompts => self.offered.prompts.is_some(),
+            Topic::Resources | Topic::Resource(_) => self.offered.resources.is_some(),
+            Topic::Task(_) => self.offered.tasks.is_some(),
         }
     }
 
-    pub(super) fn offer(&mut self, topic: Topic) {
+    pub(super) fn offer(&mut self, topic: &Topic) {
         match topic {
-            Topic::Resource(_) => self.offer(Topic::Resources),
-            Topic::Task(_) => self.has_tasks = true,
-            list if !self.offers(&list) => self.offered.push(list),
-            _ => {}
+            Topic::Tools => self.offered.tools = true,
+            Topic::Prompts => self.offer_prompts(),
+            Topic::Resources | Topic::Resource(_) => self.offer_resources(),
+            Topic::Task(_) => self.offered.tasks = Some(Tasks::ALL),
         }
+    }
+
+    fn offer_prompts(&mut self) {
+        self.offered.prompts = Some(Self::route_prompts);
+    }
+
+    fn offer_resources(&mut self) {
+        self.offered.resources = Some((Self::route_resources, Self::check_subscription));
     }
 
     pub(super) fn add_tool<A: DeserializeOwned + 'static, R: ToolOutput + 'static>(
@@ -125,7 +142,7 @@ impl<S: 'static> Catalog<S> {
                 self.resources.insert(uri, listing, handler, ());
             }
         }
-        self.offer(Topic::Resources);
+        self.offer_resources();
         Ok(())
     }
 
@@ -146,7 +163,7 @@ impl<S: 'static> Catalog<S> {
         let handler =
             handler.erase(|output, call| Ok(output.into().into_body(call.peer().version())));
         self.prompts.insert(prompt.name, prompt.listing, handler, prompt.required);
-        self.offer(Topic::Prompts);
+        self.offer_prompts();
     }
 
     /// The handler for a URI, and the variables to give it. If the best match is hidden from the
@@ -176,7 +193,9 @@ impl<S: 'static> Catalog<S> {
         Ok(())
     }
 
-    pub(super) fn check_completion(&self, typed: &Completion, rights: &Rights<'_, S>) -> RpcResult {
+    /// Parameters that cannot be read are for the handler to refuse.
+    pub(super) fn check_completion(&self, params: &Json, rights: &Rights<'_, S>) -> RpcResult {
+        let Ok(typed) = params.decode::<Completion>() else { return Ok(()) };
         if let Some(prompt) = typed.prompt() {
             self.prompts.find("prompt", prompt, rights)?;
         } else if !rights.are_unlimited() {
@@ -212,7 +231,7 @@ impl<S: 'static> Catalog<S> {
         &mut self,
         name: String,
         listing: Json,
-        task: Option<TaskMode>,
+        task: Option<(TaskMode, &'static Tasks)>,
         handler: Erased<S>,
     ) -> Result<(), InvalidDefinition> {
         let listing = without_boolean_properties(&listing).unwrap_or(listing);
@@ -221,17 +240,18 @@ impl<S: 'static> Catalog<S> {
             invalid("inputSchema must have \"type\": \"object\", so take a struct as the arguments")
         })?;
         let mirrors = Mirror::find_all(&schema).map_err(|why| invalid(&why))?;
+        let (task, tasks) = task.unzip();
         let details = ToolDetails { schema, mirrors, task, check: OnceCell::new() };
         self.tools.insert(name, listing, handler, details);
-        self.has_tasks |= task.is_some();
-        self.offer(Topic::Tools);
+        self.offered.tools = true;
+        self.offered.tasks = self.offered.tasks.or(tasks);
         Ok(())
     }
 }
 
 impl<S, D> List<S, D> {
     fn new(topic: Topic) -> Self {
-        Self { topic, entries: BTreeMap::new() }
+        Self { topic, entries: Map::default() }
     }
 
     fn insert(&mut self, name: String, listing: Json, handler: Erased<S>, details: D) {
@@ -261,7 +281,7 @@ impl<S, D> List<S, D> {
     /// One page of the caller's list, under `key`.
     pub(super) fn page(&self, rights: &Rights<'_, S>, key: &str, size: usize) -> RpcResult<Object> {
         let start = read_cursor(rights.call, key)?;
-        let mut entries = (self.entries.range((start, Bound::Unbounded)))
+        let mut entries = (self.entries.iter_from(&start))
             .filter(|(name, entry)| rights.cover(&self.item(name, entry)))
             .map(|(name, entry)| (name, &entry.listing));
         Ok(write_page(rights.call, key, size, &mut entries))
@@ -269,16 +289,15 @@ impl<S, D> List<S, D> {
 }
 
 /// A cursor names the first entry of its page, so a list that changes skips and repeats nothing.
-fn read_cursor(call: &Call, key: &str) -> RpcResult<Bound<String>> {
+fn read_cursor(call: &Call, key: &str) -> RpcResult<String> {
     let cursor = call.params().and_then(|params| params.get("cursor"));
     let Some(cursor) = cursor.filter(|cursor| cursor.as_str() != "null") else {
-        return Ok(Bound::Unbounded);
+        return Ok(String::new());
     };
     let text = json::string(cursor.as_str())
         .and_then(|text| String::from_utf8(URL_SAFE_NO_PAD.decode(&*text).ok()?).ok());
     let name = text.and_then(|text| Some(text.strip_prefix(key)?.strip_prefix(':')?.into()));
-    name.map(Bound::Included)
-        .ok_or_else(|| RpcError::invalid_params("params.cursor is not a cursor of this list"))
+    name.ok_or_else(|| RpcError::invalid_params("params.cursor is not a cursor of this list"))
 }
 
 fn write_page(

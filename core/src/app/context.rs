@@ -84,7 +84,7 @@ impl<S: 'static> Context<'_, S> {
     /// lacks the extension.
     pub fn start_task(&mut self) -> Result<()> {
         self.call.require_tasks()?;
-        Ok(self.runtime.start_task(self.endpoint, self.call.id())?)
+        Ok(self.runtime.start_task(self.endpoint, self.call.id(), Endpoint::start_task)?)
     }
 
     /// Runs `next` after `delay`. If the call ends first, `next` is dropped unrun.

@@ -119,7 +119,7 @@ impl<S: 'static> App<S> {
         if self.completion.is_some() {
             capabilities.raw("completions", "{}");
         }
-        if catalog.has_tasks && call.is_stateless() {
+        if catalog.offered.tasks.is_some() && call.is_stateless() {
             let extensions = Object::new().raw(TASKS_EXTENSION, "{}").finish();
             capabilities.raw("extensions", extensions.as_str());
         }

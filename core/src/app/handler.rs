@@ -1,7 +1,6 @@
 //! The three forms of a handler, and their reduction to one.
 
 use alloc::rc::Rc;
-use alloc::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
@@ -9,7 +8,7 @@ use super::decode::decode;
 use super::{BlockingFn, CacheHint, Context, DeferredFn, Error, InlineFn, Reply, Result};
 use crate::endpoint::Call;
 use crate::mcp::Method;
-use crate::util::prelude::*;
+use crate::util::{Arc, prelude::*};
 use crate::wire::{Json, Object, RpcError};
 
 /// A result on its way to the client.
@@ -32,7 +31,8 @@ impl From<Object> for Body {
     }
 }
 
-pub(super) type Encoder<R> = Arc<dyn Fn(R, &Call) -> Result<Body> + Send + Sync>;
+type Encode<R> = dyn Fn(R, &Call) -> Result<Body> + Send + Sync;
+pub(super) type Encoder<R> = Arc<Encode<R>>;
 
 /// Takes the raw input. Returns the result, or `None` if a [`Reply`] will bring it.
 pub(super) type Erased<S> = Rc<dyn Fn(&mut Context<'_, S>, Json) -> Result<Option<Body>>>;
@@ -89,7 +89,8 @@ impl<S: 'static, A: 'static, R: 'static> Handler<S, A, R> {
     where
         A: DeserializeOwned,
     {
-        let encode: Encoder<R> = Arc::new(encode);
+        // From a `Box`, since `portable-atomic` has an `Arc` that does not coerce.
+        let encode = Encoder::from(Box::new(encode) as Box<Encode<R>>);
         Rc::new(move |cx, input| {
             let are_strings = matches!(cx.kind(), Method::GetPrompt | Method::ReadResource);
             let arguments =

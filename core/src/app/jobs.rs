@@ -1,13 +1,12 @@
 //! Decides which blocking work runs next. The host supplies the threads.
 
-use alloc::collections::{BTreeMap, VecDeque};
-use alloc::sync::Arc;
+use alloc::collections::VecDeque;
 
 use super::Caller;
 use super::caller::WhenFull;
 use super::mailbox::{Letter, Mailbox};
 use crate::endpoint::{Call, SessionId};
-use crate::util::prelude::*;
+use crate::util::{Arc, Map, prelude::*};
 
 /// Who a job counts against.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,7 +77,7 @@ pub(super) struct Jobs {
     pub(super) most_per_client: usize,
     running: usize,
     added: u64,
-    queues: BTreeMap<Owner, OwnerQueue>,
+    queues: Map<Owner, OwnerQueue>,
     /// Owners with work that may start. They take turns.
     next_in_line: VecDeque<Owner>,
 }
@@ -95,7 +94,10 @@ impl Jobs {
     /// Returns a ticket for `cancel`.
     pub(super) fn add(&mut self, owner: Owner, work: Work) -> u64 {
         self.added += 1;
-        self.queues.entry(owner.clone()).or_default().waiting.push_back((self.added, work));
+        self.queues
+            .get_or_insert_with(owner.clone(), OwnerQueue::default)
+            .waiting
+            .push_back((self.added, work));
         self.update_line(owner);
         self.added
     }

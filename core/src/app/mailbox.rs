@@ -1,23 +1,25 @@
 //! How work that happens off the loop reaches it. The queue is lock-free, and the host lends a waker.
 
-use alloc::sync::Arc;
-
 use atomic_waker::AtomicWaker;
-use crossbeam_queue::SegQueue;
 
 use super::jobs::Owner;
+use super::tool::StartTask;
 use super::{Body, Result, Scope};
-use crate::endpoint::{Call, CallId, CloseReason, Credential, ExchangeId, SessionId, Verdict};
+use crate::endpoint::{
+    Call, CallId, CloseReason, Credential, Endpoint, ExchangeId, SessionId, Verdict,
+};
 use crate::mcp::Topic;
-use crate::util::prelude::*;
+use crate::util::{Arc, Queue, prelude::*};
 use crate::wire::Json;
 
+/// One that has a function brings the code for its work, which a program that never posts it then
+/// does not link.
 #[derive(Debug)]
 pub(super) enum Letter {
     Notice(CallId, Notice),
     Finish(Call, Result<Body>),
-    StartTask(CallId),
-    Publish(Topic),
+    StartTask(CallId, StartTask),
+    Publish(Topic, fn(&mut Endpoint, &Topic)),
     Verdict(ExchangeId, Verdict),
     CleanedUp(SessionId),
     JobDone(Owner),
@@ -38,7 +40,7 @@ impl Notice {
 
 #[derive(Debug, Default)]
 pub(super) struct Mailbox {
-    pub(super) letters: SegQueue<Box<Letter>>,
+    pub(super) letters: Queue<Box<Letter>>,
     pub(super) waker: AtomicWaker,
 }
 
@@ -49,7 +51,7 @@ impl Mailbox {
     }
 }
 
-pub(super) type RemoteCallbacks<S> = SegQueue<Box<dyn FnOnce(&mut Scope<'_, S>) + Send>>;
+pub(super) type RemoteCallbacks<S> = Queue<Box<dyn FnOnce(&mut Scope<'_, S>) + Send>>;
 
 /// Reaches an app from any thread.
 pub struct Remote<S> {

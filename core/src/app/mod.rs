@@ -31,14 +31,13 @@ mod test_client;
 mod tool;
 mod uri;
 
-use alloc::sync::Arc;
 use core::task::Waker;
 
 use serde::de::DeserializeOwned;
 
 pub use self::ask::{Elicited, Root};
 pub use self::caller::{Caller, Reply};
-use self::catalog::Check;
+use self::catalog::{Catalog, Check};
 pub use self::content::Content;
 pub use self::context::Context;
 pub use self::decode::NoArguments;
@@ -54,7 +53,7 @@ pub use self::mailbox::{Applicant, ClosedSession, Remote};
 pub use self::prompt::{Completion, Prompt, PromptResult};
 pub use self::resource::{Contents, Resource, ResourceResult};
 pub use self::rights::Item;
-use self::rights::Permit;
+use self::rights::{Permit, Rights};
 use self::runtime::Runtime;
 pub use self::sampling::{Sampled, Sampling};
 pub use self::scope::Scope;
@@ -67,10 +66,11 @@ pub use self::tool::{TaskMode, Tool, ToolOutput, ToolResult};
 use crate::endpoint::{Notification, RequestId, SessionId};
 use crate::mcp::Topic;
 pub use crate::mcp::stateless::CacheHint;
-use crate::util::prelude::*;
+use crate::util::{Arc, prelude::*};
 use crate::wire::{Json, Object, RpcError, RpcResult, meta_key};
 
 type Hook<S, T> = Option<Box<dyn Fn(&mut Scope<'_, S>, T)>>;
+type CheckCompletion<S> = fn(&Catalog<S>, &Json, &Rights<'_, S>) -> RpcResult;
 type Validator = Box<dyn Fn(&Json) -> Result<Check, String>>;
 
 /// What a server offers, and the handlers behind it. One app serves every era and transport.
@@ -84,7 +84,7 @@ pub struct App<S = ()> {
     page_size: usize,
     list_cache: CacheHint,
     validator: Option<Validator>,
-    completion: Option<Erased<S>>,
+    completion: Option<(Erased<S>, CheckCompletion<S>)>,
     fallback: Option<Erased<S>>,
     on_open: Option<Erased<S>>,
     on_close: Hook<S, ClosedSession>,
@@ -239,7 +239,7 @@ impl<S: 'static> App<S> {
     /// Announces the capability for a list that starts empty and is filled at run time.
     #[must_use]
     pub fn offering(mut self, list: Topic) -> Self {
-        self.runtime.catalog.offer(list);
+        self.runtime.catalog.offer(&list);
         self
     }
 
@@ -247,7 +247,7 @@ impl<S: 'static> App<S> {
     #[must_use]
     pub fn completion(self, handler: Handler<S, Completion, Vec<String>>) -> Self {
         let handler = handler.erase(|values, _| Ok(Completion::result(&values)));
-        Self { completion: Some(handler), ..self }
+        Self { completion: Some((handler, Catalog::check_completion)), ..self }
     }
 
     /// Takes every method that nothing else does, with its `params`. To refuse one, return

@@ -1,15 +1,17 @@
 //! From a call to its handler.
 
-use super::catalog::ToolDetails;
+use alloc::borrow::Cow;
+
+use super::catalog::{Catalog, ToolDetails};
 use super::error::Result;
 use super::handler::{Body, Erased, invalid_arguments};
 use super::rights::Rights;
-use super::{App, Completion, Context, Scope, TaskMode, catch_panic};
+use super::{App, Context, Scope, TaskMode, catch_panic};
 use crate::endpoint::{Call, Endpoint};
 use crate::mcp::{Method, Topic, Version};
-use crate::wire::{Json, Object, RpcError};
+use crate::wire::{Json, Object, RpcError, RpcResult};
 
-enum Route<S> {
+pub(super) enum Route<S> {
     /// Run a handler on this input.
     Handler(Erased<S>, Json),
     Answer(Object),
@@ -18,6 +20,9 @@ enum Route<S> {
     /// It stays open until it is cancelled.
     Listening,
 }
+
+/// Routes the methods of one capability. It is given the size of a page.
+pub(super) type Router<S> = fn(&Catalog<S>, &Rights<'_, S>, usize) -> Result<Route<S>>;
 
 impl<S: 'static> App<S> {
     pub(super) fn dispatch(&mut self, endpoint: &mut Endpoint, state: &mut S, call: &mut Call) {
@@ -32,7 +37,7 @@ impl<S: 'static> App<S> {
         let (admitted, call) = (admitted.unwrap_or_else(panicked), &*call);
         if admitted.is_err() && call.kind() == Method::Initialize {
             // `on_open` does not run, so `on_close` must not.
-            self.runtime.refused_sessions.extend(call.session());
+            self.runtime.refuse_session(call);
         }
         if self.hooks.observe_endings() {
             self.runtime.pending_entry(endpoint, call);
@@ -64,68 +69,44 @@ impl<S: 'static> App<S> {
         if call.session().is_some_and(|id| self.runtime.refused_sessions.contains(&id)) {
             return Err(RpcError::overloaded("sessions").into());
         }
-        if call.kind() == Method::Listen || (self.runtime.catalog.has_tasks && call.is_stateless())
-        {
+        let (catalog, size) = (&self.runtime.catalog, self.page_size);
+        let offered = &catalog.offered;
+        if call.kind() == Method::Listen || (offered.tasks.is_some() && call.is_stateless()) {
             endpoint.set_server_meta(call.mount(), &self.stateless_meta);
         }
-        let (catalog, size) = (&self.runtime.catalog, self.page_size);
         let rights = &Rights { permits: &self.permits, state, call };
-        let has_resources = || catalog.offers(&Topic::Resources);
-        let no_name = || RpcError::invalid_params("params needs a string `name` or `uri`");
-        let name = || call.name().ok_or_else(no_name);
         let params = || call.params().unwrap_or(Json::empty());
-        let arguments = || call.arguments().unwrap_or(Json::empty());
         Ok(match call.kind() {
-            Method::CallTool if catalog.offers(&Topic::Tools) => {
-                let (tool, arguments) =
-                    (catalog.tools.find("tool", &name()?, rights)?, arguments());
-                self.check_tool_call(call, &tool.details, &arguments)?;
-                let may_be_task =
-                    matches!(tool.details.task, Some(TaskMode::Optional | TaskMode::Required));
-                if may_be_task && call.peer().supports_tasks() {
-                    endpoint.start_task(call.id())?;
+            Method::CallTool if offered.tools => {
+                let tool = catalog.tools.find("tool", &name_in(call)?, rights)?;
+                let arguments = call.arguments().unwrap_or(Json::empty());
+                self.check_tool_call(endpoint, call, &tool.details, &arguments)?;
+                if let Some(TaskMode::Optional | TaskMode::Required) = tool.details.task
+                    && call.peer().supports_tasks()
+                    && let Some(tasks) = expected!(offered.tasks)
+                {
+                    (tasks.start)(endpoint, call.id())?;
                 }
                 Route::Handler(tool.handler.clone(), arguments)
             }
-            Method::GetPrompt if catalog.offers(&Topic::Prompts) => {
-                let prompt = catalog.prompts.find("prompt", &name()?, rights)?;
-                let arguments = arguments();
-                let missing = prompt.details.iter().find(|name| arguments.get(name).is_none());
-                if let Some(missing) = missing {
-                    return Err(invalid_arguments(call, &format!("missing field `{missing}`")));
-                }
-                Route::Handler(prompt.handler.clone(), arguments)
-            }
-            Method::ReadResource if has_resources() => {
-                let (handler, variables) = catalog.find_resource(&name()?, rights)?;
-                Route::Handler(handler, variables)
-            }
-            Method::ListTools if catalog.offers(&Topic::Tools) => {
+            Method::ListTools if offered.tools => {
                 Route::Answer(catalog.tools.page(rights, "tools", size)?)
             }
-            Method::ListPrompts if catalog.offers(&Topic::Prompts) => {
-                Route::Answer(catalog.prompts.page(rights, "prompts", size)?)
+            Method::GetPrompt | Method::ListPrompts if let Some(route) = offered.prompts => {
+                route(catalog, rights, size)?
             }
-            Method::ListResources if has_resources() => {
-                Route::Answer(catalog.resources.page(rights, "resources", size)?)
-            }
-            Method::ListTemplates if has_resources() => {
-                Route::Answer(catalog.templates.page(rights, "resourceTemplates", size)?)
-            }
-            Method::Subscribe if has_resources() => {
-                catalog.check_subscription(&name()?, rights)?;
-                Route::Answer(Object::new())
-            }
-            Method::Unsubscribe if has_resources() => {
-                name()?;
-                Route::Answer(Object::new())
+            Method::ReadResource
+            | Method::ListResources
+            | Method::ListTemplates
+            | Method::Subscribe
+            | Method::Unsubscribe
+                if let Some((route, _)) = offered.resources =>
+            {
+                route(catalog, rights, size)?
             }
             Method::SetLevel => Route::Answer(Object::new()),
-            Method::Complete if let Some(handler) = &self.completion => {
-                let completion = params().decode::<Completion>().ok();
-                if let Some(completion) = &completion {
-                    catalog.check_completion(completion, rights)?;
-                }
+            Method::Complete if let Some((handler, check)) = &self.completion => {
+                check(catalog, &params(), rights)?;
                 Route::Handler(handler.clone(), params())
             }
             Method::Discover => {
@@ -135,15 +116,17 @@ impl<S: 'static> App<S> {
             }
             Method::Listen => {
                 let _ = endpoint.accept_listen(call.id(), |topic| match topic {
-                    Topic::Resource(uri) if catalog.check_subscription(uri, rights).is_err() => {
-                        false
+                    Topic::Resource(uri) if let Some((_, check)) = offered.resources => {
+                        check(catalog, uri, rights).is_ok()
                     }
                     _ => catalog.offers(topic),
                 });
                 Route::Listening
             }
-            kind if kind.is_about_a_task() && catalog.has_tasks => {
-                Route::Result(endpoint.task_call_result(call)?)
+            kind if kind.is_about_a_task()
+                && let Some(tasks) = offered.tasks =>
+            {
+                Route::Result((tasks.answer)(endpoint, call)?)
             }
             _ if let Some(handler) = &self.fallback => Route::Handler(handler.clone(), params()),
             _ => return Err(RpcError::method_not_found(call.method()).into()),
@@ -153,7 +136,7 @@ impl<S: 'static> App<S> {
     fn route_initialize(&mut self, endpoint: &Endpoint, call: &Call) -> Result<Route<S>> {
         let sessions = self.runtime.sessions_in_cleanup.len() + endpoint.usage().sessions;
         if sessions > endpoint.config().limits.sessions {
-            self.runtime.refused_sessions.extend(call.session());
+            self.runtime.refuse_session(call);
             return Err(RpcError::overloaded("sessions").into());
         }
         Ok(match &self.on_open {
@@ -164,12 +147,14 @@ impl<S: 'static> App<S> {
         })
     }
 
-    fn check_tool_call(&self, call: &Call, tool: &ToolDetails, arguments: &Json) -> Result<()> {
-        if let Some(head) = call.mirroring_head() {
-            for mirror in &tool.mirrors {
-                mirror.check(head, arguments)?;
-            }
-        }
+    fn check_tool_call(
+        &self,
+        endpoint: &Endpoint,
+        call: &Call,
+        tool: &ToolDetails,
+        arguments: &Json,
+    ) -> Result<()> {
+        endpoint.check_mirrors(call, &tool.mirrors, arguments)?;
         if tool.task == Some(TaskMode::Required) {
             call.require_tasks()?;
         }
@@ -181,6 +166,48 @@ impl<S: 'static> App<S> {
         }
         Ok(())
     }
+}
+
+impl<S: 'static> Catalog<S> {
+    pub(super) fn route_prompts(&self, rights: &Rights<'_, S>, size: usize) -> Result<Route<S>> {
+        let call = rights.call;
+        if call.kind() == Method::ListPrompts {
+            return Ok(Route::Answer(self.prompts.page(rights, "prompts", size)?));
+        }
+        let prompt = self.prompts.find("prompt", &name_in(call)?, rights)?;
+        let arguments = call.arguments().unwrap_or(Json::empty());
+        if let Some(missing) = prompt.details.iter().find(|name| arguments.get(name).is_none()) {
+            return Err(invalid_arguments(call, &format!("missing field `{missing}`")));
+        }
+        Ok(Route::Handler(prompt.handler.clone(), arguments))
+    }
+
+    pub(super) fn route_resources(&self, rights: &Rights<'_, S>, size: usize) -> Result<Route<S>> {
+        let call = rights.call;
+        Ok(match call.kind() {
+            Method::ReadResource => {
+                let (handler, variables) = self.find_resource(&name_in(call)?, rights)?;
+                Route::Handler(handler, variables)
+            }
+            Method::ListResources => {
+                Route::Answer(self.resources.page(rights, "resources", size)?)
+            }
+            Method::ListTemplates => {
+                Route::Answer(self.templates.page(rights, "resourceTemplates", size)?)
+            }
+            subscription => {
+                let uri = name_in(call)?;
+                if subscription == Method::Subscribe {
+                    self.check_subscription(&uri, rights)?;
+                }
+                Route::Answer(Object::new())
+            }
+        })
+    }
+}
+
+fn name_in(call: &Call) -> RpcResult<Cow<'_, str>> {
+    call.name().ok_or_else(|| RpcError::invalid_params("params needs a string `name` or `uri`"))
 }
 
 pub(super) fn panicked<T>() -> Result<T> {

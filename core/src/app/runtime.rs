@@ -1,7 +1,6 @@
 //! What an app keeps between steps: calls that are answered later, timers, and sessions' state.
 
-use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
-use alloc::sync::Arc;
+use alloc::collections::VecDeque;
 use core::any::Any;
 use core::time::Duration;
 
@@ -9,9 +8,10 @@ use super::caller::CallSignals;
 use super::catalog::Catalog;
 use super::jobs::{Jobs, Owner};
 use super::mailbox::{Mailbox, Notice};
+use super::tool::StartTask;
 use super::{Context, Scope};
 use crate::endpoint::{Call, CallId, Endpoint, Gone, SendError, SessionId};
-use crate::util::{Schedule, Time, prelude::*};
+use crate::util::{Arc, Map, Schedule, Set, Time, prelude::*};
 
 pub(super) type Continuation<S> = Box<dyn FnOnce(&mut Context<'_, S>)>;
 pub(super) type Callback<S> = Box<dyn FnOnce(&mut Scope<'_, S>)>;
@@ -38,14 +38,14 @@ pub(super) struct Pending<S> {
 
 pub(super) struct Runtime<S> {
     pub(super) catalog: Catalog<S>,
-    pub(super) pending: BTreeMap<CallId, Pending<S>>,
+    pub(super) pending: Map<CallId, Pending<S>>,
     pub(super) timers: Schedule<u64, Timer<S>>,
     timers_set: u64,
-    pub(super) session_states: BTreeMap<SessionId, Vec<Box<dyn Any>>>,
+    pub(super) session_states: Map<SessionId, Vec<Box<dyn Any>>>,
     /// Closed sessions whose clean-up has not finished.
-    pub(super) sessions_in_cleanup: BTreeSet<SessionId>,
+    pub(super) sessions_in_cleanup: Set<SessionId>,
     /// Sessions that were refused because of those. No hook hears of them, or they would add more.
-    pub(super) refused_sessions: BTreeSet<SessionId>,
+    pub(super) refused_sessions: Set<SessionId>,
     /// How many requests the authenticator has yet to decide on, whether or not they still wait.
     pub(super) applicants: usize,
     pub(super) jobs: Jobs,
@@ -56,12 +56,12 @@ impl<S: 'static> Runtime<S> {
     pub(super) fn new() -> Self {
         Self {
             catalog: Catalog::new(),
-            pending: BTreeMap::new(),
+            pending: Map::default(),
             timers: Schedule::default(),
             timers_set: 0,
-            session_states: BTreeMap::new(),
-            sessions_in_cleanup: BTreeSet::new(),
-            refused_sessions: BTreeSet::new(),
+            session_states: Map::default(),
+            sessions_in_cleanup: Set::default(),
+            refused_sessions: Set::default(),
             applicants: 0,
             jobs: Jobs::new(),
             mailbox: Arc::default(),
@@ -69,7 +69,7 @@ impl<S: 'static> Runtime<S> {
     }
 
     pub(super) fn pending_entry(&mut self, endpoint: &Endpoint, call: &Call) -> &mut Pending<S> {
-        self.pending.entry(call.id()).or_insert_with(|| Pending {
+        self.pending.get_or_insert_with(call.id(), || Pending {
             call: call.clone(),
             signals: Arc::new(CallSignals::new(endpoint.config().limits.stream_bytes / 16)),
             backlog: VecDeque::new(),
@@ -115,18 +115,30 @@ impl<S: 'static> Runtime<S> {
     }
 
     /// Makes a call a task. That ends its stream, so what it had yet to send goes first.
-    pub(super) fn start_task(&mut self, endpoint: &mut Endpoint, call: CallId) -> Result<(), Gone> {
+    pub(super) fn start_task(
+        &mut self,
+        endpoint: &mut Endpoint,
+        call: CallId,
+        start: StartTask,
+    ) -> Result<(), Gone> {
         if let Some(pending) = self.pending.get_mut(&call) {
             while let Some(notice) = pending.backlog.pop_front() {
                 endpoint.notify_regardless(call.into(), &notice.method, notice.params.as_ref());
                 pending.signals.delivered(&notice);
             }
         }
-        endpoint.start_task(call)
+        start(endpoint, call)
+    }
+
+    /// Keeps the hooks from hearing of the session that `initialize` would have opened.
+    pub(super) fn refuse_session(&mut self, initialize: &Call) {
+        if let Some(session) = initialize.session() {
+            self.refused_sessions.insert(session);
+        }
     }
 
     pub(super) fn session_state<T: Default + 'static>(&mut self, id: SessionId) -> Option<&mut T> {
-        let states = self.session_states.entry(id).or_default();
+        let states = self.session_states.get_or_insert_with(id, Vec::new);
         if !states.iter().any(|state| state.is::<T>()) {
             states.push(Box::new(T::default()));
         }

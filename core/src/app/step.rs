@@ -6,8 +6,8 @@ use core::task::Waker;
 use super::mailbox::{Applicant, ClosedSession, Letter};
 use super::route::panicked;
 use super::runtime::{Continuation, Timer};
-use super::{App, CallEnd, Context, Job, Scope, catch_panic, uri};
-use crate::endpoint::{Authentication, Call, CallId, Endpoint, Event, Target};
+use super::{App, CallEnd, Context, Job, Scope, catch_panic};
+use crate::endpoint::{Call, CallId, Endpoint, Event, Target};
 use crate::mcp::{Level, Method};
 use crate::util::Time;
 use crate::wire::{Field, excerpt};
@@ -51,7 +51,7 @@ impl<S: 'static> App<S> {
     /// `None` when there is none. Timers go by [`Endpoint::now`].
     pub fn step(&mut self, endpoint: &mut Endpoint, state: &mut S) -> Option<Step> {
         if !self.is_started && self.authenticator.is_some() {
-            endpoint.set_authentication(Authentication::Host);
+            endpoint.leave_verdicts_to_host();
         }
         self.is_started = true;
         if let Some(event) = endpoint.poll_event() {
@@ -180,8 +180,10 @@ impl<S: 'static> App<S> {
                 }
             }
             Letter::Finish(call, outcome) => self.finish(endpoint, state, &call, outcome),
-            Letter::StartTask(call) => self.runtime.start_task(endpoint, call).unwrap_or_default(),
-            Letter::Publish(topic) => uri::publish(endpoint, &topic),
+            Letter::StartTask(call, start) => {
+                self.runtime.start_task(endpoint, call, start).unwrap_or_default()
+            }
+            Letter::Publish(topic, publish) => publish(endpoint, &topic),
             Letter::Verdict(exchange, verdict) => {
                 self.runtime.applicants -= 1;
                 endpoint.authenticate(exchange, verdict).unwrap_or_default()

@@ -4,17 +4,18 @@ use core::marker::PhantomData;
 
 use super::describe::listing_methods;
 use super::{Body, CacheHint, Content, Result};
+use crate::endpoint::{Call, CallId, Endpoint, Gone};
 use crate::mcp::Version;
 use crate::mcp::downgrade::content::{allows_structured, structured_as_text};
 use crate::util::prelude::*;
-use crate::wire::{Json, Object, json};
+use crate::wire::{Json, Object, RpcResult, json};
 
 /// Describes a tool whose arguments are an `A`.
 #[derive(Debug)]
 pub struct Tool<A> {
     pub(super) name: String,
     pub(super) listing: Json,
-    pub(super) task: Option<TaskMode>,
+    pub(super) task: Option<(TaskMode, &'static Tasks)>,
     arguments: PhantomData<fn(A)>,
 }
 
@@ -28,6 +29,21 @@ pub enum TaskMode {
     Required,
     /// When the handler calls `start_task`, for example after it has asked its questions.
     Manual,
+}
+
+pub(super) type StartTask = fn(&mut Endpoint, CallId) -> Result<(), Gone>;
+
+/// What the endpoint does for tasks. An app gets it with the first tool that may become one, so an
+/// app that has none does not link it.
+#[derive(Debug)]
+pub(super) struct Tasks {
+    pub(super) start: StartTask,
+    pub(super) answer: fn(&mut Endpoint, &Call) -> RpcResult<Json>,
+}
+
+impl Tasks {
+    pub(super) const ALL: &Self =
+        &Self { start: Endpoint::start_task, answer: Endpoint::task_call_result };
 }
 
 impl<A> Tool<A> {
@@ -87,7 +103,7 @@ impl<A> Tool<A> {
     /// Lets calls run as tasks (`io.modelcontextprotocol/tasks`).
     #[must_use]
     pub fn task(self, mode: TaskMode) -> Self {
-        Self { task: Some(mode), ..self }
+        Self { task: Some((mode, Tasks::ALL)), ..self }
     }
 
     fn hint(self, key: &str, is_so: bool) -> Self {

@@ -7,7 +7,7 @@
 use alloc::collections::{BTreeMap, BTreeSet};
 
 use crate::mcp::Topic;
-use crate::util::prelude::*;
+use crate::util::{Set, prelude::*};
 
 /// Servers bound the topics of one listen too.
 const MOST_TOPICS: usize = 512;
@@ -126,7 +126,7 @@ impl Listens {
     }
 
     /// A server that does not say what it has `agreed` to has refused nothing.
-    pub(super) fn acknowledge(&mut self, id: u64, agreed: Option<&BTreeSet<Topic>>) {
+    pub(super) fn acknowledge(&mut self, id: u64, agreed: Option<&Set<Topic>>) {
         let Some(listen) = self.open.get_mut(&id).filter(|it| it.stage == Stage::Sent) else {
             return;
         };

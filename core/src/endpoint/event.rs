@@ -2,14 +2,13 @@
 
 use alloc::borrow::Cow;
 use alloc::collections::VecDeque;
-use alloc::sync::Arc;
 use core::any::Any;
 
 use super::front::Credential;
 use super::questions::{Questions, Round};
 use super::state::{CallEntry, Exchange, SentRequest, Session};
 use crate::mcp::{Level, Method, Peer};
-use crate::util::{Attachments, handle, prelude::*};
+use crate::util::{Arc, Attachments, handle, prelude::*};
 use crate::wire::{Field, Json, Message, RequestHead, RpcError, RpcResult};
 
 handle! {

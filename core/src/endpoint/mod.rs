@@ -32,7 +32,7 @@ pub use self::event::{
     SendError, SessionId, Target,
 };
 use self::event::{EventQueue, Queued};
-use self::flows::Drain;
+use self::flows::{Drain, Linked};
 #[cfg(feature = "bridge")]
 pub(crate) use self::flows::{Patience, Unsent};
 use self::front::Auth;
@@ -47,8 +47,8 @@ pub use self::state::Part;
 #[cfg(feature = "bridge")]
 pub(crate) use self::state::SMALLEST_RANKED;
 use self::state::{
-    Audit, CallTable, Exchange, ExchangeTable, Ledger, RequestTable, SessionTable, StateKeys,
-    StreamTable, TaskTable, Timer, lend,
+    Audit, CallTable, ExchangeTable, Ledger, RequestTable, SessionTable, StateKeys, StreamTable,
+    TaskTable,
 };
 pub(crate) use self::state::{Subscribers, Tenant};
 use crate::mcp::Peer;
@@ -85,6 +85,7 @@ pub struct Endpoint {
     state_keys: StateKeys,
     auth: Auth,
     drain: Drain,
+    linked: Linked,
     metrics: Metrics,
     log: Log,
 }
@@ -94,7 +95,6 @@ impl Endpoint {
     /// default key for `requestState` are derived from it.
     pub fn new(mut config: Config, seed: [u8; 32]) -> Self {
         config.keep_alive = config.keep_alive.max(Duration::from_millis(1));
-        let secrets = Secrets::new(seed);
         Self {
             now: Time::ZERO,
             clock: Clock::default(),
@@ -109,10 +109,11 @@ impl Endpoint {
             events: EventQueue::default(),
             ledger: Ledger::default(),
             is_shedding: false,
-            state_keys: StateKeys::derived(&secrets),
-            secrets,
+            state_keys: StateKeys::default(),
+            secrets: Secrets::new(seed),
             auth: Auth::Open,
             drain: Drain::default(),
+            linked: Linked::default(),
             metrics: Metrics::default(),
             log: Log::default(),
             config,
@@ -147,30 +148,23 @@ impl Endpoint {
     pub fn handle_timeout(&mut self, now: Time) {
         self.advance(now);
         let due = self.timers_due_by();
-        for timer in Timer::ALL {
-            while let Some(exchange) = self.exchanges.pop_due(timer, due) {
-                self.handle_exchange_timer(exchange, timer);
-            }
-        }
-        while let Some(stream) = self.streams.pop_due(due) {
-            self.drop_stream(stream);
+        if let Some(http) = self.linked.http {
+            (http.expire_responses)(self, due);
         }
         while let Some(channel) = self.sessions.pop_eof_due(due) {
             self.begin_close(channel, CloseReason::Disconnected);
         }
-        while let Some(request) = self.requests.pop_due(due) {
-            self.expire_request(request);
+        if let Some(requests) = self.linked.requests {
+            (requests.expire)(self, due);
         }
         while let Some(call) = self.calls.pop_due(due) {
             self.events.push(Queued::Again(call));
         }
-        while let Some(task) = self.tasks.pop_due(due) {
-            self.drop_task(task);
+        if let Some(tasks) = self.linked.tasks {
+            (tasks.expire)(self, due);
         }
-        while let Some(session) =
-            self.sessions.pop_expired(due, |sessions, id| self.streams.idle_since(id, sessions))
-        {
-            self.begin_close(session, CloseReason::Expired);
+        if let Some(http) = self.linked.http {
+            (http.expire_sessions)(self, due);
         }
         self.continue_drain();
     }
@@ -237,22 +231,5 @@ impl Endpoint {
     #[cfg(feature = "bridge")]
     pub(crate) fn idle_since(&self, session: SessionId) -> Option<Time> {
         self.streams.idle_since(session, &self.sessions)
-    }
-
-    fn handle_exchange_timer(&mut self, exchange: ExchangeId, timer: Timer) {
-        let now = self.now;
-        match (timer, expected!(self.exchanges.get(exchange)).and_then(Exchange::stream)) {
-            (Timer::Verdict, _) => {
-                expected!(self.authenticate(exchange, Verdict::Unavailable).ok());
-            }
-            (Timer::Hold, Some(stream)) => self.go_live(stream),
-            (Timer::KeepAlive, Some(stream)) => {
-                self.go_live(stream);
-                self.exchanges.send_comment(exchange, now);
-                self.streams.trim(stream, lend!(self));
-            }
-            (Timer::Poll, Some(stream)) => self.streams.release(stream, lend!(self)),
-            (_, None) => debug_assert!(false, "{timer:?} ran on an exchange with no stream"),
-        }
     }
 }

@@ -4,17 +4,25 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::secrets::Signer;
-use super::{Call, RequestId};
+use super::{Call, CallId, Endpoint, Gone, RequestId};
 use crate::util::prelude::*;
 use crate::wire::json::respell::canonical;
 use crate::wire::{Json, Object};
 
 /// What a call needs from its client before it can go on.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Questions {
     pub(super) list: Vec<Question>,
     pub(super) memo: Option<Json>,
     pub(super) beside: Option<Json>,
+    /// Puts them to the client. A program that makes no questions does not link it.
+    pub(super) put: fn(&mut Endpoint, CallId, Self) -> Result<(), Gone>,
+}
+
+impl Default for Questions {
+    fn default() -> Self {
+        Self { list: Vec::new(), memo: None, beside: None, put: Endpoint::ask }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -32,25 +32,38 @@ impl Signer {
 
 brief_debug!(Signer);
 
-#[derive(Debug)]
+/// It hashes nothing until it is asked to, so a program that needs no secret links no SHA-256.
 pub(super) struct Secrets {
-    pub(super) seed: Signer,
+    seed: [u8; 32],
     issued: u64,
 }
 
 impl Secrets {
     pub(super) fn new(seed: [u8; 32]) -> Self {
-        Self { seed: Signer::new(&seed), issued: 0 }
+        Self { seed, issued: 0 }
+    }
+
+    /// Signs with the seed.
+    pub(super) fn signer(&self) -> Signer {
+        Signer::new(&self.seed)
+    }
+
+    /// For a session that has no id on the wire: only a label, which is a serial number.
+    pub(super) fn issue_label(&mut self) -> Secret {
+        self.issued += 1;
+        Secret([self.issued as u32, 0, 0, 0, 0])
     }
 
     pub(super) fn issue(&mut self) -> Secret {
         self.issued += 1;
-        let hash = self.seed.sign(&[b"id", &self.issued.to_le_bytes()]);
+        let hash = self.signer().sign(&[b"id", &self.issued.to_le_bytes()]);
         let word =
             |at: usize| u32::from_le_bytes([hash[at], hash[at + 1], hash[at + 2], hash[at + 3]]);
         Secret([0, 4, 8, 12, 16].map(word))
     }
 }
+
+brief_debug!(Secrets, issued);
 
 /// The id of a session or a task: a label of 32 bits, which logs may show, and 128 secret bits.
 ///
@@ -67,7 +80,7 @@ impl Secret {
 
     /// The first eight digits of the id.
     pub(super) fn label(&self) -> String {
-        hex_encode(&self.0[0].to_be_bytes(), &mut [0; 8]).expect("two digits a byte").into()
+        format!("{:08x}", self.0[0])
     }
 
     pub(super) fn to_text(self, node: Option<&NodeId>, slot: u32) -> String {

@@ -1,10 +1,8 @@
 //! Who is calling: the same description in every era.
 
-use alloc::sync::Arc;
-
 use super::Version;
 use super::abilities::{Abilities, declares};
-use crate::util::prelude::*;
+use crate::util::{Arc, prelude::*};
 use crate::wire::Json;
 
 pub(crate) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";

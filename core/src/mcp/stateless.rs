@@ -13,17 +13,35 @@ use crate::wire::{
     Field, Header, Json, Message, Object, RequestHead, RpcError, RpcResult, excerpt, json, meta_key,
 };
 
+/// A request's client, and the log level that it asked for.
+pub(crate) type Described = (Peer, Option<Level>);
+
 /// Checks a request's `_meta`, and the headers that mirror its body.
-pub(crate) fn describe_peer(
+pub(crate) fn describe_http_peer(
     message: &Message,
     method: Method,
-    head: Option<&RequestHead>,
+    head: &RequestHead,
     principal: Principal,
-) -> RpcResult<(Peer, Option<Level>)> {
-    let declared = message.string(Field::Version).ok_or_else(|| bad_meta(meta_key::VERSION))?;
-    if let Some(head) = head {
-        expect_header("MCP-Protocol-Version", head.get(Header::Version), &declared)?;
+) -> RpcResult<Described> {
+    expect_header("MCP-Protocol-Version", head.get(Header::Version), &declared_version(message)?)?;
+    let described = describe_peer(message, principal)?;
+    expect_header("Mcp-Method", head.get(Header::McpMethod), message.method())?;
+    let subject = if method.exists(true) { method.subject() } else { None };
+    if let Some(name) = subject.and_then(|field| message.string(field)) {
+        let value = head.get(Header::McpName);
+        let value = value.map(|value| decode_header("Mcp-Name", value, &name)).transpose()?;
+        expect_value("Mcp-Name", value.as_deref(), &name)?;
     }
+    Ok(described)
+}
+
+fn declared_version(message: &Message) -> RpcResult<Cow<'_, str>> {
+    message.string(Field::Version).ok_or_else(|| bad_meta(meta_key::VERSION))
+}
+
+/// Checks a request's `_meta`.
+pub(crate) fn describe_peer(message: &Message, principal: Principal) -> RpcResult<Described> {
+    let declared = declared_version(message)?;
     let version = match Version::parse(declared.as_bytes()) {
         Some(version) if version.is_stateless() => version,
         // This client does not know that such versions begin with `initialize`.
@@ -35,15 +53,6 @@ pub(crate) fn describe_peer(
     let log_level = (message.present(Field::LogLevel))
         .map(|raw| Level::from_json(raw).ok_or_else(|| bad_meta(meta_key::LOG_LEVEL)))
         .transpose()?;
-    if let Some(head) = head {
-        expect_header("Mcp-Method", head.get(Header::McpMethod), message.method())?;
-        let subject = if method.exists(true) { method.subject() } else { None };
-        if let Some(name) = subject.and_then(|field| message.string(field)) {
-            let value = head.get(Header::McpName);
-            let value = value.map(|value| decode_header("Mcp-Name", value, &name)).transpose()?;
-            expect_value("Mcp-Name", value.as_deref(), &name)?;
-        }
-    }
     let info = message.present(Field::ClientInfo).unwrap_or_default();
     Ok((Peer::new(version, principal, capabilities, info), log_level))
 }

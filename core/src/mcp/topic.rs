@@ -1,8 +1,6 @@
 //! What a client can subscribe to.
 
-use alloc::collections::BTreeSet;
-
-use crate::util::prelude::*;
+use crate::util::{Set, prelude::*};
 #[cfg(feature = "bridge")]
 use crate::wire::{Field, Message};
 use crate::wire::{Json, Object, RpcError, RpcResult, json};
@@ -72,16 +70,18 @@ impl Topic {
     }
 
     /// Reads the parameters of a listen request or acknowledgement, with `room` for names.
-    pub(crate) fn in_filter(params: Option<Json>, mut room: usize) -> RpcResult<BTreeSet<Self>> {
+    pub(crate) fn in_filter(params: Option<Json>, mut room: usize) -> RpcResult<Set<Self>> {
         let invalid =
             || RpcError::invalid_params("params.notifications is not a valid subscription filter");
         let filter = params.and_then(|params| params.get("notifications"));
         let filter = filter.filter(Json::is_object).ok_or_else(invalid)?;
         let member = |key| json::present_member(filter.as_str(), key);
-        let lists = Self::FILTER_KEYS.into_iter().filter(|(_, key)| member(key) == Some("true"));
-        // `collect` would sort first, and link in several kilobytes of code for that.
-        let mut topics = BTreeSet::new();
-        topics.extend(lists.map(|(topic, _)| topic));
+        let mut topics = Set::default();
+        for (topic, key) in Self::FILTER_KEYS {
+            if member(key) == Some("true") {
+                topics.insert(topic);
+            }
+        }
         for (key, is_task) in [("resourceSubscriptions", false), ("taskIds", true)] {
             let Some(list) = member(key) else { continue };
             if !list.starts_with('[') {

@@ -1,14 +1,18 @@
 //! What the two codecs share: a connection's buffers, and the way it ends.
 
-use super::http::{DateCache, Http};
+use core::fmt::Debug;
+use core::panic::{RefUnwindSafe, UnwindSafe};
+
+use super::Wire;
+use super::http::DateCache;
 use super::output::Output;
 use crate::endpoint::{Endpoint, ExchangeId};
-use crate::util::{ByteQueue, ForeignKey};
-use crate::wire::LineReader;
+use crate::util::{ByteQueue, ForeignKey, prelude::*};
+use crate::wire::RpcError;
 
 #[derive(Debug)]
 pub(crate) struct Connection {
-    pub(super) codec: Codec,
+    pub(super) codec: Box<dyn Codec>,
     pub(super) traffic: Traffic,
     /// Input that the codec is not ready for.
     pub(super) input: ByteQueue,
@@ -22,7 +26,7 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(codec: Codec, traffic: Traffic, is_refused: bool) -> Self {
+    pub(super) fn new(codec: Box<dyn Codec>, traffic: Traffic, is_refused: bool) -> Self {
         Self {
             codec,
             traffic,
@@ -37,18 +41,32 @@ impl Connection {
 
     /// What its buffers hold.
     pub(super) fn bytes(&self) -> usize {
-        let in_codec = match &self.codec {
-            Codec::Http(http) => http.buffered(),
-            Codec::Lines(reader) => reader.buffered(),
-        };
-        self.input.buffered_bytes() + self.traffic.output.buffered_bytes() + in_codec
+        self.input.buffered_bytes() + self.traffic.output.buffered_bytes() + self.codec.buffered()
     }
 }
 
-#[derive(Debug)]
-pub(super) enum Codec {
-    Http(Http),
-    Lines(LineReader),
+/// What is spoken on a connection. As a trait, it lets a program link only the ones that it opens.
+pub(super) trait Codec: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
+    fn wire(&self) -> Wire;
+
+    /// Moves output and input as far as each will go.
+    fn drive(&mut self, pass: &mut Pass);
+
+    /// The bytes of input that it holds.
+    fn buffered(&self) -> usize;
+
+    /// Refuses the request that is being read with `error`, and ends the connection.
+    fn fail(&mut self, _pass: &mut Pass, _error: &RpcError) {}
+
+    /// What the peer owes.
+    fn wait(&self, _connection: &Connection, _endpoint: &Endpoint) -> Option<Wait> {
+        None
+    }
+
+    /// Whether a response has begun that may never end.
+    fn is_streaming(&self) -> bool {
+        false
+    }
 }
 
 /// The part of a connection that its codec drives.

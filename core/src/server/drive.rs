@@ -1,7 +1,7 @@
 //! Running one connection, and ending it.
 
-use super::connection::{Codec, Connection, Hangup, Pass, Wait};
-use super::{ConnectionId, Io, Server, lines};
+use super::connection::{Connection, Hangup, Pass, Wait};
+use super::{ConnectionId, Io, Server, Wire};
 use crate::endpoint::Tenant;
 use crate::util::Key;
 use crate::wire::RpcError;
@@ -18,10 +18,7 @@ impl Server {
         let input = if was_empty { fresh } else { kept.as_slice() };
         let (endpoint, date) = (&mut self.endpoint, &mut self.date);
         let mut pass = Pass { key: key.to_foreign(), traffic, endpoint, date, input };
-        match codec {
-            Codec::Http(http) => http.drive(&mut pass),
-            Codec::Lines(reader) => lines::drive(reader, &mut pass),
-        }
+        codec.drive(&mut pass);
         let Pass { traffic, input, .. } = pass;
         if traffic.exchange.is_none() && self.last_flush.is_some() {
             traffic.hangup.get_or_insert(Hangup::AfterFlush);
@@ -40,13 +37,12 @@ impl Server {
         let Some(connection) = expected!(self.connections.get_mut(key)) else { return };
         let (id, now, traffic) = (ConnectionId(key), self.endpoint.now(), &connection.traffic);
         let has_output = !traffic.output.is_empty();
-        let wait = match (traffic.hangup, &connection.codec) {
-            (Some(Hangup::Now), _) => return self.hang_up(key),
-            (Some(_), _) if has_output => None,
-            (Some(Hangup::AfterLinger), _) if !traffic.saw_eof => Some(Wait::Close),
-            (Some(_), _) => return self.hang_up(key),
-            (None, Codec::Http(http)) => http.wait(connection, &self.endpoint),
-            (None, Codec::Lines(_)) => None,
+        let wait = match traffic.hangup {
+            Some(Hangup::Now) => return self.hang_up(key),
+            Some(_) if has_output => None,
+            Some(Hangup::AfterLinger) if !traffic.saw_eof => Some(Wait::Close),
+            Some(_) => return self.hang_up(key),
+            None => connection.codec.wait(connection, &self.endpoint),
         };
         if core::mem::take(&mut connection.traffic.made_progress) || wait != connection.wait {
             if wait == Some(Wait::Close) && connection.wait != wait {
@@ -63,7 +59,7 @@ impl Server {
             self.io.push_back(Io::Write(id));
         }
         connection.is_writing = has_output;
-        let is_http = matches!(connection.codec, Codec::Http(_));
+        let is_http = connection.codec.wire() == Wire::Http;
         // The other end of stdio may be suspended for as long as its user likes.
         if has_output && is_http && !self.stalled_writes.is_set(key) {
             self.stalled_writes.set(key, now);
@@ -85,10 +81,9 @@ impl Server {
 
     pub(super) fn refuse(&mut self, key: Key<Connection>, error: &RpcError) {
         let Self { connections, endpoint, date, .. } = self;
-        if let Some(Connection { codec: Codec::Http(http), traffic, .. }) = connections.get_mut(key)
-        {
+        if let Some(Connection { codec, traffic, .. }) = connections.get_mut(key) {
             let mut pass = Pass { key: key.to_foreign(), traffic, endpoint, date, input: &[] };
-            http.fail(&mut pass, error);
+            codec.fail(&mut pass, error);
             self.drive(key, &[]);
         }
     }
@@ -99,9 +94,10 @@ impl Server {
         match self.connections.get(key) {
             // It let go of its bytes since: a body, say, that became a call.
             Some(connection) if connection.charged == 0 => {}
-            Some(Connection { codec: Codec::Http(http), traffic, .. })
-                if traffic.output.is_empty()
-                    && (http.buffered() > 0 || traffic.exchange.is_none()) =>
+            Some(Connection { codec, traffic, .. })
+                if codec.wire() == Wire::Http
+                    && traffic.output.is_empty()
+                    && (codec.buffered() > 0 || traffic.exchange.is_none()) =>
             {
                 self.refuse(key, &error);
             }

@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 
-use super::connection::{Connection, Hangup, Pass, Wait};
+use super::Wire;
+use super::connection::{Codec, Connection, Hangup, Pass, Wait};
 use crate::endpoint::{Endpoint, Part};
 use crate::util::{Time, prelude::*};
 use crate::wire::http::{BodyReader, Parsed, push_chunk, push_header};
@@ -54,20 +55,23 @@ impl DateCache {
     }
 }
 
-impl Http {
-    pub(super) fn buffered(&self) -> usize {
+impl Codec for Http {
+    fn wire(&self) -> Wire {
+        Wire::Http
+    }
+
+    fn buffered(&self) -> usize {
         match &self.reading {
             Reading::Body(_, body) => body.capacity(),
             _ => 0,
         }
     }
 
-    pub(super) fn is_streaming(&self) -> bool {
+    fn is_streaming(&self) -> bool {
         self.is_streaming
     }
 
-    /// Moves output and input as far as each will go.
-    pub(super) fn drive(&mut self, pass: &mut Pass) {
+    fn drive(&mut self, pass: &mut Pass) {
         while pass.traffic.hangup.is_none() {
             if let Some(exchange) = pass.traffic.exchange
                 && pass.traffic.has_room(pass.endpoint)
@@ -84,8 +88,7 @@ impl Http {
         }
     }
 
-    /// Refuses the request that is being read with `error`, and ends the connection.
-    pub(super) fn fail(&mut self, pass: &mut Pass, error: &RpcError) {
+    fn fail(&mut self, pass: &mut Pass, error: &RpcError) {
         let Pass { key, traffic, endpoint, .. } = pass;
         let is_being_read = matches!(self.reading, Reading::Body(..) | Reading::Undecided(_));
         let has_responded = matches!(self.reading, Reading::Skipping(_) | Reading::Abandoned);
@@ -101,8 +104,7 @@ impl Http {
         }
     }
 
-    /// What the peer owes.
-    pub(super) fn wait(&self, connection: &Connection, endpoint: &Endpoint) -> Option<Wait> {
+    fn wait(&self, connection: &Connection, endpoint: &Endpoint) -> Option<Wait> {
         let Connection { traffic, input, .. } = connection;
         match (&self.reading, traffic.exchange) {
             (Reading::Body(..) | Reading::Skipping(_), _) => Some(Wait::Body),
@@ -117,7 +119,9 @@ impl Http {
             (_, None) => Some(Wait::Request),
         }
     }
+}
 
+impl Http {
     /// Takes one step through the input. False if none can be taken now.
     fn read(&mut self, pass: &mut Pass) -> RpcResult<bool> {
         let Pass { key, traffic, endpoint, input, .. } = pass;

@@ -12,8 +12,8 @@ use core::time::Duration;
 use self::connection::{Codec, Connection, Hangup, Traffic, Wait};
 use self::http::{DateCache, Http};
 use crate::endpoint::{Config, Endpoint, Limits, Tenant};
-use crate::util::{Key, Table, Time, TimerQueue, earliest, handle};
-use crate::wire::{RpcError, frame, push_line};
+use crate::util::{Key, Table, Time, TimerQueue, earliest, handle, prelude::*};
+use crate::wire::{LineReader, RpcError, frame, push_line};
 
 /// How long a refused client may go on sending before it is cut off.
 const LINGER: Duration = Duration::from_secs(10);
@@ -129,28 +129,33 @@ impl Server {
     }
 
     /// Adds a connection. One past a limit is told so, and then closed.
+    // Inlined, so that a program names only the codecs that it uses, and links no other.
+    #[inline(always)]
     pub fn open(&mut self, now: Time, wire: Wire) -> ConnectionId {
+        match wire {
+            Wire::Http => self.open_with(now, Box::new(Http::default())),
+            Wire::Lines => self.open_with(now, Box::new(LineReader::default())),
+        }
+    }
+
+    fn open_with(&mut self, now: Time, codec: Box<dyn Codec>) -> ConnectionId {
         self.endpoint.advance(now);
         let (key, limit) = (self.connections.next_key(), self.endpoint.config().limits.connections);
         let is_refused = self.connections.len() - self.refused >= limit;
         self.refused += usize::from(is_refused);
         let room = if is_refused { Err(RpcError::overloaded("connections")) } else { Ok(()) };
-        let mut traffic = Traffic::default();
-        let codec = match wire {
-            Wire::Http => Codec::Http(Http::default()),
-            Wire::Lines => {
-                let open = |()| self.endpoint.open_line_channel(key.to_foreign());
-                match room.clone().and_then(open) {
-                    Ok(exchange) => traffic.exchange = Some(exchange),
-                    Err(error) => {
-                        self.endpoint.note_refusal(&error);
-                        push_line(traffic.output.tail(), &frame::error("null", &error));
-                        traffic.hangup = Some(Hangup::AfterLinger);
-                    }
+        let (wire, mut traffic) = (codec.wire(), Traffic::default());
+        if wire == Wire::Lines {
+            let open = |()| self.endpoint.open_line_channel(key.to_foreign());
+            match room.clone().and_then(open) {
+                Ok(exchange) => traffic.exchange = Some(exchange),
+                Err(error) => {
+                    self.endpoint.note_refusal(&error);
+                    push_line(traffic.output.tail(), &frame::error("null", &error));
+                    traffic.hangup = Some(Hangup::AfterLinger);
                 }
-                Codec::Lines(Default::default())
             }
-        };
+        }
         if is_refused && self.refused > self.endpoint.config().limits.refused_connections() {
             traffic.hangup = Some(Hangup::Now);
         }
@@ -174,7 +179,7 @@ impl Server {
         self.endpoint.advance(now);
         let Some(open) = self.connections.get_mut(connection.0) else { return };
         open.traffic.saw_eof = true;
-        if matches!(&open.codec, Codec::Http(http) if http.is_streaming()) {
+        if open.codec.is_streaming() {
             open.traffic.hangup = Some(Hangup::Now);
         }
         self.drive(connection.0, &[]);

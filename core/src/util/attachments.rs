@@ -1,10 +1,9 @@
 //! Values of a host's or an author's own types, which travel with a request.
 
-use alloc::sync::Arc;
 use core::any::Any;
 use core::panic::AssertUnwindSafe;
 
-use super::prelude::*;
+use super::{Arc, prelude::*};
 
 /// A list whose clones share its links, so a request that has none pays for one empty pointer.
 #[derive(Clone, Default)]

@@ -5,18 +5,23 @@ mod macros;
 
 mod attachments;
 mod byte_queue;
+mod map;
 mod schedule;
 #[cfg(feature = "bridge")]
 mod side_table;
+mod sync;
 mod table;
 mod time;
 mod timers;
+mod tree;
 
 pub(crate) use self::attachments::Attachments;
 pub(crate) use self::byte_queue::ByteQueue;
+pub(crate) use self::map::{Map, Set};
 pub(crate) use self::schedule::Schedule;
 #[cfg(feature = "bridge")]
 pub(crate) use self::side_table::SideTable;
+pub(crate) use self::sync::*;
 pub(crate) use self::table::{ForeignKey, HandleKind, Key, Table, handle, lend_for_reading};
 pub use self::time::Time;
 pub(crate) use self::timers::{TimerQueue, earliest};

@@ -1,24 +1,22 @@
 //! Timers that differ in length, in the order in which they are due.
 
-use alloc::collections::BTreeMap;
-
-use super::Time;
+use super::{Map, Time};
 
 /// Timers that are due together fire in the order of their keys. The owner of a timer remembers
 /// its deadline, and names that to clear it.
 #[derive(Debug)]
-pub(crate) struct Schedule<K, V = ()>(BTreeMap<(Time, K), V>);
+pub(crate) struct Schedule<K, V = ()>(Map<(Time, K), V>);
 
 impl<K, V> Default for Schedule<K, V> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self(Map::default())
     }
 }
 
 impl<K: Ord, V> Schedule<K, V> {
     /// `None` if no timer will ever fire.
     pub(crate) fn next_deadline(&self) -> Option<Time> {
-        let (&(deadline, _), _) = self.0.first_key_value()?;
+        let &(deadline, _) = self.0.first_key()?;
         (deadline != Time::NEVER).then_some(deadline)
     }
 

@@ -26,7 +26,7 @@ pub(super) fn serve_call(parts: &mut Parts, call: &Call, pool: PoolId, upstream:
     let offers = |topic: &Topic| said.is_some_and(|said| greeting::offers(said, topic));
     let wanted = match (call.kind(), session_subscription(call)) {
         (Method::Listen, _) => (parts.endpoint.requested_topics(call))
-            .map(|topics| (id.into(), topics.into_iter().filter(offers).collect())),
+            .map(|topics| (id.into(), topics.iter().filter(|it| offers(it)).cloned().collect())),
         _ if call.name().is_none() => Err(RpcError::invalid_params("params.uri is not a string")),
         _ if !offers(&Topic::Resource(String::new())) => {
             Err(RpcError::method_not_found(call.method()))

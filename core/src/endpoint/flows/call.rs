@@ -69,7 +69,7 @@ impl Endpoint {
                 self.end_call(call, Some(Err(error)), Ending::Error);
                 Ok(())
             }
-            Outcome::NeedsInput(questions) => self.ask(call, questions),
+            Outcome::NeedsInput(questions) => (questions.put)(self, call, questions),
         }?;
         self.shed();
         Ok(())
@@ -111,8 +111,8 @@ impl Endpoint {
 
     /// Every call ends here. It must be live.
     pub(super) fn end_call(&mut self, id: CallId, mut outcome: Conclusion, ending: Ending) {
-        for request in self.calls.take_requests(id) {
-            self.withdraw_request(request);
+        if let Some(requests) = self.linked.requests {
+            (requests.withdraw_questions)(self, id);
         }
         let Some(entry) = self.calls.remove(id, lend!(self)) else { return };
         self.note_call(&entry, ending);
@@ -127,8 +127,9 @@ impl Endpoint {
         let failed_session = if has_failed_to_open { call.session() } else { None };
         match entry.sink {
             Sink::Task(task) => {
-                self.tasks.finish(task, outcome, &mut self.ledger);
-                self.announce_task(task);
+                if let Some(tasks) = expected!(self.linked.tasks) {
+                    (tasks.finish)(self, task, outcome);
+                }
             }
             Sink::Stream(stream) => {
                 if failed_session.is_some()
@@ -138,7 +139,9 @@ impl Endpoint {
                 }
                 if let Some(Err(error)) = &outcome {
                     self.note_refusal(error);
-                    self.challenge_for_scope(call, stream, error);
+                    if let Some(http) = self.linked.http {
+                        (http.challenge_for_scope)(self, call, stream, error);
+                    }
                 }
                 self.reply(stream, outcome.map(|outcome| frame_reply(call, outcome)));
             }

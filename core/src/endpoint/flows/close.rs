@@ -5,12 +5,10 @@
 //! `finish_close` cancels what is left and emits the one `SessionClosed`. A second cause finds
 //! the session closing or gone, and does nothing.
 
-use alloc::collections::BTreeSet;
-
 use crate::endpoint::state::{Session, Stream, StreamKey, Transport, lend};
 use crate::endpoint::{CloseReason, Endpoint, Event, ExchangeId, Gone, Queued, SessionId};
 use crate::mcp::{Level, Method, Principal};
-use crate::util::Time;
+use crate::util::{Set, Time};
 use crate::wire::RpcError;
 
 impl Endpoint {
@@ -53,11 +51,9 @@ impl Endpoint {
         }
     }
 
-    /// Keeps a stream that has no reader, if one could come back or its calls may run on.
+    /// For a stream that has no reader. Only over HTTP can one come back.
     fn keep_or_drop(&mut self, stream: StreamKey) {
-        if !self.streams.await_resume(stream, lend!(self))
-            && !self.streams.orphan(stream, lend!(self))
-        {
+        if !self.linked.http.is_some_and(|http| (http.keep_stream)(self, stream)) {
             self.drop_stream(stream);
         }
     }
@@ -104,7 +100,10 @@ impl Endpoint {
 
     /// The first step of every close.
     pub(in crate::endpoint) fn begin_close(&mut self, session: SessionId, reason: CloseReason) {
-        if self.sessions.begin_close(session, self.now, &mut self.subscribers, &mut self.ledger) {
+        if self.sessions.begin_close(session, &mut self.subscribers, &mut self.ledger) {
+            if let Some(http) = self.linked.http {
+                (http.retire_id)(self, session);
+            }
             self.events.push(Queued::Close(session, reason));
         }
     }
@@ -150,8 +149,8 @@ impl Endpoint {
     }
 
     /// Ends all that any other principal has over HTTP. `challenge` is for `WWW-Authenticate`.
-    pub(in crate::endpoint) fn revoke_all_but(&mut self, kept: &BTreeSet<&str>, challenge: &str) {
-        let is_revoked = |who: &Principal| who.as_deref().is_none_or(|name| !kept.contains(name));
+    pub(in crate::endpoint) fn revoke_all_but(&mut self, kept: &Set<&str>, challenge: &str) {
+        let is_revoked = |who: &Principal| who.as_deref().is_none_or(|name| !kept.contains(&name));
         let error = RpcError::refuse(401, "unauthorized", "The bearer token was withdrawn");
         for id in self.sessions.keys() {
             let Some(session) = self.sessions.get(id) else { continue };

@@ -37,7 +37,12 @@ impl Endpoint {
         };
     }
 
-    pub(super) fn ask(&mut self, id: CallId, questions: Questions) -> Result<(), Gone> {
+    /// Only [`Questions::put`] names this.
+    pub(in crate::endpoint) fn ask(
+        &mut self,
+        id: CallId,
+        questions: Questions,
+    ) -> Result<(), Gone> {
         let entry = self.calls.count_round(id, !questions.list.is_empty())?;
         let (call, sink, rounds) = (entry.call.clone(), entry.sink, entry.rounds);
         if let Err(error) = check_askable(&call, &questions, rounds, &self.config.limits) {
@@ -54,6 +59,9 @@ impl Endpoint {
             result.raw("resultType", "\"input_required\"");
             if !asking.unanswered.is_empty() {
                 result.raw("inputRequests", input_requests(&asking.unanswered).as_str());
+            }
+            if self.state_keys.is_empty() {
+                self.state_keys = StateKeys::derived(&self.secrets);
             }
             let state = self.state_keys.seal(&call, &asking, self.wall_time(), &self.config);
             result.text("requestState", &state);
@@ -99,8 +107,8 @@ impl Endpoint {
             }
             self.events.push(Queued::Again(call));
         }
-        if let Sink::Task(task) = sink {
-            self.announce_task(task);
+        if let (Sink::Task(task), Some(tasks)) = (sink, self.linked.tasks) {
+            (tasks.announce)(self, task);
         }
     }
 }

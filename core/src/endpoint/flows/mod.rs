@@ -6,7 +6,9 @@
 mod call;
 mod close;
 mod drain;
+mod http;
 mod input;
+mod linked;
 #[cfg(feature = "bridge")]
 mod relay;
 mod replay;
@@ -17,6 +19,10 @@ mod subscriptions;
 mod tasks;
 
 pub(super) use self::drain::Drain;
+pub(super) use self::http::HttpFlows;
+pub(super) use self::linked::Linked;
 #[cfg(feature = "bridge")]
 pub(crate) use self::relay::{Patience, Unsent};
 pub(super) use self::reply::Reply;
+use self::requests::RequestFlows;
+use self::tasks::TaskFlows;

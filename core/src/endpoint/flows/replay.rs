@@ -22,6 +22,12 @@ impl Endpoint {
 
     /// Turns a held stream into events, if its client takes them. A session's can be resumed.
     pub(in crate::endpoint) fn go_live(&mut self, stream: StreamKey) {
+        if let Some(http) = self.linked.http {
+            (http.go_live)(self, stream);
+        }
+    }
+
+    pub(super) fn start_events(&mut self, stream: StreamKey) {
         if let Some(session) = self.streams.go_live(stream, lend!(self)) {
             self.streams.keep(stream, lend!(self));
             self.drop_surplus_stream(session);

@@ -2,8 +2,26 @@
 
 use crate::endpoint::state::{SentRequest, StreamKey, lend};
 use crate::endpoint::{CallId, Endpoint, Event, Gone, RequestId, SendError, SessionId, Target};
-use crate::util::prelude::*;
-use crate::wire::{Json, RpcError, RpcResult, frame, json};
+use crate::util::{Time, prelude::*};
+use crate::wire::{Json, Message, RpcError, RpcResult, frame, json};
+
+/// What a request to a client adds to the other flows. See [`Linked`](super::Linked).
+#[derive(Debug)]
+pub(in crate::endpoint) struct RequestFlows {
+    pub(in crate::endpoint) accept_response: fn(&mut Endpoint, SessionId, &Message),
+    pub(in crate::endpoint) accept_answer: fn(&mut Endpoint, SessionId, &str, RpcResult<Json>),
+    pub(in crate::endpoint) expire: fn(&mut Endpoint, Time),
+    pub(super) withdraw_questions: fn(&mut Endpoint, CallId),
+    fail_all: fn(&mut Endpoint, SessionId),
+}
+
+const FLOWS: RequestFlows = RequestFlows {
+    accept_response: |endpoint, session, it| endpoint.accept_answer(session, it.id(), it.outcome()),
+    accept_answer: Endpoint::accept_answer,
+    expire: Endpoint::expire_requests,
+    withdraw_questions: Endpoint::withdraw_questions,
+    fail_all: Endpoint::fail_each_request,
+};
 
 impl Endpoint {
     /// Sends a request to a session's client. Exactly one [`Event::Answer`] follows, unless it is
@@ -75,6 +93,7 @@ impl Endpoint {
         params: Option<&Json>,
         question: Option<(CallId, String)>,
     ) -> Result<RequestId, SendError> {
+        self.linked.requests = Some(&FLOWS);
         let (request, number) =
             self.requests.insert(id, stream, question, lend!(self)).ok_or(Gone)?;
         self.streams.push(stream, frame::request(&number.to_string(), method, params), lend!(self));
@@ -82,12 +101,7 @@ impl Endpoint {
     }
 
     /// Takes a client's answer. `id` is raw JSON. One that answers nothing is dropped.
-    pub(in crate::endpoint) fn accept_answer(
-        &mut self,
-        session: SessionId,
-        id: &str,
-        answer: RpcResult<Json>,
-    ) {
+    fn accept_answer(&mut self, session: SessionId, id: &str, answer: RpcResult<Json>) {
         if let Some(number) = json::own_id(id).and_then(|id| u32::try_from(id).ok())
             && let Some(session) = expected!(self.sessions.get(session))
             && let Some(id) = self.requests.find(session, number)
@@ -97,7 +111,13 @@ impl Endpoint {
         }
     }
 
-    pub(in crate::endpoint) fn expire_request(&mut self, id: RequestId) {
+    fn expire_requests(&mut self, due: Time) {
+        while let Some(request) = self.requests.pop_due(due) {
+            self.expire_request(request);
+        }
+    }
+
+    fn expire_request(&mut self, id: RequestId) {
         let Some(request) = expected!(self.withdraw_request(id)) else { return };
         let seconds = self.config.limits.input_timeout.as_secs();
         let message =
@@ -107,12 +127,25 @@ impl Endpoint {
 
     /// Fails every request of a session that can no longer answer.
     pub(in crate::endpoint) fn fail_requests(&mut self, session: SessionId) {
+        if let Some(requests) = self.linked.requests {
+            (requests.fail_all)(self, session);
+        }
+    }
+
+    fn fail_each_request(&mut self, session: SessionId) {
         while let Some(&id) =
             expected!(self.sessions.get(session)).and_then(|it| it.holdings.requests.first())
             && let Some(request) = expected!(self.requests.remove(id, lend!(self)))
         {
             let error = RpcError::internal("The client went away before it answered");
             self.report_answer(id, request, Err(error));
+        }
+    }
+
+    /// Withdraws the requests that carry a call's questions.
+    fn withdraw_questions(&mut self, call: CallId) {
+        for request in self.calls.take_requests(call) {
+            self.withdraw_request(request);
         }
     }
 

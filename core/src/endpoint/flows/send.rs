@@ -122,8 +122,12 @@ impl Endpoint {
             Target::Session(session) => {
                 let transport = self.sessions.get(session).ok_or(Gone)?.transport;
                 let listener = self.streams.listener(session, &self.sessions);
-                if listener.is_none() && transport == Transport::Streamable && !self.is_draining() {
-                    return Ok(Some(self.open_listener(session)));
+                if listener.is_none()
+                    && transport == Transport::Streamable
+                    && !self.is_draining()
+                    && let Some(http) = expected!(self.linked.http)
+                {
+                    return Ok(Some((http.open_listener)(self, session)));
                 }
                 Ok(listener)
             }

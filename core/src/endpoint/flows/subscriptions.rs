@@ -1,14 +1,12 @@
 //! Who hears of which change: sessions on their listening stream, and `subscriptions/listen`.
 
-use alloc::collections::BTreeSet;
-
 use bytes::Bytes;
 
 use crate::endpoint::ops::Ending;
 use crate::endpoint::state::{Activity, Session, StreamKey, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Event, Gone, Target};
 use crate::mcp::{Method, Topic};
-use crate::util::prelude::*;
+use crate::util::{Set, prelude::*};
 use crate::wire::{Json, Object, RpcError, RpcResult, frame};
 
 impl Endpoint {
@@ -21,9 +19,7 @@ impl Endpoint {
     pub fn publish(&mut self, topic: &Topic) {
         let params = match topic {
             Topic::Resource(uri) => Some(Object::new().text("uri", uri).finish()),
-            Topic::Task(id) => {
-                self.tasks.named(id).and_then(|task| self.tasks.describe(task, None, &self.calls))
-            }
+            Topic::Task(id) => self.linked.tasks.and_then(|tasks| (tasks.describe)(self, id)),
             Topic::Tools | Topic::Prompts | Topic::Resources => None,
         };
         self.broadcast("", topic.method(), params.as_ref(), &|endpoint| {
@@ -91,15 +87,17 @@ impl Endpoint {
         let listen = &self.calls.get(call).ok_or(Gone)?.call;
         let requested = self.requested_topics(listen).map(|topics| {
             let is_known = |topic: &Topic| match topic {
-                Topic::Task(id) => self.tasks.find(listen, id).is_some(),
+                Topic::Task(id) => {
+                    self.linked.tasks.is_some_and(|it| (it.exists)(self, listen, id))
+                }
                 _ => true,
             };
-            topics.into_iter().filter(|topic| is_known(topic) && offers(topic)).collect()
+            topics.iter().filter(|topic| is_known(topic) && offers(topic)).cloned().collect()
         });
         self.open_listen(call, requested)
     }
 
-    pub(crate) fn requested_topics(&self, call: &Call) -> RpcResult<BTreeSet<Topic>> {
+    pub(crate) fn requested_topics(&self, call: &Call) -> RpcResult<Set<Topic>> {
         let topics = Topic::in_filter(call.params(), self.config.limits.subscriptions)?;
         if topics.iter().any(|topic| matches!(topic, Topic::Task(_))) {
             call.require_tasks()?;

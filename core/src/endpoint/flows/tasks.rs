@@ -1,10 +1,34 @@
 //! The tasks extension: starting a task, polling it, and telling of its changes.
 
 use super::Reply;
-use crate::endpoint::state::{TaskKey, input_responses, lend};
+use crate::endpoint::state::{Conclusion, TaskKey, input_responses, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Gone};
 use crate::mcp::{Method, TASKS_EXTENSION, Topic};
+use crate::util::Time;
 use crate::wire::{Field, Json, RpcError, RpcResult};
+
+/// What a task adds to the other flows. See [`Linked`](super::Linked).
+#[derive(Debug)]
+pub(in crate::endpoint) struct TaskFlows {
+    pub(in crate::endpoint) expire: fn(&mut Endpoint, Time),
+    /// Forgets a task whose outcome was fetched. False if there is none.
+    pub(in crate::endpoint) shed_a_copy: fn(&mut Endpoint) -> bool,
+    pub(super) finish: fn(&mut Endpoint, TaskKey, Conclusion),
+    pub(super) exists: fn(&Endpoint, &Call, &str) -> bool,
+    pub(super) describe: fn(&Endpoint, &str) -> Option<Json>,
+    pub(super) announce: fn(&mut Endpoint, TaskKey),
+    remove: fn(&mut Endpoint, TaskKey) -> Option<CallId>,
+}
+
+const FLOWS: TaskFlows = TaskFlows {
+    expire: Endpoint::expire_tasks,
+    shed_a_copy: Endpoint::shed_fetched_task,
+    finish: Endpoint::finish_task,
+    exists: |endpoint, call, id| endpoint.tasks.find(call, id).is_some(),
+    describe: |it, id| it.tasks.describe(it.tasks.named(id)?, None, &it.calls),
+    announce: Endpoint::announce_task,
+    remove: |endpoint, task| endpoint.tasks.remove(task, &mut endpoint.ledger),
+};
 
 impl Call {
     pub(crate) fn require_tasks(&self) -> RpcResult {
@@ -40,6 +64,7 @@ impl Endpoint {
             self.abandon_call(call, Some(error));
             return Err(Gone);
         }
+        self.linked.tasks = Some(&FLOWS);
         let task = self.tasks.insert(&entry.call, self.now, self.wall_time(), &mut self.secrets);
         let created = self.tasks.describe(task, Some("task"), &self.calls).ok_or(Gone)?;
         let created = self.with_server_meta(&entry.call, created);
@@ -93,8 +118,25 @@ impl Endpoint {
         Ok(Json::empty())
     }
 
+    fn finish_task(&mut self, task: TaskKey, outcome: Conclusion) {
+        self.tasks.finish(task, outcome, &mut self.ledger);
+        self.announce_task(task);
+    }
+
+    fn expire_tasks(&mut self, due: Time) {
+        while let Some(task) = self.tasks.pop_due(due) {
+            self.drop_task(task);
+        }
+    }
+
+    fn shed_fetched_task(&mut self) -> bool {
+        let Some(task) = self.tasks.pop_fetched() else { return false };
+        self.drop_task(task);
+        true
+    }
+
     /// Notes that a task has changed, and tells those who listen for that. It may be gone.
-    pub(super) fn announce_task(&mut self, task: TaskKey) {
+    fn announce_task(&mut self, task: TaskKey) {
         if let Some(topic) = self.tasks.touch(task, self.wall_time()).map(Topic::Task)
             && self.subscribers.is_watched(&topic)
         {
@@ -111,7 +153,7 @@ impl Endpoint {
 
     /// Forgets a task, and cancels its call.
     pub(in crate::endpoint) fn drop_task(&mut self, task: TaskKey) {
-        if let Some(call) = self.tasks.remove(task, &mut self.ledger) {
+        if let Some(call) = expected!(self.linked.tasks).and_then(|it| (it.remove)(self, task)) {
             self.abandon_call(call, None);
         }
     }

@@ -3,7 +3,6 @@
 //! The transports differ only in how they find the [`Provenance`]. From `admit_payload` on there
 //! is one path.
 
-use alloc::sync::Arc;
 use core::time::Duration;
 
 use bytes::Bytes;
@@ -16,7 +15,7 @@ use crate::endpoint::ops::Ending;
 use crate::endpoint::state::{Destination, Incoming, Route, Session, StreamKey, Transport, lend};
 use crate::endpoint::{Endpoint, Event, Gone, Notification, SessionId, Sessions};
 use crate::mcp::{Level, Method, Peer, Principal, Version, stateless};
-use crate::util::prelude::*;
+use crate::util::{Arc, prelude::*};
 use crate::wire::{
     Accept, Field, Header, Json, Kind, Malformed, Message, Payload, RequestHead, RpcError,
     RpcResult, excerpt, json,
@@ -204,8 +203,11 @@ impl Endpoint {
             if self.config.sessions == Sessions::Always {
                 return Err(era::sessions_only());
             }
-            let (peer, log_level) =
-                stateless::describe_peer(message, method, head, from.principal.clone())?;
+            let principal = from.principal.clone();
+            let (peer, log_level) = match head.zip(self.linked.http) {
+                Some((head, http)) => (http.describe_peer)(message, method, head, principal),
+                None => stateless::describe_peer(message, principal),
+            }?;
             return Ok((Arc::new(peer), None, log_level));
         }
         match (known_peer, method) {
@@ -254,19 +256,12 @@ impl Endpoint {
         stream: StreamKey,
         peer: &Arc<Peer>,
     ) -> RpcResult<SessionId> {
-        let Self { streams, exchanges, sessions, secrets, now, .. } = self;
-        let id = match from.owner {
-            Some(channel) => channel,
-            None => {
-                let transport = Transport::Streamable;
-                let id = sessions.insert(transport, from.mount, peer.clone(), *now, secrets)?;
-                if let Some(exchange) = expected!(streams.adopt(stream, id)) {
-                    exchanges.give_session_id(exchange, sessions.secret_text(id));
-                }
-                id
-            }
+        let id = match (from.owner, self.linked.http) {
+            (Some(channel), _) => channel,
+            (None, Some(http)) => (http.open_session)(self, from.mount, stream, peer.clone())?,
+            (None, None) => return Err(RpcError::internal("A line came on no channel")),
         };
-        (sessions.begin_initialize(id, peer.clone(), &mut self.ledger))
+        (self.sessions.begin_initialize(id, peer.clone(), &mut self.ledger))
             .map_err(|Gone| RpcError::internal("The connection is closing"))?;
         self.metrics.count_session_opened();
         self.log(Level::Info, "session opened", |endpoint, record| {
@@ -288,8 +283,8 @@ impl Endpoint {
     /// Takes a notification or an answer.
     fn admit_one_way(&mut self, message: Message, from: &Provenance) {
         if message.kind() == Kind::Response {
-            if let Some(session) = from.owner {
-                self.accept_answer(session, message.id(), message.outcome());
+            if let (Some(session), Some(requests)) = (from.owner, self.linked.requests) {
+                (requests.accept_response)(self, session, &message);
             }
         } else if message.method() == "notifications/cancelled" {
             // Without a session an id could be anyone's, so only a disconnect cancels.

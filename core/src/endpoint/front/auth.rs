@@ -1,14 +1,12 @@
 //! The second stage: who may call, by a list of bearer tokens or by a verdict from the host.
 
-use alloc::sync::Arc;
-
 use subtle::ConstantTimeEq;
 
 use super::Grant;
 use crate::endpoint::ExchangeId;
-use crate::endpoint::secrets::Secrets;
+use crate::endpoint::secrets::{Secrets, Signer};
 use crate::mcp::Principal;
-use crate::util::prelude::*;
+use crate::util::{Arc, prelude::*};
 use crate::wire::{Header, RequestHead};
 
 /// How HTTP requests are authenticated. Stdio and other line connections never are.
@@ -87,7 +85,7 @@ pub enum Verdict {
 pub(in crate::endpoint) enum Auth {
     Open,
     /// Keyed hashes, so that a comparison takes the same time whatever a token's length.
-    Tokens(Vec<(Arc<str>, [u8; 32])>),
+    Tokens(Box<Signer>, Vec<(Arc<str>, [u8; 32])>),
     Host,
 }
 
@@ -101,22 +99,26 @@ pub(super) enum Access {
 
 impl Auth {
     pub(super) fn new(authentication: Authentication, secrets: &Secrets) -> Self {
-        let hash = |token: Token| (token.principal, hash_token(token.secret.as_bytes(), secrets));
         match authentication {
             Authentication::None => Self::Open,
-            Authentication::Tokens(tokens) => Self::Tokens(tokens.into_iter().map(hash).collect()),
+            Authentication::Tokens(tokens) => {
+                let key = secrets.signer();
+                let hash = |it: Token| (it.principal, hash_token(it.secret.as_bytes(), &key));
+                let hashes = tokens.into_iter().map(hash).collect();
+                Self::Tokens(Box::new(key), hashes)
+            }
             Authentication::Host => Self::Host,
         }
     }
 
-    pub(super) fn check(&self, head: &RequestHead, secrets: &Secrets) -> Access {
-        let tokens = match self {
+    pub(super) fn check(&self, head: &RequestHead) -> Access {
+        let (key, tokens) = match self {
             Self::Open => return Access::Granted(None),
-            Self::Tokens(tokens) => tokens,
+            Self::Tokens(key, tokens) => (key, tokens),
             Self::Host => return Access::AskHost,
         };
         let Some(token) = bearer_token(head) else { return Access::Denied };
-        let (offered, mut access) = (hash_token(token, secrets), Access::Denied);
+        let (offered, mut access) = (hash_token(token, key), Access::Denied);
         // The time taken must not tell which token matched, so there is no early exit.
         for (principal, hash) in tokens {
             if offered.ct_eq(hash).into() {
@@ -127,8 +129,8 @@ impl Auth {
     }
 }
 
-fn hash_token(token: &[u8], secrets: &Secrets) -> [u8; 32] {
-    secrets.seed.sign(&[b"token", token])
+fn hash_token(token: &[u8], key: &Signer) -> [u8; 32] {
+    key.sign(&[b"token", token])
 }
 
 pub(super) fn bearer_token(head: &RequestHead) -> Option<&[u8]> {
@@ -148,7 +150,7 @@ mod tests {
         let check = |value: &str| {
             let mut head = RequestHead::new("POST", "/mcp");
             head.push_header("Authorization", value.as_bytes());
-            auth.check(&head, &secrets)
+            auth.check(&head)
         };
         assert_eq!(check("bearer  two"), Access::Granted(Some("bob".into())));
         for value in ["Bearer tw", "Bearer two2", "Basic two", "two", ""] {

@@ -1,7 +1,5 @@
 //! Channels: HTTP+SSE and stdio, on which one stream carries all that the server says.
 
-use alloc::sync::Arc;
-
 use bytes::Bytes;
 
 use super::admit::{Provenance, raw_id, single};
@@ -9,7 +7,7 @@ use super::{era, path};
 use crate::endpoint::state::{Destination, Incoming, Session, StreamKey, Transport, lend};
 use crate::endpoint::{Endpoint, ExchangeId, SessionId};
 use crate::mcp::{Peer, Version};
-use crate::util::{ForeignKey, prelude::*};
+use crate::util::{Arc, ForeignKey, prelude::*};
 use crate::wire::{Headers, Json, Malformed, Payload, RpcError, RpcResult};
 
 impl Endpoint {
@@ -19,8 +17,8 @@ impl Endpoint {
         let &Incoming { exchange, mount, .. } = request;
         let principal = self.exchanges.principal(exchange);
         let peer = Arc::new(Peer::unknown(Version::V2024_11_05, principal));
-        let session =
-            self.sessions.insert(Transport::Sse, mount, peer, self.now, &mut self.secrets)?;
+        let issue = &mut || self.secrets.issue();
+        let session = self.sessions.insert(Transport::Sse, mount, peer, self.now, issue)?;
         self.streams.open_channel(exchange, session, Transport::Sse, lend!(self));
         let folder = match &self.config.public_url {
             Some(url) => [url.as_str(), &path::of_mount(&self.config, mount), "/"].concat(),
@@ -38,8 +36,8 @@ impl Endpoint {
     pub(crate) fn open_line_channel(&mut self, connection: ForeignKey) -> RpcResult<ExchangeId> {
         self.drain.check_serving()?;
         let peer = Arc::new(Peer::unknown(Version::V2025_11_25, None));
-        let session =
-            self.sessions.insert(Transport::Lines, 0, peer, self.now, &mut self.secrets)?;
+        let issue = &mut || self.secrets.issue_label();
+        let session = self.sessions.insert(Transport::Lines, 0, peer, self.now, issue)?;
         let exchange = self.exchanges.open(Some(connection), Headers::new());
         self.streams.open_channel(exchange, session, Transport::Lines, lend!(self));
         self.exchanges.start_lines(exchange);
@@ -79,7 +77,11 @@ impl Endpoint {
         let Some((session, stream)) = self.line_channel(exchange) else { return };
         let error = RpcError::past_size(413, "line_bytes", self.config.limits.line_bytes);
         match id {
-            Some(id) if !has_method => self.accept_answer(session, id.as_str(), Err(error)),
+            Some(id) if !has_method => {
+                if let Some(requests) = self.linked.requests {
+                    (requests.accept_answer)(self, session, id.as_str(), Err(error));
+                }
+            }
             id => self.refuse_on(stream, raw_id(&id), &error),
         }
     }

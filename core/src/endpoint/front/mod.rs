@@ -20,8 +20,6 @@ mod path;
 mod route;
 mod upload;
 
-use alloc::sync::Arc;
-
 use bytes::Bytes;
 
 use self::auth::Access;
@@ -31,10 +29,11 @@ pub use self::grant::Grant;
 use self::oauth::Called;
 use self::path::Page;
 use self::route::Routed;
+use super::flows::HttpFlows;
 use super::state::{Incoming, Route, Transport};
 use super::{CloseReason, Endpoint, Event, ExchangeId, Gone};
 use crate::mcp::Principal;
-use crate::util::{ForeignKey, Time};
+use crate::util::{Arc, ForeignKey, Set, Time};
 use crate::wire::{Accept, BodyType, Header, Headers, RequestHead, RpcError, RpcResult};
 
 impl Endpoint {
@@ -46,6 +45,7 @@ impl Endpoint {
 
     /// `host` is the connection, where that is a `Server`'s.
     pub(crate) fn open_on(&mut self, host: Option<ForeignKey>, head: RequestHead) -> ExchangeId {
+        self.linked.http = Some(HttpFlows::ALL);
         let mut headers = Headers::new();
         let routed = route::route(&self.config, &head, &mut headers);
         let exchange = self.exchanges.open(host, headers);
@@ -101,7 +101,7 @@ impl Endpoint {
     ) -> RpcResult {
         let head = Arc::new(head);
         let request = Incoming { exchange, head, route, mount, early_body: None, host_bytes: 0 };
-        match self.auth.check(&request.head, &self.secrets) {
+        match self.auth.check(&request.head) {
             Access::Granted(principal) => self.after_credential(request, principal),
             Access::Denied => Err(self.deny(&request)),
             Access::AskHost => {
@@ -116,6 +116,14 @@ impl Endpoint {
     /// Decides on a request that raised [`Event::Authenticate`]. One that has no verdict within
     /// [`Limits::body_timeout`](crate::Limits) gets 503.
     pub fn authenticate(&mut self, exchange: ExchangeId, verdict: Verdict) -> Result<(), Gone> {
+        (self.linked.http.ok_or(Gone)?.take_verdict)(self, exchange, verdict)
+    }
+
+    pub(super) fn take_verdict(
+        &mut self,
+        exchange: ExchangeId,
+        verdict: Verdict,
+    ) -> Result<(), Gone> {
         let mut request = self.exchanges.end_verdict(exchange, &mut self.ledger).ok_or(Gone)?;
         let served = match verdict {
             Verdict::Allow(name) => self.after_credential(request, Some(name.into())),
@@ -225,11 +233,20 @@ impl Endpoint {
     /// clients lose their sessions and streams too.
     pub fn set_authentication(&mut self, authentication: Authentication) {
         if let Authentication::Tokens(tokens) = &authentication {
-            let names = tokens.iter().map(|token| &*token.principal).collect();
+            let mut names = Set::default();
+            for token in tokens {
+                names.insert(&*token.principal);
+            }
             let challenge = oauth::challenge(&self.config, None, Some("invalid_token"), None);
             self.revoke_all_but(&names, &challenge);
         }
         self.auth = Auth::new(authentication, &self.secrets);
+    }
+
+    /// Sets [`Authentication::Host`], and links nothing that a list of tokens needs.
+    #[cfg(feature = "app")]
+    pub(crate) fn leave_verdicts_to_host(&mut self) {
+        self.auth = Auth::Host;
     }
 }
 

@@ -2,6 +2,7 @@
 
 use alloc::collections::BTreeMap;
 
+use crate::endpoint::flows::Linked;
 use crate::endpoint::state::{Expendable, Foreign, Holder, StreamKey, Tenant, lend};
 use crate::endpoint::{CloseReason, Endpoint};
 use crate::util::{ForeignKey, Time};
@@ -41,13 +42,12 @@ impl Endpoint {
 
     /// False if nothing is left that could be dropped.
     fn shed_one(&mut self) -> bool {
-        // Not 503, which would invite the client to repeat a call that may have begun.
-        let error = || RpcError::past_limit(500, "total_bytes");
-        if self.shed_a_copy() {
-            return true;
-        }
-        if let Some(stream) = self.pop_unread_stream() {
-            self.abort_stream(stream, error);
+        let Linked { http, tasks, .. } = self.linked;
+        // First what was delivered already, and then what nobody is reading.
+        if http.is_some_and(|http| (http.shed_a_copy)(self))
+            || tasks.is_some_and(|tasks| (tasks.shed_a_copy)(self))
+            || http.is_some_and(|http| (http.shed_unread)(self))
+        {
             return true;
         }
         let Some(holder) = self.ledger.pop_largest() else { return false };
@@ -55,16 +55,16 @@ impl Endpoint {
             // It is condemned now, and its tenant polls for that.
             Holder::Foreign(..) => {}
             Holder::Exchange(id) => self.cut_off(id, &RpcError::overloaded("total_bytes")),
-            Holder::Call(call) => self.abandon_call(call, Some(error())),
+            Holder::Call(call) => self.abandon_call(call, Some(out_of_memory())),
             Holder::Session(session) => self.begin_close(session, CloseReason::Evicted),
             Holder::Task(task) => self.drop_task(task),
-            Holder::Stream(stream) => self.abort_stream(stream, error),
+            Holder::Stream(stream) => self.abort_stream(stream, out_of_memory),
         }
         true
     }
 
-    /// Forgets something that was delivered already. False if there is nothing.
-    fn shed_a_copy(&mut self) -> bool {
+    /// Forgets something that was kept for a resume. False if there is nothing.
+    pub(in crate::endpoint) fn shed_replay_copy(&mut self) -> bool {
         if let Some(stream) = self.streams.pop_expendable(Expendable::Spent) {
             self.drop_stream(stream);
             return true;
@@ -75,8 +75,13 @@ impl Endpoint {
                 return true;
             }
         }
-        let Some(task) = self.tasks.pop_fetched() else { return false };
-        self.drop_task(task);
+        false
+    }
+
+    /// False if there is none that should go.
+    pub(in crate::endpoint) fn shed_unread_stream(&mut self) -> bool {
+        let Some(stream) = self.pop_unread_stream() else { return false };
+        self.abort_stream(stream, out_of_memory);
         true
     }
 
@@ -91,4 +96,9 @@ impl Endpoint {
             backlog => backlog,
         }
     }
+}
+
+/// Not 503, which would invite the client to repeat a call that may have begun.
+fn out_of_memory() -> RpcError {
+    RpcError::past_limit(500, "total_bytes")
 }

@@ -1,6 +1,5 @@
 //! Calls in flight, and each session's list of them.
 
-use alloc::sync::Arc;
 use core::mem;
 
 use super::rounds::{PAUSE, Rounds};
@@ -8,7 +7,7 @@ use super::{Audit, Env, Holder, SessionTable, StreamKey, StreamTable, Subscriber
 use crate::endpoint::questions::Asking;
 use crate::endpoint::{Call, CallId, Gone, RequestId, SessionId, Target};
 use crate::mcp::Topic;
-use crate::util::{Table, Time, TimerQueue, lend_for_reading, prelude::*};
+use crate::util::{Arc, Table, Time, TimerQueue, lend_for_reading, prelude::*};
 use crate::wire::{Json, RpcResult};
 
 /// How a call has ended. `None` if it was cancelled.

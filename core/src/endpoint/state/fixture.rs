@@ -1,7 +1,5 @@
 //! The tables without an endpoint, for their unit tests.
 
-use alloc::sync::Arc;
-
 use super::{
     Audit, CallTable, Destination, ExchangeTable, Ledger, SessionTable, Sink, StreamKey,
     StreamTable, Subscribers, Transport, lend,
@@ -10,7 +8,7 @@ use crate::endpoint::event::Received;
 use crate::endpoint::secrets::Secrets;
 use crate::endpoint::{Call, CallId, Config, EventQueue, ExchangeId, Limits, SessionId};
 use crate::mcp::{Method, Peer, Principal, Version};
-use crate::util::{Time, prelude::*};
+use crate::util::{Arc, Time, prelude::*};
 use crate::wire::{Accept, Json, Message};
 
 pub(super) fn at(seconds: u64) -> Time {
@@ -64,8 +62,9 @@ impl Tables {
         let peer = Arc::new(Peer::unknown(Version::V2025_11_25, None));
         let id = self
             .sessions
-            .insert(Transport::Streamable, 0, peer.clone(), at(0), &mut self.secrets)
+            .insert(Transport::Streamable, 0, peer.clone(), at(0), &mut || self.secrets.issue())
             .unwrap();
+        self.sessions.watch_idle(id, at(0));
         self.sessions.begin_initialize(id, peer, &mut self.ledger).unwrap();
         self.sessions.finish_initialize(id, None);
         id

@@ -1,10 +1,10 @@
 //! Who holds how many bytes of the overall budget.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::BTreeMap;
 
 use super::{StreamKey, TaskKey};
 use crate::endpoint::{CallId, ExchangeId, SessionId};
-use crate::util::{ForeignKey, prelude::*};
+use crate::util::{ForeignKey, Set, prelude::*};
 
 /// Smaller holders are counted but not ranked. Their number is bounded by the other limits.
 pub(crate) const SMALLEST_RANKED: usize = 1024;
@@ -37,7 +37,7 @@ pub(crate) enum Holder {
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
     total: usize,
-    ranked: BTreeSet<(usize, Holder)>,
+    ranked: Set<(usize, Holder)>,
     /// These two are by [`Tenant`].
     tenant_bytes: [usize; 2],
     condemned: [Vec<(ForeignKey, usize)>; 2],
@@ -100,7 +100,7 @@ impl Ledger {
         let total = audit.total + self.tenant_bytes.iter().sum::<usize>();
         assert_eq!(self.total, total, "the ledger's total");
         let own = self.ranked.iter().filter(|(_, holder)| !matches!(holder, Holder::Foreign(..)));
-        assert!(own.eq(&audit.ranked), "{:?} should rank {:?}", self.ranked, audit.ranked);
+        assert!(own.eq(audit.ranked.iter()), "{:?} should rank {:?}", self.ranked, audit.ranked);
     }
 
     /// `charges` has the bytes of each of a tenant's holders.
@@ -112,7 +112,7 @@ impl Ledger {
                 || self.condemned[tenant as usize].iter().any(|&(other, _)| other == key);
             assert!(is_known || bytes < SMALLEST_RANKED, "the {tenant:?}'s {key:?} is not ranked");
         }
-        for (bytes, holder) in &self.ranked {
+        for (bytes, holder) in self.ranked.iter() {
             if let Holder::Foreign(owner, key) = holder {
                 assert!(*owner != tenant || charges.get(key) == Some(bytes), "{holder:?}'s rank");
             }
@@ -124,7 +124,7 @@ impl Ledger {
 #[derive(Debug, Default)]
 pub(crate) struct Audit {
     total: usize,
-    ranked: BTreeSet<(usize, Holder)>,
+    ranked: Set<(usize, Holder)>,
     /// The bytes of each session's calls and streams.
     pub(super) buffered: BTreeMap<Option<SessionId>, usize>,
 }

@@ -3,8 +3,6 @@
 //! It is `base64url(signature || payload)`. The signature also covers the principal, the mount's
 //! path and the request, none of which is sent, so the state is worthless on any other call.
 
-use alloc::sync::Arc;
-
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use subtle::ConstantTimeEq;
@@ -12,23 +10,43 @@ use subtle::ConstantTimeEq;
 use crate::endpoint::questions::{Asking, Round, Shown};
 use crate::endpoint::secrets::{Secrets, Signer, node_prefix};
 use crate::endpoint::{Call, Config};
-use crate::util::{Time, prelude::*};
+use crate::util::{Arc, Time, prelude::*};
 use crate::wire::json::respell::canonical;
 use crate::wire::{Field, Json, Object, RpcError, RpcResult, json};
 
 const MOST_ANSWERS: usize = 256;
 
-/// The first signs, and any verifies.
+/// A state's round, and the keys of the questions that went with it.
+type Unsealed = (Round, Vec<String>);
+type Unseal = fn(&StateKeys, &Call, &str, Time, &Config) -> RpcResult<Unsealed>;
+
+/// There are none until the host sets some, or the first state is sealed. No state is valid before
+/// then, so a program that does neither does not link the code that reads one.
 #[derive(Debug)]
-pub(crate) struct StateKeys(Vec<Signer>);
+pub(crate) struct StateKeys {
+    /// The first signs, and any verifies.
+    keys: Vec<Signer>,
+    unseal: Unseal,
+}
+
+impl Default for StateKeys {
+    fn default() -> Self {
+        Self { keys: Vec::new(), unseal: |_, _, _, _, _| Err(invalid()) }
+    }
+}
 
 impl StateKeys {
     pub(in crate::endpoint) fn derived(secrets: &Secrets) -> Self {
-        Self(vec![Signer::new(&secrets.seed.sign(&[b"requestState"]))])
+        Self::new(&[secrets.signer().sign(&[b"requestState"])])
     }
 
     pub(in crate::endpoint) fn new(keys: &[impl AsRef<[u8]>]) -> Self {
-        Self(keys.iter().map(|key| Signer::new(key.as_ref())).collect())
+        let keys = keys.iter().map(|key| Signer::new(key.as_ref())).collect();
+        Self { keys, unseal: Self::unseal }
+    }
+
+    pub(in crate::endpoint) fn is_empty(&self) -> bool {
+        self.keys.is_empty()
     }
 
     pub(crate) fn seal(&self, call: &Call, asking: &Asking, now: Time, config: &Config) -> String {
@@ -67,7 +85,8 @@ impl StateKeys {
         if state.is_none() && responses.is_none() {
             return Ok(None);
         }
-        let unsealed = state.map(|state| self.unseal(call, state, now, config)).transpose()?;
+        let unsealed =
+            state.map(|state| (self.unseal)(self, call, state, now, config)).transpose()?;
         let (mut round, asked) = unsealed.unwrap_or_default();
         for (key, answer) in input_responses(&responses.unwrap_or(Json::empty()))? {
             if asked.contains(&key) {
@@ -78,14 +97,7 @@ impl StateKeys {
         Ok(Some(Arc::new(round)))
     }
 
-    fn unseal(
-        &self,
-        call: &Call,
-        state: &str,
-        now: Time,
-        config: &Config,
-    ) -> RpcResult<(Round, Vec<String>)> {
-        let invalid = || RpcError::invalid_params("requestState is not valid for this request");
+    fn unseal(&self, call: &Call, state: &str, now: Time, config: &Config) -> RpcResult<Unsealed> {
         let payload = self.verify(call, state, config).ok_or_else(invalid)?;
         let expires = payload.get("expires").and_then(|expires| expires.as_str().parse().ok());
         if now.as_micros() >= expires.unwrap_or(0) {
@@ -124,7 +136,7 @@ impl StateKeys {
         let mount = config.mounts.get(call.mount()).map_or("", String::as_str);
         // A retry may order or space its arguments differently.
         let arguments = canonical(&call.arguments().unwrap_or(Json::empty()));
-        self.0.iter().map(move |key| {
+        self.keys.iter().map(move |key| {
             key.sign(&[
                 &[u8::from(call.peer().principal().is_some())],
                 call.peer().principal().unwrap_or_default().as_bytes(),
@@ -136,6 +148,10 @@ impl StateKeys {
             ])
         })
     }
+}
+
+fn invalid() -> RpcError {
+    RpcError::invalid_params("requestState is not valid for this request")
 }
 
 /// Reads an `inputResponses` object.

@@ -1,17 +1,16 @@
 //! Who is subscribed to which topic.
 
-use alloc::collections::{BTreeMap, BTreeSet};
-
 use crate::endpoint::Target;
 use crate::mcp::Topic;
+use crate::util::{Map, Set};
 
 /// What one subscription costs here, beyond two copies of its URI.
 const OVERHEAD: usize = 640;
 
 #[derive(Debug, Default)]
 pub(crate) struct Subscribers {
-    by_topic: BTreeMap<Topic, BTreeSet<Target>>,
-    by_subscriber: BTreeMap<Target, BTreeSet<Topic>>,
+    by_topic: Map<Topic, Set<Target>>,
+    by_subscriber: Map<Target, Set<Topic>>,
 }
 
 impl Subscribers {
@@ -33,7 +32,7 @@ impl Subscribers {
     }
 
     pub(crate) fn subscribers(&self, topic: &Topic) -> impl Iterator<Item = Target> + use<'_> {
-        self.by_topic.get(topic).into_iter().flatten().copied()
+        self.by_topic.get(topic).into_iter().flat_map(Set::iter).copied()
     }
 
     #[cfg(feature = "bridge")]
@@ -47,7 +46,7 @@ impl Subscribers {
     }
 
     pub(crate) fn topics_of(&self, subscriber: Target) -> impl Iterator<Item = &Topic> {
-        self.by_subscriber.get(&subscriber).into_iter().flatten()
+        self.by_subscriber.get(&subscriber).into_iter().flat_map(Set::iter)
     }
 
     pub(super) fn contains(&self, subscriber: Target, topic: &Topic) -> bool {
@@ -56,8 +55,8 @@ impl Subscribers {
 
     /// False if it was there already.
     pub(crate) fn insert(&mut self, subscriber: Target, topic: Topic) -> bool {
-        self.by_topic.entry(topic.clone()).or_default().insert(subscriber);
-        self.by_subscriber.entry(subscriber).or_default().insert(topic)
+        self.by_topic.get_or_insert_with(topic.clone(), Set::default).insert(subscriber);
+        self.by_subscriber.get_or_insert_with(subscriber, Set::default).insert(topic)
     }
 
     /// False if it was not there.
@@ -67,22 +66,23 @@ impl Subscribers {
     }
 
     pub(crate) fn remove_all(&mut self, subscriber: Target) {
-        for topic in self.by_subscriber.remove(&subscriber).into_iter().flatten() {
-            remove_pair(&mut self.by_topic, &topic, &subscriber);
+        let Some(topics) = self.by_subscriber.remove(&subscriber) else { return };
+        for topic in topics.iter() {
+            remove_pair(&mut self.by_topic, topic, &subscriber);
         }
     }
 
     pub(crate) fn check_invariants(&self, is_live: impl Fn(Target) -> bool) {
-        for (&subscriber, topics) in &self.by_subscriber {
+        for (&subscriber, topics) in self.by_subscriber.iter() {
             assert!(is_live(subscriber), "{subscriber:?} has ended, and is still subscribed");
             assert!(topics.iter().all(|topic| self.contains(subscriber, topic)), "{self:?}");
         }
-        let pairs: usize = self.by_subscriber.values().map(BTreeSet::len).sum();
-        assert_eq!(pairs, self.by_topic.values().map(BTreeSet::len).sum::<usize>(), "{self:?}");
+        let pairs: usize = self.by_subscriber.values().map(Set::len).sum();
+        assert_eq!(pairs, self.by_topic.values().map(Set::len).sum::<usize>(), "{self:?}");
     }
 }
 
-fn remove_pair<K: Ord, V: Ord>(map: &mut BTreeMap<K, BTreeSet<V>>, key: &K, value: &V) -> bool {
+fn remove_pair<K: Ord, V: Ord>(map: &mut Map<K, Set<V>>, key: &K, value: &V) -> bool {
     let Some(values) = map.get_mut(key) else { return false };
     let was_there = values.remove(value);
     if values.is_empty() {

@@ -9,7 +9,6 @@
 mod transitions;
 
 use alloc::collections::VecDeque;
-use alloc::sync::Arc;
 use core::mem;
 use core::time::Duration;
 
@@ -18,7 +17,9 @@ use bytes::Bytes;
 use super::{Audit, Holder, Ledger, StreamKey};
 use crate::endpoint::{Config, ExchangeId, Gone};
 use crate::mcp::Principal;
-use crate::util::{ForeignKey, Table, Time, TimerQueue, earliest, lend_for_reading, prelude::*};
+use crate::util::{
+    Arc, ForeignKey, Table, Time, TimerQueue, earliest, lend_for_reading, prelude::*,
+};
 use crate::wire::{Headers, RequestHead, ResponseHead};
 
 const SESSION_HEADER: &str = "Mcp-Session-Id";

@@ -15,15 +15,16 @@ mod room;
 mod tombstones;
 
 use alloc::collections::BTreeSet;
-use alloc::sync::Arc;
 use core::time::Duration;
 
 use self::tombstones::Tombstones;
 use super::{Audit, Holder, Ledger, StreamKey, Subscribers};
-use crate::endpoint::secrets::{Secret, Secrets};
+use crate::endpoint::secrets::Secret;
 use crate::endpoint::{CallId, Config, Gone, Limits, NodeId, RequestId, SessionId};
 use crate::mcp::{Level, Peer, Principal};
-use crate::util::{Schedule, Table, Time, TimerQueue, earliest, lend_for_reading, prelude::*};
+use crate::util::{
+    Arc, Schedule, Set, Table, Time, TimerQueue, earliest, lend_for_reading, prelude::*,
+};
 use crate::wire::{RpcError, RpcResult};
 
 named_enum! {
@@ -123,7 +124,7 @@ pub(crate) struct SessionTable {
     idle_checks: Schedule<SessionId>,
     eof_timers: TimerQueue<Session, SessionId>,
     /// Sessions that have had a stream to listen on. They hear of every list.
-    listening: BTreeSet<SessionId>,
+    listening: Set<SessionId>,
     tombstones: Tombstones,
     limits: Limits,
     node: Option<NodeId>,
@@ -136,7 +137,7 @@ impl SessionTable {
             table: Table::default(),
             idle_checks: Schedule::default(),
             eof_timers: TimerQueue::new(config.limits.eof_timeout()),
-            listening: BTreeSet::new(),
+            listening: Set::default(),
             tombstones: Tombstones::default(),
             limits: config.limits.clone(),
             node: config.node_id.clone(),
@@ -163,16 +164,16 @@ impl SessionTable {
         mount: u32,
         peer: Arc<Peer>,
         now: Time,
-        secrets: &mut Secrets,
+        issue: &mut dyn FnMut() -> Secret,
     ) -> RpcResult<SessionId> {
         if self.table.len() >= self.limits.sessions {
             return Err(RpcError::overloaded("sessions"));
         }
-        let id = self.table.insert(Session {
+        Ok(self.table.insert(Session {
             transport,
             log_level: Level::Info,
             peer,
-            secret: secrets.issue(),
+            secret: issue(),
             mount,
             phase: Phase::Unannounced,
             saw_eof: false,
@@ -181,11 +182,12 @@ impl SessionTable {
             holdings: Holdings::default(),
             subscriptions: 0,
             charged: 0,
-        });
-        if transport == Transport::Streamable {
-            self.check_idle_at(id, now + self.limits.session_idle);
-        }
-        Ok(id)
+        }))
+    }
+
+    /// Lets a session expire that has no connection to end with.
+    pub(crate) fn watch_idle(&mut self, id: SessionId, now: Time) {
+        self.check_idle_at(id, now + self.limits.session_idle);
     }
 
     pub(crate) fn begin_initialize(
@@ -255,7 +257,9 @@ impl SessionTable {
 
     fn named(&self, text: &[u8]) -> Option<&Session> {
         let (secret, slot) = Secret::parse(text, self.node.as_ref())?;
-        self.table.get(self.key_at(slot)?).filter(|session| session.secret.matches(&secret))
+        let session = self.table.get(self.key_at(slot)?)?;
+        (session.transport != Transport::Lines && session.secret.matches(&secret))
+            .then_some(session)
     }
 
     /// Whether this principal had this session on this mount, a short while ago.
@@ -298,7 +302,6 @@ impl SessionTable {
     pub(crate) fn begin_close(
         &mut self,
         id: SessionId,
-        now: Time,
         subscribers: &mut Subscribers,
         ledger: &mut Ledger,
     ) -> bool {
@@ -308,13 +311,18 @@ impl SessionTable {
         session.phase = Phase::Closing { was_announced: session.is_announced() };
         ledger.charge(Holder::Session(id), &mut session.charged, 0);
         self.eof_timers.clear(id);
+        self.listening.remove(&id);
+        subscribers.remove_all(id.into());
+        true
+    }
+
+    /// Follows `begin_close`: a Streamable HTTP session no longer expires, and leaves a tombstone.
+    pub(crate) fn retire_id(&mut self, id: SessionId, now: Time) {
+        let Some(session) = expected!(self.table.get_mut(id)) else { return };
         if session.transport == Transport::Streamable {
             self.idle_checks.remove(core::mem::replace(&mut session.idle_check, Time::NEVER), id);
             self.tombstones.insert(session, now, self.limits.tombstones());
         }
-        self.listening.remove(&id);
-        subscribers.remove_all(id.into());
-        true
     }
 
     /// Takes out a session that is closing, and has no calls or requests left.
@@ -393,7 +401,9 @@ impl SessionTable {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::endpoint::secrets::Secrets;
     use crate::endpoint::state::fixture::{Tables, at};
+    use crate::mcp::Version;
 
     #[test]
     fn an_id_serves_only_its_own_transport_principal_and_mount() {
@@ -415,8 +425,9 @@ mod tests {
         let id = tables.open_session();
         let Tables { sessions, subscribers, ledger, .. } = &mut tables;
         let text = sessions.secret_text(id).into_bytes();
-        assert!(sessions.begin_close(id, at(1), subscribers, ledger));
-        assert!(!sessions.begin_close(id, at(2), subscribers, ledger));
+        assert!(sessions.begin_close(id, subscribers, ledger));
+        sessions.retire_id(id, at(1));
+        assert!(!sessions.begin_close(id, subscribers, ledger));
         assert!(sessions.find(&text, Transport::Streamable, &None, 0, at(2)).is_err());
         assert!(
             sessions.has_tombstone(&text, &None, 0) && !sessions.has_tombstone(&text, &None, 1)
@@ -442,5 +453,15 @@ mod tests {
     #[cfg(target_pointer_width = "64")]
     fn an_idle_session_is_small() {
         assert_eq!(size_of::<Session>(), 136);
+    }
+
+    #[test]
+    fn the_label_of_a_line_channel_is_no_id() {
+        let mut sessions = SessionTable::new(&Config::default());
+        let peer = Arc::new(Peer::unknown(Version::V2025_11_25, None));
+        let issue = &mut || Secrets::new([0; 32]).issue_label();
+        let id = sessions.insert(Transport::Lines, 0, peer, at(0), issue).unwrap();
+        assert_eq!(sessions.get(id).map(Session::label).as_deref(), Some("00000001"));
+        assert_eq!(sessions.mount_of(sessions.secret_text(id).as_bytes()), None);
     }
 }

@@ -1,18 +1,18 @@
 //! Closed sessions, which still answer a repeated DELETE from their own principal and mount.
 
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::collections::VecDeque;
 use core::time::Duration;
 
 use super::Session;
 use crate::endpoint::secrets::Secret;
 use crate::mcp::Principal;
-use crate::util::Time;
+use crate::util::{Map, Time};
 
 const AGE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
 pub(super) struct Tombstones {
-    owners: BTreeMap<Secret, (Principal, u32)>,
+    owners: Map<Secret, (Principal, u32)>,
     /// Oldest first, each with its deadline.
     order: VecDeque<(Time, Secret)>,
 }

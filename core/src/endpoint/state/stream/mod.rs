@@ -9,15 +9,13 @@ mod outbox;
 mod queue;
 mod resume;
 
-use alloc::collections::BTreeSet;
-
 use bytes::Bytes;
 
 pub(crate) use self::expendable::Expendable;
 use self::outbox::Outbox;
 use super::{Audit, Env, ExchangeTable, Holder, Holdings, SessionTable, Timer, Transport};
 use crate::endpoint::{CallId, Config, ExchangeId, Limits, SessionId, Target};
-use crate::util::{Key, Table, TimerQueue, lend_for_reading, prelude::*};
+use crate::util::{Key, Set, Table, TimerQueue, lend_for_reading, prelude::*};
 use crate::wire::{Accept, frame};
 
 /// What a stream costs, beyond its messages, once it has had one or is kept for a resume.
@@ -201,7 +199,7 @@ pub(crate) struct StreamTable {
     expendable: [TimerQueue<Stream>; 4],
     /// Change notices that all their subscribers still have unsent. Whatever could make that untrue
     /// empties it: a stream that sends, comes or goes, and the reply to a new subscriber.
-    broadcasts: BTreeSet<Bytes>,
+    broadcasts: Set<Bytes>,
     last_name: u64,
     limits: Limits,
 }
@@ -214,7 +212,7 @@ impl StreamTable {
             resume_timers: TimerQueue::new(config.limits.resume_timeout()),
             orphan_timers: TimerQueue::new(config.limits.orphan_timeout()),
             expendable: expendable::queues(),
-            broadcasts: BTreeSet::new(),
+            broadcasts: Set::default(),
             last_name: 0,
             limits: config.limits.clone(),
         }

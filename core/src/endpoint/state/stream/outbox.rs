@@ -1,10 +1,10 @@
 //! A stream's messages in order: those that were sent, kept for replay, then those that were not.
 
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::collections::VecDeque;
 
 use bytes::Bytes;
 
-use crate::util::Time;
+use crate::util::{Set, Time};
 
 /// What a queued message costs beyond its own bytes, so that tiny ones are not free.
 const OVERHEAD: usize = 96;
@@ -22,7 +22,7 @@ pub(super) struct Outbox {
     /// The first position that no dropped message follows.
     unbroken_from: u64,
     /// The change notices among the messages that were never sent.
-    notices: BTreeSet<Bytes>,
+    notices: Set<Bytes>,
     sent_bytes: usize,
     unsent_bytes: usize,
 }
@@ -68,7 +68,7 @@ impl Outbox {
         self.cursor += 1;
         if self.cursor > self.furthest {
             self.furthest = self.cursor;
-            // An empty set keeps its last node, and an idle stream must stay small.
+            // An empty set keeps some memory, and an idle stream must stay small.
             if self.notices.remove(message) && self.notices.is_empty() {
                 self.notices.clear();
             }

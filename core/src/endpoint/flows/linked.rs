@@ -1,0 +1,17 @@
+//! Flows that many programs never need, and so should not link.
+//!
+//! The linker keeps whatever is named, even behind a branch that is never taken. So a flow that
+//! every program has, such as a call's end, does not name these. It finds them here, where the one
+//! method that makes their work possible has put them. Until then there is nothing for them to do.
+
+use super::{HttpFlows, RequestFlows, TaskFlows};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::endpoint) struct Linked {
+    /// From the first HTTP request on.
+    pub(in crate::endpoint) http: Option<&'static HttpFlows>,
+    /// From the first request to a client on.
+    pub(in crate::endpoint) requests: Option<&'static RequestFlows>,
+    /// From the first task on.
+    pub(in crate::endpoint) tasks: Option<&'static TaskFlows>,
+}
