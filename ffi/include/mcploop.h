@@ -105,14 +105,17 @@
 // What the user has typed of that argument so far.
 #define MCPLOOP_FIELD_TYPED 13
 
+// The whole of the request's `params`, as JSON.
+#define MCPLOOP_FIELD_PARAMS 14
+
 // A credential's bearer token. The request may have none.
-#define MCPLOOP_FIELD_TOKEN 14
+#define MCPLOOP_FIELD_TOKEN 15
 
 // The HTTP method of a credential's request.
-#define MCPLOOP_FIELD_HTTP_METHOD 15
+#define MCPLOOP_FIELD_HTTP_METHOD 16
 
 // The path of a credential's request, without its query and still percent-encoded.
-#define MCPLOOP_FIELD_PATH 16
+#define MCPLOOP_FIELD_PATH 17
 
 // The most severe level of a log. The numbers are those of syslog.
 #define MCPLOOP_LEVEL_EMERGENCY 0
@@ -280,14 +283,14 @@ typedef struct mcploop_text {
 // |---|---|
 // | `name`, `version` | What clients see. Both are required. |
 // | `instructions` | How the model should use this server. |
-// | `offer` | One more of `resources`, `prompts` and `completions`. Tools are always offered. |
+// | `offer` | Besides tools, one more of `resources`, `prompts`, `completions` and `tasks`. |
 // | `layer` | `bytes` (the default) for `mcploop_open`, or `requests` for `mcploop_request`. |
 // | `allowed_host`, `allowed_origin` | One more to accept, besides loopback ones. |
 // | `token` | `PRINCIPAL:SECRET`. With one or more, HTTP requests need a bearer token. |
-// | `authentication` | `host`, in place of tokens: each HTTP request raises `MCPLOOP_AUTHENTICATE`. |
+// | `authentication` | `host`, in place of tokens: HTTP requests raise `MCPLOOP_AUTHENTICATE`. |
 // | `oauth_resource` | This server's URL, in the OAuth metadata that it then publishes. |
 // | `oauth_issuer`, `oauth_scope` | One more for that metadata. It needs an issuer. |
-// | `state_key` | One more key of 32 bytes or more, with which replicas accept each other's questions. The first signs. |
+// | `state_key` | One more secret of 32 bytes or more that replicas share. The first signs. |
 // | `operator_log` | The least severe level to raise `MCPLOOP_RECORD` for, such as `info`. |
 // | `path_prefix` | What comes before `/mcp`, `/sse` and `/messages`. |
 // | `public_url` | Where clients reach this server through a proxy. Its host is allowed. |
@@ -710,6 +713,13 @@ mcploop_status mcploop_respond_rpc_error(struct mcploop_server *server,
                                          uint64_t call,
                                          int64_t code,
                                          struct mcploop_text message);
+
+// Makes the call of a tool a task (`io.modelcontextprotocol/tasks`), which needs the setting
+// `offer`. The library answers the client's polls, and the host goes on as with any call.
+//
+// For a client without that extension it stays an ordinary call, and this returns `MCPLOOP_NONE`.
+// But with `is_required`, it then fails with -32021, and this returns `MCPLOOP_TAKEN`.
+mcploop_status mcploop_start_task(struct mcploop_server *server, uint64_t call, bool is_required);
 
 #ifdef __cplusplus
 }  // extern "C"

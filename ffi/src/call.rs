@@ -35,6 +35,8 @@ pub const MCPLOOP_FIELD_CLAIMS: u32 = 11;
 pub const MCPLOOP_FIELD_COMPLETING: u32 = 12;
 /// What the user has typed of that argument so far.
 pub const MCPLOOP_FIELD_TYPED: u32 = 13;
+/// The whole of the request's `params`, as JSON.
+pub const MCPLOOP_FIELD_PARAMS: u32 = 14;
 
 impl Waiting {
     fn field(&mut self, field: u32) -> Result<Option<Text>> {
@@ -54,6 +56,7 @@ impl Waiting {
             MCPLOOP_FIELD_ARGUMENTS => Some(Text::lend(arguments.as_str())),
             MCPLOOP_FIELD_PRINCIPAL => call.peer().principal().map(Text::lend),
             MCPLOOP_FIELD_REVISION => Some(Text::lend(call.peer().version().as_str())),
+            MCPLOOP_FIELD_PARAMS => call.params().map(lend_json),
             MCPLOOP_FIELD_META => call.meta().map(lend_json),
             MCPLOOP_FIELD_CLIENT => call.peer().info().map(lend_json),
             MCPLOOP_FIELD_CAPABILITIES => Some(lend_json(call.peer().capabilities())),

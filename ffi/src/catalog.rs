@@ -28,12 +28,13 @@ pub(crate) struct Offers {
     pub(crate) resources: bool,
     pub(crate) prompts: bool,
     pub(crate) completions: bool,
+    pub(crate) tasks: bool,
 }
 
 /// The host's tags.
 #[derive(Default)]
 pub(crate) struct Catalog {
-    offers: Offers,
+    pub(crate) offers: Offers,
     /// By list and name.
     entries: BTreeMap<(u32, String), u64>,
     methods: BTreeMap<String, u64>,
@@ -68,6 +69,7 @@ impl Catalog {
             | "logging/setLevel" => OWN,
             "tools/list" | "tools/call" => "the library answers it, from what mcploop_add is given",
             "prompts/list" | "prompts/get" if self.offers.prompts => OWN,
+            "tasks/get" | "tasks/update" | "tasks/cancel" if self.offers.tasks => OWN,
             "completion/complete" if self.offers.completions => OWN,
             "resources/list"
             | "resources/templates/list"

@@ -11,11 +11,11 @@ use crate::request::RequestTag;
 use crate::server::{Server, State, enter};
 
 /// A credential's bearer token. The request may have none.
-pub const MCPLOOP_FIELD_TOKEN: u32 = 14;
+pub const MCPLOOP_FIELD_TOKEN: u32 = 15;
 /// The HTTP method of a credential's request.
-pub const MCPLOOP_FIELD_HTTP_METHOD: u32 = 15;
+pub const MCPLOOP_FIELD_HTTP_METHOD: u32 = 16;
 /// The path of a credential's request, without its query and still percent-encoded.
-pub const MCPLOOP_FIELD_PATH: u32 = 16;
+pub const MCPLOOP_FIELD_PATH: u32 = 17;
 
 /// The requests that wait for a verdict. The app bounds their number.
 #[derive(Default)]

@@ -34,6 +34,7 @@ mod log;
 
 mod ask;
 mod respond;
+mod task;
 
 pub use self::ask::*;
 pub use self::boundary::{Status, Text, mcploop_last_error};
@@ -47,5 +48,6 @@ pub use self::request::*;
 pub use self::respond::*;
 pub use self::server::*;
 pub use self::settings::Setting;
+pub use self::task::*;
 pub use self::value::*;
 pub use self::version::*;

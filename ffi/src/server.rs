@@ -107,6 +107,9 @@ fn make_app(settings: &Settings) -> Result<App<State>> {
     if settings.offers.prompts {
         app = app.offering(Topic::Prompts);
     }
+    if settings.offers.tasks {
+        app = app.offering(Topic::Task(String::new()));
+    }
     if settings.offers.completions {
         app = app.completion(catalog::completion_handler());
     }

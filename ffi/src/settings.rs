@@ -25,14 +25,14 @@ const CONNECTION_LIMITS: [&str; 6] = [
 /// |---|---|
 /// | `name`, `version` | What clients see. Both are required. |
 /// | `instructions` | How the model should use this server. |
-/// | `offer` | One more of `resources`, `prompts` and `completions`. Tools are always offered. |
+/// | `offer` | Besides tools, one more of `resources`, `prompts`, `completions` and `tasks`. |
 /// | `layer` | `bytes` (the default) for `mcploop_open`, or `requests` for `mcploop_request`. |
 /// | `allowed_host`, `allowed_origin` | One more to accept, besides loopback ones. |
 /// | `token` | `PRINCIPAL:SECRET`. With one or more, HTTP requests need a bearer token. |
-/// | `authentication` | `host`, in place of tokens: each HTTP request raises `MCPLOOP_AUTHENTICATE`. |
+/// | `authentication` | `host`, in place of tokens: HTTP requests raise `MCPLOOP_AUTHENTICATE`. |
 /// | `oauth_resource` | This server's URL, in the OAuth metadata that it then publishes. |
 /// | `oauth_issuer`, `oauth_scope` | One more for that metadata. It needs an issuer. |
-/// | `state_key` | One more key of 32 bytes or more, with which replicas accept each other's questions. The first signs. |
+/// | `state_key` | One more secret of 32 bytes or more that replicas share. The first signs. |
 /// | `operator_log` | The least severe level to raise `MCPLOOP_RECORD` for, such as `info`. |
 /// | `path_prefix` | What comes before `/mcp`, `/sse` and `/messages`. |
 /// | `public_url` | Where clients reach this server through a proxy. Its host is allowed. |
@@ -86,7 +86,8 @@ impl Settings {
             ("offer", "resources") => self.offers.resources = true,
             ("offer", "prompts") => self.offers.prompts = true,
             ("offer", "completions") => self.offers.completions = true,
-            ("offer", _) => return Err(expected("resources, prompts or completions")),
+            ("offer", "tasks") => self.offers.tasks = true,
+            ("offer", _) => return Err(expected("resources, prompts, completions or tasks")),
             ("layer", "bytes") => self.takes_requests = false,
             ("layer", "requests") => self.takes_requests = true,
             ("layer", _) => return Err(expected("bytes or requests")),
@@ -174,6 +175,17 @@ impl Settings {
         {
             return Err(invalid(format!("the setting {name} has no effect if layer is requests")));
         }
+        if !self.offers.tasks
+            && let Some(name) = self.limits_set.iter().find(|name| name.starts_with("task"))
+        {
+            return Err(invalid(format!("the setting {name} has no effect unless offer is tasks")));
+        }
+        if self.offers.completions && !self.offers.prompts && !self.offers.resources {
+            return Err(invalid("there is nothing to complete: offer prompts or resources too"));
+        }
+        if !self.state_keys.is_empty() && self.config.sessions == Sessions::Always {
+            return Err(invalid("the setting state_key has no effect if sessions_for is all"));
+        }
         let Oauth { resource, issuers, scopes } = std::mem::take(&mut self.oauth);
         match (resource, issuers.first()) {
             (None, None) if scopes.is_empty() => {}
@@ -208,9 +220,6 @@ fn is_url(url: &str) -> bool {
     url.starts_with("https://") || url.starts_with("http://")
 }
 
-/// C cannot start a task, so these limits would have no effect.
-const LEFT_OUT: [&str; 2] = ["tasks", "task_ttl"];
-
 fn time<'a>(config: &'a mut Config, setting: &str) -> Option<&'a mut Duration> {
     match setting.strip_suffix("_ms")? {
         "keep_alive" => Some(&mut config.keep_alive),
@@ -222,7 +231,7 @@ fn limit_named<T>(
     wanted: &str,
     mut limits: impl Iterator<Item = (&'static str, &'static str, T)>,
 ) -> Option<T> {
-    let (_, _, field) = limits.find(|(name, ..)| *name == wanted && !LEFT_OUT.contains(name))?;
+    let (_, _, field) = limits.find(|(name, ..)| *name == wanted)?;
     Some(field)
 }
 
@@ -239,12 +248,12 @@ mod tests {
     }
 
     #[test]
-    fn a_limit_is_set_by_its_name_unless_it_would_have_no_effect() {
+    fn a_limit_is_set_by_its_name_and_a_time_by_its_unit_too() {
         let (mut settings, mut expected) = (Settings::default(), Limits::default());
         settings.set("streams_per_session", "3".into()).unwrap();
         settings.set("drain_timeout_ms", "4".into()).unwrap();
         (expected.streams_per_session, expected.drain_timeout) = (3, Duration::from_millis(4));
-        for name in ["tasks", "task_ttl_ms", "calls_ms", "drain_timeout"] {
+        for name in ["calls_ms", "drain_timeout"] {
             let refusal = settings.set(name, "5".into()).unwrap_err();
             assert_eq!(refusal.1, format!("there is no setting {name:?}"));
         }

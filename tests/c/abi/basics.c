@@ -90,10 +90,12 @@ static void any_json_is_read_by_a_pointer(void) {
     REFUSED(mcploop_json_value(server, call, T("{"), T(""), &value), "not JSON");
 
     EXPECT(field_is(call, MCPLOOP_FIELD_CAPABILITIES, "{}"));
+    OK(mcploop_call_field(server, call, MCPLOOP_FIELD_PARAMS, &json));
+    EXPECT(contains(json, "{\"name\":\"t\\u006fol\",\"arguments\":"));
     OK(mcploop_call_field(server, call, MCPLOOP_FIELD_META, &json));
     EXPECT(contains(json, "\"progressToken\":\"p\""));
     EXPECT(mcploop_call_header(server, call, T("Host"), &value) == MCPLOOP_NONE);
-    REFUSED(mcploop_call_field(server, call, MCPLOOP_FIELD_TOKEN, &value), "no field 14");
+    REFUSED(mcploop_call_field(server, call, MCPLOOP_FIELD_TOKEN, &value), "no field 15");
     send(INITIALIZE);
     EXPECT(field_is(call_of(SESSION_CALL), MCPLOOP_FIELD_CLIENT,
                     "{\"name\":\"test\",\"version\":\"1\"}"));
@@ -287,7 +289,11 @@ static void a_setting_that_could_have_no_effect_is_refused(void) {
     REFUSED(MAKE("oauth_resource", "https://a.example", "oauth_issuer", "https://b.example"),
             "check no token");
     REFUSED(MAKE("state_key", "short"), "32 or more");
-    REFUSED(MAKE("offer", "tasks"), "resources, prompts or completions");
+    REFUSED(MAKE("offer", "roots"), "resources, prompts, completions or tasks");
+    REFUSED(MAKE("offer", "completions"), "nothing to complete");
+    REFUSED(MAKE("sessions_for", "all", "state_key", "0123456789abcdef0123456789abcdef"),
+            "state_key has no effect");
+    REFUSED(MAKE("task_ttl_ms", "1"), "unless offer is tasks");
     REFUSED(MAKE("operator_log", "loud"), "a level");
     START(0, "keep_alive_ms", "1", "limits", "small", "allowed_host", "[::2]:80", "allowed_origin",
           "https://a.example/");

@@ -18,7 +18,8 @@ enum { RESOURCE_TAG = 44, TEMPLATE_TAG, PROMPT_TAG };
 static const uint8_t bytes[] = {0, 255, 1};
 
 static void start_offering(void) {
-    START(MCPLOOP_WIRE_LINES, "offer", "resources", "offer", "prompts", "offer", "completions");
+    START(MCPLOOP_WIRE_LINES, "offer", "resources", "offer", "prompts", "offer", "completions",
+          "offer", "tasks");
     OK(mcploop_add(server, MCPLOOP_LIST_RESOURCES, T("a:logo"), T("The logo"),
                    JSON({"name":"logo","mimeType":"image/png","size":3}), RESOURCE_TAG));
     OK(mcploop_add(server, MCPLOOP_LIST_TEMPLATES, T("a:users/{who}"), T(""), T(""), TEMPLATE_TAG));
@@ -221,5 +222,5 @@ void test_offers(void) {
     start_lines();
     check_methods(10);
     start_offering();
-    check_methods(18);
+    check_methods(20);
 }

@@ -16,14 +16,6 @@
 static mcploop_text answer;
 static char retry[4096];
 
-// Copies from the output what follows `before`, up to one of `ends`.
-static void copy_after(const char *before, const char *ends, char *copy, size_t size) {
-    EXPECT(next().kind == 0 && strstr(output, before));
-    const char *start = strstr(output, before) + strlen(before);
-    snprintf(copy, size, "%.*s", (int)strcspn(start, ends), start);
-    output[0] = '\0';
-}
-
 // What a stateless client sends after the `input_required` that is in the output.
 static const char *retry_with(const char *responses) {
     char state[2048];

@@ -76,6 +76,13 @@ bool wrote(const char *part) {
     return true;
 }
 
+void copy_after(const char *before, const char *ends, char *copy, size_t size) {
+    EXPECT(next().kind == 0 && strstr(output, before));
+    const char *start = strstr(output, before) + strlen(before);
+    snprintf(copy, size, "%.*s", (int)strcspn(start, ends), start);
+    output[0] = '\0';
+}
+
 uint64_t call_of(const char *request) {
     send(request);
     mcploop_event event = next();
@@ -104,6 +111,7 @@ int main(void) {
     test_offers();
     test_logs();
     test_questions();
+    test_tasks();
     test_credentials();
     test_requests();
     mcploop_free(server);

@@ -53,6 +53,8 @@ void post(const char *authorization);
 // The next event that is not a write. Its kind is 0 if there is none.
 mcploop_event next(void);
 bool wrote(const char *part);
+// Copies from the output what follows `before`, up to one of `ends`, and forgets the rest.
+void copy_after(const char *before, const char *ends, char *copy, size_t size);
 uint64_t call_of(const char *request);
 bool field_is(uint64_t call, uint32_t field, const char *expected);
 
@@ -60,6 +62,7 @@ void test_basics(void);
 void test_offers(void);
 void test_logs(void);
 void test_questions(void);
+void test_tasks(void);
 void test_credentials(void);
 void test_requests(void);
 
