@@ -1,7 +1,6 @@
 // An MCP server on poll(2), with one tool that answers now or later. It stops on SIGINT or SIGTERM.
 //
-//   cargo build --release -p mcploop-ffi
-//   cc -Iffi/include ffi/examples/server.c target/release/libmcploop_ffi.a -lm -o server
+//   cc ffi/examples/server.c $(pkg-config --cflags --libs mcploop) -o server
 //   ./server 8000
 
 #define _DEFAULT_SOURCE

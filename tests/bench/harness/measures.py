@@ -24,10 +24,13 @@ from client import (
     open_sessions,
 )
 from servers import (
+    ASGI_FLOOR,
     DEMO,
     FLOOR,
+    FLOORS,
     MCPLOOP,
     ON_SERVER_CORE,
+    PYTHON_HOST,
     PYTHON_SDK,
     RMCP,
     SERVE,
@@ -80,9 +83,14 @@ def calls(
             server = stack.enter_context(running(name))
             sessions = None
             if in_sessions:
-                sessions = ["0" * 48] if name == FLOOR else open_sessions(server, CONNECTIONS)
+                sessions = ["0" * 48] if name in FLOORS else open_sessions(server, CONNECTIONS)
             loads[name] = partial(run_calls, server, sessions, padding=padding)
         yield row, compare(loads, pace)
+
+
+def calls_under_uvicorn(names: Sequence[str], pace: Pace) -> Rows:
+    yield from calls("asgi-session", names, pace)
+    yield from calls("asgi-stateless", names, pace, in_sessions=False)
 
 
 def run_cycles(server: Server, seconds: float) -> Sample:
@@ -218,6 +226,7 @@ MEASURES = {
     "session": Measure(partial(calls, "session"), (FLOOR, *SDKS)),
     "stateless": Measure(partial(calls, "stateless", in_sessions=False), (FLOOR, *SDKS)),
     "bridged": Measure(partial(calls, "bridged"), (SERVE, SUPERGATEWAY)),
+    "asgi": Measure(calls_under_uvicorn, (ASGI_FLOOR, PYTHON_HOST, PYTHON_SDK)),
     "cycle": Measure(session_cycles, SDKS, ()),
     "large": Measure(partial(calls, "large", padding=MEGABYTE), SDKS),
     "large-lines": Measure(partial(calls, "large-lines", padding=MEGABYTE_OF_LINES), (DEMO, RMCP)),

@@ -34,6 +34,8 @@ ROWS = {
     "session": Row("CPU per echo call, in a session"),
     "stateless": Row("CPU per echo call, stateless"),
     "bridged": Row("CPU per bridged call"),
+    "asgi-session": Row("CPU per echo call under uvicorn, in a session"),
+    "asgi-stateless": Row("CPU per echo call under uvicorn, stateless"),
     "cycle": Row("CPU per session cycle"),
     "large": Row("CPU per 1 MB echo"),
     "large-lines": Row("CPU per 1 MB echo, in lines of 80 bytes"),

@@ -25,6 +25,15 @@ ON_SERVER_CORE = ["taskset", "--cpu-list", str(SERVER_CORE)]
 
 DEMO, SERVE, FLOOR, RMCP = "mcploop demo", "mcploop serve", "floor", "rmcp"
 TYPESCRIPT, PYTHON_SDK, SUPERGATEWAY = "TypeScript SDK", "Python SDK", "supergateway"
+PYTHON_HOST, ASGI_FLOOR = "mcploop in Python", "uvicorn alone"
+# These send one fixed reply, and have no sessions.
+FLOORS = (FLOOR, ASGI_FLOOR)
+
+# The settings are those of peers/python_sdk.py.
+UVICORN = (
+    *(PYTHON, "-B", "-m", "uvicorn", "--loop", "uvloop", "--http", "httptools"),
+    *("--log-level", "warning", "--timeout-keep-alive", "120"),
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,13 @@ RECIPES = {
     RMCP: Recipe(("rmcp-echo",), (TOOLS / "rmcp-echo",)),
     TYPESCRIPT: Recipe(("node",), ("node", BENCH / "peers/typescript.js")),
     PYTHON_SDK: Recipe(("python",), (PYTHON, BENCH / "peers/python_sdk.py")),
+    PYTHON_HOST: Recipe(
+        ("python", "c-library"),
+        (*UVICORN, "--app-dir", BENCH.parents[1] / "ffi/examples/python", "notes:app", "--port"),
+    ),
+    ASGI_FLOOR: Recipe(
+        ("python",), (*UVICORN, "--app-dir", BENCH / "peers", "asgi_floor:app", "--port")
+    ),
     SUPERGATEWAY: Recipe(
         ("node", "bench-tools"),
         (

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from client import CONNECTIONS, WrongReply, call
-from servers import FLOOR, Server
+from servers import FLOORS, Server
 
 MOST_CALLS = 5_000_000
 
@@ -42,7 +42,7 @@ def run_calls(
             *("--duration", limit, "--timeout", limit),
             *("--script", str(Path(__file__).with_name("calls.lua"))),
             *(f"http://127.0.0.1:{server.port}", "--", folder, str(ids[0]), str(most)),
-            *(str(seconds), "fixed" if server.name == FLOOR else "echo"),
+            *(str(seconds), "fixed" if server.name in FLOORS else "echo"),
         ]
         before = server.cpu_us()
         output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
