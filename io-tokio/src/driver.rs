@@ -13,9 +13,9 @@ use tokio::sync::{Notify, watch};
 
 use crate::clock::{Clock, wall_time};
 use crate::exchange::{Command, News};
-use crate::logging;
 use crate::outlets::Outlets;
 use crate::stop::{Phase, longest_stop};
+use crate::{jobs, logging};
 
 /// The app's share of a turn, for timers and for what other tasks send.
 const STEPS_PER_TURN: usize = 256;
@@ -201,7 +201,9 @@ impl<S: 'static> Driver<S> {
         let entered = self.runtime.enter();
         let step = self.app.step(&mut self.endpoint, &mut self.state);
         drop(entered);
-        self.start_jobs();
+        while let Some(job) = self.app.poll_job() {
+            jobs::start(job, self.runtime.clone());
+        }
         let Some(step) = step else { return false };
         if !is_event {
             self.steps_left -= 1;
@@ -212,17 +214,6 @@ impl<S: 'static> Driver<S> {
             log::warn!(target: "mcploop", "a handler held the loop; make it async or blocking handler={handler:?} ms={ms}");
         }
         true
-    }
-
-    fn start_jobs(&mut self) {
-        while let Some(job) = self.app.poll_job() {
-            let mut job = job.waiting_with(|caller| Handle::current().block_on(caller.writable()));
-            let runtime = self.runtime.clone();
-            tokio::task::spawn_blocking(move || {
-                let _entered = runtime.enter();
-                job.run();
-            });
-        }
     }
 
     /// A stop may come from the service, or from a handler.

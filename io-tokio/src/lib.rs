@@ -15,6 +15,7 @@ mod driver;
 mod exchange;
 mod extensions;
 mod handlers;
+mod jobs;
 mod logging;
 mod outlets;
 mod request;

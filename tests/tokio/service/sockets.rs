@@ -42,9 +42,12 @@ impl Fixture {
         let build = move || {
             let hold = Handler::deferred(move |_, NoArguments, reply| held.send(reply).unwrap());
             let flood = Handler::blocking(|caller, NoArguments| {
-                for number in 0..FLOOD {
-                    caller.notify("notifications/test", Some(&numbered(number)))?;
-                }
+                // Made first, so that they are sent faster than the loop takes them.
+                let all: Vec<_> = (0..FLOOD).map(numbered).collect();
+                let send = |params| caller.notify("notifications/test", Some(params));
+                // A thread of the handler's own is on no runtime.
+                let send_all = || all.iter().try_for_each(send);
+                std::thread::scope(|threads| threads.spawn(send_all).join().unwrap())?;
                 Ok("done")
             });
             app().with_tool(Tool::new("hold", ""), hold).with_tool(Tool::new("flood", ""), flood)
