@@ -1,5 +1,7 @@
 //! From JSON to a handler's own types, with errors that name the field.
 
+use core::fmt::{self, Write};
+
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
@@ -38,7 +40,7 @@ pub(super) fn decode<T: DeserializeOwned>(mut input: Json, are_strings: bool) ->
         let path = error.path().to_string();
         match unquoted(&input, &path) {
             Some(retry) if are_strings => input = retry,
-            _ => return Err(describe_failure(&path, &error.inner().to_string())),
+            _ => return Err(describe_failure(&path, error.inner())),
         }
     }
     Err("too many members are strings in place of numbers".into())
@@ -51,11 +53,50 @@ fn unquoted(object: &Json, key: &str) -> Option<Json> {
     Some(object.with(&[(key, Some(scalar.as_str()))]))
 }
 
-fn describe_failure(path: &str, cause: &str) -> String {
-    // A position within the arguments means nothing to the caller.
-    let cause = excerpt(cause.rsplit_once(" at line ").map_or(cause, |(cause, _)| cause));
+fn describe_failure(path: &str, error: &serde_json::Error) -> String {
+    let mut start = Start(String::new());
+    let cause = match write!(start, "{error}") {
+        // A position within the arguments means nothing to the caller.
+        Ok(()) => start.0.rsplit_once(" at line ").map_or(&*start.0, |(cause, _)| cause),
+        Err(fmt::Error) => &start.0,
+    };
+    let cause = excerpt(cause);
     match path {
         "." | "?" => cause.into(),
         path => format!("`{}`: {cause}", excerpt(path)),
+    }
+}
+
+/// Keeps an excerpt's worth of a text, and then fails. An error can quote a whole argument.
+struct Start(String);
+
+impl Write for Start {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        const MOST_BYTES: usize = 256;
+        let kept = text.floor_char_boundary(MOST_BYTES - self.0.len());
+        self.0.push_str(&text[..kept]);
+        if kept == text.len() { Ok(()) } else { Err(fmt::Error) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, Deserialize)]
+    struct Switch {
+        #[expect(dead_code)]
+        on: bool,
+    }
+
+    #[test]
+    fn a_failure_has_no_position_and_quotes_only_the_start_of_a_value() {
+        for length in (0..300).chain([100_000]) {
+            let value = "é".repeat(length);
+            let input = Json::trusted(format!(r#"{{"on":"{value}"}}"#));
+            let whole = format!(r#"invalid type: string "{value}", expected a boolean"#);
+            let failure = decode::<Switch>(input, false).unwrap_err();
+            assert_eq!(failure, format!("`on`: {}", excerpt(&whole)));
+        }
     }
 }

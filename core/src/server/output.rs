@@ -46,6 +46,8 @@ impl Output {
     /// Adds bytes after which nothing is added before [`Self::has_room`] says so.
     pub(super) fn push_last(&mut self, bytes: Bytes) {
         match bytes.len() {
+            // This takes over their buffer, unless it is shared.
+            1..=LARGEST_COPIED_BODY if self.queue.is_empty() => *self.tail() = bytes.into(),
             0..=LARGEST_COPIED_BODY => self.tail().extend_from_slice(&bytes),
             size => self.large = Some((bytes, size)),
         }

@@ -109,7 +109,6 @@ impl Skimmer {
 }
 
 pub(crate) fn push_line(out: &mut Vec<u8>, message: &[u8]) {
-    out.reserve(message.len() + 1);
     push_on_one_line(out, message);
     out.push(b'\n');
 }
@@ -121,6 +120,9 @@ pub(super) fn push_on_one_line(out: &mut Vec<u8>, json: &[u8]) {
     let mut copied = 0;
     let mut breaks = memchr::memchr2_iter(b'\n', b'\r', json).peekable();
     let mut unicode = memchr::memchr3_iter(0x85, 0xa8, 0xa9, json).peekable();
+    let most_escapes = if unicode.peek().is_some() { unicode.clone().count() } else { 0 };
+    // For all the escapes and a line's end at once. A small heap cannot spare a second copy.
+    out.reserve(json.len() + 4 * most_escapes + 1);
     while let Some(at) = match breaks.peek() {
         Some(&at) => unicode.next_if(|&other| other < at).or_else(|| breaks.next()),
         None => unicode.next(),

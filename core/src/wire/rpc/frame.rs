@@ -48,9 +48,9 @@ fn response(id: &str, key: &str, value: &str) -> Bytes {
     [r#"{"jsonrpc":"2.0","id":"#, id, key, value, "}"].concat().into()
 }
 
-/// The reply to a batch.
-pub(crate) fn batch(messages: impl Iterator<Item = Bytes>) -> Bytes {
-    let mut text = Vec::new();
+/// The reply to a batch. `room` is no less than its size, so that it is not moved as it grows.
+pub(crate) fn batch(messages: impl Iterator<Item = Bytes>, room: usize) -> Bytes {
+    let mut text = Vec::with_capacity(room);
     for message in messages {
         text.push(if text.is_empty() { b'[' } else { b',' });
         text.extend_from_slice(&message);

@@ -151,7 +151,8 @@ impl Stream {
 
     /// A batch's replies as one array. `None` if it has none.
     pub(crate) fn into_joined_replies(mut self) -> Option<Bytes> {
-        (self.unsent_bytes() > 0).then(|| frame::batch(core::iter::from_fn(|| self.outbox.send())))
+        let bytes = self.unsent_bytes();
+        (bytes > 0).then(|| frame::batch(core::iter::from_fn(|| self.outbox.send()), bytes))
     }
 
     pub(crate) fn unsent_bytes(&self) -> usize {
