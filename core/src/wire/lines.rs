@@ -38,7 +38,7 @@ impl LineReader {
             *input = &input[newline.map_or(input.len(), |at| at + 1)..];
             match &mut self.skimmer {
                 Some(skimmer) => skimmer.skim(piece),
-                None => self.partial.extend_from_slice(piece),
+                None => self.keep(piece, limit),
             }
             if newline.is_some()
                 && let Some(line) = self.finish()
@@ -47,6 +47,15 @@ impl LineReader {
             }
         }
         None
+    }
+
+    /// The buffer doubles, but not past the limit. A call keeps all of it for as long as it runs.
+    fn keep(&mut self, piece: &[u8], limit: usize) {
+        let length = self.partial.len();
+        if self.partial.capacity() - length < piece.len() {
+            self.partial.reserve_exact(length.min(limit - length).max(piece.len()));
+        }
+        self.partial.extend_from_slice(piece);
     }
 
     /// Ends the current line. Call it at the end of the stream, which may lack a last newline.
@@ -155,6 +164,15 @@ mod tests {
         assert_eq!((id.unwrap().as_str(), has_method), ("\"a,b\"", true));
         assert!(matches!(reader.next(&mut input, 8), Some(Line::Complete(line)) if line == "{}"));
         assert!(reader.next(&mut input, 8).is_none());
+    }
+
+    #[test]
+    fn a_line_that_comes_in_pieces_takes_no_more_than_the_limit() {
+        let mut reader = LineReader::default();
+        for _ in 0..33 {
+            assert!(reader.next(&mut &[b'x'; 31][..], 1024).is_none());
+        }
+        assert_eq!((reader.buffered(), reader.partial.capacity()), (1023, 1024));
     }
 
     #[test]
