@@ -35,12 +35,14 @@ brief_debug!(Signer);
 /// It hashes nothing until it is asked to, so a program that needs no secret links no SHA-256.
 pub(super) struct Secrets {
     seed: [u8; 32],
+    /// Made for the first id, and kept, since making it costs as much as an id.
+    id_signer: Option<Box<Signer>>,
     issued: u64,
 }
 
 impl Secrets {
     pub(super) fn new(seed: [u8; 32]) -> Self {
-        Self { seed, issued: 0 }
+        Self { seed, id_signer: None, issued: 0 }
     }
 
     /// Signs with the seed.
@@ -56,7 +58,8 @@ impl Secrets {
 
     pub(super) fn issue(&mut self) -> Secret {
         self.issued += 1;
-        let hash = self.signer().sign(&[b"id", &self.issued.to_le_bytes()]);
+        let signer = self.id_signer.get_or_insert_with(|| Box::new(Signer::new(&self.seed)));
+        let hash = signer.sign(&[b"id", &self.issued.to_le_bytes()]);
         let word =
             |at: usize| u32::from_le_bytes([hash[at], hash[at + 1], hash[at + 2], hash[at + 3]]);
         Secret([0, 4, 8, 12, 16].map(word))
