@@ -30,7 +30,6 @@ pub(crate) fn warn_of_ignored(limits: &Limits) {
     for (name, is_set) in [
         ("connections", limits.connections != usual.connections),
         ("connection_idle", limits.connection_idle != usual.connection_idle),
-        ("head_bytes", limits.head_bytes != usual.head_bytes),
         ("head_timeout", limits.head_timeout != usual.head_timeout),
     ] {
         if is_set {

@@ -6,7 +6,7 @@ use std::pin::pin;
 
 use bytes::{Buf, BufMut};
 use http::header::{EXPECT, HOST};
-use http::{Method, Request, Response, request};
+use http::{Method, Request, Response, StatusCode, request};
 use http_body::Body;
 use mcploop_core::{Limits, Part, RequestHead};
 use tokio::sync::oneshot;
@@ -25,6 +25,11 @@ pub(crate) async fn answer<B: Body<Error: Display>>(
     request: Request<B>,
 ) -> Response<ResponseBody> {
     let (head, body) = request.into_parts();
+    if let Err(status) = check_size(&head, limits.head_bytes) {
+        let code = status.as_str();
+        log::info!(target: "mcploop", "request refused status={code:?} reason=\"head_bytes\"");
+        return response::head_too_long(status, limits.head_bytes);
+    }
     // Reading would send `100 Continue`, which is for the endpoint to grant.
     let may_read_early = head.method == Method::POST
         && !head.headers.contains_key(EXPECT)
@@ -46,6 +51,22 @@ pub(crate) async fn answer<B: Body<Error: Display>>(
     match first {
         Some(first) => response::begin(first, exchange, parts),
         None => response::stopped(),
+    }
+}
+
+/// Measures a head as HTTP/1.1 would write it, and picks the status as the core's own codec does.
+fn check_size(head: &request::Parts, limit: usize) -> Result<(), StatusCode> {
+    let authority = head.uri.authority().map_or(0, |it| it.as_str().len());
+    let target = head.uri.path_and_query().map_or(0, |it| it.as_str().len());
+    let line = head.method.as_str().len() + authority + target + "  HTTP/1.1\r\n".len();
+    let fields =
+        head.headers.iter().map(|(name, it)| name.as_str().len() + it.len() + ": \r\n".len());
+    if line + fields.sum::<usize>() + "\r\n".len() <= limit {
+        Ok(())
+    } else if line > limit / 2 {
+        Err(StatusCode::URI_TOO_LONG)
+    } else {
+        Err(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE)
     }
 }
 

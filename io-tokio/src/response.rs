@@ -88,9 +88,21 @@ pub(crate) fn begin(first: Part, exchange: Exchange, parts: Parts) -> Response<R
 
 /// For a request that finds no loop.
 pub(crate) fn stopped() -> Response<ResponseBody> {
-    let mut response = bare(StatusCode::SERVICE_UNAVAILABLE, State::Whole(STOPPED.into()));
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let mut response = json(StatusCode::SERVICE_UNAVAILABLE, STOPPED.into());
     response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+    response
+}
+
+/// For a request that must not reach the loop, which would keep its head.
+pub(crate) fn head_too_long(status: StatusCode, limit: usize) -> Response<ResponseBody> {
+    let message = format!("The limit `head_bytes` ({limit}) was exceeded");
+    let error = format!(r#"{{"code":-32600,"message":"{message}"}}"#);
+    json(status, format!(r#"{{"jsonrpc":"2.0","id":null,"error":{error}}}"#).into())
+}
+
+fn json(status: StatusCode, body: Bytes) -> Response<ResponseBody> {
+    let mut response = bare(status, State::Whole(body));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
 }
 

@@ -1,4 +1,4 @@
-//! The limits on requests' bodies: size, time, and all of them together.
+//! The limits on requests: the size of a head, and bodies' size, time and total.
 
 use std::io;
 
@@ -48,6 +48,23 @@ async fn a_body_may_fill_the_limit_and_is_refused_as_soon_as_it_passes_it() {
             assert_refused(response.await.unwrap(), 413, "body_bytes");
         }
     }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_head_may_fill_the_limit_and_a_longer_one_never_reaches_the_authenticator() {
+    let mut config = Config::default();
+    config.limits.head_bytes = 1000;
+    let host = Host::with(config, app().authenticator(authenticator(|_| async { Verdict::Deny })));
+    let status_of = async |target: &str, padding: usize| {
+        let request = axum::http::Request::get(target).header("x", "a".repeat(padding));
+        let response = host.send(request.body(Body::empty()).unwrap()).await.whole().await;
+        (response.status, response.text().contains("head_bytes"))
+    };
+    // The router has taken `/mcp` off.
+    let room = 1000 - "GET /sse HTTP/1.1\r\nx: \r\n\r\n".len();
+    assert_eq!(status_of("/mcp/sse", room).await, (401, false));
+    assert_eq!(status_of("/mcp/sse", room + 1).await, (431, true));
+    assert_eq!(status_of(&format!("/mcp/sse?{}", "a".repeat(1000)), 0).await, (414, true));
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

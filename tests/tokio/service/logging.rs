@@ -32,7 +32,7 @@ async fn the_log_has_ignored_settings_sessions_and_refusals_with_a_peers_text_es
     log::set_logger(&Logger).unwrap();
     log::set_max_level(LevelFilter::Info);
     let mut config = Config::default();
-    config.limits.connections = 5;
+    (config.limits.connections, config.limits.head_bytes) = (5, 5000);
     let host = Host::with(config, app());
     host.session().await;
     host.exchange(&stateless("hello").header("Origin", r#"a" b="c"#)).await;
