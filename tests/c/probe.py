@@ -5,9 +5,13 @@ from contextvars import ContextVar
 from typing import Any
 
 import library as c
-from asgi import Mcp, Message, Receive, Send
+from asgi import Grant, Mcp, Message, Receive, Send
 from call import Call
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Mount
 
 user = ContextVar("user", default="nobody")
@@ -39,6 +43,18 @@ async def raises(_: Call) -> None:
     raise KeyError("a secret")
 
 
+async def authenticate(token: str | None) -> Grant:
+    if token == "hangs":
+        await asyncio.Future()
+    if token == "cancelled":
+        raise asyncio.CancelledError
+    return Grant("ann")
+
+
+async def pass_on(request: Request, call_next: RequestResponseEndpoint) -> Response:
+    return await call_next(request)
+
+
 def probe(**settings: Any) -> Mcp:
     app = Mcp(name="probe", version="1", offer="tasks", **settings)
     app.add(c.TOOLS, "flood")(flood)
@@ -46,6 +62,7 @@ def probe(**settings: Any) -> Mcp:
     app.add(c.TOOLS, "raises")(raises)
     app.add(c.TOOLS, "returns_junk")(lambda _: object())
     app.add(c.TOOLS, "user")(lambda _: user.get())
+    app.add(c.TOOLS, "number")(lambda call: repr(call.argument("x", float)))
     app.add(c.TOOLS, "state")(lambda _: latest)
     return app
 
@@ -58,4 +75,8 @@ async def app(scope: Message, receive: Receive, send: Send) -> None:
 
 patient = probe()
 impatient = probe(write_timeout=0.3, keep_alive_ms=300, body_timeout_ms=1000, body_bytes=10_000)
-site = Starlette(routes=[Mount("/api", probe(path_prefix="/api"))])
+guarded = probe(path_prefix="/guarded", authenticate=authenticate, authenticate_timeout=0.3)
+site = Starlette(
+    routes=[Mount("/api", probe(path_prefix="/api")), Mount("/guarded", guarded)],
+    middleware=[Middleware(BaseHTTPMiddleware, dispatch=pass_on)] * 2,
+)

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 import pytest
+from asgi import Mcp
 from mcp import Client, types
 
 HERE = Path(__file__).parent
@@ -66,9 +67,9 @@ def begin(connection, tool, **arguments):
     post(connection, "tools/call", {"name": tool, "arguments": arguments})
 
 
-def call(port, tool):
+def call(port, tool, **arguments):
     with connect(port) as connection:
-        begin(connection, tool)
+        begin(connection, tool, **arguments)
         return json.load(connection.getresponse())["result"]
 
 
@@ -166,10 +167,40 @@ def test_a_handler_sees_no_requests_context_variables(port):
     assert call(port, "user")["content"][0]["text"] == "nobody"
 
 
-def test_it_is_mounted_in_starlette():
-    with running("probe:site") as (_, port, _), connect(port) as connection:
-        post(connection, "tools/list", {}, "/api/mcp")
+def test_a_float_may_be_written_as_an_integer(port):
+    assert call(port, "number", x=2)["content"][0]["text"] == "2.0"
+    for wrong in (True, "2", 10**400):
+        assert call(port, "number", x=wrong)["content"][0]["text"] == "`x` must be of type float"
+
+
+@pytest.mark.parametrize(("name", "value"), [("authentication", "host"), ("layer", "bytes")])
+def test_a_setting_that_the_host_makes_itself_is_refused(name, value):
+    with pytest.raises(ValueError, match=name):
+        Mcp(name="a", version="1", **{name: value})
+
+
+@pytest.fixture(scope="module")
+def site():
+    with running("probe:site") as (_, port, _):
+        yield port
+
+
+@pytest.mark.parametrize("path", ["/api/mcp", "/guarded/mcp"])
+def test_it_is_mounted_in_starlette_behind_middleware(site, path):
+    with connect(site) as connection:
+        post(connection, "tools/list", {}, path)
         assert json.load(connection.getresponse())["result"]["tools"]
+        flood = {"name": "flood", "arguments": {"name": path, "steps": 50}}
+        post(connection, "tools/call", flood, path)
+        events = connection.getresponse().read()
+        assert events.count(b"notifications/progress") == 50 and b"Flooded" in events
+
+
+@pytest.mark.parametrize("token", ["hangs", "cancelled"])
+def test_an_authenticator_that_gives_no_verdict_means_503(site, token):
+    with connect(site) as connection:
+        post(connection, "tools/list", {}, "/guarded/mcp", Authorization=f"Bearer {token}")
+        assert connection.getresponse().status == 503
 
 
 def test_sigterm_ends_a_listener_and_lets_a_call_finish():

@@ -42,14 +42,22 @@ class Grant:
 
 
 class Mcp:
-    """`settings` are those of mcploop_new. `authenticate` is given each request's bearer token."""
+    """`settings` are those of mcploop_new. `authenticate` is given each request's bearer token.
+
+    If it fails, or takes longer than `authenticate_timeout` seconds, the request gets 503.
+    """
 
     def __init__(
         self,
         authenticate: Callable[[str | None], Awaitable[Grant | None]] | None = None,
         write_timeout: float = 30,
+        authenticate_timeout: float = 10,
         **settings: str | int | list[str],
     ) -> None:
+        if "authentication" in settings:
+            raise ValueError("`authentication` is not a setting here: pass `authenticate`")
+        if "layer" in settings:
+            raise ValueError("`layer` is not a setting here: an ASGI app takes requests")
         settings |= {"layer": "requests", "authentication": ["host"] if authenticate else []}
         lists = {name: it if isinstance(it, list) else [str(it)] for name, it in settings.items()}
         pairs = [(name.encode(), it.encode()) for name, values in lists.items() for it in values]
@@ -57,6 +65,7 @@ class Mcp:
         c.new(*c.pairs(pairs), os.urandom(32), 32, time.monotonic_ns() // 1000, self._server)
         weakref.finalize(self, c.free, self._server)
         self._authenticate, self._write_timeout = authenticate, write_timeout
+        self._authenticate_timeout = authenticate_timeout
         # By tag: what answers a call, and what completes its arguments.
         self._handlers: dict[int, tuple[Handler, Handler]] = {}
         self._tags: dict[tuple[int, str], int] = defaultdict(itertools.count().__next__)
@@ -116,7 +125,10 @@ class Mcp:
 
     async def _serve(self, request: int, has_body: bool, receive: Receive, send: Send) -> None:
         part, kind = c.Part(), 0
+        leaving: asyncio.Task[Message] | None = None
         try:
+            # The request's first READY must not be left to interrupt the reading of its body.
+            self._drain()
             while True:
                 kind = part.kind if c.next_part(self._server, request, part) == c.OK else 0
                 if kind == c.ABORT:
@@ -132,12 +144,18 @@ class Mcp:
                     if kind == c.END:
                         return
                     continue
-                # A body stays unread until it is wanted. After it comes only a disconnect.
-                may_read = kind == c.WANT_BODY or not has_body
-                message = await self._until_ready(request, receive if may_read else asyncio.Future)
+                # Under a middleware, a `receive` that is cancelled may lose its message.
+                if not has_body:
+                    leaving = leaving or asyncio.create_task(until_disconnect(receive))
+                    message = await self._until_ready(request, partial(asyncio.shield, leaving))
+                elif kind == c.WANT_BODY:
+                    # Only a refusal interrupts this, and then the body is no longer needed.
+                    message = await self._until_ready(request, receive)
+                else:
+                    message = await self._until_ready(request, asyncio.Future)
                 if message and message["type"] == "http.disconnect":
                     return
-                if message and has_body:
+                if message:
                     body, has_body = message.get("body", b""), message.get("more_body", False)
                     self._set_clocks()
                     c.request_body(self._server, request, body, len(body), not has_body)
@@ -146,6 +164,8 @@ class Mcp:
         except OSError:  # The client has left, or has not read for `write_timeout`.
             pass
         finally:
+            if leaving:
+                leaving.cancel()
             if kind not in (c.WHOLE, c.END, c.ABORT):
                 self._set_clocks()
                 c.disconnect(self._server, request)
@@ -269,9 +289,9 @@ class Mcp:
     async def _decide(self, credential: int) -> None:
         assert self._authenticate
         try:
-            it = await self._authenticate(
-                lent(c.credential_field, self._server, credential, c.TOKEN)
-            )
+            token = lent(c.credential_field, self._server, credential, c.TOKEN)
+            async with asyncio.timeout(self._authenticate_timeout):
+                it = await self._authenticate(token)
             if it is None:
                 c.deny(self._server, credential, 401, "")
             else:
@@ -279,8 +299,16 @@ class Mcp:
                 c.allow(self._server, credential, it.principal, it.scopes, claims, expiry)
         except Exception:
             logger.exception("A credential could not be checked")
-            c.deny(self._server, credential, 503, "")
-        self._wake()
+        finally:
+            with suppress(c.Ended):  # It has had its verdict.
+                c.deny(self._server, credential, 503, "")
+            self._wake()
+
+
+async def until_disconnect(receive: Receive) -> Message:
+    while (message := await receive())["type"] != "http.disconnect":
+        pass
+    return message
 
 
 async def send_part(

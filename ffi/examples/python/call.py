@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from collections.abc import Callable
 from ctypes import c_void_p
 from typing import Any, TypeVar
@@ -45,8 +46,11 @@ class Call:
         """Schemas are only advertised, so this is where an argument is checked."""
         if self._arguments is None:
             self._arguments = json.loads(self.field(c.ARGUMENTS) or "{}")
-        value = self._arguments.get(name)
+        value: Any = self._arguments.get(name)
         value = default if value is None else value
+        # JSON has one type of number: JavaScript writes 2.0 as 2.
+        if kind is float and type(value) is int and abs(value) <= sys.float_info.max:
+            value = float(value)
         if type(value) is not kind:
             raise Failure(f"`{name}` must be of type {kind.__name__}")
         return value
