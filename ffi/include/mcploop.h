@@ -285,7 +285,7 @@ typedef struct mcploop_text {
 // | `instructions` | How the model should use this server. |
 // | `offer` | Besides tools, one more of `resources`, `prompts`, `completions` and `tasks`. |
 // | `layer` | `bytes` (the default) for `mcploop_open`, or `requests` for `mcploop_request`. |
-// | `allowed_host`, `allowed_origin` | One more to accept, besides loopback ones. |
+// | `allowed_host`, `allowed_origin` | One more exact value besides loopback ones, or `*` for all. |
 // | `token` | `PRINCIPAL:SECRET`. With one or more, HTTP requests need a bearer token. |
 // | `authentication` | `host`, in place of tokens: HTTP requests raise `MCPLOOP_AUTHENTICATE`. |
 // | `oauth_resource` | This server's URL, in the OAuth metadata that it then publishes. |
@@ -341,6 +341,16 @@ typedef struct mcploop_event {
     mcploop_event_kind kind;
 } mcploop_event;
 
+// The elements of an array in their order, or the members of an object in the order of their keys.
+typedef struct mcploop_items {
+    // Each value, as JSON.
+    const struct mcploop_text *values;
+    // Each member's key, without its escapes. Null for an array.
+    const struct mcploop_text *keys;
+    // How many there are.
+    size_t count;
+} mcploop_items;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -386,6 +396,9 @@ mcploop_status mcploop_close_session(struct mcploop_server *server, uint64_t ses
 
 // Begins a graceful stop: new calls are refused, and running ones have `drain_timeout_ms` to
 // finish. Go on with the loop until `mcploop_poll` returns `MCPLOOP_FINISHED`.
+//
+// On the request layer, that waits for the last part of each request, but no longer than
+// `drain_timeout_ms`. One that then still lacks its body or its verdict gets 408.
 mcploop_status mcploop_shut_down(struct mcploop_server *server);
 
 // Adds to a `MCPLOOP_LIST_*`, or replaces the entry of that name. Clients that are connected are
@@ -421,7 +434,8 @@ mcploop_status mcploop_remove_tool(struct mcploop_server *server, struct mcploop
 mcploop_status mcploop_resource_changed(struct mcploop_server *server, struct mcploop_text uri);
 
 // Takes the requests of a JSON-RPC method. They arrive as calls with this `tag`, and their
-// `params` as the arguments. A method that the library answers itself is refused.
+// `params` as the arguments. A method that the library answers itself is refused. Notifications
+// never arrive, whatever their method.
 mcploop_status mcploop_add_method(struct mcploop_server *server,
                                   struct mcploop_text method,
                                   uint64_t tag);
@@ -554,6 +568,9 @@ mcploop_status mcploop_deny(struct mcploop_server *server,
 // `MCPLOOP_OK` if a call's credential has all of `scopes`, which are separated by spaces.
 // Otherwise this fails the call with 403 and `insufficient_scope`, and returns `MCPLOOP_TAKEN`.
 //
+// Only `MCPLOOP_OK` permits the call. After `MCPLOOP_INVALID`, as when the setting
+// `authentication` is not `host`, nothing was checked, and the host must fail the call itself.
+//
 // Call it first: a response that has begun can carry only a JSON-RPC error, as can HTTP+SSE.
 mcploop_status mcploop_require_scope(struct mcploop_server *server,
                                      uint64_t call,
@@ -586,11 +603,22 @@ mcploop_status mcploop_argument_boolean(struct mcploop_server *server,
 
 // The value at `pointer` in any `json`, as JSON: a nested argument, a claim, a capability, or part
 // of an answer. `pointer` is a JSON Pointer, such as `/roots/0/uri`. The call is what lends it.
+//
+// This and its like parse all of `json` each time. To walk an array or an object, use
+// `mcploop_json_items`.
 mcploop_status mcploop_json_value(struct mcploop_server *server,
                                   uint64_t call,
                                   struct mcploop_text json,
                                   struct mcploop_text pointer,
                                   struct mcploop_text *value);
+
+// A `mcploop_json_value` that is an array or an object, taken apart in one pass. Read each of its
+// values with the other `mcploop_json_*`, whose `pointer` is empty for the value itself.
+mcploop_status mcploop_json_items(struct mcploop_server *server,
+                                  uint64_t call,
+                                  struct mcploop_text json,
+                                  struct mcploop_text pointer,
+                                  struct mcploop_items *items);
 
 // A `mcploop_json_value`, read as by `mcploop_argument_string`.
 mcploop_status mcploop_json_string(struct mcploop_server *server,

@@ -61,7 +61,6 @@ impl Catalog {
     fn check_reachable(&self, method: &str) -> Result {
         const OWN: &str = "the library answers it";
         let why = match method {
-            "" => "it is empty",
             "initialize"
             | "ping"
             | "server/discover"
@@ -80,10 +79,6 @@ impl Catalog {
             {
                 OWN
             }
-            "elicitation/create" | "sampling/createMessage" | "roots/list" => {
-                "only a server sends it, with mcploop_ask"
-            }
-            _ if method.starts_with("notifications/") => "a notification is no request",
             _ => return Ok(()),
         };
         Err(invalid(format!("the method {method:?} would never arrive: {why}")))
@@ -175,13 +170,23 @@ impl Server {
     fn add_prompt(&mut self, name: &str, description: &str, members: Members, tag: u64) -> Result {
         let mut prompt = Prompt::named(name, description);
         // This has the app enforce them. They are then listed as the host wrote them.
-        for required in definition::required_arguments(&members)? {
-            prompt = prompt.argument(&required, "", true);
+        let required = definition::required_arguments(&members)?;
+        for name in &required {
+            prompt = prompt.argument(name, "", true);
         }
         let prompt =
             members.into_iter().fold(prompt, |prompt, (key, value)| prompt.member(&key, value));
-        let handler = Handler::deferred(move |cx, arguments, reply| {
-            hold(cx, tag, arguments, AnyReply::Prompt(reply));
+        let handler = Handler::deferred(move |cx, arguments: Json, reply| {
+            let reply = AnyReply::Prompt(reply);
+            let is_string =
+                |name| arguments.get(name).is_some_and(|it| it.decode::<String>().is_ok());
+            match required.iter().find(|name| !is_string(name)) {
+                Some(name) => {
+                    let why = format!("The argument `{name}` must be a string");
+                    reply.fail(RpcError::invalid_params(&why).into());
+                }
+                None => hold(cx, tag, arguments, reply),
+            }
         });
         self.scope().add_prompt(prompt, handler);
         Ok(())
@@ -284,7 +289,8 @@ pub unsafe extern "C" fn mcploop_resource_changed(
 }
 
 /// Takes the requests of a JSON-RPC method. They arrive as calls with this `tag`, and their
-/// `params` as the arguments. A method that the library answers itself is refused.
+/// `params` as the arguments. A method that the library answers itself is refused. Notifications
+/// never arrive, whatever their method.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mcploop_add_method(
     server: Option<&mut Server>,

@@ -143,6 +143,9 @@ pub unsafe extern "C" fn mcploop_deny(
 /// `MCPLOOP_OK` if a call's credential has all of `scopes`, which are separated by spaces.
 /// Otherwise this fails the call with 403 and `insufficient_scope`, and returns `MCPLOOP_TAKEN`.
 ///
+/// Only `MCPLOOP_OK` permits the call. After `MCPLOOP_INVALID`, as when the setting
+/// `authentication` is not `host`, nothing was checked, and the host must fail the call itself.
+///
 /// Call it first: a response that has begun can carry only a JSON-RPC error, as can HTTP+SSE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mcploop_require_scope(

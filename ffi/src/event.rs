@@ -117,7 +117,7 @@ impl Server {
     }
 
     fn is_finished(&self) -> bool {
-        self.core.is_finished() && self.requests.as_ref().is_none_or(Requests::is_empty)
+        self.core.is_finished() && self.requests.as_ref().is_none_or(Requests::lets_a_stop_end)
     }
 
     /// `None` if the host has closed the connection meanwhile.

@@ -65,8 +65,18 @@ pub(crate) struct RequestTag(pub(crate) u64);
 pub(crate) struct Requests {
     open: BTreeMap<ExchangeId, Request>,
     body_deadlines: BTreeSet<(Time, ExchangeId)>,
+    stop: Stop,
     /// What the latest part points into.
     lent: (Option<ResponseHead>, Vec<Header>, Bytes),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stop {
+    #[default]
+    NotBegun,
+    /// Open requests are waited for until then.
+    Until(Time),
+    Overdue,
 }
 
 struct Request {
@@ -82,8 +92,14 @@ struct Request {
 }
 
 impl Requests {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.open.is_empty()
+    pub(crate) fn begin_stop(&mut self, endpoint: &Endpoint) {
+        if self.stop == Stop::NotBegun {
+            self.stop = Stop::Until(endpoint.now() + endpoint.config().limits.drain_timeout);
+        }
+    }
+
+    pub(crate) fn lets_a_stop_end(&self) -> bool {
+        self.open.is_empty() || self.stop == Stop::Overdue
     }
 
     pub(crate) fn end_loan(&mut self) {
@@ -91,11 +107,21 @@ impl Requests {
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
-        self.body_deadlines.first().map(|&(deadline, _)| deadline)
+        let of_stop = match self.stop {
+            Stop::Until(deadline) if !self.open.is_empty() => Some(deadline),
+            _ => None,
+        };
+        self.body_deadlines.first().map(|&(deadline, _)| deadline).into_iter().chain(of_stop).min()
     }
 
     pub(crate) fn handle_timeout(&mut self, endpoint: &mut Endpoint) {
-        while self.next_deadline().is_some_and(|deadline| deadline <= endpoint.now())
+        let now = endpoint.now();
+        if matches!(self.stop, Stop::Until(deadline) if deadline <= now) {
+            self.stop = Stop::Overdue;
+            // This ends those that wait for a body or a verdict. The endpoint ends the calls.
+            self.open.keys().for_each(|&id| endpoint.time_out_body(id));
+        }
+        while self.body_deadlines.first().is_some_and(|&(deadline, _)| deadline <= now)
             && let Some((_, id)) = self.body_deadlines.pop_first()
         {
             endpoint.time_out_body(id);

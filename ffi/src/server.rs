@@ -219,8 +219,8 @@ pub extern "C" fn mcploop_deadline(
     deadline_us: Option<&mut MaybeUninit<u64>>,
 ) -> Status {
     enter(server, |server| {
-        let of_bodies = server.requests.as_ref().and_then(Requests::next_deadline);
-        let earliest = server.core.next_deadline().into_iter().chain(of_bodies).min();
+        let of_requests = server.requests.as_ref().and_then(Requests::next_deadline);
+        let earliest = server.core.next_deadline().into_iter().chain(of_requests).min();
         give(deadline_us, || earliest.map(Time::as_micros).ok_or(NONE))
     })
 }
@@ -241,10 +241,16 @@ pub extern "C" fn mcploop_close_session(server: Option<&mut Server>, session: u6
 
 /// Begins a graceful stop: new calls are refused, and running ones have `drain_timeout_ms` to
 /// finish. Go on with the loop until `mcploop_poll` returns `MCPLOOP_FINISHED`.
+///
+/// On the request layer, that waits for the last part of each request, but no longer than
+/// `drain_timeout_ms`. One that then still lacks its body or its verdict gets 408.
 #[unsafe(no_mangle)]
 pub extern "C" fn mcploop_shut_down(server: Option<&mut Server>) -> Status {
     enter(server, |server| {
         server.endpoint().shut_down();
+        if let Some(requests) = &mut server.requests {
+            requests.begin_stop(server.core.endpoint());
+        }
         Ok(())
     })
 }

@@ -27,7 +27,7 @@ const CONNECTION_LIMITS: [&str; 6] = [
 /// | `instructions` | How the model should use this server. |
 /// | `offer` | Besides tools, one more of `resources`, `prompts`, `completions` and `tasks`. |
 /// | `layer` | `bytes` (the default) for `mcploop_open`, or `requests` for `mcploop_request`. |
-/// | `allowed_host`, `allowed_origin` | One more to accept, besides loopback ones. |
+/// | `allowed_host`, `allowed_origin` | One more exact value besides loopback ones, or `*` for all. |
 /// | `token` | `PRINCIPAL:SECRET`. With one or more, HTTP requests need a bearer token. |
 /// | `authentication` | `host`, in place of tokens: HTTP requests raise `MCPLOOP_AUTHENTICATE`. |
 /// | `oauth_resource` | This server's URL, in the OAuth metadata that it then publishes. |
@@ -91,17 +91,13 @@ impl Settings {
             ("layer", "bytes") => self.takes_requests = false,
             ("layer", "requests") => self.takes_requests = true,
             ("layer", _) => return Err(expected("bytes or requests")),
-            ("allowed_host", host) if host == "*" || is_host(host) => {
-                config.allowed_hosts.push(value)
-            }
+            ("allowed_host", host) if is_host(host) => config.allowed_hosts.push(value),
             ("allowed_host", _) => {
-                return Err(expected(
-                    "an ASCII name such as mcp.example, a name with its port, or *",
-                ));
+                return Err(expected("a name such as mcp.example, a name with its port, or *"));
             }
-            ("allowed_origin", origin) if is_origin(origin) => config.allowed_origins.push(value),
+            ("allowed_origin", origin) if fits_header(origin) => config.allowed_origins.push(value),
             ("allowed_origin", _) => {
-                return Err(expected("an ASCII origin such as https://app.example, or *"));
+                return Err(expected("an origin such as https://app.example, or *"));
             }
             ("authentication", "host") => self.asks_for_verdicts = true,
             ("authentication", _) => return Err(expected("host")),
@@ -121,11 +117,6 @@ impl Settings {
                     Some(level.ok_or_else(|| expected("a level, such as debug, info or warning"))?);
             }
             ("token", token) => match token.split_once(':') {
-                Some((_, secret)) if secret != secret.trim_ascii() => {
-                    return Err(expected(
-                        "free of white space around the secret, which HTTP strips",
-                    ));
-                }
                 Some((principal, secret)) if !principal.is_empty() && !secret.is_empty() => {
                     self.tokens.push(Token::new(principal, secret));
                 }
@@ -141,11 +132,8 @@ impl Settings {
             ("sessions_for", "all") => config.sessions = Sessions::Always,
             ("sessions_for", _) => return Err(expected("era, none or all")),
             ("node_id", id) => config.node_id = Some(id.parse().map_err(invalid)?),
-            ("limits", _) if let Some(earlier) = self.limits_set.first() => {
-                return Err(expected(&format!("given before {earlier}, which it would undo")));
-            }
-            ("limits", "small") => config.limits = Limits::small(),
-            ("limits", "default") => config.limits = Limits::default(),
+            ("limits", "small") => self.replace_limits(Limits::small()),
+            ("limits", "default") => self.replace_limits(Limits::default()),
             ("limits", _) => return Err(expected("small or default")),
             (_, number) => {
                 if let Some(time) = time(config, name) {
@@ -162,6 +150,11 @@ impl Settings {
             }
         }
         Ok(())
+    }
+
+    fn replace_limits(&mut self, limits: Limits) {
+        self.config.limits = limits;
+        self.limits_set.clear();
     }
 
     /// Completes the config, and refuses a setting that another leaves with no effect.
@@ -205,15 +198,14 @@ impl Settings {
     }
 }
 
-/// Whether a client could send this as its `Host`.
+/// Whether a request with this `Host` could be served, once it is allowed.
 fn is_host(host: &str) -> bool {
-    !host.is_empty()
-        && host.bytes().all(|byte| byte.is_ascii_graphic() && !b"/*@?#".contains(&byte))
+    fits_header(host) && !host.contains([' ', '\t', '"', '#', '/', '<', '>', '?', '@', '\\'])
 }
 
-fn is_origin(origin: &str) -> bool {
-    matches!(origin, "*" | "null")
-        || origin.split_once("://").is_some_and(|(_, host)| is_host(host.trim_end_matches('/')))
+/// HTTP strips the white space around a value, and ends it at a line break.
+fn fits_header(value: &str) -> bool {
+    value == value.trim_ascii() && !value.contains(['\r', '\n'])
 }
 
 fn is_url(url: &str) -> bool {

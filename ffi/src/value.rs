@@ -8,6 +8,18 @@ use crate::boundary::{Failure, NONE, Result, Status, Text, give, invalid, parse_
 use crate::server::{Server, enter};
 use crate::waiting::Loans;
 
+/// The elements of an array in their order, or the members of an object in the order of their keys.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Items {
+    /// Each value, as JSON.
+    pub values: *const Text,
+    /// Each member's key, without its escapes. Null for an array.
+    pub keys: *const Text,
+    /// How many there are.
+    pub count: usize,
+}
+
 /// Where a value is.
 enum Place {
     Argument { key: Text },
@@ -23,6 +35,11 @@ const INTEGER: Type<i64> = Type("an integer of at most 64 bits", |value, _| inte
 const NUMBER: Type<f64> = Type("a number", |value, _| value.decode().ok());
 const BOOLEAN: Type<bool> = Type("true or false", |value, _| value.decode().ok());
 const ANY: Type<Text> = Type("JSON", |value, loans| Some(loans.lend(value.as_str())));
+const ITEMS: Type<Items> = Type("an array or an object", |value, loans| {
+    let (keys, values) = loans.lend_items(value)?;
+    let keys = if value.as_str().starts_with('{') { keys.as_ptr() } else { std::ptr::null() };
+    Some(Items { values: values.as_ptr(), keys, count: values.len() })
+});
 
 fn integer(value: &Json) -> Option<i64> {
     // From here up, a double may be a rounding of what was sent.
@@ -127,6 +144,9 @@ pub unsafe extern "C" fn mcploop_argument_boolean(
 
 /// The value at `pointer` in any `json`, as JSON: a nested argument, a claim, a capability, or part
 /// of an answer. `pointer` is a JSON Pointer, such as `/roots/0/uri`. The call is what lends it.
+///
+/// This and its like parse all of `json` each time. To walk an array or an object, use
+/// `mcploop_json_items`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mcploop_json_value(
     server: Option<&mut Server>,
@@ -137,6 +157,20 @@ pub unsafe extern "C" fn mcploop_json_value(
 ) -> Status {
     // SAFETY: the host's pointers are valid for their lengths.
     unsafe { give_value(server, call, Place::Within { json, pointer }, ANY, value) }
+}
+
+/// A `mcploop_json_value` that is an array or an object, taken apart in one pass. Read each of its
+/// values with the other `mcploop_json_*`, whose `pointer` is empty for the value itself.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mcploop_json_items(
+    server: Option<&mut Server>,
+    call: u64,
+    json: Text,
+    pointer: Text,
+    items: Option<&mut MaybeUninit<Items>>,
+) -> Status {
+    // SAFETY: the host's pointers are valid for their lengths.
+    unsafe { give_value(server, call, Place::Within { json, pointer }, ITEMS, items) }
 }
 
 /// A `mcploop_json_value`, read as by `mcploop_argument_string`.

@@ -48,18 +48,36 @@ pub(crate) enum Room {
 
 /// Text that was made in order to be lent. Each is kept once, however often it is asked for.
 #[derive(Default)]
-pub(crate) struct Loans(BTreeSet<String>);
+pub(crate) struct Loans {
+    texts: BTreeSet<String>,
+    /// The keys and the values of each array or object that was taken apart, by its text.
+    items: BTreeMap<String, (Vec<Text>, Vec<Text>)>,
+}
 
 impl Loans {
     pub(crate) fn lend(&mut self, text: impl Into<String>) -> Text {
         let text = text.into();
-        if let Some(lent) = self.0.get(&text) {
+        if let Some(lent) = self.texts.get(&text) {
             return Text::lend(lent);
         }
         // Moving a `String` leaves its bytes where they are.
         let lent = Text::lend(&text);
-        self.0.insert(text);
+        self.texts.insert(text);
         lent
+    }
+
+    /// The keys and the values of an object. An array has only values, and anything else neither.
+    pub(crate) fn lend_items(&mut self, json: &Json) -> Option<&(Vec<Text>, Vec<Text>)> {
+        if !self.items.contains_key(json.as_str()) {
+            let (keys, values): (Vec<String>, Vec<Json>) = match json.decode() {
+                Ok(elements) => (Vec::new(), elements),
+                Err(_) => json.decode::<BTreeMap<String, Json>>().ok()?.into_iter().unzip(),
+            };
+            let keys = keys.into_iter().map(|key| self.lend(key)).collect();
+            let values = values.iter().map(|value| self.lend(value.as_str())).collect();
+            self.items.insert(json.as_str().into(), (keys, values));
+        }
+        self.items.get(json.as_str())
     }
 }
 

@@ -101,6 +101,29 @@ static void any_json_is_read_by_a_pointer(void) {
                     "{\"name\":\"test\",\"version\":\"1\"}"));
 }
 
+static void an_array_or_an_object_is_taken_apart_once(void) {
+    start_lines();
+    uint64_t call = call_of(CALL("{\"z\":[ 7, {\"s\":\"x\"}, null, 7 ],\"\\u0061\":[]}"));
+    mcploop_text json, value;
+    mcploop_items object, array, other;
+    int64_t integer;
+    OK(mcploop_call_field(server, call, MCPLOOP_FIELD_ARGUMENTS, &json));
+    OK(mcploop_json_items(server, call, json, T(""), &object));
+    OK(mcploop_json_items(server, call, json, T("/z"), &array));
+    OK(mcploop_json_items(server, call, object.values[0], T(""), &other));
+    EXPECT(other.count == 0 && !other.keys);
+    EXPECT(object.count == 2 && equals(object.keys[0], T("a")) && equals(object.keys[1], T("z")));
+    EXPECT(array.count == 4 && !array.keys && equals(array.values[2], T("null")));
+    OK(mcploop_json_integer(server, call, array.values[3], T(""), &integer));
+    OK(mcploop_json_string(server, call, array.values[1], T("/s"), &value));
+    EXPECT(integer == 7 && equals(value, T("x")));
+    // Asking again takes no more memory.
+    OK(mcploop_json_items(server, call, object.values[1], T(""), &other));
+    EXPECT(other.values == array.values);
+    EXPECT(mcploop_json_items(server, call, json, T("/z/0"), &other) == MCPLOOP_WRONG_TYPE);
+    EXPECT(mcploop_json_items(server, call, json, T("/y"), &other) == MCPLOOP_NONE);
+}
+
 static void a_call_is_answered_in_each_way(void) {
     start_lines();
     uint64_t call = call_of(CALL("{ \"a\" : 1e999 }"));
@@ -278,11 +301,8 @@ static void misuse_is_refused_with_its_cause(void) {
 }
 
 static void a_setting_that_could_have_no_effect_is_refused(void) {
-    REFUSED(MAKE("calls", "1", "limits", "small"), "before calls, which it would undo");
     REFUSED(MAKE("allowed_host", "https://a.example"), "such as mcp.example");
-    REFUSED(MAKE("allowed_origin", "a.example"), "such as https://app.example");
-    REFUSED(MAKE("allowed_origin", "https://a.example/page"), "such as https://app.example");
-    REFUSED(MAKE("token", "ann:secret\n"), "white space");
+    REFUSED(MAKE("allowed_origin", "https://a.example\n"), "such as https://app.example");
     REFUSED(MAKE("token", "ann:secret", "authentication", "host"), "token has no effect");
     REFUSED(MAKE("write_timeout_ms", "1", "layer", "requests"), "write_timeout_ms has no effect");
     REFUSED(MAKE("oauth_scope", "read"), "oauth_resource and oauth_issuer");
@@ -299,11 +319,23 @@ static void a_setting_that_could_have_no_effect_is_refused(void) {
           "https://a.example/");
 }
 
+static void settings_apply_in_order_and_an_odd_one_is_accepted(void) {
+    START(MCPLOOP_WIRE_LINES, "calls", "1", "limits", "small");
+    EXPECT(call_of(CALL("{}")) && call_of(CALL("{}")));
+    START(0, "allowed_origin", "file://", "allowed_origin", "a.example", "allowed_host", "*.a");
+    // No client can show this token, but it still keeps every client out.
+    START(MCPLOOP_WIRE_HTTP, "token", "ann:secret\n");
+    post("Bearer other");
+    while (next().kind) {}
+    EXPECT(strstr(output, "HTTP/1.1 401"));
+}
+
 void test_basics(void) {
     EXPECT(mcploop_version() == MCPLOOP_VERSION);
     the_protocol_is_answered_for_the_host();
     a_call_is_read_without_parsing();
     any_json_is_read_by_a_pointer();
+    an_array_or_an_object_is_taken_apart_once();
     a_call_is_answered_in_each_way();
     progress_meets_backpressure();
     cancellation_and_close_are_told_once();
@@ -314,4 +346,5 @@ void test_basics(void) {
     a_number_of_another_kind_is_gone();
     misuse_is_refused_with_its_cause();
     a_setting_that_could_have_no_effect_is_refused();
+    settings_apply_in_order_and_an_odd_one_is_accepted();
 }

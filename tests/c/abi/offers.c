@@ -122,6 +122,11 @@ static void a_prompt_is_filled_in_and_completed(void) {
     EXPECT(wrote("[{\"name\":\"who\",\"title\":\"Who\",\"required\":true},{\"name\":\"tone\"}]"));
     send(PROMPT("{}"));
     EXPECT(wrote("missing field `who`"));
+    const char *wrong[] = {PROMPT("{\"who\":5}"), PROMPT("{\"who\":null}")};
+    for (size_t at = 0; at < 2; at++) {
+        send(wrong[at]);
+        EXPECT(wrote("-32602,\"message\":\"The argument `who` must be a string"));
+    }
     uint64_t call = call_of(PROMPT("{\"who\":\"Ann\"}"));
     EXPECT(field_is(call, MCPLOOP_FIELD_NAME, "greet"));
     OK(mcploop_respond_text(server, call, T("Hi")));
@@ -220,7 +225,7 @@ void test_offers(void) {
     a_prompt_is_filled_in_and_completed();
     a_definition_that_clients_could_not_use_is_refused();
     start_lines();
-    check_methods(10);
+    check_methods(7);
     start_offering();
-    check_methods(20);
+    check_methods(17);
 }

@@ -105,6 +105,28 @@ static void a_disconnect_cancels_and_a_stop_waits_for_the_response(void) {
     EXPECT(mcploop_poll(server, &event) == MCPLOOP_FINISHED);
 }
 
+static void a_stop_waits_no_longer_than_the_drain_timeout(void) {
+    uint64_t deadline;
+    mcploop_event event;
+    START(0, "layer", "requests", "drain_timeout_ms", "5000");
+    begin(); // The host never takes a part of this one.
+    EXPECT(is_ready());
+    begin();
+    EXPECT(is_ready());
+    OK(mcploop_advance(server, 1000000));
+    for (uint64_t second = 2; second <= 5; second++) {
+        OK(mcploop_shut_down(server));
+        OK(mcploop_advance(server, second * 1000000));
+        OK(give_body(" ", false));
+        EXPECT(take() == MCPLOOP_PART_WANT_BODY && mcploop_poll(server, &event) == MCPLOOP_NONE);
+        EXPECT(mcploop_deadline(server, &deadline) == MCPLOOP_OK && deadline == 6000000);
+    }
+    OK(mcploop_advance(server, deadline));
+    EXPECT(is_ready() && take() == MCPLOOP_PART_WHOLE && part.status == 408);
+    EXPECT(mcploop_poll(server, &event) == MCPLOOP_FINISHED);
+    EXPECT(mcploop_deadline(server, &deadline) == MCPLOOP_NONE);
+}
+
 static void a_body_is_bounded_in_size_and_time(void) {
     uint64_t deadline;
     START(0, "layer", "requests", "body_bytes", "8", "body_timeout_ms", "1000");
@@ -154,6 +176,7 @@ void test_requests(void) {
     a_body_comes_in_pieces_and_the_response_is_whole();
     a_stream_goes_at_the_pace_of_the_host();
     a_disconnect_cancels_and_a_stop_waits_for_the_response();
+    a_stop_waits_no_longer_than_the_drain_timeout();
     a_body_is_bounded_in_size_and_time();
     no_body_is_wanted_before_the_verdict();
     the_layers_exclude_each_other_and_a_head_cannot_be_forged();
