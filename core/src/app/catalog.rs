@@ -5,6 +5,7 @@ use core::cell::OnceCell;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 
 use super::rights::{Item, Rights};
@@ -50,7 +51,8 @@ pub(super) struct List<S, D> {
 
 pub(super) struct Catalog<S> {
     pub(super) tools: List<S, ToolDetails>,
-    pub(super) resources: List<S, ()>,
+    /// The details are the URI.
+    pub(super) resources: List<S, String>,
     /// The URIs of the resources that were added with escapes, by their plain spelling.
     escaped_uris: Map<String, String>,
     pub(super) templates: List<S, Template>,
@@ -66,6 +68,14 @@ pub(super) struct Offered<S> {
     pub(super) prompts: Option<Router<S>>,
     pub(super) resources: Option<(Router<S>, CheckSubscription<S>)>,
     pub(super) tasks: Option<&'static Tasks>,
+}
+
+/// What a URI leads to.
+struct Match<'a, S> {
+    item: Item<'a>,
+    handler: &'a Erased<S>,
+    /// Only a template has them.
+    variables: Option<Json>,
 }
 
 type CheckSubscription<S> = fn(&Catalog<S>, &str, &Rights<'_, S>) -> RpcResult;
@@ -139,7 +149,7 @@ impl<S: 'static> Catalog<S> {
                 if plain(&uri) != uri {
                     self.escaped_uris.insert(plain(&uri).into(), uri.clone());
                 }
-                self.resources.insert(uri, listing, handler, ());
+                self.resources.insert(uri.clone(), listing, handler, uri);
             }
         }
         self.offer_resources();
@@ -173,16 +183,21 @@ impl<S: 'static> Catalog<S> {
         uri: &str,
         rights: &Rights<'_, S>,
     ) -> RpcResult<(Erased<S>, Json)> {
-        let plain = plain(uri);
-        let as_added = self.escaped_uris.get(&*plain).map_or(&*plain, String::as_str);
-        let mut spellings = [uri, as_added].into_iter();
-        let found = match spellings.find(|uri| self.resources.entries.contains_key(*uri)) {
-            Some(uri) => {
-                self.resources.get(uri, rights).map(|it| (it.handler.clone(), Json::empty()))
-            }
-            None => self.match_template(uri, &plain, rights),
+        let is_permitted = |found: &Match<'_, S>| {
+            let variables = found.variables.as_ref();
+            rights.cover(&Item { variables, list: Topic::Resources, ..found.item })
         };
-        found.ok_or_else(|| RpcError::resource_not_found(uri))
+        // A template decodes its variables, so `a%2Fb` may lead to what is hidden as `a/b`.
+        let is_hidden_when_decoded = || {
+            let decoded = percent_decode_str(uri).decode_utf8_lossy();
+            decoded != uri && self.best_match(&decoded).is_some_and(|other| !is_permitted(&other))
+        };
+        let found = self.best_match(uri).filter(|found| {
+            rights.are_unlimited()
+                || (is_permitted(found) && (found.variables.is_none() || !is_hidden_when_decoded()))
+        });
+        let found = found.ok_or_else(|| RpcError::resource_not_found(uri))?;
+        Ok((found.handler.clone(), found.variables.unwrap_or(Json::empty())))
     }
 
     /// Anyone can subscribe to a URI that is yet to come, unless there are rights to check.
@@ -200,31 +215,36 @@ impl<S: 'static> Catalog<S> {
             self.prompts.find("prompt", prompt, rights)?;
         } else if !rights.are_unlimited() {
             let uri = typed.template().unwrap_or_default();
-            if self.resources.get(uri, rights).is_none() {
-                self.templates.find("resource template", uri, rights)?;
+            // The variables that are filled in already say whose values the handler will suggest.
+            let variables = typed.earlier_arguments();
+            let is_permitted = self.templates.entries.get(uri).is_some_and(|entry| {
+                rights.cover(&Item { variables, ..self.templates.item(uri, entry) })
+            });
+            if !is_permitted {
+                self.resources.find("resource template", uri, rights)?;
             }
         }
         Ok(())
     }
 
-    fn match_template(
-        &self,
-        uri: &str,
-        plain: &str,
-        rights: &Rights<'_, S>,
-    ) -> Option<(Erased<S>, Json)> {
+    fn best_match(&self, uri: &str) -> Option<Match<'_, S>> {
+        let plain = plain(uri);
+        let as_added = self.escaped_uris.get(&*plain).map_or(&*plain, String::as_str);
+        for spelling in [uri, as_added] {
+            if let Some(entry) = self.resources.entries.get(spelling) {
+                let item = self.resources.item(&entry.details, entry);
+                return Some(Match { item, handler: &entry.handler, variables: None });
+            }
+        }
         // As it was sent comes first: a client may escape a `-` or `.` so that it divides nothing.
         let matches = self.templates.entries.iter().filter_map(|(name, entry)| {
-            Some((
-                name,
-                entry,
-                entry.details.matches(uri).or_else(|| entry.details.matches(plain))?,
-            ))
+            let variables = entry.details.matches(uri).or_else(|| entry.details.matches(&plain))?;
+            Some((name, entry, variables))
         });
         let (name, entry, variables) =
             matches.max_by_key(|(_, entry, _)| entry.details.specificity())?;
-        let item = Item { variables: Some(&variables), ..self.templates.item(name, entry) };
-        rights.cover(&item).then(|| (entry.handler.clone(), variables.clone()))
+        let item = self.templates.item(name, entry);
+        Some(Match { item, handler: &entry.handler, variables: Some(variables) })
     }
 
     fn insert_tool(

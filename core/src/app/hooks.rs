@@ -56,6 +56,12 @@ impl<S> Hooks<S> {
     }
 
     pub(super) fn run_after(&self, scope: &mut Scope<'_, S>, call: &Call, end: CallEnd<'_>) {
+        if self.after.is_empty() {
+            return;
+        }
+        // The endpoint may have failed the call, as for a question that its client cannot take.
+        let failure = scope.endpoint.failure_of(call.id()).map(Error::from);
+        let end = failure.as_ref().map_or(end, CallEnd::Failed);
         for hook in &self.after {
             catch_panic(|| hook(scope, call, end));
         }
@@ -64,9 +70,12 @@ impl<S> Hooks<S> {
 
 /// # Around every call
 ///
-/// These hooks see each request but a session's `ping`: lists and `initialize` too, and calls with
-/// an unknown name or bad arguments. They run on the loop, so they must not wait. An app may have
-/// several of each, which run in the order in which they were added.
+/// These hooks see each request that reaches the app: lists and `initialize` too, and calls with an
+/// unknown name or bad arguments. They do not see what ends before that, and so runs no handler: a
+/// session's `ping`, a call that is already cancelled, or one that breaks the protocol or a limit.
+///
+/// They run on the loop, so they must not wait. An app may have several of each, which run in the
+/// order in which they were added.
 impl<S: 'static> App<S> {
     /// Runs before a call is looked at. It can [attach](Call::attach) data for the handler and the
     /// later hooks. An error, or a panic, refuses the call as a handler's would.

@@ -170,7 +170,11 @@ impl Completion {
 
     /// The value that the user gave another argument.
     pub fn earlier(&self, name: &str) -> Option<String> {
-        self.context.as_ref()?.arguments.as_ref()?.get(name)?.decode().ok()
+        self.earlier_arguments()?.get(name)?.decode().ok()
+    }
+
+    pub(super) fn earlier_arguments(&self) -> Option<&Json> {
+        self.context.as_ref()?.arguments.as_ref()
     }
 
     pub(super) fn result(values: &[String]) -> Body {

@@ -4,7 +4,7 @@ use super::App;
 use crate::endpoint::Call;
 use crate::mcp::Topic;
 use crate::util::prelude::*;
-use crate::wire::{Json, json};
+use crate::wire::Json;
 
 pub(super) type Permit<S> = Box<dyn Fn(&S, &Call, &Item<'_>) -> bool>;
 
@@ -35,9 +35,9 @@ impl Item<'_> {
     }
 
     /// A template's variable, as the handler would get it. `None` unless a URI that matches the
-    /// template is being read or subscribed to.
+    /// template is being read or subscribed to, or a completion has this variable filled in.
     pub fn variable(&self, name: &str) -> Option<String> {
-        json::string_member(self.variables?.as_str(), name).map(String::from)
+        self.variables?.get(name)?.decode().ok()
     }
 }
 

@@ -9,11 +9,12 @@ pub(super) struct Clock {
     anchor: (Time, Time),
     /// No timer that is due later may fire.
     timers_held_at: Time,
+    is_virtual: bool,
 }
 
 impl Default for Clock {
     fn default() -> Self {
-        Self { anchor: (Time::ZERO, Time::ZERO), timers_held_at: Time::NEVER }
+        Self { anchor: (Time::ZERO, Time::ZERO), timers_held_at: Time::NEVER, is_virtual: false }
     }
 }
 
@@ -40,6 +41,19 @@ impl Endpoint {
     /// at a moment up to which it has read everything.
     pub fn hold_timers(&mut self, until: Time) {
         self.clock.timers_held_at = until;
+    }
+
+    /// False if `moment` is plainly a date, and the wall time is plainly the host's uptime.
+    pub(super) fn can_compare(&self, moment: Time) -> bool {
+        let is_date = |time: Time| time.seconds() >= 1_000_000_000;
+        self.clock.is_virtual || is_date(self.wall_time()) || !is_date(moment)
+    }
+
+    /// Says that it really is 1970, as it is in a test.
+    #[cfg(feature = "app")]
+    pub(crate) fn on_virtual_clock(mut self) -> Self {
+        self.clock.is_virtual = true;
+        self
     }
 
     /// The latest deadline that may fire.

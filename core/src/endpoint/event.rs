@@ -8,7 +8,7 @@ use super::front::Credential;
 use super::questions::{Questions, Round};
 use super::state::{CallEntry, Exchange, SentRequest, Session};
 use crate::mcp::{Level, Method, Peer};
-use crate::util::{Arc, Attachments, handle, prelude::*};
+use crate::util::{Arc, Attachments, Map, handle, prelude::*};
 use crate::wire::{Field, Json, Message, RequestHead, RpcError, RpcResult};
 
 handle! {
@@ -58,7 +58,11 @@ pub enum Event {
 
 /// Events in order, and between them the work that must wait for its turn.
 #[derive(Debug, Default)]
-pub(crate) struct EventQueue(VecDeque<Queued>);
+pub(crate) struct EventQueue {
+    queued: VecDeque<Queued>,
+    /// Why calls failed whose `Cancelled` is queued. Kept until the queue has run empty.
+    failures: Map<CallId, RpcError>,
+}
 
 #[derive(Debug)]
 pub(super) enum Queued {
@@ -71,7 +75,7 @@ pub(super) enum Queued {
 
 impl EventQueue {
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.queued.is_empty()
     }
 
     pub(super) fn emit(&mut self, event: Event) {
@@ -79,11 +83,24 @@ impl EventQueue {
     }
 
     pub(super) fn push(&mut self, queued: Queued) {
-        self.0.push_back(queued);
+        self.queued.push_back(queued);
     }
 
     pub(super) fn pop(&mut self) -> Option<Queued> {
-        self.0.pop_front()
+        let next = self.queued.pop_front();
+        if next.is_none() && !self.failures.is_empty() {
+            self.failures = Map::default();
+        }
+        next
+    }
+
+    pub(super) fn note_failure(&mut self, call: CallId, error: RpcError) {
+        self.failures.insert(call, error);
+    }
+
+    #[cfg(feature = "app")]
+    pub(super) fn failure(&self, call: CallId) -> Option<&RpcError> {
+        self.failures.get(&call)
     }
 }
 

@@ -175,3 +175,21 @@ fn a_session_that_a_hook_refuses_is_neither_opened_nor_cleaned_up() {
     assert_eq!(rpc_error(client.introduction()), (-32603, "Closed today".into()));
     assert_eq!(client.state, Audit::new());
 }
+
+#[test]
+fn a_call_that_the_endpoint_fails_is_seen_with_the_error_that_its_client_got() {
+    let listen = ("subscriptions/listen", json!({"notifications": 7}));
+    let [ask, task] = ["ask", "task"].map(|name| ("tools/call", json!({"name": name})));
+    for ((method, params), code) in [(ask, -32021), (task, -32603), (listen, -32602)] {
+        let app = audited().after_call(|scope, _, end| {
+            let CallEnd::Failed(error) = end else { return scope.state.push(end.to_string()) };
+            scope.state.push(error.as_rpc().unwrap().code().to_string());
+        });
+        let mut config = mcploop_mio::Config::default();
+        config.limits.tasks = 0;
+        let mut client = TestClient::new(app, Audit::new()).config(config).with_tasks();
+        assert_eq!(rpc_error(client.request(method, params)).0, code);
+        client.state.retain(|line| !line.starts_with(['<', '>']));
+        assert_eq!(client.state, [code.to_string()]);
+    }
+}

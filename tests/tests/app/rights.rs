@@ -155,3 +155,34 @@ fn nothing_that_depends_on_the_caller_may_enter_a_shared_cache() {
     assert_eq!(hint("resources/read", json!({"uri": "doc://a"})), json!([60_000, "private"]));
     assert_eq!(hint("server/discover", json!({})), json!([60_000, "public"]));
 }
+
+#[test]
+fn an_escaped_delimiter_does_not_lead_around_a_hidden_resource() {
+    let echo = |_: &mut mcploop_mio::Context<'_>, Home { user }| Ok(user);
+    let app = App::<()>::new("files", "1")
+        .resource(Resource::new("file:///hr/pay", "pay"), |_, NoArguments| Ok("secret"))
+        .resource(Resource::template("file:///admin/{user}", "admin"), echo)
+        .resource(Resource::template("file:///{+user}", "any"), echo)
+        .permit(|(), _, item| item.name() == "file:///{+user}");
+    let mut client = client(app, ERAS[0]);
+    let mut read = |uri| client.request("resources/read", json!({"uri": uri}));
+    assert_eq!(read("file:///hr%2Fmenu").unwrap()["contents"][0]["text"], "hr/menu");
+    for uri in ["file:///hr%2Fpay", "file:///h%72%2fpay", "file:///admin%2Fkeys"] {
+        assert_eq!(rpc_error(read(uri)).0, -32002, "{uri}");
+    }
+}
+
+#[test]
+fn a_completion_is_judged_by_the_variables_that_are_filled_in() {
+    let mut bob = caller("bob", ERAS[0]);
+    let mut complete = |user| {
+        let params = json!({
+            "ref": {"type": "ref/resource", "uri": "dir://a/{user}"},
+            "argument": {"name": "id", "value": ""},
+            "context": {"arguments": {"user": user}},
+        });
+        bob.request("completion/complete", params)
+    };
+    assert_eq!(complete("bob").unwrap()["completion"]["values"], json!(["hint"]));
+    assert_eq!(rpc_error(complete("ann")).1, "Unknown resource template: dir://a/{user}");
+}

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use mcploop_mio::{App, Handler, NoArguments, Reply, Tool};
+use mcploop_mio::{App, Grant, Handler, NoArguments, Reply, Time, Tool};
 use serde_json::json;
 
 use crate::support::*;
@@ -35,16 +35,23 @@ fn it_can_change_its_principal_and_sends_its_headers() {
 }
 
 #[test]
-fn with_a_sleep_it_waits_for_another_thread() {
-    for version in ERAS {
+fn it_waits_for_another_thread_with_or_without_a_sleep() {
+    for (version, sleeps) in [(ERAS[0], true), (ERAS[0], false), (ERAS[1], true), (ERAS[1], false)]
+    {
         let app = answered_by(|reply| {
             thread::spawn(|| {
-                thread::sleep(Duration::from_millis(30));
+                thread::sleep(Duration::from_millis(300));
                 reply.send(Ok("late"));
             });
         });
-        let mut client = client(app, version).sleeping_with(thread::sleep);
+        // It would expire if the virtual clock ran on meanwhile.
+        let grant = Grant::new("ann").expires(Time::ZERO + Duration::from_secs(120));
+        let mut client = client(app, version).grant(grant);
+        if sleeps {
+            client = client.sleeping_with(thread::sleep);
+        }
         assert_eq!(text(client.call_tool("wait", json!({}))), "late");
+        client.request("tools/list", json!({})).unwrap();
     }
 }
 
@@ -81,8 +88,8 @@ async fn it_awaits_a_task_that_awaits_a_timer() {
 }
 
 #[test]
-#[should_panic = "If another thread or an async task answers it, use `TestClient::sleeping_with`"]
-fn without_a_sleep_it_names_the_remedy() {
+#[should_panic = "If a slow thread or an async task answers it, use `TestClient::sleeping_with`"]
+fn a_call_that_nobody_answers_panics_and_names_the_remedy() {
     let (keep, _kept) = mpsc::channel();
     let app = answered_by(move |reply| keep.send(reply).unwrap());
     let _ = client(app, ERAS[0]).call_tool("wait", json!({}));

@@ -188,3 +188,20 @@ fn challenges_point_to_metadata_that_needs_no_token() {
         assert_eq!(metadata["scopes_supported"], json!(["read"]));
     }
 }
+
+#[test]
+fn an_expiry_is_never_compared_with_the_hosts_uptime() {
+    let date = |seconds: u64| Time::from_micros(seconds * 1_000_000);
+    for (wall, status) in [(0, 503), (1_900_000_000, 401)] {
+        let mut endpoint = Endpoint::new(Config::default(), [0; 32]);
+        endpoint.set_authentication(Authentication::Host);
+        endpoint.set_clocks(Time::ZERO, date(wall));
+        let exchange = endpoint.open(Time::ZERO, mcploop_core::RequestHead::new("POST", "/mcp"));
+        let grant = mcploop_core::Grant::new("ann").expires(date(1_800_000_000));
+        endpoint.authenticate(exchange, Verdict::Grant(grant)).unwrap();
+        let Ok(Some(mcploop_core::Part::Whole(head, _))) = endpoint.poll_part(exchange) else {
+            panic!()
+        };
+        assert_eq!(head.status(), status);
+    }
+}

@@ -209,6 +209,14 @@ fn a_request_state_is_bound_to_its_request_its_principal_and_its_time() {
 }
 
 #[test]
+fn a_replica_with_the_same_seed_accepts_a_state_before_it_has_asked_anything() {
+    let (mut here, mut there) = (Rig::seeded(1, |_| {}), Rig::seeded(1, |_| {}));
+    let state = state_after(&mut here, &attempt(json!({})), "name");
+    there.hold(&retry(&state));
+    assert!(answer_to(&there, "name").is_some());
+}
+
+#[test]
 fn replicas_that_share_keys_accept_each_others_state_through_a_rotation() {
     let (old, new) = ([1; 32], [2; 32]);
     let (mut here, mut there) = (Rig::seeded(1, |_| {}), Rig::seeded(2, |_| {}));

@@ -67,7 +67,7 @@ impl<S: 'static> TestClient<S> {
         }
     }
 
-    pub(super) fn read_responses(&mut self) {
+    fn read_responses(&mut self) {
         while let Some(exchange) = self.endpoint.poll_ready() {
             while let Ok(Some(part)) = self.endpoint.poll_part(exchange) {
                 self.take_part(part);

@@ -24,9 +24,9 @@ type Answerer = Box<dyn FnMut(&str, &Value) -> Value>;
 /// A call returns when it is answered. Meanwhile timers fire on a virtual clock, blocking handlers
 /// run on the test's own thread, and questions go to [`answering`](Self::answering).
 ///
-/// That clock is too quick for a handler that answers from another thread or an async task. For
-/// those there are [`sleeping_with`](Self::sleeping_with) and
-/// [`call_tool_async`](Self::call_tool_async), under which it keeps pace with the real one.
+/// For a handler that answers from another thread, that clock stands still, and the test spins for
+/// some seconds at most. Under [`sleeping_with`](Self::sleeping_with) and
+/// [`call_tool_async`](Self::call_tool_async) it keeps pace with the real one instead.
 ///
 /// ```
 /// # #[cfg(feature = "schemars")] {
@@ -52,6 +52,8 @@ pub struct TestClient<S = ()> {
     answerer: Option<Answerer>,
     timeout: Option<Duration>,
     sleep: Option<Rc<Sleep<'static>>>,
+    /// No other thread answered in time, so this test has none to wait for.
+    has_waited_in_vain: bool,
     session: Option<String>,
     /// The result of the session's `initialize`.
     introduction: Value,
@@ -66,13 +68,14 @@ impl<S: 'static> TestClient<S> {
         Self {
             state,
             app,
-            endpoint: Endpoint::new(Config::default(), [0; 32]),
+            endpoint: Endpoint::new(Config::default(), [0; 32]).on_virtual_clock(),
             version: Version::V2025_11_25,
             capabilities: json!({}),
             headers: Vec::new(),
             answerer: None,
             timeout: None,
             sleep: None,
+            has_waited_in_vain: false,
             session: None,
             introduction: Value::Null,
             requests_sent: 0,
@@ -90,7 +93,7 @@ impl<S: 'static> TestClient<S> {
     /// Gives the server other settings, such as limits. Call it before the first request.
     #[must_use]
     pub fn config(self, config: Config) -> Self {
-        Self { endpoint: Endpoint::new(config, [0; 32]), ..self }
+        Self { endpoint: Endpoint::new(config, [0; 32]).on_virtual_clock(), ..self }
     }
 
     /// Sends this HTTP header with every request, in place of any other of its name.
@@ -107,7 +110,10 @@ impl<S: 'static> TestClient<S> {
         self.grant(Grant::new(principal))
     }
 
-    /// Calls with these rights from now on, in a new session. The app's own
+    /// Calls with these rights from now on, in a new session. An expiry goes by the virtual clock,
+    /// which starts at the Unix epoch.
+    ///
+    /// The app's own
     /// [`authenticator`](App::authenticator) is no longer asked: to test that, send an
     /// `Authorization` [`header`](Self::header) instead.
     #[must_use]
@@ -121,8 +127,8 @@ impl<S: 'static> TestClient<S> {
         Self { app, ..self }
     }
 
-    /// Waits for handlers that answer from other threads. While a request is unanswered, its time
-    /// passes in `sleep`, which is usually `std::thread::sleep`.
+    /// While a request is unanswered, its time passes in `sleep`, which is usually
+    /// `std::thread::sleep`. Use it where a real thread is slow, or races a timer or a timeout.
     #[must_use]
     pub fn sleeping_with(self, sleep: impl Fn(Duration) + 'static) -> Self {
         let sleep: Rc<Sleep> = Rc::new(move |pause| {

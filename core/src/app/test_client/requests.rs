@@ -17,6 +17,9 @@ const VIRTUAL_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
 /// The same where time passes in a sleep. The official clients give up after as long.
 const REAL_PATIENCE: Duration = Duration::from_secs(60);
 
+/// How long to wait for another thread where there is no sleep, and so no clock: some seconds.
+const MOST_SPINS: u32 = 200_000_000;
+
 /// How long to sleep before looking for what other threads have sent.
 const PAUSE: Duration = Duration::from_millis(1);
 
@@ -109,7 +112,7 @@ impl<S: 'static> TestClient<S> {
             }
             let has_time_left = match sleep {
                 Some(sleep) => self.doze(deadline, sleep).await,
-                None => self.jump(deadline),
+                None => self.await_others(id, deadline) || self.jump(deadline),
             };
             if !has_time_left {
                 break;
@@ -117,7 +120,7 @@ impl<S: 'static> TestClient<S> {
         }
         assert!(
             self.timeout.is_some(),
-            "{method} was not answered within {patience:?}. If another thread or an async task \
+            "{method} was not answered within {patience:?}. If a slow thread or an async task \
              answers it, use `TestClient::sleeping_with` or `TestClient::call_tool_async`"
         );
         self.endpoint.handle_timeout(deadline);
@@ -128,6 +131,27 @@ impl<S: 'static> TestClient<S> {
         self.settle();
         self.responses.remove(&id);
         Err(RpcError::new(TIMED_OUT, "Request timed out"))
+    }
+
+    /// If nothing on the virtual clock can answer a request, holds that clock still until another
+    /// thread has sent something. False if it need not, or nothing came.
+    fn await_others(&mut self, id: u64, deadline: Time) -> bool {
+        let (runtime, id) = (&self.app.runtime, id.to_string());
+        let is_deferred = runtime.pending.iter().any(|(_, it)| it.call.message().id() == id);
+        let has_timer = self.app.next_deadline().is_some_and(|due| due <= deadline);
+        let awaits_others = is_deferred || runtime.applicants > 0;
+        if has_timer || self.timeout.is_some() || !awaits_others || self.has_waited_in_vain {
+            return false;
+        }
+        for _ in 0..MOST_SPINS {
+            if !runtime.mailbox.letters.is_empty() {
+                self.settle();
+                return true;
+            }
+            core::hint::spin_loop();
+        }
+        self.has_waited_in_vain = true;
+        false
     }
 
     /// Lets a moment pass in `sleep`, and as much on the virtual clock. False at `end`.
@@ -144,12 +168,7 @@ impl<S: 'static> TestClient<S> {
         let next = earliest([self.app.next_deadline(), self.endpoint.next_deadline()]);
         let Some(next) = next.filter(|&next| next <= end) else { return false };
         self.endpoint.handle_timeout(next);
-        // A step also takes what other threads have sent. To take a step for no other reason would
-        // let a test pass or fail by how fast those threads are.
-        self.read_responses();
-        if self.endpoint.has_events() || self.app.next_deadline().is_some_and(|due| due <= next) {
-            self.settle();
-        }
+        self.settle();
         true
     }
 }

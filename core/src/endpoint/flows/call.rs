@@ -109,6 +109,18 @@ impl Endpoint {
         }
     }
 
+    /// Abandons a call that cannot go on in the way that the application has asked for.
+    pub(super) fn fail_call(&mut self, call: CallId, error: RpcError) {
+        self.events.note_failure(call, error.clone());
+        self.abandon_call(call, Some(error));
+    }
+
+    /// The error of such a call, until the application has taken its `Cancelled`.
+    #[cfg(feature = "app")]
+    pub(crate) fn failure_of(&self, call: CallId) -> Option<RpcError> {
+        self.events.failure(call).cloned()
+    }
+
     /// Every call ends here. It must be live.
     pub(super) fn end_call(&mut self, id: CallId, mut outcome: Conclusion, ending: Ending) {
         if let Some(requests) = self.linked.requests {

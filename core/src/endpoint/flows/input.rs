@@ -37,6 +37,12 @@ impl Endpoint {
         };
     }
 
+    pub(in crate::endpoint) fn need_state_keys(&mut self) {
+        if self.state_keys.is_empty() {
+            self.state_keys = StateKeys::derived(&self.secrets);
+        }
+    }
+
     /// Only [`Questions::put`] names this.
     pub(in crate::endpoint) fn ask(
         &mut self,
@@ -46,7 +52,7 @@ impl Endpoint {
         let entry = self.calls.count_round(id, !questions.list.is_empty())?;
         let (call, sink, rounds) = (entry.call.clone(), entry.sink, entry.rounds);
         if let Err(error) = check_askable(&call, &questions, rounds, &self.config.limits) {
-            self.abandon_call(id, Some(error));
+            self.fail_call(id, error);
             return Ok(());
         }
         let round = Round::after(&call, &questions);
@@ -60,9 +66,7 @@ impl Endpoint {
             if !asking.unanswered.is_empty() {
                 result.raw("inputRequests", input_requests(&asking.unanswered).as_str());
             }
-            if self.state_keys.is_empty() {
-                self.state_keys = StateKeys::derived(&self.secrets);
-            }
+            self.need_state_keys();
             let state = self.state_keys.seal(&call, &asking, self.wall_time(), &self.config);
             result.text("requestState", &state);
             // The retry will be another call.
@@ -85,7 +89,7 @@ impl Endpoint {
             self.continue_round(id);
         } else {
             let message = "This call needs input, but the client has no session or open stream to be asked on";
-            self.abandon_call(id, Some(RpcError::internal(message)));
+            self.fail_call(id, RpcError::internal(message));
         }
         Ok(())
     }

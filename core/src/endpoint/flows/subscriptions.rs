@@ -124,7 +124,7 @@ impl Endpoint {
         let (topics, stream) = match requested {
             Ok(accepted) => accepted,
             Err(error) => {
-                self.abandon_call(call, Some(error));
+                self.fail_call(call, error);
                 return Ok(Vec::new());
             }
         };

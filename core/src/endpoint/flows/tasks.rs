@@ -61,7 +61,7 @@ impl Endpoint {
             }
         }
         if let Err(error) = allowed {
-            self.abandon_call(call, Some(error));
+            self.fail_call(call, error);
             return Err(Gone);
         }
         self.linked.tasks = Some(&FLOWS);

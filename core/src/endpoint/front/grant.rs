@@ -41,7 +41,8 @@ impl Grant {
     }
 
     /// Sets when the credential expires, counted from the Unix epoch. A request that comes later by
-    /// [`Endpoint::wall_time`] gets 401. One that came in time runs to its end.
+    /// [`Endpoint::wall_time`] gets 401. One that came in time runs to its end. On a host with
+    /// no wall clock, which could not tell, it gets 503.
     #[must_use]
     pub fn expires(self, at: Time) -> Self {
         Self { expiry: Some(at), ..self }

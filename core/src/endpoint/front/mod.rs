@@ -46,6 +46,8 @@ impl Endpoint {
     /// `host` is the connection, where that is a `Server`'s.
     pub(crate) fn open_on(&mut self, host: Option<ForeignKey>, head: RequestHead) -> ExchangeId {
         self.linked.http = Some(HttpFlows::ALL);
+        // The request may bring a state that a replica with the same seed has sealed.
+        self.need_state_keys();
         let mut headers = Headers::new();
         let routed = route::route(&self.config, &head, &mut headers);
         let exchange = self.exchanges.open(host, headers);
@@ -127,6 +129,11 @@ impl Endpoint {
         let mut request = self.exchanges.end_verdict(exchange, &mut self.ledger).ok_or(Gone)?;
         let served = match verdict {
             Verdict::Allow(name) => self.after_credential(request, Some(name.into())),
+            Verdict::Grant(grant) if grant.expiry().is_some_and(|at| !self.can_compare(at)) => {
+                let message =
+                    "The token's expiry cannot be checked: the host has set no wall clock";
+                Err(RpcError::refuse(503, "verdict", message))
+            }
             Verdict::Grant(grant) if grant.has_expired(self.wall_time()) => {
                 Err(self.unauthorized(&request, Some("invalid_token"), "The token has expired"))
             }

@@ -20,8 +20,8 @@ const MOST_ANSWERS: usize = 256;
 type Unsealed = (Round, Vec<String>);
 type Unseal = fn(&StateKeys, &Call, &str, Time, &Config) -> RpcResult<Unsealed>;
 
-/// There are none until the host sets some, or the first state is sealed. No state is valid before
-/// then, so a program that does neither does not link the code that reads one.
+/// There are none until the host sets some, HTTP is served, or the first state is sealed. No state is
+/// valid before then, so a program that does none of these does not link the code that reads one.
 #[derive(Debug)]
 pub(crate) struct StateKeys {
     /// The first signs, and any verifies.
