@@ -129,9 +129,13 @@ pub(super) fn push_on_one_line(out: &mut Vec<u8>, json: &[u8]) {
     let mut copied = 0;
     let mut breaks = memchr::memchr2_iter(b'\n', b'\r', json).peekable();
     let mut unicode = memchr::memchr3_iter(0x85, 0xa8, 0xa9, json).peekable();
-    let most_escapes = if unicode.peek().is_some() { unicode.clone().count() } else { 0 };
+    // Many letters end in one of those bytes too, such as `é`.
+    let is_break =
+        |&at: &usize| matches!(json[..=at], [.., 0xc2, 0x85] | [.., 0xe2, 0x80, 0xa8 | 0xa9]);
+    let escapes =
+        if unicode.peek().is_some() { unicode.clone().filter(is_break).count() } else { 0 };
     // For all the escapes and a line's end at once. A small heap cannot spare a second copy.
-    out.reserve(json.len() + 4 * most_escapes + 1);
+    out.reserve(json.len() + 4 * escapes + 1);
     while let Some(at) = match breaks.peek() {
         Some(&at) => unicode.next_if(|&other| other < at).or_else(|| breaks.next()),
         None => unicode.next(),
@@ -180,5 +184,12 @@ mod tests {
         let mut out = Vec::new();
         push_line(&mut out, "{\r\n\"é…\u{2028}\u{2029}\u{85}¨\":\n1}".as_bytes());
         assert_eq!(str::from_utf8(&out).unwrap(), "{  \"é…\\u2028\\u2029\\u0085¨\": 1}\n");
+    }
+
+    #[test]
+    fn accented_text_reserves_no_room_for_escapes() {
+        let (mut out, text) = (Vec::new(), format!("\"{}\u{2028}\"", "é".repeat(1000)));
+        push_on_one_line(&mut out, text.as_bytes());
+        assert_eq!((out.len(), out.capacity()), (2008, 2010));
     }
 }
