@@ -282,12 +282,7 @@ impl<S, D> List<S, D> {
         Item { list: self.topic.clone(), name, listing: &entry.listing, variables: None }
     }
 
-    /// The entry of this name, if it exists for the caller.
-    fn get(&self, name: &str, rights: &Rights<'_, S>) -> Option<&Rc<Entry<S, D>>> {
-        self.entries.get(name).filter(|entry| rights.cover(&self.item(name, entry)))
-    }
-
-    /// The entry that a client named. `what` is its kind, for the error.
+    /// The entry that a client named, if it exists for that client. `what` is its kind, for the error.
     pub(super) fn find(
         &self,
         what: &str,
@@ -295,7 +290,8 @@ impl<S, D> List<S, D> {
         rights: &Rights<'_, S>,
     ) -> RpcResult<&Rc<Entry<S, D>>> {
         let unknown = || RpcError::invalid_params(&format!("Unknown {what}: {}", excerpt(name)));
-        self.get(name, rights).ok_or_else(unknown)
+        let entry = self.entries.get(name);
+        entry.filter(|entry| rights.cover(&self.item(name, entry))).ok_or_else(unknown)
     }
 
     /// One page of the caller's list, under `key`.

@@ -130,8 +130,7 @@ pub(super) fn push_on_one_line(out: &mut Vec<u8>, json: &[u8]) {
     let mut breaks = memchr::memchr2_iter(b'\n', b'\r', json).peekable();
     let mut unicode = memchr::memchr3_iter(0x85, 0xa8, 0xa9, json).peekable();
     // Many letters end in one of those bytes too, such as `é`.
-    let is_break =
-        |&at: &usize| matches!(json[..=at], [.., 0xc2, 0x85] | [.., 0xe2, 0x80, 0xa8 | 0xa9]);
+    let is_break = |&at: &usize| line_break_at_end(&json[..=at]).is_some();
     let escapes =
         if unicode.peek().is_some() { unicode.clone().filter(is_break).count() } else { 0 };
     // For all the escapes and a line's end at once. A small heap cannot spare a second copy.
@@ -140,18 +139,23 @@ pub(super) fn push_on_one_line(out: &mut Vec<u8>, json: &[u8]) {
         Some(&at) => unicode.next_if(|&other| other < at).or_else(|| breaks.next()),
         None => unicode.next(),
     } {
-        let (length, replacement): (usize, &[u8]) = match json[..=at] {
-            [.., b'\n' | b'\r'] => (1, b" "),
-            [.., 0xc2, 0x85] => (2, b"\\u0085"),
-            [.., 0xe2, 0x80, 0xa8] => (3, b"\\u2028"),
-            [.., 0xe2, 0x80, 0xa9] => (3, b"\\u2029"),
-            _ => continue,
-        };
+        let Some((length, replacement)) = line_break_at_end(&json[..=at]) else { continue };
         out.extend_from_slice(&json[copied..at + 1 - length]);
         out.extend_from_slice(replacement);
         copied = at + 1;
     }
     out.extend_from_slice(&json[copied..]);
+}
+
+/// The length of the line break that `text` ends in, and what to write in its place.
+fn line_break_at_end(text: &[u8]) -> Option<(usize, &'static [u8])> {
+    Some(match text {
+        [.., b'\n' | b'\r'] => (1, b" "),
+        [.., 0xc2, 0x85] => (2, b"\\u0085"),
+        [.., 0xe2, 0x80, 0xa8] => (3, b"\\u2028"),
+        [.., 0xe2, 0x80, 0xa9] => (3, b"\\u2029"),
+        _ => return None,
+    })
 }
 
 #[cfg(test)]
