@@ -81,7 +81,7 @@ pub use self::app::{
     Root, Sampled, Sampling, Scope, Step, TaskMode, TestClient, Tool, ToolOutput, ToolResult, both,
 };
 #[cfg(feature = "bridge")]
-pub use self::bridge::{Bridge, BridgeConfig, ChildId, ChildIo};
+pub use self::bridge::{Bridge, BridgeConfig, ChildId, ChildIo, ServerSettings, Share};
 pub use self::endpoint::{
     Authentication, Call, CallId, CloseReason, Config, Credential, Endpoint, Event, ExchangeId,
     Gone, Grant, InvalidNodeId, InvalidPublicUrl, Limits, LogRecord, NodeId, Notification, Outcome,

@@ -2,6 +2,7 @@
 
 use core::time::Duration;
 
+use super::settings::{ServerSettings, Share};
 use crate::endpoint::Limits;
 use crate::endpoint::limit_table::derived_limits;
 use crate::util::prelude::*;
@@ -16,7 +17,9 @@ use crate::util::prelude::*;
 pub struct BridgeConfig {
     /// What the log calls the server of each mount.
     pub names: Vec<String>,
-    /// Lets a principal's sessions share one child. Otherwise each session has its own.
+    /// The settings of each mount's server. One that is left out has the defaults, and `shared`.
+    pub servers: Vec<ServerSettings>,
+    /// Gives [`Share::Principal`] to each server that `servers` leaves out.
     pub shared: bool,
     /// Lets children see clients' roots. A server may swap the directories that its operator
     /// allowed for those.
@@ -24,6 +27,9 @@ pub struct BridgeConfig {
     /// Processes, of all servers together. At the cap a client waits for a place, or for a child or
     /// session to be idle for long enough to give way.
     pub max_children: usize,
+    /// How many children may be starting at once. The others wait, so that a small machine gets
+    /// some of them up soon, and not all of them late.
+    pub max_starting: usize,
     /// How many stateless calls of one principal may each hold a handshake-era child at once.
     pub pool_size: usize,
     /// How long a child may take to give its first answer. It is not signalled meanwhile, unless
@@ -40,15 +46,25 @@ impl Default for BridgeConfig {
     fn default() -> Self {
         Self {
             names: Vec::new(),
+            servers: Vec::new(),
             shared: false,
             forward_roots: false,
             max_children: 64,
+            max_starting: 4,
             pool_size: 8,
             // A first `npx` or `uvx` downloads its package.
             start_timeout: Duration::from_secs(60),
             queue_timeout: Duration::from_secs(10),
             stop_grace: Duration::from_secs(2),
         }
+    }
+}
+
+impl BridgeConfig {
+    pub(super) fn settings_of(&self, mount: usize) -> ServerSettings {
+        let share = if self.shared { Share::Principal } else { Share::Session };
+        let default = ServerSettings { share, ..ServerSettings::default() };
+        self.servers.get(mount).copied().unwrap_or(default)
     }
 }
 

@@ -13,6 +13,7 @@ mod mirrors;
 mod pools;
 mod relay;
 mod servers;
+mod settings;
 mod stdio;
 mod upstreams;
 
@@ -21,6 +22,7 @@ use self::flows::{Parts, cancel, child, questions, route, schedule, stop, superv
 use self::pools::Pools;
 use self::relay::{DeferredQuestions, ForwardedQuestions, Relay};
 use self::servers::Servers;
+pub use self::settings::{ServerSettings, Share};
 use self::stdio::{Accounts, Processes};
 pub use self::stdio::{ChildId, ChildIo};
 use self::upstreams::Upstreams;
@@ -67,8 +69,9 @@ impl Bridge {
     pub fn new(mut config: BridgeConfig, endpoint: &mut Endpoint) -> Self {
         let limits = endpoint.config().limits.clone();
         let max_children = config.max_children.max(1);
+        let mounts = 0..endpoint.config().mounts.len();
         let mut bridge = Self {
-            servers: Servers::new(endpoint.config().mounts.len()),
+            servers: Servers::new(mounts.map(|mount| config.settings_of(mount))),
             pools: Pools::new(config.pool_size.max(1), max_children),
             upstreams: Upstreams::new(limits.long_line_timeout()),
             processes: Processes::new(max_children, config.stop_grace),

@@ -6,6 +6,7 @@ use core::time::Duration;
 use super::alarms::{Alarms, backoff};
 use super::ids::ServerId;
 use super::mirrors::Mirrors;
+use super::settings::ServerSettings;
 use crate::client::Era;
 use crate::endpoint::CallId;
 use crate::mcp::Abilities;
@@ -24,6 +25,7 @@ pub(super) struct Servers {
 
 #[derive(Debug, Default)]
 struct KnownServer {
+    settings: ServerSettings,
     era: Option<Era>,
     /// A handshake-era server may shape its tools by its client's abilities, so it has a greeting
     /// for each set of them.
@@ -42,11 +44,16 @@ struct KnownServer {
 }
 
 impl Servers {
-    pub(super) fn new(mounts: usize) -> Self {
-        Self {
-            list: (0..mounts).map(|_| KnownServer::default()).collect(),
-            probes: Alarms::default(),
-        }
+    pub(super) fn new(settings: impl IntoIterator<Item = ServerSettings>) -> Self {
+        let server = |settings: ServerSettings| KnownServer {
+            settings: settings.in_effect(),
+            ..KnownServer::default()
+        };
+        Self { list: settings.into_iter().map(server).collect(), probes: Alarms::default() }
+    }
+
+    pub(super) fn settings(&self, id: ServerId) -> &ServerSettings {
+        &self.get(id).settings
     }
 
     pub(super) fn ids(&self) -> impl Iterator<Item = ServerId> + use<> {
@@ -211,7 +218,7 @@ mod tests {
 
     #[test]
     fn failed_probes_back_off_until_one_succeeds() {
-        let (mut servers, id) = (Servers::new(1), ServerId::of_mount(0));
+        let (mut servers, id) = (Servers::new([ServerSettings::default()]), ServerId::of_mount(0));
         for (is_news, wait_ms) in [(true, 400), (false, 800), (false, 1600)] {
             servers.begin_probe(id);
             assert_eq!(servers.outage(id), None, "a call may wait for the probe");
@@ -226,7 +233,7 @@ mod tests {
 
     #[test]
     fn a_second_probe_keeps_what_a_session_found_unless_the_era_has_changed() {
-        let (mut servers, id) = (Servers::new(1), ServerId::of_mount(0));
+        let (mut servers, id) = (Servers::new([ServerSettings::default()]), ServerId::of_mount(0));
         assert!(!servers.finish_probe(id, Era::StatelessOrDual, Some(&Json::empty())));
         servers.note_no_handshake(id);
         assert!(!servers.finish_probe(id, Era::StatelessOrDual, None));

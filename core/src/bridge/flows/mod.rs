@@ -34,9 +34,9 @@ use super::ids::{ServerId, UpstreamId, UpstreamSession};
 use super::pools::{Lease, Load, PoolId, Pools, Survey};
 use super::relay::{self, DeferredQuestions, ForwardedQuestions, Job, Relay};
 use super::stdio::{Accounts, LogLine, Processes, child_of, upstream_of};
-use super::{BridgeConfig, Servers, Upstreams};
+use super::{BridgeConfig, ServerSettings, Servers, Upstreams};
 use crate::client::Readiness;
-use crate::endpoint::{CallId, Endpoint, Limits, Outcome, SessionId};
+use crate::endpoint::{Call, CallId, Endpoint, Limits, Outcome, SessionId};
 use crate::mcp::{LOG_METHOD, Level};
 use crate::util::Time;
 use crate::wire::{Field, Json, Message, RpcError, excerpt};
@@ -58,6 +58,10 @@ pub(super) struct Parts<'a> {
 
 /// The ways out of the bridge: to an upstream, back to a client, and to the log.
 impl Parts<'_> {
+    fn settings_for(&self, call: &Call) -> &ServerSettings {
+        self.servers.settings(ServerId::of_mount(call.mount()))
+    }
+
     /// Gives a session a process to speak to.
     fn start_upstream(&mut self, server: ServerId, mut session: UpstreamSession) -> UpstreamId {
         session.limit_offer(self.servers.newest_offer(server));

@@ -26,8 +26,9 @@ pub(crate) fn take_call(parts: &mut Parts, call: Call) {
     {
         return parts.answer(id, Err(error));
     }
+    let is_shared = parts.settings_for(&call).is_shared();
     let pool = match call.session() {
-        Some(session) if call.kind() == Method::Initialize && !parts.config.shared => {
+        Some(session) if call.kind() == Method::Initialize && !is_shared => {
             let owner = Owner { session, initialize: id };
             Some(parts.pools.open_private(sharing(&call, Abilities::NONE), owner))
         }
@@ -51,7 +52,7 @@ pub(super) fn place(parts: &mut Parts, id: CallId) {
     }
     let (pool_id, need) = match pool {
         Some(pool) => (pool, Need::Share),
-        None if call.session().is_some() && !parts.config.shared => {
+        None if call.session().is_some() && !parts.settings_for(&call).is_shared() => {
             return parts.answer(id, Err(RpcError::internal("The session has failed")));
         }
         None => {
@@ -86,7 +87,7 @@ pub(super) fn choose_common_pool(parts: &mut Parts, call: &Call, era: Era) -> (P
     if era == Era::Handshake && call.is_stateless() {
         abilities = pooled_abilities(parts, call);
         // Shared sessions live in this pool, and must not be pushed to a second upstream.
-        let wants_logs = !parts.config.shared
+        let wants_logs = !parts.settings_for(call).is_shared()
             && matches!(parts.endpoint.client_log_level(call.id().into()), Ok(Some(_)));
         if needs_lease(call.kind(), abilities, wants_logs) {
             need = Need::Alone;
@@ -104,7 +105,7 @@ pub(super) fn pooled_abilities(parts: &Parts, call: &Call) -> Abilities {
 /// The `initialize` that a probe is sent for a waiting job. `None` if the job starts no upstream.
 pub(super) fn opening_of(parts: &Parts, id: CallId, step: ProbeStep) -> Option<Json> {
     let call = &expected!(parts.relay.job(id))?.call;
-    if call.session().is_none() || parts.config.shared {
+    if call.session().is_none() || parts.settings_for(call).is_shared() {
         return Some(handshake_params(pooled_abilities(parts, call), step == ProbeStep::Discover));
     }
     if call.kind() == Method::Initialize { parts.relay.initialize_params(call) } else { None }

@@ -48,7 +48,8 @@ pub(super) fn take_greeting(parts: &mut Parts, id: UpstreamId, said: &Json) {
         return;
     };
     parts.servers.keep_greeting(sharing.server, sharing.abilities, said);
-    let has_log_readers = !parts.config.shared || sharing.abilities != Abilities::NONE;
+    let is_shared = parts.servers.settings(sharing.server).is_shared();
+    let has_log_readers = !is_shared || sharing.abilities != Abilities::NONE;
     parts.send(id, |session| {
         // Each call has a level of its own, which the endpoint applies.
         if !session.is_stateless() && has_log_readers && greeting::declares(said, &["logging"]) {
