@@ -72,7 +72,7 @@ impl Endpoint {
                 }
             }
         };
-        Ok(Some(session.log_level))
+        Ok(session.log_level.or(Some(Level::Info)))
     }
 
     /// If the stream is full, `sender` will be told when it has room.

@@ -47,7 +47,8 @@ enum Phase {
 #[derive(Debug)]
 pub(crate) struct Session {
     pub(crate) transport: Transport,
-    pub(crate) log_level: Level,
+    /// What its client has asked for, if it has.
+    pub(crate) log_level: Option<Level>,
     pub(crate) peer: Arc<Peer>,
     pub(crate) holdings: Holdings,
     secret: Secret,
@@ -89,6 +90,11 @@ impl Session {
     /// Whether the application has been told of it.
     pub(crate) fn is_announced(&self) -> bool {
         !matches!(self.phase, Phase::Unannounced | Phase::Closing { was_announced: false })
+    }
+
+    /// Whether its `initialize` was answered, and it is not closing.
+    pub(crate) fn is_open(&self) -> bool {
+        self.phase == Phase::Open
     }
 
     pub(crate) fn is_closing(&self) -> bool {
@@ -171,7 +177,7 @@ impl SessionTable {
         }
         Ok(self.table.insert(Session {
             transport,
-            log_level: Level::Info,
+            log_level: None,
             peer,
             secret: issue(),
             mount,
@@ -285,7 +291,7 @@ impl SessionTable {
 
     pub(crate) fn set_log_level(&mut self, id: SessionId, level: Level) {
         let Some(session) = expected!(self.table.get_mut(id)) else { return };
-        session.log_level = level;
+        session.log_level = Some(level);
     }
 
     /// Notes that stdin has ended. False if that was known.
