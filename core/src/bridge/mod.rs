@@ -66,16 +66,20 @@ pub struct Bridge {
 
 impl Bridge {
     /// Makes a bridge with one server for each of the endpoint's mounts.
-    pub fn new(mut config: BridgeConfig, endpoint: &mut Endpoint) -> Self {
+    pub fn new(config: BridgeConfig, endpoint: &mut Endpoint) -> Self {
         let limits = endpoint.config().limits.clone();
         let max_children = config.max_children.max(1);
         let mounts = 0..endpoint.config().mounts.len();
+        for mount in mounts.clone() {
+            let name = config.names.get(mount).map_or("server", |name| name);
+            endpoint.describe_mount(mount, name, config.settings_of(mount).stateful);
+        }
         let mut bridge = Self {
             servers: Servers::new(mounts.map(|mount| config.settings_of(mount))),
             pools: Pools::new(config.pool_size.max(1), max_children),
             upstreams: Upstreams::new(limits.long_line_timeout()),
             processes: Processes::new(max_children, config.stop_grace),
-            accounts: Accounts::new(core::mem::take(&mut config.names)),
+            accounts: Accounts::default(),
             relay: Relay::new(config.forward_roots),
             forwarded: ForwardedQuestions::default(),
             deferred: DeferredQuestions::new(limits.deferred_questions(), limits.retry_timeout()),

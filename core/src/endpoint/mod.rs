@@ -17,6 +17,7 @@ mod flows;
 mod front;
 pub(crate) mod limit_table;
 mod limits;
+mod mounts;
 mod ops;
 mod public_url;
 mod questions;
@@ -38,6 +39,10 @@ pub(crate) use self::flows::{Patience, Unsent};
 use self::front::Auth;
 pub use self::front::{Authentication, Credential, Grant, Token, Verdict};
 pub use self::limits::Limits;
+use self::mounts::Mounts;
+#[cfg(feature = "bridge")]
+#[allow(unused_imports)]
+pub(crate) use self::mounts::ServerState;
 use self::ops::{Log, Metrics};
 pub use self::ops::{LogRecord, Usage};
 pub use self::public_url::{InvalidPublicUrl, PublicUrl};
@@ -76,6 +81,7 @@ pub struct Endpoint {
     requests: RequestTable,
     tasks: TaskTable,
     subscribers: Subscribers,
+    mounts: Mounts,
     /// For each mount, the `_meta` of the results that the endpoint writes: a task's, and a listen's.
     server_metas: Vec<Json>,
     events: EventQueue,
@@ -105,6 +111,7 @@ impl Endpoint {
             requests: RequestTable::new(&config.limits),
             tasks: TaskTable::new(&config),
             subscribers: Subscribers::default(),
+            mounts: Mounts::default(),
             server_metas: Vec::new(),
             events: EventQueue::default(),
             ledger: Ledger::default(),

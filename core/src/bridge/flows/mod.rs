@@ -66,7 +66,7 @@ impl Parts<'_> {
     fn start_upstream(&mut self, server: ServerId, mut session: UpstreamSession) -> UpstreamId {
         session.limit_offer(self.servers.newest_offer(server));
         let child = self.processes.add(server.mount(), self.config.start_timeout);
-        self.accounts.open(child, server, session.is_probe());
+        self.accounts.open(child, server, session.is_probe(), None);
         self.upstreams.insert(upstream_of(child), server, session);
         self.flush(upstream_of(child));
         upstream_of(child)

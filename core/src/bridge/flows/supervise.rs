@@ -173,8 +173,8 @@ fn fail_probe(parts: &mut Parts, server: ServerId, has_another_try: bool, cause:
     if is_serving {
         parts.servers.probe_after_backoff(server, parts.endpoint.now());
         let level = if is_news { Level::Error } else { Level::Debug };
-        parts.endpoint.log(level, "server cannot start", |_, record| {
-            record.add("server", parts.accounts.name(server));
+        parts.endpoint.log(level, "server cannot start", |endpoint, record| {
+            record.add("server", endpoint.server_name(server.mount()));
             record.add("cause", cause);
         });
     }

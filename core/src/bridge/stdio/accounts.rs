@@ -3,7 +3,7 @@
 use super::processes::{ChildId, Process};
 use crate::bridge::ids::ServerId;
 use crate::endpoint::{Endpoint, Tenant};
-use crate::mcp::Level;
+use crate::mcp::{Level, Principal};
 use crate::util::{SideTable, prelude::*};
 
 /// How many lines one child may cause in the log each second. The rest are counted as dropped.
@@ -12,11 +12,9 @@ const LOG_LINES_PER_SECOND: u32 = 1000;
 /// A level, a title and details.
 pub(crate) type LogLine<'a> = (Level, &'static str, &'a [(&'static str, &'a str)]);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Accounts {
     by_child: SideTable<Process, Account>,
-    /// What the log calls the server of each mount.
-    names: Vec<String>,
     running: usize,
     exits: u64,
 }
@@ -24,7 +22,10 @@ pub(crate) struct Accounts {
 #[derive(Debug)]
 struct Account {
     server: ServerId,
+    /// `None` if it serves nobody yet, everyone, or an anonymous client.
+    principal: Principal,
     is_probe: bool,
+    is_ready: bool,
     pid: u32,
     /// Why it is stopping, if that is not by plan.
     fault: Option<String>,
@@ -34,17 +35,40 @@ struct Account {
 }
 
 impl Accounts {
-    pub(crate) fn new(names: Vec<String>) -> Self {
-        Self { by_child: SideTable::default(), names, running: 0, exits: 0 }
-    }
-
-    pub(crate) fn name(&self, server: ServerId) -> &str {
-        self.names.get(server.mount()).map_or("server", String::as_str)
-    }
-
-    pub(crate) fn open(&mut self, child: ChildId, server: ServerId, is_probe: bool) {
-        let account = Account { server, is_probe, pid: 0, fault: None, logged: (0, 0), charged: 0 };
+    pub(crate) fn open(
+        &mut self,
+        child: ChildId,
+        server: ServerId,
+        is_probe: bool,
+        principal: Principal,
+    ) {
+        let account = Account {
+            server,
+            principal,
+            is_probe,
+            is_ready: false,
+            pid: 0,
+            fault: None,
+            logged: (0, 0),
+            charged: 0,
+        };
         self.by_child.insert(child.0, account);
+    }
+
+    /// A child that was started for nobody has been given to a principal.
+    #[allow(dead_code)]
+    pub(crate) fn set_principal(&mut self, child: ChildId, principal: Principal) {
+        if let Some(account) = expected!(self.by_child.get_mut(child.0)) {
+            account.principal = principal;
+        }
+    }
+
+    /// A child has answered its first request, and takes calls.
+    #[allow(dead_code)]
+    pub(crate) fn note_ready(&mut self, _endpoint: &mut Endpoint, child: ChildId) {
+        if let Some(account) = expected!(self.by_child.get_mut(child.0)) {
+            account.is_ready = true;
+        }
     }
 
     pub(crate) fn end_probe(&mut self, child: ChildId) {
@@ -115,8 +139,11 @@ impl Accounts {
     pub(crate) fn log(&self, endpoint: &mut Endpoint, child: ChildId, line: LogLine) {
         let (level, title, fields) = line;
         let Some(account) = expected!(self.by_child.get(child.0)) else { return };
-        endpoint.log(level, title, |_, record| {
-            record.add("server", self.name(account.server));
+        endpoint.log(level, title, |endpoint, record| {
+            record.add("server", endpoint.server_name(account.server.mount()));
+            if let Some(principal) = account.principal.as_deref() {
+                record.add("principal", principal);
+            }
             if account.pid != 0 {
                 record.add("pid", account.pid.to_string());
             }
@@ -149,11 +176,12 @@ mod tests {
     use crate::util::Time;
 
     fn with_one_child() -> (Accounts, Endpoint, ChildId) {
-        let mut accounts = Accounts::new(["git".into()].into());
+        let mut accounts = Accounts::default();
         let mut endpoint = Endpoint::new(Config::default(), [7; 32]);
+        endpoint.describe_mount(0, "git", false);
         endpoint.set_log_level(Some(Level::Info));
         let child = ChildId::from_bits(1 << 32).unwrap();
-        accounts.open(child, ServerId::of_mount(0), false);
+        accounts.open(child, ServerId::of_mount(0), false, None);
         (accounts, endpoint, child)
     }
 

@@ -10,6 +10,8 @@ mod http;
 mod input;
 mod linked;
 #[cfg(feature = "bridge")]
+mod mounts;
+#[cfg(feature = "bridge")]
 mod recall;
 #[cfg(feature = "bridge")]
 mod relay;

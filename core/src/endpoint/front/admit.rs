@@ -78,9 +78,13 @@ impl Endpoint {
             let era = era::decide(message, Some(&head), Transport::Streamable, has_session)?;
             let mut session = None;
             if era == Era::Handshake {
-                era::check_version_header(message, &head, self.config.sessions, &self.sessions)?;
+                if !has_session {
+                    self.check_mounted(mount)?;
+                }
+                let sessions = self.mounts.sessions(&self.config, mount);
+                era::check_version_header(message, &head, sessions, &self.sessions)?;
                 let opens_one = !has_session && message.is_some_and(era::is_initialize);
-                if !opens_one && self.config.sessions != Sessions::Never {
+                if !opens_one && sessions != Sessions::Never {
                     let (id, transport) = (era::session_header(&head)?, Transport::Streamable);
                     session = Some(self.sessions.find(id, transport, &principal, mount, now)?);
                 }
@@ -196,11 +200,16 @@ impl Endpoint {
         if !(method.is_about_a_task() || (is_retry && self.drain.awaits_retry())) {
             self.drain.check_serving()?;
         }
+        // A client whose ping gets 404 gives up its session, and the calls that still run in it.
+        if !(method.is_about_a_task() || is_retry || (method == Method::Ping && owner.is_some())) {
+            self.check_mounted(from.mount)?;
+        }
         if method != Method::Ping {
             self.make_room(from.owner)?;
         }
+        let sessions = self.mounts.sessions(&self.config, from.mount);
         if is_stateless {
-            if self.config.sessions == Sessions::Always {
+            if sessions == Sessions::Always {
                 return Err(era::sessions_only());
             }
             let principal = from.principal.clone();
@@ -217,7 +226,7 @@ impl Endpoint {
             (Some(peer), _) => Ok((peer, from.owner, None)),
             (None, Method::Initialize) => {
                 let peer = Arc::new(era::introduce(message, from.principal.clone())?);
-                if from.owner.is_none() && self.config.sessions == Sessions::Never {
+                if from.owner.is_none() && sessions == Sessions::Never {
                     return Ok((peer, None, None));
                 }
                 let session = self.open_session(from, stream, &peer)?;

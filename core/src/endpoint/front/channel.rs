@@ -15,6 +15,7 @@ impl Endpoint {
     pub(super) fn open_sse_channel(&mut self, request: &Incoming) -> RpcResult {
         self.drain.check_serving()?;
         let &Incoming { exchange, mount, .. } = request;
+        self.check_mounted(mount)?;
         let principal = self.exchanges.principal(exchange);
         let peer = Arc::new(Peer::unknown(Version::V2024_11_05, principal));
         let issue = &mut || self.secrets.issue();

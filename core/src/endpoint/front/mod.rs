@@ -29,6 +29,7 @@ pub use self::grant::Grant;
 use self::oauth::Called;
 use self::path::Page;
 use self::route::Routed;
+pub(super) use self::route::server_removed;
 use super::flows::HttpFlows;
 use super::state::{Incoming, Route, Transport};
 use super::{CloseReason, Endpoint, Event, ExchangeId, Gone};
@@ -49,7 +50,7 @@ impl Endpoint {
         // The request may bring a state that a replica with the same seed has sealed.
         self.need_state_keys();
         let mut headers = Headers::new();
-        let routed = route::route(&self.config, &head, &mut headers);
+        let routed = route::route(&self.config, &self.mounts, &head, &mut headers);
         let exchange = self.exchanges.open(host, headers);
         if let Err(error) = routed.and_then(|routed| self.after_route(exchange, routed, head)) {
             self.refuse(exchange, "null", &error);
@@ -218,7 +219,11 @@ impl Endpoint {
             require_event_stream(head)?;
             return self.open_sse_channel(request);
         }
-        era::check_version_header(None, head, self.config.sessions, &self.sessions)?;
+        if era::named_session(head).is_none() {
+            self.check_mounted(mount)?;
+        }
+        let sessions = self.mounts.sessions(&self.config, mount);
+        era::check_version_header(None, head, sessions, &self.sessions)?;
         let id = era::session_header(head)?;
         let found = self.sessions.find(id, Transport::Streamable, &principal, mount, self.now);
         if head.method_bytes() == b"DELETE" {
@@ -232,7 +237,15 @@ impl Endpoint {
         }
         let session = found?;
         require_event_stream(head)?;
+        if head.get(Header::LastEventId).is_none_or(<[u8]>::is_empty) {
+            self.check_mounted(mount)?;
+        }
         self.serve_get(request, session)
+    }
+
+    /// Refuses what would begin something new on a mount that is retired.
+    fn check_mounted(&self, mount: u32) -> RpcResult {
+        if self.mounts.is_retired(mount) { Err(server_removed()) } else { Ok(()) }
     }
 
     /// Sets how requests are authenticated from now on. With a new list of tokens, a principal

@@ -3,6 +3,7 @@
 use super::era::{self, Era};
 use super::origin;
 use super::path::{self, Page};
+use crate::endpoint::mounts::Mounts;
 use crate::endpoint::state::{Route, Transport};
 use crate::endpoint::{Config, Sessions};
 use crate::util::prelude::*;
@@ -15,7 +16,12 @@ pub(super) enum Routed {
 }
 
 /// Adds to `extra` the headers that the response needs, also when that is a refusal.
-pub(super) fn route(config: &Config, head: &RequestHead, extra: &mut Headers) -> RpcResult<Routed> {
+pub(super) fn route(
+    config: &Config,
+    mounts: &Mounts,
+    head: &RequestHead,
+    extra: &mut Headers,
+) -> RpcResult<Routed> {
     head.check_unambiguous()?;
     let found = path::find(config, head.path_and_query().0);
     let origin = head.get(Header::Origin).map(|origin| origin::check_origin(config, origin));
@@ -36,7 +42,7 @@ pub(super) fn route(config: &Config, head: &RequestHead, extra: &mut Headers) ->
         add_preflight_headers(head, extra);
         return Ok(Routed::Preflight);
     }
-    let allowed = allowed_methods(config, page, head)?;
+    let allowed = allowed_methods(config, mounts, page, head)?;
     if !allowed.iter().any(|name| name.as_bytes() == method) {
         let allowed = allowed.join(", ");
         let error = RpcError::refuse(405, "method", &format!("Method not allowed. Use {allowed}"));
@@ -54,8 +60,13 @@ pub(super) fn no_such_path(config: &Config) -> RpcError {
     RpcError::refuse(404, "path", message)
 }
 
+pub(in crate::endpoint) fn server_removed() -> RpcError {
+    RpcError::refuse(404, "path", "Not found. The server at this path was removed")
+}
+
 fn allowed_methods(
     config: &Config,
+    mounts: &Mounts,
     page: Page,
     head: &RequestHead,
 ) -> RpcResult<&'static [&'static str]> {
@@ -64,8 +75,9 @@ fn allowed_methods(
         Page::Protected(Route::Sse, _) => &["GET"],
         Page::Protected(Route::Messages, _) | Page::AnyMessages => &["POST"],
         // The era of a POST depends on its body, and every era has that method.
-        Page::Protected(Route::Mcp, _)
-            if config.sessions == Sessions::Never || head.method_bytes() == b"POST" =>
+        Page::Protected(Route::Mcp, mount)
+            if mounts.sessions(config, mount) == Sessions::Never
+                || head.method_bytes() == b"POST" =>
         {
             &["POST"]
         }
@@ -102,7 +114,8 @@ mod tests {
         let config = Config { mounts: vec!["".into(), "/a b".into()], ..Config::default() };
         let routed = |method, path| {
             let mut headers = Headers::new();
-            let routed = route(&config, &RequestHead::new(method, path), &mut headers);
+            let routed =
+                route(&config, &Mounts::default(), &RequestHead::new(method, path), &mut headers);
             (routed.map_err(|error| error.refusal().unwrap().status), headers)
         };
         let mcp = Routed::To(Page::Protected(Route::Mcp, 1));

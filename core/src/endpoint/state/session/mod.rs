@@ -97,6 +97,11 @@ impl Session {
         self.phase == Phase::Open
     }
 
+    #[allow(dead_code)]
+    pub(crate) fn mount(&self) -> u32 {
+        self.mount
+    }
+
     pub(crate) fn is_closing(&self) -> bool {
         matches!(self.phase, Phase::Closing { .. })
     }
