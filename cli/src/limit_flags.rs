@@ -1,11 +1,9 @@
 //! The flags for `Limits`, derived from its table of names. The help shows the true defaults.
 
-use std::time::Duration;
-
 use mcploop_mio::Limits;
 
 use crate::flags::Flag;
-use crate::units::{parse_count, parse_duration, parse_size, show_duration, show_size};
+use crate::units::{parse_count, parse_size, parse_timeout, show_duration, show_size};
 use crate::{Failure, usage_error};
 
 /// `--drain-timeout` is among the common flags, and may be 0. The others have no flag.
@@ -57,16 +55,10 @@ fn is_size(flag: &str) -> bool {
     flag.ends_with("-bytes")
 }
 
-/// Elsewhere 0 often means no limit, and here it would time everything out.
-fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
-    match parse_duration(text)? {
-        Duration::ZERO => Err("expected more than 0; for no limit, say never"),
-        duration => Ok(duration),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn set(limits: &mut Limits, flag: &str, text: &str) -> Result<(), Failure> {

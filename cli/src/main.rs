@@ -9,6 +9,7 @@ mod launch;
 mod limit_flags;
 mod secret_files;
 mod serve;
+mod server_settings;
 mod text_file;
 mod units;
 

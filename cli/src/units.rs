@@ -45,11 +45,22 @@ pub fn parse_positive_duration(text: &str) -> Result<Duration, &'static str> {
     }
 }
 
+/// Elsewhere 0 often means no limit, and here it would time everything out.
+pub fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
+    match parse_duration(text)? {
+        Duration::ZERO => Err("expected more than 0; for no limit, say never"),
+        duration => Ok(duration),
+    }
+}
+
 pub fn show_size(bytes: usize) -> String {
     show(bytes as u64, &SIZES)
 }
 
 pub fn show_duration(duration: Duration) -> String {
+    if duration == Duration::MAX {
+        return "never".into();
+    }
     show(duration.as_millis() as u64, &MILLISECONDS)
 }
 

@@ -5,7 +5,7 @@ use super::expand::expand;
 use super::lists::{List, URL_KEYS};
 use super::value::Value;
 use super::variables::{Field, Variables};
-use super::{Host, Server, environment, switches, unenforced};
+use super::{Host, Server, environment, own_settings, switches, unenforced};
 
 pub(super) struct Entry {
     pub(super) server: Server,
@@ -15,29 +15,46 @@ pub(super) struct Entry {
     pub(super) missing: Vec<String>,
 }
 
-/// `None` for an entry that is disabled. An error says why it cannot be served.
+/// Why an entry is not served.
+pub(super) enum Refusal {
+    /// It says so itself, which needs no warning.
+    Disabled,
+    /// Another setting says so.
+    TurnedOff(String),
+    Broken(String),
+    /// What it says to mcploop is wrong, which fails the whole file.
+    WrongSettings(String),
+}
+
+impl From<String> for Refusal {
+    fn from(why: String) -> Self {
+        Self::Broken(why)
+    }
+}
+
 pub(super) fn read(
     name: &str,
     entry: &Value,
     list: &List<'_>,
     host: &Host<'_>,
-) -> Result<Option<Entry>, String> {
+) -> Result<Entry, Refusal> {
     if !entry.is_table() {
-        return Err("it is not an object".into());
+        return Err(Refusal::Broken("it is not an object".into()));
     }
     if switches::is_disabled(entry)? {
-        return Ok(None);
+        return Err(Refusal::Disabled);
     }
     // A client would resolve these away before it sent the request.
     if name.split('/').any(|segment| matches!(segment, "" | "." | "..")) {
-        return Err("its name cannot be part of a URL".into());
+        return Err(Refusal::Broken("its name cannot be part of a URL".into()));
     }
     // Cline, and Zed in its older files, have the command and what goes with it one level down.
     let nested = entry.get("command").or(entry.get("transport"));
     let launch = nested.filter(|it| it.has("command") || it.has("path") || it.has("url"));
     let launch = launch.unwrap_or(entry);
+    let settings = own_settings::in_entry(entry, launch).map_err(Refusal::WrongSettings)?;
     let as_written = command_line(launch, list.client)?;
-    list.switches.admit(name, &as_written)?;
+    list.switches.admit(name, &as_written).map_err(Refusal::TurnedOff)?;
 
     let mut warnings = unenforced::in_entry(entry);
     if !std::ptr::eq(launch, entry) {
@@ -57,8 +74,9 @@ pub(super) fn read(
         Some(cwd) => Some(list.project.folder.join(expand(cwd, Field::Path, &mut variables)?)),
     };
     let project = list.project.owns_servers.then(|| list.project.folder.clone());
-    let server = Server { name: name.into(), command, args, env, cwd, project, as_written };
-    Ok(Some(Entry { server, warnings, missing: variables.into_missing() }))
+    let server =
+        Server { name: name.into(), command, args, env, cwd, project, as_written, settings };
+    Ok(Entry { server, warnings, missing: variables.into_missing() })
 }
 
 fn arguments(

@@ -97,7 +97,7 @@ pub(super) fn find<'a>(
     Ok(lists)
 }
 
-fn is_entry(value: &Value) -> bool {
+pub(super) fn is_entry(value: &Value) -> bool {
     let is_plain = |key: &&str| value.get(key).is_some_and(|it| !it.is_table());
     URL_KEYS.iter().chain(&["command"]).any(is_plain)
 }

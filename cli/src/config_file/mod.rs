@@ -8,6 +8,7 @@ mod env_file;
 mod environment;
 mod expand;
 mod lists;
+mod own_settings;
 mod source;
 mod switches;
 mod syntax;
@@ -21,10 +22,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use self::client::Client;
+use self::entry::Refusal;
 pub use self::environment::Environment;
 use self::lists::List;
 use self::source::Source;
 use self::value::Value;
+use crate::server_settings::GivenSettings;
 use crate::text_file;
 
 #[derive(Debug, Default)]
@@ -46,6 +49,7 @@ pub struct Server {
     pub project: Option<PathBuf>,
     /// The command and its arguments before variables were expanded, so with none of their values.
     pub as_written: Vec<String>,
+    pub settings: GivenSettings,
 }
 
 /// What a client would take from the way that it was started.
@@ -92,7 +96,10 @@ fn merge(sources: &[Source], host: &Host<'_>, mut warnings: Vec<String>) -> Resu
         let found =
             lists::find(source, host, &mut notes).map_err(|why| format!("{path}: {why}"))?;
         let client = found.first().map_or(source.client, |list| list.client);
-        let own = (!found.iter().any(List::is_whole_file)).then_some(&source.root);
+        let has_no_wrapper = found.iter().any(List::is_whole_file);
+        own_settings::check_top_level(&source.root, has_no_wrapper)
+            .map_err(|why| format!("{path}: {why}"))?;
+        let own = (!has_no_wrapper).then_some(&source.root);
         for settings in source.settings.iter().chain(own) {
             notes.extend(unenforced::in_settings(settings, client));
         }
@@ -104,8 +111,13 @@ fn merge(sources: &[Source], host: &Host<'_>, mut warnings: Vec<String>) -> Resu
     }
     let mut entries = Vec::new();
     for list in &lists {
-        let listed = list.entries.iter().filter(|(name, entry)| !is_remark(name, entry));
-        entries.extend(listed.map(|(name, entry)| (name, entry, list)));
+        for (name, entry) in list.entries {
+            let is_ours =
+                list.is_whole_file() && name == own_settings::KEY && !lists::is_entry(entry);
+            if !is_ours && !is_remark(name, entry) {
+                entries.push((name, entry, list));
+            }
+        }
     }
     // `collect` would sort first, and link in several kilobytes of code for that.
     let mut last = BTreeMap::new();
@@ -148,10 +160,13 @@ impl Config {
         list: &List<'_>,
         host: &Host<'_>,
     ) -> Result<(), String> {
+        let fail =
+            |why: &str| Err(format!("{}: server {name:?}: {why}", list.source.path.display()));
         let entry = match entry::read(name, entry, list, host) {
-            Ok(Some(entry)) => entry,
-            Ok(None) => return Ok(()),
-            Err(why) => {
+            Ok(entry) => entry,
+            Err(Refusal::Disabled) => return Ok(()),
+            Err(Refusal::WrongSettings(why)) => return fail(&why),
+            Err(Refusal::TurnedOff(why) | Refusal::Broken(why)) => {
                 self.warnings.push(format!("server {name:?} is skipped: {why}"));
                 return Ok(());
             }
@@ -163,7 +178,7 @@ impl Config {
             (Client::Other | Client::Cursor, _) | (Client::VsCode, Client::Other)
         );
         if needs_every_variable && let Some(why) = entry.missing.first() {
-            return Err(format!("{}: server {name:?}: {why}", list.source.path.display()));
+            return fail(why);
         }
         let notes = entry.missing.iter().chain(&entry.warnings);
         self.warnings.extend(notes.map(|note| format!("server {name:?}: {note}")));

@@ -110,11 +110,17 @@ fn mentions(list: &Value) -> Vec<Mention> {
 
 /// Guessing wrong here would start a server that its owner had turned off.
 pub(super) fn is_disabled(entry: &Value) -> Result<bool, String> {
-    let switch = |key| match entry.word_at(key)?.map(str::to_ascii_lowercase).as_deref() {
-        None => Ok(None),
-        Some("true" | "1") => Ok(Some(true)),
-        Some("false" | "0") => Ok(Some(false)),
-        Some(_) => Err(format!("{key:?} is neither true nor false")),
+    let switch = |key| match entry.word_at(key)?.map(parse_switch) {
+        Some(None) => Err(format!("{key:?} is neither true nor false")),
+        given => Ok(given.flatten()),
     };
     Ok(switch("disabled")? == Some(true) || switch("enabled")? == Some(false))
+}
+
+pub(super) fn parse_switch(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "1" => Some(true),
+        "false" | "0" => Some(false),
+        _ => None,
+    }
 }

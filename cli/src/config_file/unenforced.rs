@@ -2,10 +2,11 @@
 
 use super::client::Client;
 use super::lists::URL_KEYS;
-use super::value::Value;
+use super::own_settings;
+use super::value::{Value, is_comment};
 
 /// The keys of an entry that are honoured.
-const HONOURED: [&str; 12] = [
+const HONOURED: [&str; 13] = [
     "args",
     "command",
     "cwd",
@@ -15,6 +16,7 @@ const HONOURED: [&str; 12] = [
     "envFile",
     "env_vars",
     "environment",
+    own_settings::KEY,
     "path",
     "transport",
     "type",
@@ -54,7 +56,7 @@ const OFF_WHEN_EMPTY: [&str; 8] = [
 ];
 
 /// Beside the list of servers most keys are about other things, so only these are reported.
-const RESTRICTIONS: [&str; 24] = [
+const RESTRICTIONS: [&str; 25] = [
     "adminPolicyPaths",
     "agent.profiles",
     "agent.tool_permissions",
@@ -69,6 +71,7 @@ const RESTRICTIONS: [&str; 24] = [
     "mcpServerCommand",
     "permission",
     "policyPaths",
+    "principals",
     "sandbox",
     "sandboxEnabled",
     "sandbox_mode",
@@ -86,15 +89,14 @@ pub(super) fn in_entry(entry: &Value) -> Vec<String> {
     let mut warnings = Vec::new();
     for (key, value) in entry.members() {
         let key = key.as_str();
-        let is_comment = key.starts_with(['_', '$', '/', '#']);
         let allows_all_tools =
             key == "tools" && value.items().iter().chain([value]).any(|it| it.text() == Some("*"));
         let says_nothing = matches!(value, Value::Null)
             || allows_all_tools
             || (OFF_WHEN_EMPTY.contains(&key) && is_empty_or_false(value));
         let is_known = [&HONOURED[..], &HARMLESS, &URL_KEYS].iter().any(|keys| keys.contains(&key));
-        if !(is_comment || says_nothing || is_known) {
-            warnings.push(warning(key));
+        if !(is_comment(key) || says_nothing || is_known) {
+            warnings.push(own_settings::misplaced(key).unwrap_or_else(|| warning(key)));
         }
     }
     warnings

@@ -10,6 +10,11 @@ pub(super) enum Value {
     Table(Vec<(String, Value)>),
 }
 
+/// JSON has no comments, so people write them as keys such as `"_note"` and `"//"`.
+pub(super) fn is_comment(key: &str) -> bool {
+    key.starts_with(['_', '$', '/', '#'])
+}
+
 impl Value {
     /// Of duplicates the last counts, as it does in the clients. Null is as good as absent.
     pub(super) fn get(&self, path: &str) -> Option<&Self> {

@@ -2,6 +2,7 @@
 
 mod command;
 mod servers;
+mod setting_flags;
 
 use std::path::PathBuf;
 
@@ -9,6 +10,7 @@ use lexopt::Parser;
 use mcploop_mio::{BridgeConfig, Supervisor};
 
 use self::servers::{EveryChild, Server};
+use self::setting_flags::SettingFlags;
 use crate::flags::{self, Flag, Options};
 use crate::units::{parse_count, parse_duration, parse_positive_duration};
 use crate::{Failure, launch, usage_error};
@@ -26,13 +28,23 @@ Servers:
   --check                     print what would run, and exit
   --env NAME=VALUE            add to the children's environment; repeatable
   --cwd DIR                   the children's working directory
-  --shared                    let sessions share one child, in place of one each
   --forward-roots             let children see clients' roots
   --max-children N            processes, of all servers together [64]
+  --max-starting N            children that may be starting at once [4]
   --pool-size N               children that one caller's stateless calls may hold alone [8]
   --start-timeout TIME        for a child to install itself and answer [1m]
   --queue-timeout TIME        for a call to get a child that is busy or restarting [10s]
   --stop-grace TIME           from closing a child's stdin to SIGTERM, and on to SIGKILL [2s]
+
+Settings of every server. An entry's own win, as in \"mcploop\": { \"onDemand\": false }:
+  --share WHO                 who uses one child: session, principal or everyone [session]
+  --shared                    the same as --share principal
+  --stateful                  COMMAND keeps one client's state in memory, as a browser does: its
+                              clients get sessions, whose child is never shared or replaced
+  --on-demand                 give a session its child at the first request that needs one
+  --idle-stop TIME            stop a child that is idle for so long; its sessions go on [never]
+  --call-timeout TIME         fail a call that has no result or progress for so long [never]
+  --hang-timeout TIME         for a shared child to answer a ping, after a cancellation [30s]
 ";
 
 #[derive(Debug, Default)]
@@ -42,12 +54,15 @@ struct Request {
     config_files: Vec<PathBuf>,
     only_checks: bool,
     every_child: EveryChild,
+    settings: SettingFlags,
 }
 
 pub fn run(mut parser: Parser) -> Result<(), Failure> {
     let mut request = Request::default();
     let (program, overridden) = flags::read(&mut parser, HELP, |flag| request.take(flag))?;
     request.options.overridden.extend(overridden);
+    let has_entries = !request.config_files.is_empty();
+    request.every_child.settings = request.settings.finish(&request.options.config, has_entries)?;
     launch::start_logging(&request.options);
     let servers = match (&request.config_files[..], program) {
         // Flags after the command's name are the command's own.
@@ -65,6 +80,7 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
     }
     let names: Vec<_> = servers.iter().map(|server| server.name.clone()).collect();
     request.bridge.names = names.clone();
+    request.bridge.servers = servers.iter().map(|server| server.settings).collect();
     request.options.config.mounts = servers.iter().map(|server| server.mount.clone()).collect();
     let supervisor = Supervisor::new(servers.into_iter().map(|it| it.command), request.bridge);
     launch::serve(request.options, supervisor, &names)
@@ -86,14 +102,18 @@ impl Request {
                 }
             },
             "--cwd" => self.every_child.cwd = Some(flag.parser.value()?.into()),
-            "--shared" => bridge.shared = true,
             "--forward-roots" => bridge.forward_roots = true,
             "--max-children" => bridge.max_children = flag.value(parse_count)?,
+            "--max-starting" => bridge.max_starting = flag.value(parse_count)?,
             "--pool-size" => bridge.pool_size = flag.value(parse_count)?,
             "--start-timeout" => bridge.start_timeout = flag.value(parse_positive_duration)?,
             "--queue-timeout" => bridge.queue_timeout = flag.value(parse_positive_duration)?,
             "--stop-grace" => bridge.stop_grace = flag.value(parse_duration)?,
-            _ => self.options.take(flag)?,
+            _ => {
+                if let Some(flag) = self.settings.take(flag)? {
+                    self.options.take(flag)?;
+                }
+            }
         }
         Ok(())
     }

@@ -6,15 +6,18 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use lexopt::RawArgs;
+use mcploop_mio::ServerSettings;
 
 use super::command;
 use crate::config_file::{self, Environment};
+use crate::server_settings;
 
 /// What the flags say of every child.
 #[derive(Debug, Default)]
 pub struct EveryChild {
     pub env: BTreeMap<String, String>,
     pub cwd: Option<PathBuf>,
+    pub settings: ServerSettings,
 }
 
 /// One server that can be started.
@@ -23,6 +26,7 @@ pub struct Server {
     pub name: String,
     pub mount: String,
     pub command: Command,
+    pub settings: ServerSettings,
     /// Its command line, with no value of a variable in it.
     shown: Vec<String>,
     /// Of variables.
@@ -40,7 +44,8 @@ pub fn lone(program: &OsStr, args: RawArgs<'_>, flags: &EveryChild) -> Result<Se
     let words = [program].into_iter().chain(command.get_args());
     let shown: Vec<_> = words.map(|word| word.display().to_string()).collect();
     let name = command::name(&shown);
-    Ok(Server { name, mount: String::new(), command, shown, hidden_names: BTreeSet::new() })
+    let (mount, settings) = (String::new(), flags.settings);
+    Ok(Server { name, mount, command, settings, shown, hidden_names: BTreeSet::new() })
 }
 
 pub fn listed(paths: &[PathBuf], flags: &EveryChild) -> Result<Vec<Server>, String> {
@@ -65,7 +70,8 @@ pub fn listed(paths: &[PathBuf], flags: &EveryChild) -> Result<Vec<Server>, Stri
             continue;
         }
         let (mount, hidden_names) = (format!("/servers/{name}"), entry.env.doubtful_names);
-        servers.push(Server { name, mount, command, shown, hidden_names });
+        let settings = entry.settings.over(flags.settings);
+        servers.push(Server { name, mount, command, settings, shown, hidden_names });
     }
     for warning in &config.warnings {
         log::warn!("{warning}");
@@ -117,6 +123,10 @@ impl Server {
             .collect();
         if !names.is_empty() {
             text += &format!("  env      {}\n", names.join(" "));
+        }
+        let settings = server_settings::describe(&self.settings);
+        if !settings.is_empty() {
+            text += &format!("  settings {}\n", settings.join(" "));
         }
         text
     }

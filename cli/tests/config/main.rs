@@ -8,5 +8,6 @@ mod environment;
 mod other_formats;
 mod repeated_flags;
 mod restrictions;
+mod settings;
 mod support;
 mod variables;
