@@ -6,6 +6,7 @@ use mcploop_mio::{Application, Config, Runner};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::flags::Options;
+use crate::reload::{self, Reloader};
 use crate::secret_files::{self, Secrets};
 use crate::{Failure, usage_error};
 
@@ -49,8 +50,11 @@ pub fn serve<A: Application<State = ()>>(
     secrets.apply(runner.endpoint());
     runner.stop_on_signals()?;
     runner.reap_orphans()?;
-    let kept_options = options.clone();
-    runner.reload_on_hangup(move |endpoint| secret_files::reload(&kept_options, endpoint))?;
+    let mut reloaders = Vec::new();
+    if let Some(read) = secret_files::rereading(&options) {
+        reloaders.push(Reloader::new("the tokens and keys", runner.handle(), read));
+    }
+    runner.reload_on_hangup(move |endpoint| reload::request_all(&reloaders, endpoint))?;
     let address = runner.listen(&addresses[..]).map_err(|error| {
         let asked: Vec<_> = addresses.iter().map(SocketAddr::to_string).collect();
         format!("cannot listen on {}: {error}", asked.join(" and "))

@@ -7,6 +7,7 @@ mod demo;
 mod flags;
 mod launch;
 mod limit_flags;
+mod reload;
 mod secret_files;
 mod serve;
 mod server_settings;

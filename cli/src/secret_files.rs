@@ -6,7 +6,7 @@ use std::path::Path;
 use mcploop_mio::{Authentication, Endpoint, Token};
 
 use crate::flags::Options;
-use crate::text_file;
+use crate::{reload, text_file};
 
 const TOKEN_VARIABLE: &str = "MCPLOOP_TOKEN";
 const SHORTEST_KEY: usize = 32;
@@ -48,23 +48,23 @@ impl Secrets {
     }
 }
 
-/// What SIGHUP does.
-pub fn reload(options: &Options, endpoint: &mut Endpoint) {
-    match Secrets::load_again(options) {
-        Ok(secrets) => {
+/// What reads the files again, if there are any.
+pub fn rereading(options: &Options) -> Option<reload::Read> {
+    options.token_file.as_ref().or(options.state_key_file.as_ref())?;
+    let options = options.clone();
+    Some(Box::new(move || {
+        let secrets = Secrets::load_again(&options)?;
+        Ok(Box::new(move |endpoint| {
             match secrets.token_count() {
                 Some(tokens) => log::info!(tokens; "reloaded"),
                 None => log::info!("reloaded"),
             }
             secrets.apply(endpoint);
-        }
-        Err(why) => {
-            log::error!(error = why.as_str(); "reload failed; the tokens and keys stay as they were")
-        }
-    }
+        }))
+    }))
 }
 
-/// A pipe is empty the second time, and a named one or a terminal would block the loop.
+/// A pipe is empty the second time, and waiting for a named one would hold up the other file.
 fn can_be_read_again(path: Option<&Path>) -> bool {
     let Some(path) = path else { return true };
     // A file that is missing is reported by the attempt to read it.

@@ -1,25 +1,63 @@
 //! Reads a text file as editors and shells save it.
 
-use std::io::Read;
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
+use std::time::Duration;
 
 /// No settings file is this large, but `/dev/zero` is.
 const LARGEST: u64 = 64 << 20;
 
 const NOT_TEXT: &str = "is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8";
 
+thread_local! {
+    static PIPE_TIMEOUT: Cell<Option<Duration>> = const { Cell::new(None) };
+}
+
+/// From now on, on this thread, a pipe or terminal that takes longer cannot be read.
+pub fn give_up_on_pipes_after(timeout: Duration) {
+    PIPE_TIMEOUT.set(Some(timeout));
+}
+
 /// Gives `parse` a file's text: UTF-8, unless a byte-order mark says UTF-16. Every line ending
 /// becomes `\n`. An error names the file.
 pub fn parse<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T, String> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    read(path, &mut bytes).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     if bytes.len() as u64 > LARGEST {
         return Err(format!("{} is larger than 64 MiB", path.display()));
     }
     let text = decode(&bytes).map_err(|why| format!("{} {why}", path.display()))?;
     parse(&text).map_err(|why| format!("{}: {why}", path.display()))
+}
+
+fn read(path: &Path, bytes: &mut Vec<u8>) -> io::Result<()> {
+    #[cfg(unix)]
+    if let Some(timeout) = PIPE_TIMEOUT.get() {
+        return read_within(timeout, path, bytes);
+    }
+    File::open(path)?.take(LARGEST + 1).read_to_end(bytes).map(drop)
+}
+
+#[cfg(unix)]
+fn read_within(timeout: Duration, path: &Path, bytes: &mut Vec<u8>) -> io::Result<()> {
+    use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let (is_pipe, start) = (file.metadata()?.file_type().is_fifo(), std::time::Instant::now());
+    let mut file = file.take(LARGEST + 1);
+    while start.elapsed() < timeout {
+        match file.read_to_end(bytes) {
+            // A pipe whose writer has yet to come reads as if it had ended.
+            Ok(_) if is_pipe && bytes.is_empty() => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            outcome => return outcome.map(drop),
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let time = crate::units::show_duration(timeout);
+    Err(io::Error::other(format!("it is not a regular file, and no writer finished it in {time}")))
 }
 
 /// `encoding_rs` does this in one call, but links 150 KiB for encodings that no mark selects.

@@ -6,7 +6,12 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::Wake;
 
+use mcploop_core::Endpoint;
 use mio::{Registry, Token};
+
+use crate::mailbox::Mailbox;
+
+type Task = Box<dyn FnOnce(&mut Endpoint) + Send>;
 
 const ASLEEP: u8 = 0;
 const AWAKE: u8 = 1;
@@ -19,18 +24,19 @@ pub(crate) enum Stop {
     Now = 2,
 }
 
-/// What other threads may do to the loop: wake it, and ask it to stop.
+/// What other threads may do to the loop: wake it, give it a task, and ask it to stop.
 #[derive(Debug)]
 pub(crate) struct LoopControl {
     waker: mio::Waker,
     state: AtomicU8,
     stop: AtomicU8,
+    pub(crate) tasks: Mailbox<Task>,
 }
 
 impl LoopControl {
     pub(crate) fn new(registry: &Registry, token: Token) -> io::Result<Arc<Self>> {
         let waker = mio::Waker::new(registry, token)?;
-        Ok(Arc::new(Self { waker, state: ASLEEP.into(), stop: 0.into() }))
+        Ok(Arc::new(Self { waker, state: ASLEEP.into(), stop: 0.into(), tasks: Mailbox::new() }))
     }
 
     pub(crate) fn begin_turn(&self) {
@@ -67,7 +73,7 @@ impl Wake for LoopControl {
     }
 }
 
-/// Stops a [`Runner`](crate::Runner) from any thread.
+/// Stops a [`Runner`](crate::Runner), or reaches its endpoint, from any thread.
 #[derive(Clone, Debug)]
 pub struct Handle(pub(crate) Arc<LoopControl>);
 
@@ -81,5 +87,12 @@ impl Handle {
     /// Stops without waiting for calls or clean-ups.
     pub fn shut_down_now(&self) {
         self.0.request_stop(Stop::Now);
+    }
+
+    /// Runs `task` in the loop's next turn, after those that were given before it. So a thread can
+    /// read new tokens from a file, say, and only setting them happens on the loop.
+    pub fn run_on_loop(&self, task: impl FnOnce(&mut Endpoint) + Send + 'static) {
+        self.0.tasks.put(Box::new(task));
+        self.0.wake_loop();
     }
 }

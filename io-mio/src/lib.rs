@@ -18,6 +18,7 @@ mod handle;
 mod horizon;
 mod listener;
 mod logging;
+mod mailbox;
 mod pool;
 mod runner;
 mod signals;

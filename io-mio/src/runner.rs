@@ -144,6 +144,9 @@ impl<A: Application> Runner<A> {
 
     /// Calls `reload` on each SIGHUP, to set new tokens, say. It has no effect on systems other
     /// than Unix.
+    ///
+    /// It runs on the loop. So read a file on another thread, and apply what it says through
+    /// [`Handle::run_on_loop`].
     pub fn reload_on_hangup(
         &mut self,
         reload: impl FnMut(&mut Endpoint) + 'static,
@@ -163,7 +166,7 @@ impl<A: Application> Runner<A> {
         self.signals.watch(Signal::ChildEnded, self.poll.registry())
     }
 
-    /// A handle with which another thread can stop this runner.
+    /// A handle with which another thread can stop this runner, or reach its endpoint.
     pub fn handle(&self) -> Handle {
         Handle(self.control.clone())
     }

@@ -53,6 +53,9 @@ impl<A: Application> Runner<A> {
         self.server.endpoint_mut().set_clocks(started, wall_time());
         self.note_events();
         self.follow_stop_request();
+        for task in self.control.tasks.take() {
+            task(self.server.endpoint_mut());
+        }
 
         let mut allowance =
             Allowance { now: started, end: started + budget, steps: STEPS_PER_TURN };
