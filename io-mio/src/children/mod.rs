@@ -2,12 +2,15 @@
 
 #[cfg_attr(not(unix), allow(dead_code))]
 mod authenticator;
+mod entry;
 #[cfg(unix)]
 pub(crate) mod orphans;
 #[cfg(unix)]
 mod process;
 #[cfg(unix)]
 mod running;
+#[cfg(unix)]
+mod servers;
 
 use std::io;
 use std::process::Command;

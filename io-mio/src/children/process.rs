@@ -8,17 +8,16 @@ use mio::event::Event;
 use mio::unix::pipe::{Receiver, Sender};
 use mio::{Interest, Registry, Token};
 use rustix::process::{
-    Pid, Resource, Signal, WaitId, WaitIdOptions, getrlimit, kill_process_group, setrlimit, waitid,
+    Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions, kill_process_group, setrlimit, waitid,
 };
 
 const CHATTY_READ_BYTES: usize = 1024;
 
-/// Sets a command up, once, for every child that it will start.
+/// Sets a command up, once, for every child that it will start. A raised limit of `descriptors`
+/// would break programs that use `select`, and slow those that close every descriptor.
 #[allow(unsafe_code)]
-pub(super) fn prepare(command: &mut Command) {
+pub(super) fn prepare(command: &mut Command, descriptors: Rlimit) {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // A raised limit breaks programs that use `select`, and slows those that close every descriptor.
-    let descriptors = getrlimit(Resource::Nofile);
     #[cfg(any(target_os = "linux", target_os = "freebsd"))]
     let parent = rustix::process::getpid();
     let reset = move || {

@@ -11,7 +11,8 @@ use signal_hook_mio::v1_0::Signals;
 use slab::Slab;
 
 use super::authenticator::Authenticator;
-use super::process::{self, Process};
+use super::process::Process;
+use super::servers::Servers;
 use crate::application::{FIRST_APPLICATION_TOKEN, Host};
 
 const EXIT_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN);
@@ -34,7 +35,7 @@ struct Slot {
 pub(super) struct Running {
     pub(super) bridge: Bridge,
     authenticator: Authenticator,
-    commands: Vec<Command>,
+    servers: Servers,
     slots: Slab<Slot>,
     slot_of: BTreeMap<ChildId, usize>,
     exits: Signals,
@@ -48,19 +49,17 @@ pub(super) struct Running {
 impl Running {
     pub(super) fn start(
         host: Host<'_>,
-        mut commands: Vec<Command>,
+        commands: Vec<Command>,
         config: BridgeConfig,
         authenticator: Authenticator,
     ) -> io::Result<Self> {
-        for command in &mut commands {
-            process::prepare(command);
-        }
+        let servers = Servers::new(commands, &host.endpoint.config().mounts, &config);
         let mut exits = Signals::new([signal_hook::consts::SIGCHLD])?;
         host.registry.register(&mut exits, EXIT_TOKEN, Interest::READABLE)?;
         Ok(Self {
             bridge: Bridge::new(config, host.endpoint),
             authenticator,
-            commands,
+            servers,
             slots: Slab::new(),
             slot_of: BTreeMap::new(),
             exits,
@@ -160,7 +159,7 @@ impl Running {
 
     fn spawn(&mut self, id: ChildId, mount: usize, endpoint: &mut Endpoint, registry: &Registry) {
         let (index, now, command) =
-            (self.slots.vacant_key(), endpoint.now(), &mut self.commands[mount]);
+            (self.slots.vacant_key(), endpoint.now(), self.servers.command(mount));
         let tokens = [0, 1, 2].map(|pipe| Token(FIRST_PIPE_TOKEN + 3 * index + pipe));
         match Process::spawn(command, registry, tokens) {
             Ok(process) => {

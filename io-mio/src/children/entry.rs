@@ -1,0 +1,29 @@
+//! One server, as the host describes it.
+
+use std::process::Command;
+
+use mcploop_core::ServerSettings;
+
+/// One of the servers that a [`Supervisor`](super::Supervisor) is to serve.
+#[derive(Debug)]
+#[cfg_attr(not(unix), allow(dead_code))]
+pub struct ServerEntry {
+    pub(super) name: String,
+    pub(super) path: String,
+    pub(super) command: Command,
+    pub(super) settings: ServerSettings,
+}
+
+impl ServerEntry {
+    /// `name` is for the log, and `path` is as in [`Config::mounts`](mcploop_core::Config::mounts).
+    /// The command's standard streams are replaced by pipes.
+    pub fn new(name: impl Into<String>, path: impl Into<String>, command: Command) -> Self {
+        Self { name: name.into(), path: path.into(), command, settings: ServerSettings::default() }
+    }
+
+    /// Gives it these in place of the default settings.
+    #[must_use]
+    pub fn settings(self, settings: ServerSettings) -> Self {
+        Self { settings, ..self }
+    }
+}
