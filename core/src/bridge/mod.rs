@@ -14,11 +14,12 @@ mod pools;
 mod relay;
 mod servers;
 mod settings;
+mod silence;
 mod stdio;
 mod upstreams;
 
 pub use self::config::BridgeConfig;
-use self::flows::{Parts, cancel, child, questions, route, schedule, stop, supervise};
+use self::flows::{Parts, cancel, child, questions, route, schedule, stop, supervise, timeouts};
 use self::pools::Pools;
 use self::relay::{DeferredQuestions, ForwardedQuestions, Relay};
 use self::servers::Servers;
@@ -152,6 +153,8 @@ impl Bridge {
                 questions::give_up_on_retry(parts, upstream);
             } else if let Some(call) = parts.relay.pop_due(due) {
                 route::end_wait(parts, call);
+            } else if let Some(call) = parts.relay.pop_silent(due) {
+                timeouts::take_alarm(parts, call);
             }
         }
     }

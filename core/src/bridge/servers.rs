@@ -41,6 +41,8 @@ struct KnownServer {
     failed_probes: u32,
     /// Why the last probe failed.
     fault: Option<String>,
+    /// The operator has been told of `stateful`.
+    has_state_warning: bool,
 }
 
 impl Servers {
@@ -102,6 +104,11 @@ impl Servers {
 
     pub(super) fn mirrors(&mut self, id: ServerId) -> &mut Mirrors {
         &mut self.get_mut(id).mirrors
+    }
+
+    /// True once.
+    pub(super) fn take_state_warning(&mut self, id: ServerId) -> bool {
+        !core::mem::replace(&mut self.get_mut(id).has_state_warning, true)
     }
 
     // Calls that wait for the era.

@@ -7,6 +7,7 @@ use core::time::Duration;
 
 use super::alarms::{AlarmName, Alarms, Untyped};
 use super::ids::{AnyUpstream, ServerId, UpstreamId, UpstreamSession};
+use super::silence::{Stopwatch, Suspicion};
 use super::stdio::{Attribution, Reader};
 use crate::util::{SideTable, Time, lend_for_reading};
 
@@ -19,6 +20,12 @@ pub(super) struct Upstream {
     pub(super) session: UpstreamSession,
     pub(super) reader: Reader,
     pub(super) attribution: Attribution,
+    pub(super) stopwatch: Stopwatch,
+    /// While it has a ping to answer.
+    pub(super) suspicion: Option<Suspicion>,
+    pub(super) is_reported_hung: bool,
+    /// It has been sent more than lists.
+    pub(super) may_hold_state: bool,
 }
 
 named_enum! {
@@ -36,6 +43,8 @@ named_enum! {
         Check = "check",
         /// The server ended or refused a `subscriptions/listen` that it was sent.
         ListenAgain = "listen_again",
+        /// A ping is still unanswered.
+        Ping = "ping",
     }
 }
 
@@ -63,8 +72,17 @@ impl Upstreams {
     }
 
     pub(super) fn insert(&mut self, id: UpstreamId, server: ServerId, session: UpstreamSession) {
-        let (reader, attribution) = Default::default();
-        self.table.insert(id, Upstream { server, session, reader, attribution });
+        let upstream = Upstream {
+            server,
+            session,
+            reader: Reader::default(),
+            attribution: Attribution::default(),
+            stopwatch: Stopwatch::default(),
+            suspicion: None,
+            is_reported_hung: false,
+            may_hold_state: false,
+        };
+        self.table.insert(id, upstream);
     }
 
     pub(super) fn get_mut(&mut self, id: UpstreamId) -> Option<&mut Upstream> {
@@ -73,7 +91,7 @@ impl Upstreams {
 
     pub(super) fn remove(&mut self, id: UpstreamId) -> Option<Upstream> {
         use UpstreamAlarm::*;
-        for alarm in [Stalled, LongLine, Garbled, Probe, Check, ListenAgain] {
+        for alarm in [Stalled, LongLine, Garbled, Probe, Check, ListenAgain, Ping] {
             self.clear_alarm(id, alarm);
         }
         self.table.remove(id)
@@ -82,6 +100,16 @@ impl Upstreams {
     pub(super) fn set_alarm(&mut self, id: UpstreamId, alarm: UpstreamAlarm, now: Time) {
         let length =
             if alarm == UpstreamAlarm::LongLine { self.long_line_timeout } else { PATIENCE };
+        self.set_alarm_in(id, alarm, now, length);
+    }
+
+    pub(super) fn set_alarm_in(
+        &mut self,
+        id: UpstreamId,
+        alarm: UpstreamAlarm,
+        now: Time,
+        length: Duration,
+    ) {
         self.alarms.set((alarm, id), now, length);
     }
 

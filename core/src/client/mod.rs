@@ -6,6 +6,7 @@
 
 mod handshake;
 mod listens;
+mod pings;
 mod probe;
 mod requests;
 mod strays;
@@ -15,6 +16,7 @@ mod tests;
 
 use self::handshake::Handshake;
 pub(crate) use self::handshake::handshake_params;
+use self::pings::Pings;
 use self::probe::Probe;
 pub(crate) use self::probe::{Era, ProbeStep};
 pub(crate) use self::requests::Awaited;
@@ -43,6 +45,7 @@ pub(crate) struct ClientSession<T> {
     newest_offer: Option<&'static str>,
     requests: Requests<T>,
     strays: Strays,
+    pings: Pings,
     subscriptions: Subscriptions<T>,
     /// The id of the last request for a receipt.
     receipt: u64,
@@ -116,6 +119,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
             newest_offer: None,
             requests: Requests::new(),
             strays: Strays::default(),
+            pings: Pings::default(),
             subscriptions: Subscriptions::new(),
             receipt: 0,
         }
@@ -222,10 +226,17 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     }
 
     fn receive_response(&mut self, raw_id: &str, answer: Answer) -> Option<Received<T>> {
-        let Some(id) = self.id_meant_by(raw_id, answer.is_err()) else {
+        let id = self.id_meant_by(raw_id, answer.is_err());
+        if id.is_some() || answer.is_err() {
+            self.pings.note_response(id);
+        }
+        let Some(id) = id else {
             return Some(answer.err().map_or(Received::Stray, Received::Nameless));
         };
-        self.strays.note_response(id);
+        // A ping follows a cancellation at once, and the cancelled call's error may come after both.
+        if !self.pings.is_last(id) || self.awaited(id).is_some() {
+            self.strays.note_response(id);
+        }
         if self.awaited(id).is_some() || self.is_probe_id(id) {
             return self.conclude(id, answer).map(Received::Event);
         }

@@ -17,7 +17,7 @@ use core::time::Duration;
 use super::requests::stateless_params;
 use super::{ClientEvent, ClientSession};
 use crate::util::Time;
-use crate::wire::{RpcError, frame};
+use crate::wire::{Json, RpcError, frame};
 
 const UNKNOWN_NOTIFICATION: &str = "notifications/mcploop/check";
 /// The response to an older one is reported as a stray.
@@ -157,6 +157,19 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     /// Cancels a caller's request.
     pub(crate) fn cancel_call(&mut self, id: u64, now: Time) {
         self.cancel(id);
+        self.limit_blame(now);
+    }
+
+    /// Sends a request that the server may ignore, and returns its id. Nobody waits for it.
+    pub(crate) fn ask_in_passing(&mut self, method: &str, params: Option<&Json>, now: Time) -> u64 {
+        let id = self.request(method, params);
+        self.dismiss(id);
+        self.limit_blame(now);
+        id
+    }
+
+    /// The request that was dismissed last may never be answered.
+    fn limit_blame(&mut self, now: Time) {
         if let Some(request) = expected!(self.strays.dismissed.back_mut()) {
             request.may_be_blamed_until = request.may_be_blamed_until.min(now + CANCELLED_BLAME);
         }

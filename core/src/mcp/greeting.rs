@@ -34,6 +34,11 @@ fn capabilities_without_tasks(greeting: &Json) -> Json {
     without_tasks(&greeting.get("capabilities").unwrap_or(Json::empty()))
 }
 
+/// A greeting for clients that are not offered tasks.
+pub(crate) fn hide_tasks(greeting: &Json) -> Json {
+    greeting.with(&[("capabilities", Some(capabilities_without_tasks(greeting).as_str()))])
+}
+
 /// The result of `server/discover`, from a greeting of either era.
 pub(crate) fn to_discover_result(greeting: &Json) -> Json {
     let versions = Version::supported();

@@ -10,7 +10,7 @@ use crate::bridge::relay::{Consent, RequiredUrls};
 use crate::endpoint::{Call, CallId};
 use crate::mcp::translate::without_task_only_tools;
 use crate::mcp::{Level, Method, Version};
-use crate::wire::{Field, Json, RpcError, RpcResult, excerpt};
+use crate::wire::{Field, Json, RpcError, RpcResult, excerpt, json};
 
 /// Answers a call that an upstream has answered, and ends the lease that it may have on that.
 pub(super) fn pass(parts: &mut Parts, id: UpstreamId, call: CallId, answer: RpcResult<Json>) {
@@ -18,8 +18,9 @@ pub(super) fn pass(parts: &mut Parts, id: UpstreamId, call: CallId, answer: RpcR
     let Some(job) = expected!(parts.relay.job(call)) else { return };
     let (server, from_stateless) = (upstream.server, upstream.session.is_stateless());
     let (lease, is_own) = (upstream.attribution.leased_to(), parts.pools.owner_of(id).is_some());
+    let is_public = upstream.attribution.is_public();
     let has_tasks = if from_stateless {
-        job.call.is_stateless()
+        job.call.is_stateless() && !is_public
     } else {
         is_own && job.call.peer().version() >= Version::V2025_11_25
     };
@@ -39,6 +40,11 @@ pub(super) fn pass(parts: &mut Parts, id: UpstreamId, call: CallId, answer: RpcR
                 parts.log_output(id, (Level::Debug, "tool not listed", &fields));
             }))
         }
+        Ok(result) if is_public && from_stateless && is_task(&job.call, &result) => {
+            Err(RpcError::internal(
+                "The server made a task, and `share: everyone` does not offer tasks",
+            ))
+        }
         answer => answer,
     };
     if let Some(interval) = interval {
@@ -49,6 +55,13 @@ pub(super) fn pass(parts: &mut Parts, id: UpstreamId, call: CallId, answer: RpcR
     if lease.is_some() {
         end_lease(parts, id);
     }
+}
+
+fn is_task(call: &Call, result: &Json) -> bool {
+    // The search is many times quicker than the parse that it spares most results.
+    call.kind() == Method::CallTool
+        && memchr::memmem::find(result.as_str().as_bytes(), b"taskId").is_some()
+        && json::string_member(result.as_str(), "resultType").is_some_and(|it| it == "task")
 }
 
 /// How long its client will wait before it polls, if `result` is an unfinished task of either era.

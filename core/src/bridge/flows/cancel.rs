@@ -3,7 +3,7 @@
 use super::child::unstall;
 use super::schedule::serve_pool;
 use super::stop::stop_upstream;
-use super::{Parts, UpstreamId, subscriptions};
+use super::{Parts, UpstreamId, hangs, stateful, subscriptions};
 use crate::bridge::relay::Stage;
 use crate::endpoint::{Call, CallId};
 use crate::mcp::Method;
@@ -30,14 +30,20 @@ fn withdraw(parts: &mut Parts, id: UpstreamId, request: u64, call: &Call) {
         return stop_upstream(parts, id);
     }
     session.cancel_call(request, parts.endpoint.now());
+    let shares_logs = parts.pools.owner_of(id).is_none() && !upstream.attribution.is_public();
     if !session.is_stateless() && method.may_need_input() {
         upstream.attribution.note_cancellation();
-    } else if session.is_stateless() && call.may_want_logs() && parts.pools.owner_of(id).is_none() {
+    } else if session.is_stateless() && call.may_want_logs() && shares_logs {
         upstream.attribution.note_cancellation();
         session.ask_for_receipt();
     }
     let was_leased = upstream.attribution.leased_to().is_some();
     parts.flush(id);
     // A cancelled call is never answered, so nothing would say when a leased upstream is clean.
-    if was_leased { stop_upstream(parts, id) } else { unstall(parts, id) }
+    if was_leased {
+        stateful::warn_of_replacement(parts, id, "was held by a call that was cancelled");
+        return stop_upstream(parts, id);
+    }
+    hangs::suspect(parts, id);
+    unstall(parts, id);
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::receive::{claim_errors, fail_request, take_message};
 use super::supervise::{self, fail_upstream};
-use super::{Parts, UpstreamId, probe, subscriptions};
+use super::{Parts, UpstreamId, hangs, probe, subscriptions};
 use crate::bridge::Bridge;
 use crate::bridge::stdio::reader::{self, BrokenResponse, Garbled};
 use crate::bridge::stdio::{ChildId, upstream_of};
@@ -142,6 +142,7 @@ pub(crate) fn take_alarm(parts: &mut Parts, id: UpstreamId, alarm: UpstreamAlarm
             parts.send(id, |session| session.finish_check());
             claim_errors(parts, id);
         }
+        UpstreamAlarm::Ping => hangs::take_alarm(parts, id),
         UpstreamAlarm::ListenAgain => subscriptions::listen(parts, id),
     }
     take_early(parts, id);
@@ -305,6 +306,10 @@ fn take_garbled(parts: &mut Parts, id: UpstreamId, age: Duration) {
             break;
         }
         match upstream.reader.pop_garbled().filter(|it| upstream.session.awaited(it.0).is_some()) {
+            // It may be one principal's text in a debug print, with the id of another's call.
+            Some((request, _)) if upstream.attribution.is_public() => {
+                fail_request(parts, id, request, unreadable("Other text shares its line"))
+            }
             Some((_, Ok(response))) => take_or_stall(parts, id, *response),
             Some((request, Err(_))) => {
                 fail_request(parts, id, request, unreadable("Other text precedes it on its line"))

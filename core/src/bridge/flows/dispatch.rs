@@ -1,6 +1,7 @@
 //! A call that has found its upstream. It is sent there, unless the bridge must answer it itself.
 
-use super::{Parts, UpstreamId, greeting_for, subscriptions};
+use super::{Parts, UpstreamId, greeting_for, stateful, subscriptions};
+use crate::bridge::Share;
 use crate::bridge::pools::{Need, PoolId};
 use crate::bridge::stdio::child_of;
 use crate::endpoint::Call;
@@ -10,14 +11,20 @@ use crate::wire::{Field, Json, RpcError};
 pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamId) {
     let Some(pool) = expected!(parts.pools.touch(id, parts.endpoint.now())) else { return };
     let (is_shared, is_backed_up) = (parts.pools.owner_of(id).is_none(), is_backed_up(parts, id));
+    let is_for_everyone = is_shared && parts.is_for_everyone(call);
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
+    if is_for_everyone {
+        upstream.attribution.make_public();
+    }
     if !is_shared && makes_task_with_progress(call) {
         upstream.attribution.note_task();
     }
     if is_backed_up {
         return parts.answer(call.id(), Err(RpcError::overloaded("session_bytes")));
     }
-    let is_stateless = upstream.session.is_stateless();
+    let (is_stateless, is_public) =
+        (upstream.session.is_stateless(), upstream.attribution.is_public());
+    let has_tasks = is_stateless && call.is_stateless() && !is_public;
     // Only a session's own handshake-era upstream keeps that session's state for it. For any other,
     // the bridge serves what its era lacks, and what would change it for other clients too.
     if is_stateless || is_shared {
@@ -37,16 +44,26 @@ pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamI
             Method::Subscribe | Method::Unsubscribe => {
                 return subscriptions::serve_call(parts, call, pool, id);
             }
-            _ if call.method().starts_with("tasks/") && !(is_stateless && call.is_stateless()) => {
+            _ if call.method().starts_with("tasks/") && !has_tasks => {
                 return parts.answer(call.id(), Err(RpcError::method_not_found(call.method())));
             }
             _ => {}
         }
     }
-    let request = parts.relay.send(parts.endpoint, call, (id, &mut upstream.session), is_shared);
+    let audience = match (is_public, is_shared) {
+        (true, _) => Share::Everyone,
+        (false, true) => Share::Principal,
+        (false, false) => Share::Session,
+    };
+    let request = parts.relay.send(parts.endpoint, call, (id, &mut upstream.session), audience);
     if need == Need::Alone {
         upstream.attribution.lease(request);
     }
+    upstream.may_hold_state |= call.kind().may_need_input();
+    if is_shared && !is_stateless {
+        stateful::warn_if_spread(parts, id);
+    }
+    parts.start_timing(id, call);
     parts.flush(id);
 }
 
@@ -62,6 +79,9 @@ pub(super) fn answer_from_greeting(parts: &mut Parts, call: &Call, pool: PoolId)
     }
     let Some(said) = greeting_for(parts.servers, parts.pools, pool) else { return false };
     let result = match call.kind() {
+        Method::Discover if parts.is_for_everyone(call) => {
+            greeting::to_discover_result(&greeting::hide_tasks(said))
+        }
         Method::Discover => greeting::to_discover_result(said),
         _ => greeting::to_initialize_result(said, call.peer().version()),
     };

@@ -4,9 +4,11 @@
 //!
 //! | File | Deals with |
 //! |---|---|
+//! | `timeouts` | a call that has had its time |
 //! | `cancel` | a call that has ended without an answer |
 //! | `child` | a child's start, pipes and exit |
 //! | `receive` | what an upstream says |
+//! | `hangs` | an upstream that is silent after a cancellation |
 //! | `probe` | the era that a probe finds, and who inherits its child |
 //! | `supervise` | upstreams that become ready or fail, and when to probe |
 //! | `route` | finding a client's pool |
@@ -15,29 +17,35 @@
 //! | `schedule` | a pool's queues, and its new upstreams |
 //! | `dispatch` | a call that has found its upstream |
 //! | `stop` | ending an upstream or a pool |
+//! | `stateful` | the warning that clients may lose state |
 //! | `subscriptions` | what the clients of a pool watch |
 
 mod answer;
 pub(super) mod cancel;
 pub(super) mod child;
 mod dispatch;
+mod hangs;
 mod probe;
 pub(super) mod questions;
 mod receive;
 pub(super) mod route;
 pub(super) mod schedule;
+mod stateful;
 pub(super) mod stop;
 mod subscriptions;
 pub(super) mod supervise;
+pub(super) mod timeouts;
+
+use core::time::Duration;
 
 use super::ids::{ServerId, UpstreamId, UpstreamSession};
 use super::pools::{Lease, Load, PoolId, Pools, Survey};
 use super::relay::{self, DeferredQuestions, ForwardedQuestions, Job, Relay};
 use super::stdio::{Accounts, LogLine, Processes, child_of, upstream_of};
-use super::{BridgeConfig, ServerSettings, Servers, Upstreams};
+use super::{BridgeConfig, ServerSettings, Servers, Share, Upstreams};
 use crate::client::Readiness;
 use crate::endpoint::{Call, CallId, Endpoint, Limits, Outcome, SessionId};
-use crate::mcp::{LOG_METHOD, Level};
+use crate::mcp::{LOG_METHOD, Level, Method};
 use crate::util::Time;
 use crate::wire::{Field, Json, Message, RpcError, excerpt};
 
@@ -60,6 +68,25 @@ pub(super) struct Parts<'a> {
 impl Parts<'_> {
     fn settings_for(&self, call: &Call) -> &ServerSettings {
         self.servers.settings(ServerId::of_mount(call.mount()))
+    }
+
+    /// Whether a call's server has one child for all principals.
+    fn is_for_everyone(&self, call: &Call) -> bool {
+        self.settings_for(call).share == Share::Everyone
+    }
+
+    /// Starts the time of a call that an upstream has just been given, if it has a limit.
+    fn start_timing(&mut self, id: UpstreamId, call: &Call) {
+        let limit = self.settings_for(call).call_timeout;
+        // A start has a limit of its own, and `tasks/result` is there to wait for a long time.
+        if limit != Duration::MAX
+            && call.kind() != Method::Initialize
+            && call.method() != "tasks/result"
+            && let Some(upstream) = expected!(self.upstreams.get(id))
+        {
+            let now = self.endpoint.now();
+            self.relay.time(call.id(), upstream.stopwatch.read(now), now, limit);
+        }
     }
 
     /// Gives a session a process to speak to.
@@ -95,9 +122,11 @@ impl Parts<'_> {
                 self.processes.write_line(child, &message);
             }
             self.processes.set_paused(child, upstream.reader.is_stalled());
-            buffered_bytes = upstream.reader.buffered_bytes()
-                + self.deferred.buffered_bytes(id)
-                + self.forwarded.buffered_bytes(id);
+            let asked_bytes = self.forwarded.buffered_bytes(id);
+            let waits_for_client = upstream.reader.is_stalled() || asked_bytes > 0;
+            upstream.stopwatch.set_stopped(waits_for_client, self.endpoint.now());
+            buffered_bytes =
+                upstream.reader.buffered_bytes() + self.deferred.buffered_bytes(id) + asked_bytes;
         }
         let total = self.processes.buffered_bytes(child).map(|stdin| stdin + buffered_bytes);
         self.accounts.charge(self.endpoint, child, total);

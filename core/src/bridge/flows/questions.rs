@@ -9,7 +9,7 @@
 use super::dispatch::end_lease;
 use super::schedule::serve_pool;
 use super::stop::stop_upstream;
-use super::{Parts, ServerId, UpstreamId, answer};
+use super::{Parts, ServerId, UpstreamId, answer, stateful};
 use crate::bridge::pools::Need;
 use crate::bridge::relay::{Delivery, Retry, Stage, Undelivered};
 use crate::bridge::stdio::target_in_session;
@@ -101,6 +101,7 @@ pub(super) fn take_retry(parts: &mut Parts, call: &Call) {
     for (question, answer) in answers {
         upstream.session.reply(question.as_str(), Ok(answer));
     }
+    parts.start_timing(id, call);
     parts.flush(id);
     if parts.deferred.has_open_questions(id) {
         park(parts, id);
@@ -122,6 +123,7 @@ pub(crate) fn give_up_on_retry(parts: &mut Parts, id: UpstreamId) {
     end_lease(parts, id);
     if is_running {
         parts.send(id, |session| session.cancel(request));
+        stateful::warn_of_replacement(parts, id, "waited in vain for an answer");
         stop_upstream(parts, id);
     }
     serve_pool(parts, pool);

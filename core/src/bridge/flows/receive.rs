@@ -2,7 +2,7 @@
 
 use super::schedule::{enqueue, serve_pool};
 use super::stop::stop_upstream;
-use super::{Parts, UpstreamId, answer, probe, questions, subscriptions, supervise};
+use super::{Parts, UpstreamId, answer, hangs, probe, questions, subscriptions, supervise};
 use crate::bridge::relay::{Delivery, Relay, Stage, Undelivered};
 use crate::bridge::stdio::{may_read_logs, target_in_session};
 use crate::bridge::upstreams::{Upstream, UpstreamAlarm};
@@ -21,6 +21,7 @@ pub(super) fn take_message(parts: &mut Parts, id: UpstreamId, message: &Message)
         upstream.session.take_nameless(error.clone(), parts.endpoint.now());
     }
     let has_unclaimed_errors = upstream.session.has_unclaimed_errors();
+    let is_suspected = upstream.suspicion.is_some();
     match received {
         Some(Received::Request) => delivery = questions::ask_client(parts, id, message),
         Some(Received::Notification(params)) => delivery = notify(parts, id, message, params),
@@ -43,6 +44,9 @@ pub(super) fn take_message(parts: &mut Parts, id: UpstreamId, message: &Message)
     if has_unclaimed_errors {
         claim_errors(parts, id);
     }
+    if is_suspected {
+        hangs::note_message(parts, id);
+    }
     if let Err(Undelivered::Refused(why)) = delivery {
         match message.kind() {
             Kind::Request => questions::refuse(parts, id, message, why),
@@ -54,9 +58,13 @@ pub(super) fn take_message(parts: &mut Parts, id: UpstreamId, message: &Message)
 
 /// Fails the requests that errors without an id can only be about.
 pub(super) fn claim_errors(parts: &mut Parts, id: UpstreamId) {
-    while let Some((request, error)) =
-        parts.upstreams.get_mut(id).and_then(|upstream| upstream.session.pop_failed())
+    while let Some(upstream) = parts.upstreams.get_mut(id)
+        && let Some((request, mut error)) = upstream.session.pop_failed()
     {
+        // The text may be about another principal's call. The log has it.
+        if upstream.attribution.is_public() {
+            error = RpcError::internal("The server sent an error that names no request");
+        }
         fail_request(parts, id, request, error);
     }
 }
@@ -198,7 +206,11 @@ fn notify(parts: &mut Parts, id: UpstreamId, notice: &Message, params: Option<Js
             return Ok(());
         }
         _ if method == PROGRESS_METHOD => {
-            progress_target(parts.relay, upstream, owner, &mut params)
+            let target = progress_target(parts.relay, upstream, owner, &mut params);
+            if let Some(Target::Call(call)) = target {
+                parts.relay.note_progress(call, upstream.stopwatch.read(parts.endpoint.now()));
+            }
+            target
         }
         Some(owner) => Some(target_in_session(parts.endpoint, session, owner)),
         None if is_removed_notice(method) => return Ok(()),

@@ -30,7 +30,8 @@ pub(crate) fn take_call(parts: &mut Parts, call: Call) {
     let pool = match call.session() {
         Some(session) if call.kind() == Method::Initialize && !is_shared => {
             let owner = Owner { session, initialize: id };
-            Some(parts.pools.open_private(sharing(&call, Abilities::NONE), owner))
+            let sharing = sharing(parts, &call, Abilities::NONE);
+            Some(parts.pools.open_private(sharing, owner))
         }
         Some(session) => parts.pools.of_session(session),
         None => None,
@@ -93,12 +94,15 @@ pub(super) fn choose_common_pool(parts: &mut Parts, call: &Call, era: Era) -> (P
             need = Need::Alone;
         }
     }
-    (parts.pools.find_or_open_common(sharing(call, abilities)), need)
+    let sharing = sharing(parts, call, abilities);
+    (parts.pools.find_or_open_common(sharing), need)
 }
 
 /// What a handshake-era upstream that this call shares is told of its clients.
 pub(super) fn pooled_abilities(parts: &Parts, call: &Call) -> Abilities {
-    let abilities = if call.is_stateless() { call.peer().abilities() } else { Abilities::NONE };
+    // A question could not be put to its own client, short of a child for each.
+    let is_askable = call.is_stateless() && !parts.is_for_everyone(call);
+    let abilities = if is_askable { call.peer().abilities() } else { Abilities::NONE };
     if parts.config.forward_roots { abilities } else { abilities.without_roots() }
 }
 
@@ -111,8 +115,8 @@ pub(super) fn opening_of(parts: &Parts, id: CallId, step: ProbeStep) -> Option<J
     if call.kind() == Method::Initialize { parts.relay.initialize_params(call) } else { None }
 }
 
-fn sharing(call: &Call, abilities: Abilities) -> Sharing {
-    let principal = call.peer().principal.clone();
+fn sharing(parts: &Parts, call: &Call, abilities: Abilities) -> Sharing {
+    let principal = if parts.is_for_everyone(call) { None } else { call.peer().principal.clone() };
     Sharing { server: ServerId::of_mount(call.mount()), principal, abilities }
 }
 

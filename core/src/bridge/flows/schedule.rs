@@ -2,7 +2,7 @@
 
 use super::dispatch::{dispatch, end_lease};
 use super::stop::{close_pool_if_over, make_room, stop_upstream};
-use super::{Parts, UpstreamId, UpstreamSession};
+use super::{Parts, UpstreamId, UpstreamSession, stateful};
 use crate::bridge::pools::{Eviction, Need, Pool, PoolId, Sharing, Waiter};
 use crate::bridge::relay::Stage;
 use crate::bridge::stdio::child_of;
@@ -38,6 +38,7 @@ pub(crate) fn serve_pool(parts: &mut Parts, pool: PoolId) {
     close_pool_if_over(parts, pool);
     grow(parts, pool);
     if let Some(upstream) = parts.pools.tainted_to_replace(pool, parts) {
+        stateful::warn_of_replacement(parts, upstream, "may still work on a cancelled call");
         stop_upstream(parts, upstream);
         // The place stays its own, whoever else waits.
         add_member(parts, pool);

@@ -1,7 +1,7 @@
 //! Ending an upstream or a pool, by plan or to make room.
 
 use super::subscriptions::subscriptions_of;
-use super::{Parts, UpstreamId, unavailable};
+use super::{Parts, UpstreamId, stateful, unavailable};
 use crate::bridge::pools::{Eviction, PoolId, Room};
 use crate::bridge::stdio::child_of;
 use crate::endpoint::CloseReason;
@@ -48,6 +48,7 @@ pub(super) fn make_room(parts: &mut Parts, eviction: Eviction) -> bool {
     };
     let Some(pool) = expected!(parts.pools.of_member(idlest)) else { return false };
     let owner = parts.pools.owner_of(idlest);
+    stateful::warn_of_replacement(parts, idlest, "gave way at the limit `max_children`");
     stop_upstream(parts, idlest);
     match owner {
         Some(session) => drop(parts.endpoint.close_session(session, CloseReason::Evicted)),

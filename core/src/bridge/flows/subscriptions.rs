@@ -23,7 +23,11 @@ enum Change {
 pub(super) fn serve_call(parts: &mut Parts, call: &Call, pool: PoolId, upstream: UpstreamId) {
     let id = call.id();
     let said = greeting_for(parts.servers, parts.pools, pool);
-    let offers = |topic: &Topic| said.is_some_and(|said| greeting::offers(said, topic));
+    let has_tasks = !parts.is_for_everyone(call);
+    let offers = |topic: &Topic| {
+        (has_tasks || !matches!(topic, Topic::Task(_)))
+            && said.is_some_and(|said| greeting::offers(said, topic))
+    };
     let wanted = match (call.kind(), session_subscription(call)) {
         (Method::Listen, _) => (parts.endpoint.requested_topics(call))
             .map(|topics| (id.into(), topics.iter().filter(|it| offers(it)).cloned().collect())),

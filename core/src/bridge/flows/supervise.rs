@@ -3,7 +3,7 @@
 use super::route::{make_room_for_probe, opening_of, place};
 use super::schedule::{enqueue, serve_pool, stop_if_idle};
 use super::stop::{refuse_queued, stop_upstream_because};
-use super::{Parts, ServerId, UpstreamId, UpstreamSession, subscriptions, unavailable};
+use super::{Parts, ServerId, UpstreamId, UpstreamSession, stateful, subscriptions, unavailable};
 use crate::bridge::pools::{Eviction, PoolId};
 use crate::bridge::stdio::child_of;
 use crate::client::{ProbeStep, Readiness, handshake_params};
@@ -103,6 +103,7 @@ fn give_up_on(parts: &mut Parts, id: UpstreamId, cause: &str, may_retry: bool) {
     if !has_run {
         refuse_initialize(parts, id, cause);
     }
+    stateful::warn_of_replacement(parts, id, cause);
     stop_upstream_because(parts, id, cause);
     let Some(pool) = pool else {
         // A process that never ran would fail in the same way with another first request.

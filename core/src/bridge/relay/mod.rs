@@ -17,13 +17,14 @@ use core::time::Duration;
 pub(super) use self::deferred::{DeferredQuestions, Retry};
 pub(super) use self::forwarded::ForwardedQuestions;
 pub(super) use self::required_urls::{Consent, RequiredUrls};
+use super::Share;
 use super::alarms::Alarms;
 use super::ids::{ServerId, UpstreamId, UpstreamSession};
 use super::pools::{Need, PoolId};
 use crate::endpoint::{Call, CallId, Endpoint, Outcome};
 use crate::mcp::Topic;
 use crate::mcp::translate::{Crossing, Return, ServerProfile};
-use crate::util::{Time, prelude::*};
+use crate::util::{Time, earliest, prelude::*};
 use crate::wire::{Json, RpcResult};
 
 /// In one round.
@@ -46,6 +47,8 @@ pub(super) struct Relay {
     arrivals: u64,
     /// How long each may wait for an upstream, or for its subscription to be confirmed.
     waits: Alarms<CallId>,
+    /// When each that was sent, and has a time limit, may have reached it.
+    silences: Alarms<CallId>,
     forwards_roots: bool,
 }
 
@@ -57,6 +60,8 @@ pub(super) struct Job {
     pub(super) arrival: u64,
     pub(super) pool: Option<PoolId>,
     pub(super) need: Need,
+    /// Its upstream's stopwatch when it was sent, or last had progress. `None` if it has no limit.
+    pub(super) silent_since: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +83,8 @@ impl Job {
 
 impl Relay {
     pub(super) fn new(forwards_roots: bool) -> Self {
-        Self { jobs: BTreeMap::new(), arrivals: 0, waits: Alarms::default(), forwards_roots }
+        let (jobs, waits, silences) = Default::default();
+        Self { jobs, arrivals: 0, waits, silences, forwards_roots }
     }
 
     pub(super) fn job(&self, id: CallId) -> Option<&Job> {
@@ -96,7 +102,14 @@ impl Relay {
 
     pub(super) fn admit(&mut self, call: Call, pool: Option<PoolId>) {
         let arrival = self.next_arrival();
-        let job = Job { call, stage: Stage::Waiting, arrival, pool, need: Need::Share };
+        let job = Job {
+            call,
+            stage: Stage::Waiting,
+            arrival,
+            pool,
+            need: Need::Share,
+            silent_since: None,
+        };
         self.jobs.insert(job.call.id(), job);
     }
 
@@ -112,6 +125,20 @@ impl Relay {
         self.waits.set(id, now, timeout);
     }
 
+    /// Has [`Self::pop_silent`] name a job that was sent, unless it ends within `wait`.
+    pub(super) fn time(&mut self, id: CallId, silent_since: Duration, now: Time, wait: Duration) {
+        if let Some(job) = expected!(self.jobs.get_mut(&id)) {
+            job.silent_since = Some(silent_since);
+            self.silences.set(id, now, wait);
+        }
+    }
+
+    pub(super) fn note_progress(&mut self, id: CallId, stopwatch: Duration) {
+        if let Some(Job { silent_since: Some(since), .. }) = self.jobs.get_mut(&id) {
+            *since = stopwatch;
+        }
+    }
+
     /// Sends a call in the upstream's era, and returns its id there. A shared upstream knows a
     /// call's progress by that id, since two clients may have chosen the same token.
     pub(super) fn send(
@@ -119,15 +146,16 @@ impl Relay {
         endpoint: &Endpoint,
         call: &Call,
         (upstream, session): (UpstreamId, &mut UpstreamSession),
-        is_shared: bool,
+        audience: Share,
     ) -> u64 {
         let mut digits = itoa::Buffer::new();
-        let to_stateless = session.is_stateless();
+        let (to_stateless, is_shared) = (session.is_stateless(), audience != Share::Session);
         let log_level =
             if to_stateless { endpoint.client_log_level(call.id().into()) } else { Ok(None) };
         let crossing = Crossing {
             to_stateless,
             is_private: !is_shared,
+            is_public: audience == Share::Everyone,
             progress_token: is_shared.then(|| digits.format(session.next_id())),
             log_level: log_level.unwrap_or(None),
             ..self.crossing(call)
@@ -152,6 +180,7 @@ impl Relay {
             answers: call.answers(),
             to_stateless: false,
             is_private: true,
+            is_public: false,
             forwards_roots: self.forwards_roots,
             progress_token: None,
             log_level: None,
@@ -200,16 +229,23 @@ impl Relay {
         if let Stage::Waiting | Stage::Confirming(_) = job.stage {
             self.waits.clear(id);
         }
+        if job.silent_since.is_some() {
+            self.silences.clear(id);
+        }
         Some(job)
     }
 
     pub(super) fn next_deadline(&self) -> Option<Time> {
-        self.waits.next_deadline()
+        earliest([self.waits.next_deadline(), self.silences.next_deadline()])
     }
 
     /// A job that has waited for as long as it may.
     pub(super) fn pop_due(&mut self, now: Time) -> Option<CallId> {
         self.waits.pop_due(now)
+    }
+
+    pub(super) fn pop_silent(&mut self, now: Time) -> Option<CallId> {
+        self.silences.pop_due(now)
     }
 
     pub(super) fn set_stage(&mut self, id: CallId, stage: Stage) {

@@ -44,7 +44,7 @@ fn a_call_crosses_under_the_upstreams_id_and_comes_back_under_its_own() {
     let (mut relay, mut session) = (Relay::new(false), UpstreamSession::new());
     relay.admit(call.clone(), None);
     relay.wait(call.id(), Stage::Waiting, Time::ZERO, Duration::from_secs(1));
-    let request = relay.send(&endpoint, &call, (upstream(0), &mut session), true);
+    let request = relay.send(&endpoint, &call, (upstream(0), &mut session), Share::Principal);
     let sent: Value = serde_json::from_slice(&session.poll_message().unwrap()).unwrap();
     assert_eq!(sent["id"], request);
     assert_eq!(sent["params"], json!({"_meta": {"progressToken": request}}));

@@ -4,6 +4,9 @@
 //! A stateless child logs only for calls that ask it to, so a log has an owner while just one
 //! does. A handshake-era child logs and asks whenever it likes, so a call that wants either must
 //! *lease* the child: have it alone.
+//!
+//! Each of these can be wrong about a careless child, which is bearable within one principal. On a
+//! *public* child, which several principals use, only an id or a token names an owner.
 
 use core::time::Duration;
 
@@ -50,6 +53,7 @@ pub(crate) struct Attribution {
     overlap_until: Time,
     /// Its session has made a task of 2025-11-25, whose progress outlives its call.
     has_tasks: bool,
+    is_public: bool,
 }
 
 impl Attribution {
@@ -64,6 +68,15 @@ impl Attribution {
 
     pub(crate) fn end_lease(&mut self) {
         self.leased_to = None;
+    }
+
+    pub(crate) fn is_public(&self) -> bool {
+        self.is_public
+    }
+
+    /// It stays so, whatever becomes of its server's settings.
+    pub(crate) fn make_public(&mut self) {
+        self.is_public = true;
     }
 
     pub(crate) fn has_tasks(&self) -> bool {
@@ -101,6 +114,9 @@ impl Attribution {
         child: &UpstreamSession,
         method: &str,
     ) -> Option<CallId> {
+        if self.is_public {
+            return None;
+        }
         if method == LOG_METHOD && child.is_stateless() {
             let readers = child.calls().filter(|&call| may_read_logs(endpoint, call));
             return self.log_owner(endpoint.now(), readers);

@@ -45,6 +45,15 @@ impl ServerProfile {
         self.methods.contains(&method)
     }
 
+    /// A request that changes nothing, and that the server must answer.
+    pub(crate) fn a_list_method(&self) -> &'static str {
+        match self.methods.first() {
+            Some(Method::GetPrompt) => "prompts/list",
+            Some(Method::ReadResource) => "resources/list",
+            _ => "tools/list",
+        }
+    }
+
     /// `result` with the server's name in its `_meta`, unless it has one there.
     pub(crate) fn name_in(&self, result: &Json) -> Json {
         let meta = result.get("_meta").unwrap_or(Json::empty());

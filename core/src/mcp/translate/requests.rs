@@ -19,6 +19,8 @@ pub(crate) struct Crossing<'a> {
     pub(crate) to_stateless: bool,
     /// Whether the server is this client's alone.
     pub(crate) is_private: bool,
+    /// Whether other principals use it too. It could not keep their tasks apart.
+    pub(crate) is_public: bool,
     pub(crate) forwards_roots: bool,
     /// The token to use in place of the client's, which another client may be using too.
     pub(crate) progress_token: Option<&'a str>,
@@ -51,7 +53,7 @@ impl Crossing<'_> {
     /// Whether the client could poll a task that the server made.
     fn has_tasks(&self) -> bool {
         let is_stateless = self.client.version().is_stateless();
-        is_stateless == self.to_stateless && (is_stateless || self.is_private)
+        is_stateless == self.to_stateless && (is_stateless || self.is_private) && !self.is_public
     }
 
     fn initialize_params(&self) -> Json {
