@@ -85,8 +85,8 @@ pub use self::bridge::{Bridge, BridgeConfig, ChildId, ChildIo, ServerSettings, S
 pub use self::endpoint::{
     Authentication, Call, CallId, CloseReason, Config, Credential, Endpoint, Event, ExchangeId,
     Gone, Grant, InvalidNodeId, InvalidPublicUrl, Limits, LogRecord, NodeId, Notification, Outcome,
-    Part, ProtectedResource, PublicUrl, Questions, RequestId, SendError, SessionId, Sessions,
-    Target, Token, Usage, Verdict,
+    Part, ProtectedResource, PublicUrl, Questions, RequestId, RestoreError, Restored, SendError,
+    SessionId, Sessions, Target, Token, Usage, Verdict,
 };
 pub use self::mcp::{Level, Peer, Topic, Version};
 pub use self::server::{ConnectionId, Io, Server, Wire};

@@ -87,6 +87,7 @@ pub struct App<S = ()> {
     completion: Option<(Erased<S>, CheckCompletion<S>)>,
     fallback: Option<Erased<S>>,
     on_open: Option<Erased<S>>,
+    on_restore: Hook<S, SessionId>,
     on_close: Hook<S, ClosedSession>,
     on_notification: Hook<S, Notification>,
     on_answer: Hook<S, (RequestId, RpcResult<Json>)>,
@@ -116,6 +117,7 @@ impl<S: 'static> App<S> {
             completion: None,
             fallback: None,
             on_open: None,
+            on_restore: None,
             on_close: None,
             on_notification: None,
             on_answer: None,
@@ -265,6 +267,17 @@ impl<S: 'static> App<S> {
     #[must_use]
     pub fn on_open(self, handler: Handler<S, NoArguments, ()>) -> Self {
         Self { on_open: Some(handler.erase(|(), _| Ok(Object::new().into()))), ..self }
+    }
+
+    /// Runs in place of [`on_open`](Self::on_open) for a session that was
+    /// [restored](crate::Endpoint::restore_sessions), before its first call. Its session state is
+    /// empty. To turn it away, [close](crate::Endpoint::close_session) it.
+    ///
+    /// An app that has `on_open` and not this could not set such a session up. So there it is
+    /// closed with a warning, and reaches no hook.
+    #[must_use]
+    pub fn on_restore(self, hook: impl Fn(&mut Scope<'_, S>, SessionId) + 'static) -> Self {
+        Self { on_restore: Some(Box::new(hook)), ..self }
     }
 
     /// Runs exactly once for each session, when it has closed. To finish the clean-up later, keep

@@ -7,7 +7,7 @@ use super::mailbox::{Applicant, ClosedSession, Letter};
 use super::route::panicked;
 use super::runtime::{Continuation, Timer};
 use super::{App, CallEnd, Context, Job, Scope, catch_panic};
-use crate::endpoint::{Call, CallId, Endpoint, Event, Target};
+use crate::endpoint::{Call, CallId, CloseReason, Endpoint, Event, Target};
 use crate::mcp::{Level, Method};
 use crate::util::Time;
 use crate::wire::{Field, excerpt};
@@ -114,6 +114,20 @@ impl<S: 'static> App<S> {
             Event::Call(mut call) => {
                 self.dispatch(endpoint, state, &mut call);
                 return Activity::Call(call);
+            }
+            Event::SessionOpened(id) if scope.endpoint.is_restored(id) => {
+                if let Some(hook) = &self.on_restore {
+                    if catch_panic(|| hook(&mut scope, id)).is_none() {
+                        let _ = endpoint.close_session(id, CloseReason::Failed);
+                    }
+                    return Activity::Other("on_restore");
+                }
+                if self.on_open.is_some() {
+                    self.runtime.refused_sessions.insert(id);
+                    let _ = endpoint.close_session(id, CloseReason::Failed);
+                    let message = "restored session closed: the app has on_open and no on_restore";
+                    endpoint.log(Level::Warning, message, |_, _| {});
+                }
             }
             Event::Cancelled(id) if let Some(pending) = scope.runtime.pending.get_mut(&id) => {
                 let (call, undos) = (pending.call.clone(), core::mem::take(&mut pending.on_cancel));

@@ -36,7 +36,8 @@ handle! {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// A client sent `initialize`, which follows as a call.
+    /// A client sent `initialize`, which follows as a call. Or else the session is
+    /// [restored](crate::Endpoint::is_restored), and open already.
     SessionOpened(SessionId),
     /// A request to answer, now or later. It comes again, with the same id, once a session client
     /// has answered its [`Questions`].
@@ -125,6 +126,9 @@ named_enum! {
         Shutdown = "shutdown",
         /// The application chose to.
         Application = "application",
+        /// The server is stopping, and has [saved](crate::Endpoint::save_sessions_at_stop) it. It
+        /// has ended in this process, but not for its client: the next process may open it again.
+        Saved = "saved",
     }
 }
 

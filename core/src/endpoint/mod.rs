@@ -22,6 +22,7 @@ mod ops;
 mod public_url;
 mod questions;
 mod secrets;
+mod snapshot;
 mod state;
 
 use core::time::Duration;
@@ -33,6 +34,7 @@ pub use self::event::{
     SendError, SessionId, Target,
 };
 use self::event::{EventQueue, Queued};
+pub use self::flows::Restored;
 use self::flows::{Drain, Linked};
 #[cfg(feature = "bridge")]
 pub(crate) use self::flows::{Patience, Unsent};
@@ -48,6 +50,7 @@ pub use self::ops::{LogRecord, Usage};
 pub use self::public_url::{InvalidPublicUrl, PublicUrl};
 pub use self::questions::Questions;
 use self::secrets::Secrets;
+pub use self::snapshot::RestoreError;
 pub use self::state::Part;
 #[cfg(feature = "bridge")]
 pub(crate) use self::state::SMALLEST_RANKED;

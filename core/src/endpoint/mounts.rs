@@ -55,6 +55,11 @@ impl Mounts {
         }
     }
 
+    /// Whether a mount's sessions are worth serving again after a restart.
+    pub(super) fn can_save_sessions(&self, mount: u32) -> bool {
+        self.get(mount).is_none_or(|mount| !mount.keeps_sessions && !mount.is_retired)
+    }
+
     pub(super) fn is_retired(&self, mount: u32) -> bool {
         self.get(mount).is_some_and(|mount| mount.is_retired)
     }

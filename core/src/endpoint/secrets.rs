@@ -50,6 +50,15 @@ impl Secrets {
         Signer::new(&self.seed)
     }
 
+    pub(super) fn issued(&self) -> u64 {
+        self.issued
+    }
+
+    /// Goes on from where another process left off, which may have had the same seed.
+    pub(super) fn skip_to(&mut self, issued: u64) {
+        self.issued = self.issued.max(issued);
+    }
+
     /// For a session that has no id on the wire: only a label, which is a serial number.
     pub(super) fn issue_label(&mut self) -> Secret {
         self.issued += 1;

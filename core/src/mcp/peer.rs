@@ -99,6 +99,11 @@ impl Peer {
         !name.is_empty() && self.text.as_bytes()[self.len()..] == *name
     }
 
+    /// The version that the client's `initialize` was answered with, known here or not.
+    pub(crate) fn told_version(&self) -> &str {
+        if self.unknown_version_len == 0 { self.version.as_str() } else { &self.text[self.len()..] }
+    }
+
     /// The size of what the client has said of itself.
     pub(crate) fn len(&self) -> usize {
         self.text.len() - usize::from(self.unknown_version_len)

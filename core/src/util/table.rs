@@ -158,9 +158,21 @@ impl<T, Id: Copy + From<Key<T>> + Into<Key<T>>> Table<T, Id> {
     }
 
     pub(crate) fn insert(&mut self, value: T) -> Id {
+        let generation = self.new_generation();
+        Key::new(self.slots.insert((generation, value)), generation).into()
+    }
+
+    /// Puts values in the slots that they name, which must be free. It allocates up to the highest.
+    pub(crate) fn fill(&mut self, values: &mut dyn Iterator<Item = (u32, T)>) {
+        let generation = self.new_generation();
+        let added = values.map(|(index, value)| (index as usize, (generation, value)));
+        self.slots = core::mem::take(&mut self.slots).into_iter().chain(added).collect();
+    }
+
+    fn new_generation(&mut self) -> NonZeroU32 {
         let generation = self.next_generation;
         self.next_generation = generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
-        Key::new(self.slots.insert((generation, value)), generation).into()
+        generation
     }
 
     pub(crate) fn contains(&self, id: Id) -> bool {

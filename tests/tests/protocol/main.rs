@@ -20,6 +20,7 @@ mod observability;
 mod pressure;
 mod promises;
 mod questions;
+mod restart;
 mod rig;
 mod sessions;
 mod sources;

@@ -87,6 +87,8 @@ impl Endpoint {
         if self.sessions.get(session).is_none_or(Session::is_closing) {
             return Err(Gone);
         }
+        // Only a stop saves.
+        let reason = if reason == CloseReason::Saved { CloseReason::Application } else { reason };
         self.begin_close(session, reason);
         Ok(())
     }

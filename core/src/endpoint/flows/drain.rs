@@ -1,13 +1,15 @@
 //! A graceful stop.
 
 use crate::endpoint::{CloseReason, Endpoint};
-use crate::util::Time;
+use crate::util::{Time, prelude::*};
 use crate::wire::{RpcError, RpcResult};
 
 #[derive(Debug, Default)]
 pub(in crate::endpoint) struct Drain {
     state: State,
     awaited_retries: usize,
+    /// The saved sessions, until the host takes them.
+    pub(super) saved: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,7 +44,8 @@ impl Drain {
 impl Endpoint {
     /// Begins to stop. New calls and `/healthz` get 503, and listening streams end cleanly.
     /// Running calls have [`Limits::drain_timeout`](crate::Limits) to finish, and their clients
-    /// can still answer questions and resume. Then every session is closed.
+    /// can still answer questions and resume. Then every session is closed, or
+    /// [saved](Self::save_sessions_at_stop).
     pub fn shut_down(&mut self) {
         if self.drain.state != State::Serving {
             return;
@@ -52,6 +55,10 @@ impl Endpoint {
             self.end_listen(call);
         }
         for session in self.sessions.keys() {
+            // Its client has no other replica to go to, so it listens here to the last.
+            if self.linked.save.is_some_and(|it| (it.will_save)(self, session)) {
+                continue;
+            }
             for listener in self.streams.listeners(session, &self.sessions) {
                 self.finish_stream(listener);
             }
@@ -111,6 +118,9 @@ impl Endpoint {
             return;
         }
         self.drain.state = State::Over(deadline);
+        if let Some(flows) = self.linked.save {
+            (flows.save)(self);
+        }
         for session in self.sessions.keys() {
             self.begin_close(session, CloseReason::Shutdown);
         }

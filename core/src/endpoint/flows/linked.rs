@@ -4,7 +4,8 @@
 //! every program has, such as a call's end, does not name these. It finds them here, where the one
 //! method that makes their work possible has put them. Until then there is nothing for them to do.
 
-use super::{HttpFlows, RequestFlows, TaskFlows};
+use super::{HttpFlows, RequestFlows, SaveFlows, TaskFlows};
+use crate::endpoint::{Endpoint, SessionId};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(in crate::endpoint) struct Linked {
@@ -14,4 +15,8 @@ pub(in crate::endpoint) struct Linked {
     pub(in crate::endpoint) requests: Option<&'static RequestFlows>,
     /// From the first task on.
     pub(in crate::endpoint) tasks: Option<&'static TaskFlows>,
+    /// Once the host has asked for sessions to be saved.
+    pub(in crate::endpoint) save: Option<&'static SaveFlows>,
+    /// Once sessions have been restored.
+    pub(in crate::endpoint) report_gap: Option<fn(&mut Endpoint, SessionId)>,
 }

@@ -51,11 +51,6 @@ impl Endpoint {
         crate::endpoint::front::server_removed()
     }
 
-    /// Whether a mount's sessions are worth serving again after a restart.
-    pub(crate) fn can_save_sessions_of(&self, mount: usize) -> bool {
-        self.mounts.get(mount as u32).is_none_or(|it| !it.keeps_sessions && !it.is_retired)
-    }
-
     /// Those that are not closing, with the channels that have yet to become one. It walks them all.
     pub(crate) fn sessions_of_mount(&self, mount: usize) -> Vec<SessionId> {
         let sessions = self.sessions.iter();

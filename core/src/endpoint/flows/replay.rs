@@ -3,7 +3,7 @@
 use crate::endpoint::state::{Incoming, Stream, StreamKey, lend};
 use crate::endpoint::{CallId, Endpoint, ExchangeId, Gone, SessionId};
 use crate::mcp::Version;
-use crate::wire::{EventId, Header, RpcError, RpcResult};
+use crate::wire::{EventId, Header, RpcError, RpcResult, sse};
 
 impl Endpoint {
     /// Ends the HTTP response of a call that goes on, and tells the client to come back for the
@@ -37,7 +37,9 @@ impl Endpoint {
 
     /// Serves a session's GET.
     pub(in crate::endpoint) fn serve_get(&mut self, get: &Incoming, id: SessionId) -> RpcResult {
-        if let Some(last_event) = get.head.get(Header::LastEventId).filter(|id| !id.is_empty()) {
+        let last_event = get.head.get(Header::LastEventId).unwrap_or_default();
+        let is_back = last_event == sse::RESTART_ID && self.is_restored(id);
+        if !last_event.is_empty() && !is_back {
             return self.resume(get.exchange, id, last_event);
         }
         self.drain.check_serving()?;
@@ -45,6 +47,9 @@ impl Endpoint {
         let stream = unclaimed.unwrap_or_else(|| self.open_listener(id));
         self.streams.attach(stream, get.exchange, lend!(self));
         self.streams.prime(stream, lend!(self));
+        if is_back && let Some(report_gap) = self.linked.report_gap {
+            report_gap(self, id);
+        }
         Ok(())
     }
 

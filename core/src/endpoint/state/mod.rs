@@ -27,7 +27,7 @@ pub(crate) use self::ledger::{Foreign, Tenant};
 pub(super) use self::request::{RequestTable, SentRequest};
 pub(super) use self::request_state::{StateKeys, input_responses};
 pub(super) use self::rounds::Rounds;
-pub(super) use self::session::{Holdings, Session, SessionTable, Transport};
+pub(super) use self::session::{Holdings, Returning, Session, SessionTable, Transport};
 pub(super) use self::stream::{Destination, Expendable, Stream, StreamKey, StreamTable};
 pub(crate) use self::subscribers::Subscribers;
 pub(super) use self::task::{TaskKey, TaskTable};

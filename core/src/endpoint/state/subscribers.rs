@@ -17,9 +17,13 @@ impl Subscribers {
     /// The bytes that a subscription to `topic` is charged.
     pub(super) fn cost_of(topic: &Topic) -> usize {
         match topic {
-            Topic::Resource(name) | Topic::Task(name) => OVERHEAD + 2 * name.len(),
+            Topic::Resource(name) | Topic::Task(name) => Self::cost_of_name(name),
             _ => 0,
         }
+    }
+
+    pub(super) fn cost_of_name(name: &str) -> usize {
+        OVERHEAD + 2 * name.len()
     }
 
     /// The number of topics.

@@ -5,6 +5,12 @@ use crate::wire::lines::push_on_one_line;
 
 pub(crate) const COMMENT: &[u8] = b": keep-alive\n\n";
 
+/// Ends a listening stream at a restart. The official clients cannot be made to forget an event id,
+/// and give up after two tries. So this replaces theirs by one that names no stream, and has them
+/// wait for the next process.
+pub(crate) const RESTART: &[u8] = b"id: restart\nretry: 5000\ndata: \n\n";
+pub(crate) const RESTART_ID: &[u8] = b"restart";
+
 pub(crate) fn push_event(out: &mut Vec<u8>, id: Option<EventId>, message: &[u8]) {
     out.reserve(message.len() + 72);
     out.extend_from_slice(b"event: message\n");

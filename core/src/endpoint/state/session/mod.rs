@@ -11,12 +11,14 @@
 //! An HTTP+SSE or stdio channel has an entry from the start, to hold its stream and calls. It is
 //! `Unannounced` until `initialize`, which over stdio may never come.
 
+mod carry;
 mod room;
 mod tombstones;
 
 use alloc::collections::BTreeSet;
 use core::time::Duration;
 
+pub(crate) use self::carry::Returning;
 use self::tombstones::Tombstones;
 use super::{Audit, Holder, Ledger, StreamKey, Subscribers};
 use crate::endpoint::secrets::Secret;
@@ -26,6 +28,10 @@ use crate::util::{
     Arc, Schedule, Set, Table, Time, TimerQueue, earliest, lend_for_reading, prelude::*,
 };
 use crate::wire::{RpcError, RpcResult};
+
+/// The `last_active` of a restored session that no request has named yet. Its last use may lie
+/// before this clock's zero, so its `idle_check` says when it expires.
+const UNUSED_SINCE_RESTORE: Time = Time::NEVER;
 
 named_enum! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +93,23 @@ impl Holdings {
 }
 
 impl Session {
+    fn new(transport: Transport, mount: u32, peer: Arc<Peer>, secret: Secret, used: Time) -> Self {
+        Self {
+            transport,
+            log_level: None,
+            peer,
+            secret,
+            mount,
+            phase: Phase::Unannounced,
+            saw_eof: false,
+            last_active: used,
+            idle_check: Time::NEVER,
+            holdings: Holdings::default(),
+            subscriptions: 0,
+            charged: 0,
+        }
+    }
+
     /// Whether the application has been told of it.
     pub(crate) fn is_announced(&self) -> bool {
         !matches!(self.phase, Phase::Unannounced | Phase::Closing { was_announced: false })
@@ -97,7 +120,6 @@ impl Session {
         self.phase == Phase::Open
     }
 
-    #[allow(dead_code)]
     pub(crate) fn mount(&self) -> u32 {
         self.mount
     }
@@ -118,7 +140,12 @@ impl Session {
 
     /// When it was last used, unless it has a call or is closing.
     pub(crate) fn unused_since(&self) -> Option<Time> {
-        (self.holdings.calls == 0 && !self.is_closing()).then_some(self.last_active)
+        let used = if self.is_unused_since_restore() { Time::ZERO } else { self.last_active };
+        (self.holdings.calls == 0 && !self.is_closing()).then_some(used)
+    }
+
+    fn is_unused_since_restore(&self) -> bool {
+        self.last_active == UNUSED_SINCE_RESTORE
     }
 
     /// The first digits of its id: enough for a log, and useless to a thief.
@@ -137,6 +164,10 @@ pub(crate) struct SessionTable {
     /// Sessions that have had a stream to listen on. They hear of every list.
     listening: Set<SessionId>,
     tombstones: Tombstones,
+    /// Those that came from the last process, in order.
+    restored: Vec<SessionId>,
+    /// A stop has saved sessions for the next process.
+    has_handed_over: bool,
     limits: Limits,
     node: Option<NodeId>,
 }
@@ -150,6 +181,8 @@ impl SessionTable {
             eof_timers: TimerQueue::new(config.limits.eof_timeout()),
             listening: Set::default(),
             tombstones: Tombstones::default(),
+            restored: Vec::new(),
+            has_handed_over: false,
             limits: config.limits.clone(),
             node: config.node_id.clone(),
         }
@@ -180,20 +213,7 @@ impl SessionTable {
         if self.table.len() >= self.limits.sessions {
             return Err(RpcError::overloaded("sessions"));
         }
-        Ok(self.table.insert(Session {
-            transport,
-            log_level: None,
-            peer,
-            secret: issue(),
-            mount,
-            phase: Phase::Unannounced,
-            saw_eof: false,
-            last_active: now,
-            idle_check: Time::NEVER,
-            holdings: Holdings::default(),
-            subscriptions: 0,
-            charged: 0,
-        }))
+        Ok(self.table.insert(Session::new(transport, mount, peer, issue(), now)))
     }
 
     /// Lets a session expire that has no connection to end with.
@@ -249,6 +269,13 @@ impl SessionTable {
         {
             session.last_active = now;
             return Ok(id);
+        }
+        // No client tries again after a 404, and this may be a session that was saved.
+        if self.has_handed_over
+            && transport == Transport::Streamable
+            && !self.has_tombstone(text, principal, mount)
+        {
+            return Err(RpcError::refuse(503, "draining", "The server is restarting"));
         }
         let message = "Session not found. Send initialize for a new one";
         Err(RpcError::refuse(404, "unknown_session", message))
@@ -329,11 +356,18 @@ impl SessionTable {
 
     /// Follows `begin_close`: a Streamable HTTP session no longer expires, and leaves a tombstone.
     pub(crate) fn retire_id(&mut self, id: SessionId, now: Time) {
-        let Some(session) = expected!(self.table.get_mut(id)) else { return };
+        let Some(session) = expected!(self.table.get(id)) else { return };
         if session.transport == Transport::Streamable {
-            self.idle_checks.remove(core::mem::replace(&mut session.idle_check, Time::NEVER), id);
-            self.tombstones.insert(session, now, self.limits.tombstones());
+            let (owner, most) =
+                ((session.peer.principal.clone(), session.mount), self.limits.tombstones());
+            self.tombstones.insert(session.secret, owner, Duration::ZERO, now, most);
+            self.stop_idle_check(id);
         }
+    }
+
+    fn stop_idle_check(&mut self, id: SessionId) {
+        let Some(session) = expected!(self.table.get_mut(id)) else { return };
+        self.idle_checks.remove(core::mem::replace(&mut session.idle_check, Time::NEVER), id);
     }
 
     /// Takes out a session that is closing, and has no calls or requests left.
@@ -366,6 +400,9 @@ impl SessionTable {
         while let Some((id, ())) = self.idle_checks.pop_due(now) {
             let limit = self.limits.session_idle;
             match idle_since(self, id) {
+                Some(_) if self.get(id).is_some_and(Session::is_unused_since_restore) => {
+                    return Some(id);
+                }
                 Some(since) if since + limit <= now => return Some(id),
                 Some(since) => self.check_idle_at(id, since + limit),
                 None => self.check_idle_at(id, now + limit.max(Duration::from_millis(1))),

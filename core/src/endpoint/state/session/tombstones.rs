@@ -3,16 +3,18 @@
 use alloc::collections::VecDeque;
 use core::time::Duration;
 
-use super::Session;
 use crate::endpoint::secrets::Secret;
 use crate::mcp::Principal;
 use crate::util::{Map, Time};
 
 const AGE: Duration = Duration::from_secs(60);
 
+/// A principal and a mount.
+type Owner = (Principal, u32);
+
 #[derive(Debug, Default)]
 pub(super) struct Tombstones {
-    owners: Map<Secret, (Principal, u32)>,
+    owners: Map<Secret, Owner>,
     /// Oldest first, each with its deadline.
     order: VecDeque<(Time, Secret)>,
 }
@@ -30,9 +32,25 @@ impl Tombstones {
         self.owners.get(secret).is_some_and(|owner| (&owner.0, owner.1) == (principal, mount))
     }
 
-    pub(super) fn insert(&mut self, session: &Session, now: Time, most: usize) {
-        self.owners.insert(session.secret, (session.peer.principal.clone(), session.mount));
-        self.order.push_back((now + AGE, session.secret));
+    /// Each with its owner and its age, oldest first.
+    pub(super) fn iter(&self, now: Time) -> impl Iterator<Item = (Secret, &Owner, Duration)> {
+        self.order.iter().filter_map(move |&(deadline, secret)| {
+            Some((secret, self.owners.get(&secret)?, AGE.saturating_sub(deadline.since(now))))
+        })
+    }
+
+    /// `age` is how long ago the session closed.
+    pub(super) fn insert(
+        &mut self,
+        secret: Secret,
+        owner: Owner,
+        age: Duration,
+        now: Time,
+        most: usize,
+    ) {
+        if self.owners.insert(secret, owner).is_none() {
+            self.order.push_back((now + AGE.saturating_sub(age), secret));
+        }
         if self.len() > most {
             self.forget_oldest();
         }

@@ -67,6 +67,8 @@ pub(crate) struct Stream {
     is_resumable: bool,
     /// It ended with no response, because its call was cancelled.
     was_cancelled: bool,
+    /// Its session was saved, so it ends by telling its client to listen to the next process.
+    invites_back: bool,
     /// The first half of its event ids. Zero for a stream whose events have none.
     name: u64,
     call: Option<CallId>,

@@ -93,6 +93,9 @@ impl StreamTable {
         if out.is_empty() && !is_over {
             return None;
         }
+        if is_over && stream.invites_back {
+            out.extend_from_slice(sse::RESTART);
+        }
         stream.overdraft = stream.overdraft.saturating_sub(unsent_before - stream.unsent_bytes());
         if stream.unsent_bytes() <= self.limits.stream_bytes / 2 {
             stream.overdraft = 0;

@@ -109,6 +109,28 @@ impl StreamTable {
         }
     }
 
+    /// No stream that exists now has a later name, or can get one.
+    pub(crate) fn last_possible_name(&self) -> u64 {
+        self.last_name + self.len() as u64
+    }
+
+    /// Gives no stream a name up to `last`, so that no event id of another process finds one.
+    pub(crate) fn skip_names_to(&mut self, last: u64) {
+        self.last_name = self.last_name.max(last);
+    }
+
+    /// Has the listeners of a saved session end with [`sse::RESTART`](crate::wire::sse::RESTART),
+    /// if its client takes an event with no data.
+    pub(crate) fn invite_back(&mut self, id: SessionId, sessions: &SessionTable) {
+        if sessions.get(id).is_some_and(|it| it.peer.version == Version::V2025_11_25) {
+            for key in self.listeners(id, sessions) {
+                if let Some(stream) = expected!(self.table.get_mut(key)) {
+                    stream.invites_back = true;
+                }
+            }
+        }
+    }
+
     /// Finds the stream that `event` is from, and rewinds it to there. `None` if that is unknown,
     /// or would leave a gap.
     pub(crate) fn seek(&mut self, session: &Session, event: EventId) -> Option<StreamKey> {
