@@ -12,11 +12,13 @@ pub(super) struct Pings {
     /// The id of the last ping.
     last: u64,
     is_open: bool,
+    has_reply: bool,
 }
 
 impl Pings {
     /// `None` stands for an error that names no request.
     pub(super) fn note_response(&mut self, id: Option<u64>) {
+        self.has_reply |= id == Some(self.last);
         self.is_open &= id.is_some_and(|id| id < self.last);
     }
 
@@ -35,7 +37,12 @@ impl<T: Copy + PartialEq> ClientSession<T> {
             true => self.ask_in_passing("server/discover", Some(&stateless_params("{}")), now),
             false => self.ask_in_passing("ping", None, now),
         };
-        self.pings = Pings { last, is_open: true };
+        self.pings = Pings { last, is_open: true, has_reply: false };
+    }
+
+    /// Whether the server has answered what followed the last ping, and never the ping.
+    pub(crate) fn has_ignored_ping(&self) -> bool {
+        self.pings.last != 0 && !self.pings.is_open && !self.pings.has_reply
     }
 
     pub(crate) fn has_open_ping(&self) -> bool {

@@ -23,6 +23,7 @@ pub(super) fn suspect(parts: &mut Parts, id: UpstreamId) {
     if limit == Duration::MAX || upstream.is_reported_hung || is_ending {
         return;
     }
+    let ignores_pings = upstream.session.has_ignored_ping();
     upstream.session.ping(now);
     upstream.suspicion = Some(Suspicion {
         silent_since: upstream.stopwatch.read(now),
@@ -30,8 +31,12 @@ pub(super) fn suspect(parts: &mut Parts, id: UpstreamId) {
         has_second_chance: upstream.session.is_stateless(),
         needs_another_ping: false,
     });
-    parts.upstreams.set_alarm_in(id, UpstreamAlarm::Ping, now, PATIENCE.min(limit / 2));
     parts.flush(id);
+    if ignores_pings {
+        // Any later, and it might be stuck behind a long call.
+        return take_alarm(parts, id);
+    }
+    parts.upstreams.set_alarm_in(id, UpstreamAlarm::Ping, now, PATIENCE.min(limit / 2));
 }
 
 /// An upstream that was pinged has said something.
@@ -50,7 +55,7 @@ pub(super) fn note_message(parts: &mut Parts, id: UpstreamId) {
     }
 }
 
-/// A ping has been open for a while.
+/// A ping has been open for a while, or is not likely to be answered.
 pub(super) fn take_alarm(parts: &mut Parts, id: UpstreamId) {
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     let Some(suspicion) = expected!(upstream.suspicion.as_mut()) else { return };
