@@ -26,6 +26,7 @@ from servers import (
     TYPESCRIPT,
 )
 from soak import soak
+from team import NEEDS, RUNS, team
 
 PEERS = {
     "floor": FLOOR,
@@ -43,11 +44,15 @@ def parse_arguments() -> argparse.Namespace:
     option("--peers", nargs="*", choices=PEERS, metavar="PEER", help="of %(choices)s")
     option("--rounds", type=int, default=9, help="turns that each server gets (%(default)s)")
     option("--seconds", type=float, default=1, help="the length of a turn (%(default)s)")
+    option("--people", type=int, default=10, help="the size of the team (%(default)s)")
     option("--print-needs", action="store_true", help=argparse.SUPPRESS)
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--counts", action="store_true", help="count instructions, allocations and system calls")
     mode("--soak", nargs="?", type=float, const=10, metavar="MINUTES", help="churn sessions (10)")
+    mode("--team", nargs="*", choices=RUNS, metavar="RUN", help="ten real servers: %(choices)s")
     arguments = parser.parse_args()
+    if arguments.people < 2:
+        parser.error("--people must be at least 2")
     if arguments.rounds < 1 or arguments.seconds <= 0 or (arguments.soak or 1) < 0:
         parser.error("--rounds, --seconds and --soak must be positive")
     if arguments.counts and not set(arguments.rows or []) <= set(WORKS):
@@ -63,6 +68,8 @@ def servers_of(row: str, peers: list[str] | None) -> list[str]:
 
 def needs_of(arguments: argparse.Namespace) -> set[str]:
     """What `run` has to build or install first."""
+    if arguments.team is not None:
+        return set(NEEDS)
     if arguments.soak or arguments.counts:
         tools = ("valgrind", "wrk") if arguments.counts else ()
         return {*RECIPES[DEMO].needs, *RECIPES[SERVE].needs, *tools}
@@ -96,8 +103,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
-    os.sched_setaffinity(0, {CLIENT_CORE})
     OUTPUT.mkdir(parents=True, exist_ok=True)
+    if arguments.team is not None:  # It has the whole machine, so nothing is pinned.
+        sys.exit(0 if team(arguments.team or list(RUNS), arguments.people) else 1)
+    os.sched_setaffinity(0, {CLIENT_CORE})
     if arguments.soak:
         sys.exit(0 if soak(arguments.soak) else 1)
     elif arguments.counts:

@@ -5,8 +5,8 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -33,6 +33,10 @@ FLOORS = (FLOOR, ASGI_FLOOR)
 UVICORN = (
     *(PYTHON, "-B", "-m", "uvicorn", "--loop", "uvloop", "--http", "httptools"),
     *("--log-level", "warning", "--timeout-keep-alive", "120"),
+)
+SUPERGATEWAY_COMMAND: tuple[str | Path, ...] = (
+    *("node", "--import", BENCH / "peers/loopback.js", NODE_MODULES / "supergateway/dist/index.js"),
+    *("--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none"),
 )
 
 
@@ -62,12 +66,7 @@ RECIPES = {
         ("python",), (*UVICORN, "--app-dir", BENCH / "peers", "asgi_floor:app", "--port")
     ),
     SUPERGATEWAY: Recipe(
-        ("node", "bench-tools"),
-        (
-            *("node", "--import", BENCH / "peers/loopback.js"),
-            *(NODE_MODULES / "supergateway/dist/index.js", "--stdio", TOOLS / "child"),
-            *("--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none", "--port"),
-        ),
+        ("node", "bench-tools"), (*SUPERGATEWAY_COMMAND, "--stdio", TOOLS / "child", "--port")
     ),
 }
 
@@ -100,17 +99,39 @@ class Server:
         return range(self._next_id - count, self._next_id)
 
 
-@contextmanager
-def running(name: str, flags: Sequence[str] = (), under: Sequence[str] = ()) -> Iterator[Server]:
-    """Runs a server on its own core, `under` a profiler if one is given."""
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    recipe = RECIPES[name]
+        return int(probe.getsockname()[1])
+
+
+def running(
+    name: str, flags: Sequence[str] = (), under: Sequence[str] = ()
+) -> AbstractContextManager[Server]:
+    """Runs a server on its own core, `under` a profiler if one is given."""
+    port, recipe = free_port(), RECIPES[name]
     command = [*ON_SERVER_CORE, *under, *recipe.before_port, str(port), *flags, *recipe.after_port]
+    return listening(name, command, port)
+
+
+@contextmanager
+def listening(
+    name: str,
+    command: Sequence[str | Path],
+    port: int,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Iterator[Server]:
+    """Runs a command, and yields once it listens on `port`."""
     with TemporaryFile() as log:
         # supergateway exits when its stdin ends, so that stays open.
         process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=log, stderr=log, process_group=0
+            command,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            process_group=0,
+            cwd=cwd,
+            env=env,
         )
         try:
             _wait_for_listener(name, process, port)
