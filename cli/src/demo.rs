@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::flags::{self, Options};
+use crate::state::Folder;
 use crate::{Failure, launch};
 
 const HELP: &str = "\
@@ -58,7 +59,8 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
         return Err(lexopt::Error::UnexpectedArgument(word).into());
     }
     launch::start_logging(&options);
-    launch::serve(options, app(), &["mcploop-demo".into()])
+    let state = options.state_dir.as_deref().map(Folder::open).transpose()?;
+    launch::serve(options, app(), &["mcploop-demo".into()], state.as_ref()).map(drop)
 }
 
 fn app() -> App {

@@ -41,6 +41,7 @@ Logging and stopping:
   -v, --verbose               log each call too
   -q, --quiet                 log only warnings and errors
   --log-format text|json      [text]
+  --state-dir DIR             keep sessions, and what servers said of themselves, across a restart
   --drain-timeout TIME        for calls to finish after SIGTERM or SIGINT; 5 means 5 seconds [10s]
 
 Limits:
@@ -56,6 +57,7 @@ pub struct Options {
     pub config: Config,
     pub token_file: Option<PathBuf>,
     pub state_key_file: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
     pub allow_anonymous: bool,
     pub log_level: LevelFilter,
     pub log_format: LogFormat,
@@ -71,6 +73,7 @@ impl Default for Options {
             config: Config::default(),
             token_file: None,
             state_key_file: None,
+            state_dir: None,
             allow_anonymous: false,
             log_level: LevelFilter::Info,
             log_format: LogFormat::Text,
@@ -115,6 +118,11 @@ impl Options {
                     _ => Err("expected text or json"),
                 })?;
             }
+            "--state-dir" => match flag.parser.value()? {
+                // It is usually a variable that failed to expand.
+                path if path.is_empty() => return Err(usage_error("--state-dir needs a folder")),
+                path => self.state_dir = Some(path.into()),
+            },
             "--drain-timeout" => config.limits.drain_timeout = flag.value(parse_duration)?,
             _ => limit_flags::take(&mut config.limits, flag)?,
         }

@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::flags::Options;
 use crate::reload::{self, Reloader};
 use crate::secret_files::{self, Secrets};
+use crate::state::{Folder, sessions};
 use crate::{Failure, usage_error};
 
 const PATH_ESCAPES: &AsciiSet =
@@ -32,7 +33,8 @@ pub fn serve<A: Application<State = ()>>(
     mut options: Options,
     application: A,
     names: &[String],
-) -> Result<(), Failure> {
+    state: Option<&Folder>,
+) -> Result<Runner<A>, Failure> {
     let secrets = Secrets::load(&options)?;
     if let (Some(0), Some(path)) = (secrets.token_count(), &options.token_file) {
         return Err(format!("{}: it has no token, so nobody could call", path.display()).into());
@@ -59,6 +61,9 @@ pub fn serve<A: Application<State = ()>>(
         let asked: Vec<_> = addresses.iter().map(SocketAddr::to_string).collect();
         format!("cannot listen on {}: {error}", asked.join(" and "))
     })?;
+    if let Some(folder) = state {
+        sessions::restore(folder, runner.endpoint())?;
+    }
     crate::print(&banner(address, &options.config, names, has_tokens));
     warn_of_overridden_flags(&options);
     let Config { allowed_hosts, public_url, .. } = &options.config;
@@ -68,7 +73,11 @@ pub fn serve<A: Application<State = ()>>(
     if public_url.is_some() && !has_tokens && !options.allow_anonymous {
         log::warn!("whoever reaches --public-url can call: give --token-file or MCPLOOP_TOKEN");
     }
-    Ok(runner.run(&mut ())?)
+    let outcome = runner.run(&mut ());
+    if let Some(folder) = state {
+        sessions::save(folder, runner.endpoint());
+    }
+    Ok(outcome.map(|()| runner)?)
 }
 
 fn resolve(options: &Options, has_tokens: bool) -> Result<Vec<SocketAddr>, Failure> {

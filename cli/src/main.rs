@@ -11,6 +11,7 @@ mod reload;
 mod secret_files;
 mod serve;
 mod server_settings;
+mod state;
 mod text_file;
 mod units;
 

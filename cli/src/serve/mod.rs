@@ -12,6 +12,7 @@ use mcploop_mio::{BridgeConfig, Supervisor};
 use self::servers::{EveryChild, Server};
 use self::setting_flags::SettingFlags;
 use crate::flags::{self, Flag, Options};
+use crate::state::Folder;
 use crate::units::{parse_count, parse_duration, parse_positive_duration};
 use crate::{Failure, launch, usage_error};
 
@@ -78,12 +79,13 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
         crate::print(&servers.iter().map(Server::describe).collect::<String>());
         return Ok(());
     }
+    let state = request.options.state_dir.as_deref().map(Folder::open).transpose()?;
     let names: Vec<_> = servers.iter().map(|server| server.name.clone()).collect();
     request.bridge.names = names.clone();
     request.bridge.servers = servers.iter().map(|server| server.settings).collect();
     request.options.config.mounts = servers.iter().map(|server| server.mount.clone()).collect();
     let supervisor = Supervisor::new(servers.into_iter().map(|it| it.command), request.bridge);
-    launch::serve(request.options, supervisor, &names)
+    launch::serve(request.options, supervisor, &names, state.as_ref()).map(drop)
 }
 
 impl Request {

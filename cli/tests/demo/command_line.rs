@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{demo, hello, start};
 
 #[track_caller]
-fn assert_fails_in_one_line(command: &mut Command, naming: &str) {
+pub fn assert_fails_in_one_line(command: &mut Command, naming: &str) {
     let output = command.output().unwrap();
     let error = String::from_utf8(output.stderr).unwrap();
     assert!(matches!(output.status.code(), Some(1 | 2)) && output.stdout.is_empty(), "{error}");
@@ -72,6 +72,7 @@ fn a_bad_flag_gets_one_line_that_names_it() {
         &["--max-sessions", "0"],
         &["--head-timeout", "-1"],
         &["--log-format", "xml"],
+        &["--state-dir", ""],
         &["--node-id", "a.b"],
         &["--allow-origin", "app.example"],
         &["--allow-origin", "https://bücher.example"],

@@ -8,6 +8,8 @@ mod reloading;
 #[cfg(target_os = "linux")]
 mod resources;
 #[cfg(unix)]
+mod restart;
+#[cfg(unix)]
 mod signals;
 mod tools;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

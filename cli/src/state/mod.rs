@@ -1,0 +1,6 @@
+//! `--state-dir`: what outlives the process.
+
+mod folder;
+pub mod sessions;
+
+pub use self::folder::Folder;
