@@ -27,8 +27,8 @@ pub struct BridgeConfig {
     /// Processes, of all servers together. At the cap a client waits for a place, or for a child or
     /// session to be idle for long enough to give way.
     pub max_children: usize,
-    /// How many children may be starting at once. The others wait, so that a small machine gets
-    /// some of them up soon, and not all of them late.
+    /// How many probes and children on demand may be starting at once. The others wait, so that a
+    /// small machine gets some of them up soon, and not all of them late.
     pub max_starting: usize,
     /// How many stateless calls of one principal may each hold a handshake-era child at once.
     pub pool_size: usize,
@@ -74,6 +74,10 @@ derived_limits! { limits: Limits;
     unread_input_bytes: usize = limits.session_bytes;
     /// The notifications that a session may send before its child is ready.
     early_notification_bytes: usize = limits.head_bytes;
+    /// What a session's later children are sent of its `initialize`, besides the three usual members.
+    extra_initialize_bytes: usize = limits.head_bytes;
+    /// One list that the bridge fetches for itself, with all of its pages.
+    remembered_list_bytes: usize = limits.stream_bytes.saturating_mul(4);
     /// The open questions of a call that has leased a child.
     deferred_questions: usize = limits.unanswered_requests();
     /// The subscriptions that a child has yet to confirm.
@@ -88,6 +92,8 @@ derived_limits! { limits: Limits;
 derived_limits! { config: BridgeConfig;
 /// How long a client waits for a child to confirm its subscription.
 confirmation_timeout: Duration = config.queue_timeout;
+/// How long clients wait for a scout to list, before they ask children of their own.
+list_timeout: Duration = config.queue_timeout;
 /// A start that is short enough to repeat, so that a session gets the era that it asked for.
 short_start: Duration = config.start_timeout / 10;
 }

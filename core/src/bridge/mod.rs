@@ -9,6 +9,7 @@ mod config;
 mod flows;
 mod ids;
 mod invariants;
+mod memory;
 mod mirrors;
 mod pools;
 mod relay;
@@ -19,7 +20,7 @@ mod stdio;
 mod upstreams;
 
 pub use self::config::BridgeConfig;
-use self::flows::{Parts, cancel, child, questions, route, schedule, stop, supervise, timeouts};
+use self::flows::{Parts, cancel, child, era, homes, questions, route, schedule, stop, timeouts};
 use self::pools::Pools;
 use self::relay::{DeferredQuestions, ForwardedQuestions, Relay};
 use self::servers::Servers;
@@ -79,7 +80,7 @@ impl Bridge {
             servers: Servers::new(mounts.map(|mount| config.settings_of(mount))),
             pools: Pools::new(config.pool_size.max(1), max_children),
             upstreams: Upstreams::new(limits.long_line_timeout()),
-            processes: Processes::new(max_children, config.stop_grace),
+            processes: Processes::new(max_children, config.max_starting.max(1), config.stop_grace),
             accounts: Accounts::default(),
             relay: Relay::new(config.forward_roots),
             forwarded: ForwardedQuestions::default(),
@@ -89,7 +90,7 @@ impl Bridge {
             limits,
         };
         for server in bridge.servers.ids() {
-            supervise::probe(&mut bridge.parts(endpoint), server);
+            era::probe(&mut bridge.parts(endpoint), server);
         }
         bridge
     }
@@ -129,7 +130,8 @@ impl Bridge {
             Event::Answer(request, answer) => questions::pass_answer(parts, request, answer),
             Event::Writable(target) => child::take_writable(parts, target),
             Event::SessionClosed(session, _) => route::end_session(parts, session),
-            Event::SessionOpened(_) | Event::Authenticate(_) => {}
+            Event::SessionOpened(session) => drop(homes::adopt(parts, session)),
+            Event::Authenticate(_) => {}
         }
     }
 
@@ -140,7 +142,7 @@ impl Bridge {
         while let Some(due) = self.next_deadline().filter(|&due| due <= endpoint.timers_due_by()) {
             let parts = &mut self.parts(endpoint);
             if let Some(server) = parts.servers.pop_due(due) {
-                supervise::probe(parts, server);
+                era::probe(parts, server);
             } else if let Some(pool) = parts.pools.pop_due(due) {
                 schedule::serve_pool(parts, pool);
             } else if parts.pools.pop_look_due(due) {
@@ -155,6 +157,8 @@ impl Bridge {
                 route::end_wait(parts, call);
             } else if let Some(call) = parts.relay.pop_silent(due) {
                 timeouts::take_alarm(parts, call);
+            } else {
+                parts.processes.end_turns(due);
             }
         }
     }
@@ -172,7 +176,7 @@ impl Bridge {
         if self.pools.has_room_to_give() {
             schedule::share_out_places(&mut self.parts(endpoint));
         }
-        self.processes.poll_io()
+        self.processes.poll_io(endpoint.now())
     }
 
     fn parts<'a>(&'a mut self, endpoint: &'a mut Endpoint) -> Parts<'a> {

@@ -1,16 +1,19 @@
-//! What is known of each configured server: its era, its greetings, and whether it can start.
+//! What is known of each configured server: its settings, its era, what it has said of itself, and
+//! whether it can start.
 
 use alloc::collections::BTreeMap;
 use core::time::Duration;
 
 use super::alarms::{Alarms, backoff};
 use super::ids::ServerId;
+use super::memory::{ClientKind, Memory};
 use super::mirrors::Mirrors;
+use super::pools::PoolId;
 use super::settings::ServerSettings;
 use crate::client::Era;
 use crate::endpoint::CallId;
-use crate::mcp::Abilities;
 use crate::mcp::translate::ServerProfile;
+use crate::mcp::{Abilities, List, Topic, greeting};
 use crate::util::{Time, prelude::*};
 use crate::wire::Json;
 
@@ -26,13 +29,20 @@ pub(super) struct Servers {
 #[derive(Debug, Default)]
 struct KnownServer {
     settings: ServerSettings,
+    is_removed: bool,
     era: Option<Era>,
+    /// From an earlier run. It will do for answers from memory, but a start waits for a probe.
+    remembered_era: Option<Era>,
+    memory: Memory,
+    spare: Option<PoolId>,
+    /// Which lists it has declared to any client.
+    has_list: [bool; List::ALL.len()],
     /// A handshake-era server may shape its tools by its client's abilities, so it has a greeting
     /// for each set of them.
     greetings: BTreeMap<Abilities, Json>,
     /// From the latest greeting.
     profile: ServerProfile,
-    /// Calls that came before the era was known, by arrival.
+    /// Calls that wait for a probe or a scout, by arrival.
     queue: BTreeMap<u64, CallId>,
     mirrors: Mirrors,
     /// A process of it has exited over a newer version than this.
@@ -58,12 +68,49 @@ impl Servers {
         &self.get(id).settings
     }
 
+    pub(super) fn set_settings(&mut self, id: ServerId, settings: ServerSettings) {
+        self.get_mut(id).settings = settings.in_effect();
+    }
+
+    /// The server of a mount that a host names, unless it has none.
+    pub(super) fn served_at(&self, mount: usize) -> Option<ServerId> {
+        self.list.get(mount).filter(|it| !it.is_removed).map(|_| ServerId::of_mount(mount))
+    }
+
+    pub(super) fn make_known(&mut self, id: ServerId) {
+        if id.mount() == self.list.len() {
+            self.list.push(KnownServer::default());
+        }
+    }
+
+    /// Forgets all that a server's old command has shown. Calls on its old children still need
+    /// the profile.
+    pub(super) fn start_over(&mut self, id: ServerId, settings: ServerSettings) {
+        self.probes.clear(id);
+        let KnownServer { queue, profile, .. } = core::mem::take(self.get_mut(id));
+        let settings = settings.in_effect();
+        *self.get_mut(id) = KnownServer { settings, queue, profile, ..KnownServer::default() };
+    }
+
+    pub(super) fn remove(&mut self, id: ServerId) {
+        self.start_over(id, *self.settings(id));
+        self.get_mut(id).is_removed = true;
+    }
+
+    pub(super) fn is_removed(&self, id: ServerId) -> bool {
+        self.get(id).is_removed
+    }
+
     pub(super) fn ids(&self) -> impl Iterator<Item = ServerId> + use<> {
         (0..self.list.len()).map(ServerId::of_mount)
     }
 
     pub(super) fn era(&self, id: ServerId) -> Option<Era> {
         self.get(id).era
+    }
+
+    pub(super) fn likely_era(&self, id: ServerId) -> Option<Era> {
+        self.era(id).or(self.get(id).remembered_era)
     }
 
     /// Whether `initialize` may be a method that the server does not have.
@@ -96,6 +143,57 @@ impl Servers {
     pub(super) fn keep_greeting(&mut self, id: ServerId, abilities: Abilities, greeting: &Json) {
         self.get_mut(id).greetings.insert(abilities, greeting.detached());
         self.get_mut(id).profile = ServerProfile::of(greeting);
+        self.note_lists(id, greeting);
+    }
+
+    /// Takes what a scout was told. It is a common pool's greeting too, if theirs are asked alike.
+    pub(super) fn share_greeting(&mut self, id: ServerId, kind: &ClientKind, greeting: &Json) {
+        match kind.pooled_abilities() {
+            Some(abilities) => self.keep_greeting(id, abilities, greeting),
+            None => self.note_lists(id, greeting),
+        }
+    }
+
+    pub(super) fn note_lists(&mut self, id: ServerId, greeting: &Json) {
+        for list in List::ALL {
+            self.get_mut(id).has_list[list as usize] |=
+                greeting::declares(greeting, &[list.capability()]);
+        }
+    }
+
+    /// The topics of the lists that its clients may hold.
+    pub(super) fn list_topics(&self, id: ServerId) -> Vec<Topic> {
+        let lists = [List::Tools, List::Prompts, List::Resources].into_iter();
+        lists.filter(|&list| self.get(id).has_list[list as usize]).map(List::topic).collect()
+    }
+
+    pub(super) fn memory(&self, id: ServerId) -> &Memory {
+        &self.get(id).memory
+    }
+
+    pub(super) fn memory_mut(&mut self, id: ServerId) -> &mut Memory {
+        &mut self.get_mut(id).memory
+    }
+
+    /// Takes what an earlier run has learned, in place of a probe.
+    pub(super) fn remember(&mut self, id: ServerId, era: Era, memory: Memory) {
+        self.start_over(id, *self.settings(id));
+        for said in memory.iter() {
+            if let Some(greeting) = &said.greeting {
+                self.share_greeting(id, &said.kind, greeting);
+            }
+        }
+        let server = self.get_mut(id);
+        (server.remembered_era, server.memory) = (Some(era), memory);
+    }
+
+    /// Whether it had a spare when last asked. That may have ended since.
+    pub(super) fn has_spare(&self, id: ServerId) -> bool {
+        self.get(id).spare.is_some()
+    }
+
+    pub(super) fn replace_spare(&mut self, id: ServerId, spare: Option<PoolId>) -> Option<PoolId> {
+        core::mem::replace(&mut self.get_mut(id).spare, spare)
     }
 
     pub(super) fn profile(&self, id: ServerId) -> &ServerProfile {
@@ -111,7 +209,7 @@ impl Servers {
         !core::mem::replace(&mut self.get_mut(id).has_state_warning, true)
     }
 
-    // Calls that wait for the era.
+    // Calls that wait for a probe or a scout.
 
     pub(super) fn enqueue(&mut self, id: ServerId, arrival: u64, call: CallId) {
         self.get_mut(id).queue.insert(arrival, call);
@@ -119,6 +217,10 @@ impl Servers {
 
     pub(super) fn dequeue(&mut self, id: ServerId, arrival: u64) {
         self.get_mut(id).queue.remove(&arrival);
+    }
+
+    pub(super) fn is_queued(&self, id: ServerId, arrival: u64) -> bool {
+        self.get(id).queue.contains_key(&arrival)
     }
 
     pub(super) fn queued(&self, id: ServerId) -> impl Iterator<Item = CallId> {
@@ -132,7 +234,16 @@ impl Servers {
     // Health.
 
     pub(super) fn is_any_healthy(&self) -> bool {
-        self.list.iter().any(|server| server.fault.is_none())
+        self.list.iter().any(|server| server.fault.is_none() && !server.is_removed)
+    }
+
+    pub(super) fn is_failing(&self, id: ServerId) -> bool {
+        self.get(id).fault.is_some()
+    }
+
+    pub(super) fn is_probe_put_off(&self, id: ServerId) -> bool {
+        let server = self.get(id);
+        server.era.is_none() && !server.is_being_probed && server.fault.is_none()
     }
 
     /// Why the server cannot start, unless a probe is finding out whether it can now.
@@ -154,14 +265,14 @@ impl Servers {
     pub(super) fn finish_probe(&mut self, id: ServerId, era: Era, greeting: Option<&Json>) -> bool {
         let server = self.get_mut(id);
         (server.is_being_probed, server.newest_offer) = (false, None);
-        let has_changed =
-            server.era.is_some_and(|old| (old == Era::Handshake) != (era == Era::Handshake));
+        let old = server.era.or(server.remembered_era.take());
+        let has_changed = old.is_some_and(|old| (old == Era::Handshake) != (era == Era::Handshake));
         // A second probe must not forget what a session found out.
-        if era != Era::StatelessOrDual || server.era != Some(Era::Stateless) {
-            server.era = Some(era);
-        }
+        let is_known_better = era == Era::StatelessOrDual && old == Some(Era::Stateless);
+        server.era = if is_known_better { old } else { Some(era) };
         if has_changed {
             server.greetings.clear();
+            server.memory = Memory::default();
         }
         if let Some(greeting) = greeting {
             self.keep_greeting(id, Abilities::NONE, greeting);

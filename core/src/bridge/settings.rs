@@ -57,6 +57,11 @@ impl ServerSettings {
         Self { share: Share::Session, idle_stop: Duration::MAX, ..self }
     }
 
+    /// Whether its sessions can do without a child while they are idle.
+    pub(super) fn may_rest(&self) -> bool {
+        self.on_demand || self.idle_stop != Duration::MAX
+    }
+
     pub(super) fn is_shared(&self) -> bool {
         self.share != Share::Session
     }

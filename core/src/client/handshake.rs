@@ -26,9 +26,18 @@ pub(super) struct Handshake {
 /// of 2026-07-28, it does not make a server of both eras settle on the older.
 pub(crate) fn handshake_params(abilities: Abilities, has_meta: bool) -> Json {
     let start = if has_meta { Object::reopen(&stateless_params("{}")) } else { None };
-    (start.unwrap_or_else(Object::new))
-        .text("protocolVersion", Version::V2025_11_25.as_str())
-        .raw("capabilities", abilities.to_capabilities().as_str())
+    let capabilities = abilities.to_capabilities();
+    finish_params(start.unwrap_or_else(Object::new), Version::V2025_11_25, capabilities.as_str())
+}
+
+/// The parameters of an `initialize` that tells of a client only its version and capabilities.
+pub(crate) fn initialize_params(version: Version, capabilities: &str) -> Json {
+    finish_params(Object::new(), version, capabilities)
+}
+
+fn finish_params(mut params: Object, version: Version, capabilities: &str) -> Json {
+    (params.text("protocolVersion", version.as_str()))
+        .raw("capabilities", capabilities)
         .raw("clientInfo", OWN_INFO)
         .finish()
 }

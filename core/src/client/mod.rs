@@ -6,6 +6,7 @@
 
 mod handshake;
 mod listens;
+mod lists;
 mod pings;
 mod probe;
 mod requests;
@@ -15,7 +16,7 @@ mod subscriptions;
 mod tests;
 
 use self::handshake::Handshake;
-pub(crate) use self::handshake::handshake_params;
+pub(crate) use self::handshake::{handshake_params, initialize_params};
 use self::pings::Pings;
 use self::probe::Probe;
 pub(crate) use self::probe::{Era, ProbeStep};
@@ -24,9 +25,9 @@ use self::requests::{Requests, stateless_params};
 use self::strays::Strays;
 use self::subscriptions::Subscriptions;
 use crate::mcp::translate::without_subscription_id;
-use crate::mcp::{PROGRESS_METHOD, Topic};
+use crate::mcp::{Level, List, PROGRESS_METHOD, Topic};
 use crate::util::prelude::*;
-use crate::wire::{Field, Json, Kind, Message, RpcError, RpcResult, excerpt, frame, json};
+use crate::wire::{Field, Json, Kind, Message, Object, RpcError, RpcResult, excerpt, frame, json};
 
 pub(crate) const INITIALIZED_METHOD: &str = "notifications/initialized";
 
@@ -39,6 +40,8 @@ pub(crate) struct ClientSession<T> {
     readiness: Readiness,
     is_stateless: bool,
     has_said_initialized: bool,
+    /// The server has answered the session's own first request with an error.
+    is_refused: bool,
     probe: Probe,
     handshake: Option<Handshake>,
     /// An earlier run of the server ended over a newer version than this.
@@ -85,6 +88,8 @@ pub(crate) enum ClientEvent<T> {
     Unclaimed(Answer),
     /// The server has accepted the session's own first request, and so it is ready.
     Greeting(Json),
+    /// A list that was fetched, in one page. `None` if it is malformed or too long.
+    Listed(List, Option<Answer>),
     /// The probe has found the era, and perhaps heard a greeting.
     Probed(Era, Option<Json>),
     /// The server has taken up `initialize`, and may still answer the probe before it.
@@ -114,6 +119,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
             readiness: Readiness::Starting,
             is_stateless: false,
             has_said_initialized: false,
+            is_refused: false,
             probe: Probe::default(),
             handshake: None,
             newest_offer: None,
@@ -127,6 +133,14 @@ impl<T: Copy + PartialEq> ClientSession<T> {
 
     pub(crate) fn readiness(&self) -> Readiness {
         self.readiness
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.readiness == Readiness::Ready
+    }
+
+    pub(crate) fn is_refused(&self) -> bool {
+        self.is_refused
     }
 
     pub(crate) fn is_stateless(&self) -> bool {
@@ -153,8 +167,11 @@ impl<T: Copy + PartialEq> ClientSession<T> {
         }
     }
 
-    pub(crate) fn ask_for_all_logs(&mut self) {
-        self.tell("logging/setLevel", &Json::from_static(r#"{"level":"debug"}"#));
+    /// A stateless server is told the level with each call instead.
+    pub(crate) fn set_log_level(&mut self, level: Level) {
+        if !self.is_stateless {
+            self.tell("logging/setLevel", &Object::new().text("level", level.as_str()).finish());
+        }
     }
 
     /// Sends a call, and returns its id.
@@ -280,6 +297,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
                 ClientEvent::Greeting(greeting)
             }
             (Awaited::Discover | Awaited::Initialize, Err(error)) => {
+                self.is_refused = true;
                 ClientEvent::Failure(["refused to start: ", excerpt(&error.message())].concat())
             }
             (Awaited::Subscribe(uri), answer) => {
@@ -289,6 +307,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
                     Err(error) => ClientEvent::SubscriptionRefused(Topic::Resource(uri), error),
                 }
             }
+            (Awaited::List(fetch), answer) => self.take_page(fetch, answer)?,
             (Awaited::Listen, _) => self.end_listen(id),
             (Awaited::Receipt, _) => ClientEvent::Receipt,
         })

@@ -13,14 +13,23 @@ use crate::mcp::{Version, greeting};
 use crate::util::prelude::*;
 use crate::wire::{Json, Kind, Message, RpcError};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Era {
-    Handshake,
-    Stateless,
-    Dual,
-    /// It answered `server/discover`, which need not list the versions that `initialize` offers.
-    /// The first `initialize` finds out.
-    StatelessOrDual,
+named_enum! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) enum Era {
+        Handshake = "handshake",
+        Stateless = "stateless",
+        Dual = "dual",
+        /// It answered `server/discover`, which need not list the versions that `initialize` offers.
+        /// The first `initialize` finds out.
+        StatelessOrDual = "stateless_or_dual",
+    }
+}
+
+impl Era {
+    /// What an operator is told.
+    pub(crate) fn label(self) -> &'static str {
+        if self == Self::Handshake { "handshake" } else { "2026-07-28" }
+    }
 }
 
 /// What a probe begins with.

@@ -4,6 +4,7 @@ use alloc::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
 
+use super::lists::Fetch;
 use super::{Answer, ClientSession, Readiness};
 use crate::mcp::translate::{OWN_INFO, STATELESS_VERSION};
 use crate::util::prelude::*;
@@ -19,6 +20,7 @@ pub(crate) enum Awaited<T> {
     Initialize,
     Subscribe(String),
     Listen,
+    List(Box<Fetch>),
     Receipt,
 }
 
@@ -123,6 +125,10 @@ impl<T: Copy + PartialEq> ClientSession<T> {
 
     pub(crate) fn awaited(&self, id: u64) -> Option<&Awaited<T>> {
         self.requests.awaited.get(&id)
+    }
+
+    pub(super) fn all_awaited(&self) -> impl Iterator<Item = &Awaited<T>> {
+        self.requests.awaited.values()
     }
 
     pub(crate) fn call_with_id(&self, id: u64) -> Option<T> {

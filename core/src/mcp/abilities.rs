@@ -24,7 +24,7 @@ impl Abilities {
     pub(crate) const NONE: Self =
         Self { forms: false, urls: false, sampling: false, sampling_tools: false, roots: false };
 
-    pub(super) fn of(capabilities: &str) -> Self {
+    pub(crate) fn of(capabilities: &str) -> Self {
         let mut abilities = Self::NONE;
         for (name, value) in json::members(capabilities) {
             let has = |path| declares(value, path);

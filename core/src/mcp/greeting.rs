@@ -23,7 +23,7 @@ pub(super) fn server_info(greeting: &Json) -> Option<&str> {
 }
 
 /// The revision in a result of `initialize`.
-pub(super) fn handshake_version(greeting: &Json) -> Version {
+pub(crate) fn handshake_version(greeting: &Json) -> Version {
     let name = json::string_member(greeting.as_str(), "protocolVersion");
     name.map_or(Version::V2025_11_25, |name| Version::nearest(&name))
 }

@@ -6,6 +6,8 @@ pub(crate) mod downgrade;
 #[cfg(feature = "bridge")]
 pub(crate) mod greeting;
 mod level;
+#[cfg(feature = "bridge")]
+mod list;
 mod method;
 #[cfg(any(feature = "app", feature = "bridge"))]
 pub(crate) mod mirror;
@@ -19,6 +21,8 @@ mod version;
 #[cfg(feature = "bridge")]
 pub(crate) use self::abilities::Abilities;
 pub use self::level::Level;
+#[cfg(feature = "bridge")]
+pub(crate) use self::list::List;
 #[cfg(any(feature = "app", feature = "bridge"))]
 pub(crate) use self::method::{ELICIT_METHOD, ROOTS_METHOD, SAMPLE_METHOD};
 pub(crate) use self::method::{LOG_METHOD, Method, PROGRESS_METHOD};

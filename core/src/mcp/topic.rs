@@ -103,6 +103,10 @@ impl Topic {
 impl Topic {
     pub(crate) const LISTS: [Self; 3] = [Self::Tools, Self::Prompts, Self::Resources];
 
+    pub(crate) fn is_list(&self) -> bool {
+        matches!(self, Self::Tools | Self::Prompts | Self::Resources)
+    }
+
     pub(crate) fn is_change_notice(method: &str) -> bool {
         Self::is_only_a_signal(method) || method == Self::Task(String::new()).method()
     }

@@ -19,11 +19,6 @@ pub(super) fn pass(parts: &mut Parts, id: UpstreamId, call: CallId, answer: RpcR
     let (server, from_stateless) = (upstream.server, upstream.session.is_stateless());
     let (lease, is_own) = (upstream.attribution.leased_to(), parts.pools.owner_of(id).is_some());
     let is_public = upstream.attribution.is_public();
-    let has_tasks = if from_stateless {
-        job.call.is_stateless() && !is_public
-    } else {
-        is_own && job.call.peer().version() >= Version::V2025_11_25
-    };
     let interval = answer.as_ref().ok().and_then(|result| poll_interval(&job.call, result));
     let answer = match answer {
         Err(error)
@@ -34,11 +29,9 @@ pub(super) fn pass(parts: &mut Parts, id: UpstreamId, call: CallId, answer: RpcR
             let can_ask = job.call.peer().supports(&["elicitation", "url"]);
             return ask_for_urls(parts, (id, server), call, urls, can_ask.then_some(error));
         }
-        Ok(list) if job.call.kind() == Method::ListTools && !has_tasks => {
-            Ok(without_task_only_tools(list, &mut |name| {
-                let fields = [("tool", excerpt(name)), ("cause", "it runs only as a task")];
-                parts.log_output(id, (Level::Debug, "tool not listed", &fields));
-            }))
+        Ok(list) if job.call.kind() == Method::ListTools => {
+            let has_tasks = has_tasks(parts, &job.call, from_stateless);
+            Ok(take_tools(parts, server, list, has_tasks, Some(id)))
         }
         Ok(result) if is_public && from_stateless && is_task(&job.call, &result) => {
             Err(RpcError::internal(
@@ -55,6 +48,50 @@ pub(super) fn pass(parts: &mut Parts, id: UpstreamId, call: CallId, answer: RpcR
     if lease.is_some() {
         end_lease(parts, id);
     }
+}
+
+/// Answers a call for a list with what a scout was told.
+pub(super) fn pass_remembered(
+    parts: &mut Parts,
+    call: &Call,
+    mut answer: RpcResult<Json>,
+    from_stateless: bool,
+) {
+    let server = ServerId::of_mount(call.mount());
+    if call.kind() == Method::ListTools {
+        let has_tasks = has_tasks(parts, call, from_stateless);
+        answer = answer.map(|list| take_tools(parts, server, list, has_tasks, None));
+    }
+    let profile = parts.servers.profile(server);
+    parts.relay.pass_answer(parts.endpoint, call.id(), answer, profile, from_stateless);
+}
+
+/// Whether a client could poll a task that its upstream made.
+fn has_tasks(parts: &Parts, call: &Call, from_stateless: bool) -> bool {
+    if from_stateless {
+        return call.is_stateless() && !parts.is_for_everyone(call);
+    }
+    parts.has_own_child(call) && call.peer().version() >= Version::V2025_11_25
+}
+
+/// Learns from a list of tools, and returns those that its client can call.
+fn take_tools(
+    parts: &mut Parts,
+    server: ServerId,
+    list: Json,
+    has_tasks: bool,
+    from: Option<UpstreamId>,
+) -> Json {
+    parts.servers.mirrors(server).learn(&list);
+    if has_tasks {
+        return list;
+    }
+    without_task_only_tools(list, &mut |name| {
+        if let Some(id) = from {
+            let fields = [("tool", excerpt(name)), ("cause", "it runs only as a task")];
+            parts.log_output(id, (Level::Debug, "tool not listed", &fields));
+        }
+    })
 }
 
 fn is_task(call: &Call, result: &Json) -> bool {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::receive::{claim_errors, fail_request, take_message};
 use super::supervise::{self, fail_upstream};
-use super::{Parts, UpstreamId, hangs, probe, subscriptions};
+use super::{Parts, UpstreamId, hangs, homes, probe, subscriptions};
 use crate::bridge::Bridge;
 use crate::bridge::stdio::reader::{self, BrokenResponse, Garbled};
 use crate::bridge::stdio::{ChildId, upstream_of};
@@ -247,8 +247,11 @@ fn take_or_stall(parts: &mut Parts, id: UpstreamId, message: Message) {
     parts.upstreams.set_alarm(id, UpstreamAlarm::Stalled, parts.endpoint.now());
 }
 
-/// Goes on with the upstream whose client has room again.
+/// Goes on with the upstream whose client has room again, or has opened its stream.
 pub(crate) fn take_writable(parts: &mut Parts, target: Target) {
+    if let Target::Session(session) = target {
+        homes::wake_for_subscriber(parts, session);
+    }
     let pool = match target {
         Target::Call(call) => parts.relay.job(call).and_then(|job| job.pool),
         Target::Session(session) => parts.pools.of_session(session),

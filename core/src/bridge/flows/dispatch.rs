@@ -36,12 +36,7 @@ pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamI
                 return;
             }
             Method::SetLevel => return parts.answer(call.id(), Ok(Json::empty())),
-            Method::Listen => {
-                let meta = &parts.servers.profile(upstream.server).meta;
-                parts.endpoint.set_server_meta(call.mount(), meta);
-                return subscriptions::serve_call(parts, call, pool, id);
-            }
-            Method::Subscribe | Method::Unsubscribe => {
+            Method::Listen | Method::Subscribe | Method::Unsubscribe => {
                 return subscriptions::serve_call(parts, call, pool, id);
             }
             _ if call.method().starts_with("tasks/") && !has_tasks => {
@@ -78,6 +73,11 @@ pub(super) fn answer_from_greeting(parts: &mut Parts, call: &Call, pool: PoolId)
         return false;
     }
     let Some(said) = greeting_for(parts.servers, parts.pools, pool) else { return false };
+    answer_with_greeting(parts, call, pool, &said.clone());
+    true
+}
+
+pub(super) fn answer_with_greeting(parts: &mut Parts, call: &Call, pool: PoolId, said: &Json) {
     let result = match call.kind() {
         Method::Discover if parts.is_for_everyone(call) => {
             greeting::to_discover_result(&greeting::hide_tasks(said))
@@ -91,7 +91,6 @@ pub(super) fn answer_from_greeting(parts: &mut Parts, call: &Call, pool: PoolId)
         subscriptions::watch(parts, pool, session.into(), Topic::LISTS.into());
     }
     parts.answer(call.id(), Ok(result));
-    true
 }
 
 /// Frees an upstream that a call had alone.

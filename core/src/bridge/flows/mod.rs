@@ -4,36 +4,54 @@
 //!
 //! | File | Deals with |
 //! |---|---|
+//! | `reload` | servers that are added, changed or removed |
 //! | `timeouts` | a call that has had its time |
 //! | `cancel` | a call that has ended without an answer |
 //! | `child` | a child's start, pipes and exit |
 //! | `receive` | what an upstream says |
 //! | `hangs` | an upstream that is silent after a cancellation |
 //! | `probe` | the era that a probe finds, and who inherits its child |
-//! | `supervise` | upstreams that become ready or fail, and when to probe |
-//! | `route` | finding a client's pool |
+//! | `supervise` | upstreams that become ready or fail |
+//! | `scouts` | what a scout learns |
+//! | `route` | a call's way to an upstream, or to a queue |
+//! | `homes` | finding a client's pool |
+//! | `recall` | answers from memory, and when to send a scout |
+//! | `era` | starting a probe |
 //! | `questions` | an upstream's requests for input |
 //! | `answer` | an upstream's answer to a call |
 //! | `schedule` | a pool's queues, and its new upstreams |
+//! | `spares` | a probe or scout that waits for a client |
+//! | `greet` | what a new upstream is told |
+//! | `lists` | `list_changed`, for lists that no child has announced |
 //! | `dispatch` | a call that has found its upstream |
 //! | `stop` | ending an upstream or a pool |
 //! | `stateful` | the warning that clients may lose state |
 //! | `subscriptions` | what the clients of a pool watch |
+//! | `clients` | what a child is told of its clients |
 
 mod answer;
 pub(super) mod cancel;
 pub(super) mod child;
+mod clients;
 mod dispatch;
+pub(super) mod era;
+mod greet;
 mod hangs;
+pub(super) mod homes;
+mod lists;
 mod probe;
 pub(super) mod questions;
+mod recall;
 mod receive;
+mod reload;
 pub(super) mod route;
 pub(super) mod schedule;
+mod scouts;
+mod spares;
 mod stateful;
 pub(super) mod stop;
 mod subscriptions;
-pub(super) mod supervise;
+mod supervise;
 pub(super) mod timeouts;
 
 use core::time::Duration;
@@ -42,9 +60,9 @@ use super::ids::{ServerId, UpstreamId, UpstreamSession};
 use super::pools::{Lease, Load, PoolId, Pools, Survey};
 use super::relay::{self, DeferredQuestions, ForwardedQuestions, Job, Relay};
 use super::stdio::{Accounts, LogLine, Processes, child_of, upstream_of};
-use super::{BridgeConfig, ServerSettings, Servers, Share, Upstreams};
-use crate::client::Readiness;
-use crate::endpoint::{Call, CallId, Endpoint, Limits, Outcome, SessionId};
+use super::{BridgeConfig, ServerSettings, Servers, Upstreams};
+use crate::client::{Era, Readiness};
+use crate::endpoint::{Call, CallId, Endpoint, Limits, Outcome, ServerState, SessionId};
 use crate::mcp::{LOG_METHOD, Level, Method};
 use crate::util::Time;
 use crate::wire::{Field, Json, Message, RpcError, excerpt};
@@ -70,9 +88,22 @@ impl Parts<'_> {
         self.servers.settings(ServerId::of_mount(call.mount()))
     }
 
-    /// Whether a call's server has one child for all principals.
-    fn is_for_everyone(&self, call: &Call) -> bool {
-        self.settings_for(call).share == Share::Everyone
+    /// When an upstream that is not used should be looked at.
+    fn idle_limit(&self, server: ServerId) -> Duration {
+        self.limits.child_idle().min(self.servers.settings(server).idle_stop)
+    }
+
+    /// Brings `/status` and `/healthz` up to date with what is known of a server.
+    fn report(&mut self, server: ServerId) {
+        let era = self.servers.likely_era(server);
+        let report = self.endpoint.server_report(server.mount());
+        report.era = era.map(Era::label);
+        report.state = match era {
+            _ if self.servers.is_failing(server) => ServerState::Failed,
+            Some(_) => ServerState::Ready,
+            None => ServerState::Starting,
+        };
+        self.endpoint.set_healthy(self.servers.is_any_healthy());
     }
 
     /// Starts the time of a call that an upstream has just been given, if it has a limit.
@@ -93,10 +124,23 @@ impl Parts<'_> {
     fn start_upstream(&mut self, server: ServerId, mut session: UpstreamSession) -> UpstreamId {
         session.limit_offer(self.servers.newest_offer(server));
         let child = self.processes.add(server.mount(), self.config.start_timeout);
+        if self.servers.settings(server).on_demand {
+            self.processes.pace(child);
+        }
         self.accounts.open(child, server, session.is_probe(), None);
         self.upstreams.insert(upstream_of(child), server, session);
         self.flush(upstream_of(child));
         upstream_of(child)
+    }
+
+    fn join_pool(&mut self, pool: PoolId, id: UpstreamId) {
+        self.pools.add_member(pool, id, self.endpoint.now());
+        let Some(pool) = expected!(self.pools.get(pool)) else { return };
+        self.accounts.set_principal(child_of(id), pool.sharing().principal.clone());
+        // Many may be woken at once, by a restart or a reload.
+        if pool.owner().is_some_and(|it| self.endpoint.is_session_open(it.session)) {
+            self.processes.pace(child_of(id));
+        }
     }
 
     /// Has an upstream's session say something, and passes that on.
@@ -194,6 +238,27 @@ impl Survey for Parts<'_> {
 
     fn idle_since(&self, session: SessionId) -> Option<Time> {
         self.endpoint.idle_since(session)
+    }
+
+    fn is_open(&self, session: SessionId) -> bool {
+        self.endpoint.is_session_open(session)
+    }
+
+    fn is_awaited(&self, server: ServerId) -> bool {
+        self.servers.queued(server).next().is_some()
+    }
+
+    fn may_rest(&self, id: UpstreamId) -> bool {
+        let Some((upstream, pool)) = self.upstreams.get(id).zip(self.pools.pool_of(id)) else {
+            return false;
+        };
+        let settings = self.servers.settings(upstream.server);
+        settings.may_rest()
+            && !settings.stateful
+            && !pool.is_retiring()
+            && !upstream.reader.is_stalled()
+            && self.forwarded.buffered_bytes(id) == 0
+            && !self.has_connected_subscriber(pool)
     }
 
     fn is_draining(&self) -> bool {

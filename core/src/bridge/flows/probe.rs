@@ -2,21 +2,26 @@
 //!
 //! Clients wait for the probe, since two first starts would install one package at once. A probe
 //! that is answered at once is thrown away, so that a server that takes it badly harms no caller.
-//! After a slow start, that would make a client sit through another.
+//! After a slow start, that would make a client sit through another. That of an `on_demand` server
+//! is kept in any case, as a scout or as a spare.
 
 use super::dispatch::dispatch;
-use super::route::{choose_common_pool, opening_of, pooled_abilities};
-use super::schedule::enqueue;
-use super::stop::{make_room, stop_upstream};
+use super::era::{first_opening, opening_of};
+use super::homes::choose_common_pool;
+use super::recall::is_remembered;
+use super::route::place_queued;
+use super::schedule::{enqueue, serve_pool};
+use super::stop::{close_pool, make_room, stop_upstream};
 use super::supervise::{self, fail_upstream};
-use super::{Parts, ServerId, UpstreamId};
-use crate::bridge::pools::{Eviction, Need};
+use super::{Parts, ServerId, UpstreamId, greet, spares};
+use crate::bridge::memory::ClientKind;
+use crate::bridge::pools::{Eviction, Need, Pool, PoolId};
 use crate::bridge::relay::Stage;
 use crate::bridge::stdio::{child_of, upstream_of};
 use crate::bridge::upstreams::{PATIENCE, UpstreamAlarm};
 use crate::client::{Awaited, Era, ProbeStep, Readiness, handshake_params};
 use crate::endpoint::CallId;
-use crate::mcp::{Abilities, Level};
+use crate::mcp::{Abilities, Level, Method};
 use crate::util::prelude::*;
 use crate::wire::Json;
 
@@ -38,11 +43,10 @@ pub(super) fn tick(parts: &mut Parts, id: UpstreamId) {
     }
     if upstream.session.pending_handshake().is_none() {
         // The one `initialize` is saved for a client, unless none will come or the place is needed.
-        let may_wait = parts.servers.era(server).is_none() && !parts.processes.is_place_wanted();
+        let may_wait =
+            parts.servers.likely_era(server).is_none() && !parts.processes.is_place_wanted();
         let own = || (!may_wait).then(|| handshake_params(Abilities::NONE, true));
-        if let Some(params) =
-            supervise::first_opening(parts, server, ProbeStep::Discover).or_else(own)
-        {
+        if let Some(params) = first_opening(parts, server, ProbeStep::Discover).or_else(own) {
             parts.send(id, |session| session.begin_handshake(params));
         }
     }
@@ -53,24 +57,34 @@ pub(super) fn finish(parts: &mut Parts, id: UpstreamId, era: Era, greeting: Opti
     let Some(upstream) = expected!(parts.upstreams.get(id)) else { return };
     let (server, is_late) = (upstream.server, !upstream.session.is_probe());
     let shared = parts.upstreams.iter().filter(|&(other, it)| {
-        it.server == server && parts.pools.pool_of(other).is_some_and(|it| it.owner().is_none())
+        it.server == server && parts.pools.pool_of(other).is_some_and(Pool::is_common)
     });
     let shared: Vec<_> = shared.map(|(other, _)| other).collect();
     // A server that has been given a handshake speaks both eras, and need not be replaced.
-    if is_late && !shared.is_empty() {
+    if is_late && (!shared.is_empty() || parts.pools.pool_of(id).is_some_and(Pool::is_retiring)) {
         return;
     }
-    let name = if era == Era::Handshake { "handshake" } else { "2026-07-28" };
-    parts.log(id, (Level::Info, "server is ready", &[("era", name)]));
+    parts.log(id, (Level::Info, "server is ready", &[("era", era.label())]));
+    let was_unknown = parts.servers.era(server).is_none();
     let has_changed_era = parts.servers.finish_probe(server, era, greeting.as_ref());
+    parts.report(server);
+    if has_changed_era {
+        // They went with the memory, and no call waits for them.
+        for pool in parts.pools.of_server(server) {
+            if parts.pools.get(pool).is_some_and(|it| !it.serves_clients()) {
+                close_pool(parts, pool);
+            }
+        }
+    }
     if is_late {
-        return;
+        return place_queued(parts, server);
     }
     parts.upstreams.clear_alarm(id, UpstreamAlarm::Probe);
     match find_heir(parts, id, server) {
         Some(heir) if make_room(parts, Eviction::Idle) || take_back_place(parts) => {
             hand_over(parts, id, heir, era)
         }
+        None if parts.servers.settings(server).on_demand && keep(parts, id, server, era) => {}
         _ => stop_upstream(parts, id),
     }
     if has_changed_era {
@@ -80,7 +94,52 @@ pub(super) fn finish(parts: &mut Parts, id: UpstreamId, era: Era, greeting: Opti
         }
     }
     supervise::note_working(parts, server);
-    supervise::place_queued(parts, server);
+    place_queued(parts, server);
+    if was_unknown {
+        // Some may want an upstream that no call waits for.
+        for pool in parts.pools.of_server(server) {
+            serve_pool(parts, pool);
+        }
+    }
+}
+
+/// Keeps a probe as a scout if it was greeted like one, or as a spare if it was not greeted yet.
+fn keep(parts: &mut Parts, id: UpstreamId, server: ServerId, era: Era) -> bool {
+    let is_awaited = parts.servers.queued(server).next().is_some();
+    if !make_room(parts, if is_awaited { Eviction::Idle } else { Eviction::Nothing }) {
+        return false;
+    }
+    let Some(upstream) = expected!(parts.upstreams.get(id)) else { return false };
+    let Some((_, sent)) = upstream.session.pending_handshake() else {
+        let pool = parts.pools.open_scout(server);
+        join(parts, pool, id);
+        spares::keep(parts, id, parts.idle_limit(server));
+        return true;
+    };
+    let Some(kind) = ClientKind::greeted_with(sent, era) else { return false };
+    let now = parts.endpoint.wall_time();
+    let Some(said) = parts.servers.memory_mut(server).touch(&kind, &|_| true) else { return false };
+    let waiting = said.scout().filter(|&it| parts.pools.get(it).is_some());
+    // That is a scout that has waited for the probe, or one that is at work or done already.
+    if waiting.and_then(|it| parts.pools.get(it)).is_some_and(|it| !it.members().is_empty()) {
+        return false;
+    }
+    let pool = waiting.unwrap_or_else(|| parts.pools.open_scout(server));
+    said.send_scout(pool, now);
+    join(parts, pool, id);
+    if kind.is_stateless() {
+        supervise::turn_stateless(parts, id);
+    }
+    true
+}
+
+fn join(parts: &mut Parts, pool: PoolId, id: UpstreamId) {
+    parts.join_pool(pool, id);
+    parts.accounts.end_probe(child_of(id));
+    parts.processes.set_timer(child_of(id), parts.endpoint.now(), parts.config.start_timeout);
+    if let Some(upstream) = expected!(parts.upstreams.get_mut(id)) {
+        upstream.session.hand_over();
+    }
 }
 
 /// The first waiting call that would have sent the child just what it has been sent.
@@ -88,10 +147,13 @@ fn find_heir(parts: &Parts, id: UpstreamId, server: ServerId) -> Option<CallId> 
     let session = &parts.upstreams.get(id)?.session;
     let Readiness::Probing(step) = session.readiness() else { return None };
     let sent = session.pending_handshake().map(|(_, params)| params);
-    if sent.is_none() && session.probe_age().is_zero() {
+    if sent.is_none() && (session.probe_age().is_zero() || parts.servers.settings(server).on_demand)
+    {
         return None;
     }
-    parts.servers.queued(server).find(|&call| {
+    let needs_child =
+        |&id: &CallId| parts.relay.job(id).is_some_and(|job| !is_remembered(parts, &job.call));
+    parts.servers.queued(server).filter(needs_child).find(|&call| {
         opening_of(parts, call, step).is_some_and(|it| sent.is_none_or(|sent| *sent == it))
     })
 }
@@ -113,27 +175,25 @@ fn take_back_place(parts: &mut Parts) -> bool {
 /// Makes a probe the first upstream of its heir's pool.
 fn hand_over(parts: &mut Parts, id: UpstreamId, heir: CallId, era: Era) {
     let Some(job) = expected!(parts.relay.job(heir)) else { return };
-    let (call, own_pool, server, arrival) = (job.call.clone(), job.pool, job.server(), job.arrival);
-    let pool = own_pool.unwrap_or_else(|| choose_common_pool(parts, &call, era).0);
-    let (abilities, now) = (pooled_abilities(parts, &call), parts.endpoint.now());
+    let (call, home, server, arrival) = (job.call.clone(), job.pool, job.server(), job.arrival);
+    let pool = home.unwrap_or_else(|| choose_common_pool(parts, &call, era).0);
+    let has_own_child = parts.has_own_child(&call);
+    let is_own_initialize = has_own_child && call.kind() == Method::Initialize;
     parts.endpoint.hold_head(heir, false);
-    parts.pools.add_member(pool, id, now);
-    parts.accounts.end_probe(child_of(id));
-    parts.processes.set_timer(child_of(id), now, parts.config.start_timeout);
-    if own_pool.is_some() {
+    join(parts, pool, id);
+    if is_own_initialize {
         parts.servers.dequeue(server, arrival);
     }
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     let session = &mut upstream.session;
-    session.hand_over();
-    match (own_pool, session.pending_handshake()) {
-        (Some(_), Some((request, _))) => {
+    match session.pending_handshake() {
+        Some((request, _)) if is_own_initialize => {
             session.set_awaited(request, Awaited::Call(heir));
             parts.relay.set_stage(heir, Stage::Sent(id, request));
         }
-        (Some(_), None) => dispatch(parts, &call, Need::Share, id),
-        (None, _) if era != Era::Handshake => supervise::turn_stateless(parts, id),
-        (None, Some(_)) => {}
-        (None, None) => parts.send(id, |session| session.greet_with_handshake(abilities)),
+        None if is_own_initialize => dispatch(parts, &call, Need::Share, id),
+        _ if !has_own_child && era != Era::Handshake => supervise::turn_stateless(parts, id),
+        Some(_) => {}
+        None => greet::begin(parts, pool, id),
     }
 }

@@ -2,14 +2,16 @@
 
 use super::schedule::{enqueue, serve_pool};
 use super::stop::stop_upstream;
-use super::{Parts, UpstreamId, answer, hangs, probe, questions, subscriptions, supervise};
+use super::{
+    Parts, UpstreamId, answer, hangs, lists, probe, questions, scouts, subscriptions, supervise,
+};
 use crate::bridge::relay::{Delivery, Relay, Stage, Undelivered};
 use crate::bridge::stdio::{may_read_logs, target_in_session};
 use crate::bridge::upstreams::{Upstream, UpstreamAlarm};
 use crate::client::{ClientEvent, Era, Readiness, Received};
 use crate::endpoint::{CallId, SessionId, Target};
 use crate::mcp::translate::is_removed_notice;
-use crate::mcp::{Level, Method, PROGRESS_METHOD, Topic, greeting};
+use crate::mcp::{Level, List, Method, PROGRESS_METHOD, Topic, greeting};
 use crate::wire::{Field, Json, Kind, Message, RpcError, RpcResult, excerpt, json};
 
 /// `false` if the message has to wait until its client has read more.
@@ -84,6 +86,7 @@ fn take_event(parts: &mut Parts, id: UpstreamId, event: ClientEvent<CallId>) {
         ClientEvent::Answer(call, answer) => take_answer(parts, id, call, answer),
         ClientEvent::Unclaimed(answer) => questions::keep_for_retry(parts, id, answer),
         ClientEvent::Greeting(greeting) => supervise::take_greeting(parts, id, &greeting),
+        ClientEvent::Listed(list, answer) => scouts::take_list(parts, id, list, answer),
         ClientEvent::Probed(era, greeting) => probe::finish(parts, id, era, greeting),
         ClientEvent::ProbePassedOver => parts.upstreams.set_alarm(id, UpstreamAlarm::Probe, now),
         ClientEvent::Checked => parts.upstreams.set_alarm(id, UpstreamAlarm::Check, now),
@@ -171,8 +174,10 @@ fn take_answer(parts: &mut Parts, id: UpstreamId, call: CallId, mut answer: RpcR
     if has_initialized {
         answer = answer.map(|it| greeting::with_handshake_version(it, job.call.peer().version()));
     }
-    if let (Method::ListTools, Ok(list)) = (method, &answer) {
-        parts.servers.mirrors(server).learn(list);
+    if let (true, Ok(greeting)) = (has_initialized, &answer) {
+        parts.servers.note_lists(server, greeting);
+    } else if List::of(method).is_some() {
+        lists::note_answer(parts, pool, &job.call.clone(), &answer);
     }
     answer::pass(parts, id, call, answer);
     if has_initialized {
@@ -196,6 +201,10 @@ fn notify(parts: &mut Parts, id: UpstreamId, notice: &Message, params: Option<Js
         Some(owner) if is_change && !session.is_stateless() => Some(owner.into()),
         _ if is_change => {
             let Some(pool) = parts.pools.pool_of(id) else { return Ok(()) };
+            if !pool.serves_clients() {
+                scouts::take_change(parts, id, notice);
+                return Ok(());
+            }
             parts.relay.announce(
                 parts.endpoint,
                 (id, session),

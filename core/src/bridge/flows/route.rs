@@ -1,18 +1,18 @@
-//! From a client to its pool: calls, notifications and the end of a session.
+//! From a client to an upstream, or to a queue: calls, notifications and the end of a session.
 
 use super::dispatch::{answer_from_greeting, dispatch, is_backed_up};
+use super::era::{make_room_for_probe, probe_if_put_off};
+use super::recall::{self, Recalled};
 use super::schedule::{enqueue, grow_as_last_resort, serve_pool};
-use super::stop::make_room;
-use super::{Parts, ServerId, answer, questions, subscriptions, unavailable};
-use crate::bridge::pools::{Eviction, Need, Owner, PoolId, Sharing, Waiter};
+use super::{Parts, ServerId, answer, homes, questions, subscriptions, unavailable};
+use crate::bridge::pools::{Eviction, Need, PoolId, Waiter};
 use crate::bridge::relay::{DeferredQuestions, Stage};
-use crate::bridge::stdio::{needs_lease, upstream_of};
-use crate::bridge::upstreams::{PATIENCE, UpstreamAlarm};
-use crate::client::{Era, INITIALIZED_METHOD, ProbeStep, handshake_params};
-use crate::endpoint::{Call, CallId, Notification, SessionId};
+use crate::bridge::upstreams::PATIENCE;
+use crate::client::INITIALIZED_METHOD;
+use crate::endpoint::{Call, CallId, Endpoint, Notification, SessionId};
 use crate::mcp::translate::TASK_STATUS_METHOD;
-use crate::mcp::{Abilities, Method, PROGRESS_METHOD};
-use crate::wire::{Json, RpcError, frame};
+use crate::mcp::{Method, PROGRESS_METHOD};
+use crate::wire::{RpcError, frame};
 
 const ROOTS_CHANGED_METHOD: &str = "notifications/roots/list_changed";
 
@@ -26,51 +26,80 @@ pub(crate) fn take_call(parts: &mut Parts, call: Call) {
     {
         return parts.answer(id, Err(error));
     }
-    let is_shared = parts.settings_for(&call).is_shared();
-    let pool = match call.session() {
-        Some(session) if call.kind() == Method::Initialize && !is_shared => {
-            let owner = Owner { session, initialize: id };
-            let sharing = sharing(parts, &call, Abilities::NONE);
-            Some(parts.pools.open_private(sharing, owner))
-        }
-        Some(session) => parts.pools.of_session(session),
-        None => None,
-    };
-    parts.relay.admit(call, pool);
+    let home = homes::of_session(parts, &call);
+    parts.relay.admit(call, home);
     place(parts, id);
 }
 
-/// Sends a job to an upstream, or queues it, or refuses it.
-pub(super) fn place(parts: &mut Parts, id: CallId) {
+/// Places a job whose pool has retired.
+pub(super) fn place_anew(parts: &mut Parts, id: CallId) {
+    let Some(call) = expected!(parts.relay.job(id)).map(|job| job.call.clone()) else { return };
+    let home = homes::of_session(parts, &call);
+    parts.relay.send_home(id, home);
+    place(parts, id);
+}
+
+/// Places the jobs that have waited for a probe or a scout, which has just said more or ended.
+pub(super) fn place_queued(parts: &mut Parts, server: ServerId) {
+    for call in parts.servers.take_queue(server) {
+        parts.endpoint.hold_head(call, false);
+        place(parts, call);
+    }
+}
+
+/// Answers a job, or sends it to an upstream, or queues it, or refuses it.
+fn place(parts: &mut Parts, id: CallId) {
     let Some(job) = expected!(parts.relay.job(id)) else { return };
-    let (call, pool) = (job.call.clone(), job.pool);
-    let Some(era) = parts.servers.era(job.server()) else { return wait_for_probe(parts, id) };
+    let (call, home, server) = (job.call.clone(), job.pool, job.server());
     if DeferredQuestions::is_retry(&call) {
         return questions::take_retry(parts, &call);
     }
     if answer::take_url_retry(parts, &call) {
         return;
     }
-    let (pool_id, need) = match pool {
+    if parts.servers.is_removed(server) {
+        return parts.answer(id, Err(Endpoint::server_removed()));
+    }
+    if home.and_then(|pool| parts.pools.get(pool)).is_some_and(|pool| pool.is_retiring()) {
+        let message = "The server is restarting, and this session ends with it. Send initialize";
+        return parts.answer(id, Err(RpcError::refuse(404, "unknown_session", message)));
+    }
+    let Some(era) = parts.servers.likely_era(server) else { return wait_for_server(parts, id) };
+    let (pool_id, need) = match home {
         Some(pool) => (pool, Need::Share),
-        None if call.session().is_some() && !parts.settings_for(&call).is_shared() => {
+        None if parts.has_own_child(&call) => {
             return parts.answer(id, Err(RpcError::internal("The session has failed")));
         }
         None => {
-            let (pool, need) = choose_common_pool(parts, &call, era);
+            let (pool, need) = homes::choose_common_pool(parts, &call, era);
             parts.relay.assign(id, pool, need);
             (pool, need)
         }
     };
-    let Some(pool) = parts.pools.get(pool_id) else {
-        return parts.answer(id, Err(RpcError::internal("The server was stopped")));
+    let recalled = match parts.pools.get(pool_id) {
+        None => return parts.answer(id, Err(RpcError::internal("The server was stopped"))),
+        Some(pool) if pool.is_resting() => recall::serve(parts, &call, pool_id, era),
+        Some(_) => Recalled::NeedsChild,
     };
+    if recalled == Recalled::NeedsChild && parts.servers.era(server).is_some() {
+        return place_in(parts, &call, pool_id, need);
+    }
+    if recalled != Recalled::Answered {
+        parts.relay.send_home(id, home);
+        wait_for_server(parts, id);
+    }
+    serve_pool(parts, pool_id);
+}
+
+fn place_in(parts: &mut Parts, call: &Call, pool_id: PoolId, need: Need) {
+    let Some(pool) = expected!(parts.pools.get(pool_id)) else { return };
+    let id = call.id();
     let is_first = !pool.has_queued(need);
-    if pool.owner().is_none() && answer_from_greeting(parts, &call, pool_id) {
+    if pool.owner().is_none() && answer_from_greeting(parts, call, pool_id) {
         return serve_pool(parts, pool_id);
     }
     if is_first && let Some(upstream) = parts.pools.pick(pool_id, need, parts) {
-        return dispatch(parts, &call, need, upstream);
+        return dispatch(parts, call, need, upstream);
     }
     enqueue(parts, id);
     serve_pool(parts, pool_id);
@@ -81,75 +110,29 @@ pub(super) fn place(parts: &mut Parts, id: CallId) {
     }
 }
 
-/// A handshake-era upstream learns its client's abilities once, so only stateless clients that
-/// agree on them share one.
-pub(super) fn choose_common_pool(parts: &mut Parts, call: &Call, era: Era) -> (PoolId, Need) {
-    let (mut abilities, mut need) = (Abilities::NONE, Need::Share);
-    if era == Era::Handshake && call.is_stateless() {
-        abilities = pooled_abilities(parts, call);
-        // Shared sessions live in this pool, and must not be pushed to a second upstream.
-        let wants_logs = !parts.settings_for(call).is_shared()
-            && matches!(parts.endpoint.client_log_level(call.id().into()), Ok(Some(_)));
-        if needs_lease(call.kind(), abilities, wants_logs) {
-            need = Need::Alone;
-        }
-    }
-    let sharing = sharing(parts, call, abilities);
-    (parts.pools.find_or_open_common(sharing), need)
-}
-
-/// What a handshake-era upstream that this call shares is told of its clients.
-pub(super) fn pooled_abilities(parts: &Parts, call: &Call) -> Abilities {
-    // A question could not be put to its own client, short of a child for each.
-    let is_askable = call.is_stateless() && !parts.is_for_everyone(call);
-    let abilities = if is_askable { call.peer().abilities() } else { Abilities::NONE };
-    if parts.config.forward_roots { abilities } else { abilities.without_roots() }
-}
-
-/// The `initialize` that a probe is sent for a waiting job. `None` if the job starts no upstream.
-pub(super) fn opening_of(parts: &Parts, id: CallId, step: ProbeStep) -> Option<Json> {
-    let call = &expected!(parts.relay.job(id))?.call;
-    if call.session().is_none() || parts.settings_for(call).is_shared() {
-        return Some(handshake_params(pooled_abilities(parts, call), step == ProbeStep::Discover));
-    }
-    if call.kind() == Method::Initialize { parts.relay.initialize_params(call) } else { None }
-}
-
-fn sharing(parts: &Parts, call: &Call, abilities: Abilities) -> Sharing {
-    let principal = if parts.is_for_everyone(call) { None } else { call.peer().principal.clone() };
-    Sharing { server: ServerId::of_mount(call.mount()), principal, abilities }
-}
-
-fn wait_for_probe(parts: &mut Parts, id: CallId) {
+/// Has a job wait for its server's probe, or for a scout.
+fn wait_for_server(parts: &mut Parts, id: CallId) {
     let Some(job) = expected!(parts.relay.job(id)) else { return };
-    let (server, pool) = (job.server(), job.pool);
-    if let Some(cause) = parts.servers.outage(server) {
+    let (server, scout) = (job.server(), recall::scout_for(parts, &job.call));
+    if let (None, Some(cause)) = (scout, parts.servers.outage(server)) {
         return fail_waiting(parts, id, unavailable(cause));
     }
     parts.servers.enqueue(server, job.arrival, id);
     parts.relay.wait(id, Stage::Waiting, parts.endpoint.now(), parts.config.queue_timeout);
-    if !make_room_for_probe(parts, server, Eviction::Idle) {
+    let has_place = match scout {
+        Some(scout) => {
+            serve_pool(parts, scout);
+            !parts.pools.is_in_line(scout)
+        }
+        None => {
+            probe_if_put_off(parts, server);
+            make_room_for_probe(parts, server, Eviction::Idle)
+        }
+    };
+    if !has_place {
+        // It may end in a 503.
         parts.endpoint.hold_head(id, true);
     }
-    if let Some(pool) = pool {
-        serve_pool(parts, pool);
-    }
-}
-
-/// At `max_children` a probe waits for a free place, unless calls wait for it. `false` if it
-/// cannot have one yet.
-pub(super) fn make_room_for_probe(parts: &mut Parts, server: ServerId, eviction: Eviction) -> bool {
-    let is_its_probe = |&child: &_| {
-        let upstream = parts.upstreams.get(upstream_of(child));
-        upstream.is_some_and(|upstream| upstream.server == server && upstream.session.is_probe())
-    };
-    let Some(child) = parts.processes.queued().find(is_its_probe) else { return true };
-    let is_wanted = parts.servers.queued(server).next().is_some();
-    parts.processes.set_wanted(child, is_wanted);
-    if is_wanted {
-        parts.upstreams.set_alarm(upstream_of(child), UpstreamAlarm::Probe, parts.endpoint.now());
-    }
-    is_wanted && make_room(parts, eviction)
 }
 
 /// Fails a job that was waiting, which may leave its pool with nothing to do.
@@ -168,8 +151,12 @@ pub(crate) fn end_wait(parts: &mut Parts, id: CallId) {
         return subscriptions::confirm_anyway(parts, id, upstream);
     }
     let server = job.server();
-    if parts.servers.era(server).is_none() {
-        if !make_room_for_probe(parts, server, Eviction::LastResort) {
+    if parts.servers.is_queued(server, job.arrival) {
+        let has_place = match recall::scout_for(parts, &job.call) {
+            Some(scout) => !parts.pools.is_in_line(scout) || grow_as_last_resort(parts, scout),
+            None => make_room_for_probe(parts, server, Eviction::LastResort),
+        };
+        if !has_place {
             return fail_waiting(parts, id, RpcError::overloaded("max_children"));
         }
         // A start has a time limit of its own.
@@ -197,6 +184,11 @@ pub(crate) fn take_notification(parts: &mut Parts, notice: &Notification) {
         return;
     }
     let Some(pool) = parts.pools.get_mut(id) else { return };
+    // A child that starts later is sent the one, and asks for what the other is about.
+    let is_for_no_child = pool.is_resting() && !pool.has_any_queued();
+    if is_for_no_child && matches!(notice.method(), INITIALIZED_METHOD | ROOTS_CHANGED_METHOD) {
+        return;
+    }
     let message = frame::notification(notice.method(), notice.params().as_ref());
     if free.is_none() && !pool.admit_early(message.len(), parts.limits.early_notification_bytes()) {
         return;
@@ -211,6 +203,8 @@ pub(crate) fn take_notification(parts: &mut Parts, notice: &Notification) {
         _ => Waiter::Notification(message),
     };
     pool.enqueue(Need::Share, parts.relay.next_arrival(), queued);
+    let server = pool.sharing().server;
+    probe_if_put_off(parts, server);
     serve_pool(parts, id);
 }
 

@@ -2,11 +2,10 @@
 
 use super::dispatch::{dispatch, end_lease};
 use super::stop::{close_pool_if_over, make_room, stop_upstream};
-use super::{Parts, UpstreamId, UpstreamSession, stateful};
-use crate::bridge::pools::{Eviction, Need, Pool, PoolId, Sharing, Waiter};
+use super::{Parts, UpstreamId, UpstreamSession, greet, greeting_for, spares, stateful};
+use crate::bridge::pools::{Eviction, Need, Pool, PoolId, Waiter};
 use crate::bridge::relay::Stage;
 use crate::bridge::stdio::child_of;
-use crate::client::Era;
 use crate::endpoint::CallId;
 
 /// Has a job wait in its pool.
@@ -19,6 +18,13 @@ pub(super) fn enqueue(parts: &mut Parts, id: CallId) {
 
 /// Moves a pool on as far as it can go now. It follows every change to a pool or its upstreams.
 pub(crate) fn serve_pool(parts: &mut Parts, pool: PoolId) {
+    if let Some(spare) = spares::hand_to(parts, pool) {
+        let is_greeted = parts.upstreams.get(spare).is_some_and(|it| it.session.is_ready());
+        match greeting_for(parts.servers, parts.pools, pool).filter(|_| is_greeted).cloned() {
+            Some(greeting) => greet::catch_up(parts, pool, spare, &greeting),
+            None => greet::begin(parts, pool, spare),
+        }
+    }
     if let Some(upstream) = parts.pools.lease_to_end(pool, parts) {
         end_lease(parts, upstream);
     }
@@ -107,28 +113,22 @@ pub(super) fn grow_as_last_resort(parts: &mut Parts, id: PoolId) -> bool {
 /// Starts an upstream for a pool, and sends it its first request.
 fn add_member(parts: &mut Parts, id: PoolId) {
     let Some(pool) = expected!(parts.pools.get(id)) else { return };
-    let (&Sharing { server, abilities, .. }, owner) = (pool.sharing(), pool.owner());
-    let Some(era) = parts.servers.era(server) else { return };
-    let upstream = parts.start_upstream(server, UpstreamSession::new());
-    parts.pools.add_member(id, upstream, parts.endpoint.now());
-    match (era, owner) {
-        (Era::Handshake, None) => parts.send(upstream, |it| it.greet_with_handshake(abilities)),
-        (Era::Stateless, _) | (_, None) => parts.send(upstream, |it| it.greet_as_stateless()),
-        (_, Some(owner)) => {
-            let Some(job) = expected!(parts.relay.job(owner.initialize)) else { return };
-            let Some(pool) = expected!(parts.pools.get_mut(id)) else { return };
-            pool.dequeue(job.need, job.arrival);
-            dispatch_job(parts, owner.initialize, upstream);
-        }
-    }
+    let upstream = parts.start_upstream(pool.sharing().server, UpstreamSession::new());
+    parts.join_pool(id, upstream);
+    greet::begin(parts, id, upstream);
 }
 
 pub(super) fn stop_if_idle(parts: &mut Parts, id: UpstreamId) {
     let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
+    let Some(server) = expected!(parts.upstreams.get(id)).map(|it| it.server) else { return };
+    let limits = (parts.limits.child_idle(), parts.servers.settings(server).idle_stop);
     let now = parts.endpoint.now();
-    if let Some(wait) = parts.pools.next_idle_check(id, now, parts.limits.child_idle(), parts) {
+    if let Some(wait) = parts.pools.next_idle_check(id, now, limits, parts) {
         return parts.processes.set_timer(child_of(id), now, wait);
     }
     stop_upstream(parts, id);
+    if let Some(pool) = parts.pools.get_mut(pool) {
+        pool.set_resting(true);
+    }
     serve_pool(parts, pool);
 }

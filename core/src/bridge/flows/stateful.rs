@@ -16,10 +16,16 @@ pub(super) fn warn_if_spread(parts: &mut Parts, id: UpstreamId) {
     }
 }
 
-/// Precedes the stop of an upstream whose clients go on. `cause` completes "The server ...".
+/// Precedes an unplanned stop, which a session's own upstream would take the session with.
 pub(super) fn warn_of_replacement(parts: &mut Parts, id: UpstreamId, cause: &str) {
+    if parts.pools.owner_of(id).is_none() {
+        warn_of_lost_state(parts, id, cause);
+    }
+}
+
+/// Precedes the stop of an upstream whose clients go on. `cause` completes "The server ...".
+pub(super) fn warn_of_lost_state(parts: &mut Parts, id: UpstreamId, cause: &str) {
     if parts.upstreams.get(id).is_some_and(|upstream| upstream.may_hold_state)
-        && parts.pools.owner_of(id).is_none()
         && !parts.endpoint.is_draining()
     {
         warn(parts, id, "child is replaced without its clients' knowledge", cause);

@@ -1,7 +1,7 @@
 //! Ending an upstream or a pool, by plan or to make room.
 
 use super::subscriptions::subscriptions_of;
-use super::{Parts, UpstreamId, stateful, unavailable};
+use super::{Parts, ServerId, UpstreamId, stateful, unavailable};
 use crate::bridge::pools::{Eviction, PoolId, Room};
 use crate::bridge::stdio::child_of;
 use crate::endpoint::CloseReason;
@@ -47,17 +47,22 @@ pub(super) fn make_room(parts: &mut Parts, eviction: Eviction) -> bool {
         Room::InPlaceOf(upstream) => upstream,
     };
     let Some(pool) = expected!(parts.pools.of_member(idlest)) else { return false };
-    let owner = parts.pools.owner_of(idlest);
-    stateful::warn_of_replacement(parts, idlest, "gave way at the limit `max_children`");
-    stop_upstream(parts, idlest);
-    match owner {
-        Some(session) => drop(parts.endpoint.close_session(session, CloseReason::Evicted)),
-        None => {
-            close_pool_if_over(parts, pool);
-            // If it has watchers, they get another upstream once there is a place.
-            parts.pools.join_line(pool);
-        }
+    let rests = parts.pools.can_rest(idlest, parts.endpoint.now(), parts);
+    let ended_session = parts.pools.owner_of(idlest).filter(|_| !rests);
+    if ended_session.is_none() {
+        stateful::warn_of_lost_state(parts, idlest, "gave way at the limit `max_children`");
     }
+    stop_upstream(parts, idlest);
+    if let Some(session) = ended_session {
+        let _ = parts.endpoint.close_session(session, CloseReason::Evicted);
+        return true;
+    }
+    if let (true, Some(pool)) = (rests, parts.pools.get_mut(pool)) {
+        pool.set_resting(true);
+    }
+    close_pool_if_over(parts, pool);
+    // If it has watchers and does not rest, they get another upstream once there is a place.
+    parts.pools.join_line(pool);
     true
 }
 
@@ -74,10 +79,37 @@ pub(super) fn close_pool_if_over(parts: &mut Parts, pool: PoolId) {
     }
 }
 
-fn close_pool(parts: &mut Parts, pool: PoolId) {
-    refuse_queued(parts, pool, &unavailable("was stopped"));
-    for upstream in parts.pools.remove(pool) {
-        stop_upstream(parts, upstream);
+pub(super) fn close_pool(parts: &mut Parts, id: PoolId) {
+    let Some(pool) = parts.pools.get(id) else { return };
+    let (server, owner, is_retiring) = (pool.sharing().server, pool.owner(), pool.is_retiring());
+    refuse_queued(parts, id, &unavailable("was stopped"));
+    let cause = if is_retiring { "was stopped by a reload" } else { "was stopped" };
+    for upstream in parts.pools.remove(id) {
+        stop_upstream_because(parts, upstream, cause);
+    }
+    if !is_retiring {
+        return;
+    }
+    // One that has not moved to a new pool had its state in that upstream.
+    if let Some(owner) = owner.filter(|it| parts.pools.of_session(it.session) == Some(id)) {
+        let _ = parts.endpoint.close_session(owner.session, CloseReason::Shutdown);
+    }
+    close_sessions_if_removed(parts, server);
+}
+
+/// The sessions of a server that was removed end with its last pool.
+pub(super) fn close_sessions_if_removed(parts: &mut Parts, server: ServerId) {
+    if parts.servers.is_removed(server) && parts.pools.of_server(server).is_empty() {
+        for session in parts.endpoint.sessions_of_mount(server.mount()) {
+            let _ = parts.endpoint.close_session(session, CloseReason::Shutdown);
+        }
+    }
+}
+
+pub(super) fn stop_probes(parts: &mut Parts, server: ServerId) {
+    let own = parts.upstreams.iter().filter(|(_, it)| it.server == server && it.session.is_probe());
+    for probe in own.map(|(id, _)| id).collect::<Vec<_>>() {
+        stop_upstream(parts, probe);
     }
 }
 

@@ -4,14 +4,14 @@
 //! Each upstream of a pool is subscribed to all that the pool's clients watch. A client is answered
 //! once its upstream has confirmed.
 
-use super::{Parts, UpstreamId, UpstreamSession, greeting_for};
+use super::{Parts, ServerId, UpstreamId, UpstreamSession, greeting_for};
 use crate::bridge::pools::PoolId;
 use crate::bridge::relay::Stage;
 use crate::client::Readiness;
-use crate::endpoint::{Call, CallId, Subscribers, Target};
+use crate::endpoint::{Call, CallId, SessionId, Subscribers, Target};
 use crate::mcp::{Method, Topic, greeting};
 use crate::util::prelude::*;
-use crate::wire::{Json, RpcError};
+use crate::wire::{Json, RpcError, RpcResult};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Change {
@@ -22,17 +22,10 @@ enum Change {
 /// Serves `subscriptions/listen`, `resources/subscribe` or `resources/unsubscribe`.
 pub(super) fn serve_call(parts: &mut Parts, call: &Call, pool: PoolId, upstream: UpstreamId) {
     let id = call.id();
-    let said = greeting_for(parts.servers, parts.pools, pool);
-    let has_tasks = !parts.is_for_everyone(call);
-    let offers = |topic: &Topic| {
-        (has_tasks || !matches!(topic, Topic::Task(_)))
-            && said.is_some_and(|said| greeting::offers(said, topic))
-    };
     let wanted = match (call.kind(), session_subscription(call)) {
-        (Method::Listen, _) => (parts.endpoint.requested_topics(call))
-            .map(|topics| (id.into(), topics.iter().filter(|it| offers(it)).cloned().collect())),
+        (Method::Listen, _) => listen_topics(parts, call, pool).map(|topics| (id.into(), topics)),
         _ if call.name().is_none() => Err(RpcError::invalid_params("params.uri is not a string")),
-        _ if !offers(&Topic::Resource(String::new())) => {
+        _ if !offers(parts, pool, &Topic::Resource(String::new())) => {
             Err(RpcError::method_not_found(call.method()))
         }
         (Method::Subscribe, Some((session, topic))) => Ok((session, Vec::from([topic]))),
@@ -52,6 +45,61 @@ pub(super) fn serve_call(parts: &mut Parts, call: &Call, pool: PoolId, upstream:
     let (now, timeout) = (parts.endpoint.now(), parts.config.confirmation_timeout());
     parts.relay.wait(id, Stage::Confirming(upstream), now, timeout);
     confirm_due(parts, upstream);
+}
+
+/// Accepts a listen with no upstream, if it is only for lists: none changes until one starts.
+pub(super) fn listen_at_rest(parts: &mut Parts, call: &Call, pool: PoolId) -> bool {
+    match listen_topics(parts, call, pool) {
+        Ok(topics) if !topics.iter().all(Topic::is_list) => return false,
+        Ok(topics) => {
+            watch(parts, pool, call.id().into(), topics.clone());
+            parts.relay.open_listen(parts.endpoint, call.id(), topics);
+        }
+        Err(error) => parts.answer(call.id(), Err(error)),
+    }
+    true
+}
+
+/// `false` if the call is not one that a session could have sent.
+pub(super) fn unsubscribe_at_rest(parts: &mut Parts, call: &Call, pool: PoolId) -> bool {
+    let Some((session, topic)) = session_subscription(call) else { return false };
+    unwatch(parts, pool, session, [topic].into());
+    parts.answer(call.id(), Ok(Json::empty()));
+    true
+}
+
+/// Those that a listen asks for and its server offers.
+fn listen_topics(parts: &mut Parts, call: &Call, pool: PoolId) -> RpcResult<Vec<Topic>> {
+    let meta = &parts.servers.profile(ServerId::of_mount(call.mount())).meta;
+    parts.endpoint.set_server_meta(call.mount(), meta);
+    let has_tasks = !parts.is_for_everyone(call);
+    let is_offered = |topic: &&Topic| {
+        (has_tasks || !matches!(topic, Topic::Task(_))) && offers(parts, pool, topic)
+    };
+    Ok(parts.endpoint.requested_topics(call)?.iter().filter(is_offered).cloned().collect())
+}
+
+fn offers(parts: &Parts, pool: PoolId, topic: &Topic) -> bool {
+    greeting_for(parts.servers, parts.pools, pool).is_some_and(|said| greeting::offers(said, topic))
+}
+
+/// Has a session that is new to a pool watch what it did before.
+pub(super) fn watch_as_before(parts: &mut Parts, id: PoolId, session: SessionId) {
+    let topics = all_topics_of(parts, session);
+    watch(parts, id, session.into(), topics);
+}
+
+/// Sets what a private pool watches, for [`restore`]. Its last upstream may have kept that itself.
+pub(super) fn replace_with_own(parts: &mut Parts, id: PoolId, session: SessionId) {
+    let topics = all_topics_of(parts, session);
+    if let Some(pool) = expected!(parts.pools.get_mut(id)) {
+        pool.take_watchers();
+        pool.watch(session.into(), topics);
+    }
+}
+
+fn all_topics_of(parts: &Parts, session: SessionId) -> Vec<Topic> {
+    Topic::LISTS.iter().chain(parts.endpoint.subscriptions_of(session)).cloned().collect()
 }
 
 pub(super) fn watch(parts: &mut Parts, id: PoolId, watcher: Target, topics: Vec<Topic>) {
@@ -84,6 +132,15 @@ pub(super) fn abandon(parts: &mut Parts, call: &Call, id: PoolId, upstream: Upst
     serving.session.stop_awaiting_confirmation(call.id());
     let (watcher, topics) = subscriptions_of(call, pool.watchers());
     unwatch(parts, id, watcher, topics);
+}
+
+/// Like [`abandon`], but the upstream is not told, and so confirms no other call meanwhile.
+pub(super) fn withdraw(parts: &mut Parts, call: &Call, id: PoolId, upstream: UpstreamId) {
+    let Some(pool) = expected!(parts.pools.get_mut(id)) else { return };
+    let Some(serving) = expected!(parts.upstreams.get_mut(upstream)) else { return };
+    serving.session.stop_awaiting_confirmation(call.id());
+    let (watcher, topics) = subscriptions_of(call, pool.watchers());
+    pool.unwatch(watcher, topics);
 }
 
 /// Subscribes an upstream that has just become ready.

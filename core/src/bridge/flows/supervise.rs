@@ -1,37 +1,16 @@
-//! What follows when an upstream becomes ready or fails, and when a server is probed.
+//! What follows when an upstream becomes ready or fails.
 
-use super::route::{make_room_for_probe, opening_of, place};
+use super::era::start_probe;
+use super::route::place_queued;
 use super::schedule::{enqueue, serve_pool, stop_if_idle};
 use super::stop::{refuse_queued, stop_upstream_because};
-use super::{Parts, ServerId, UpstreamId, UpstreamSession, stateful, subscriptions, unavailable};
-use crate::bridge::pools::{Eviction, PoolId};
+use super::{Parts, ServerId, UpstreamId, greet, scouts, stateful, unavailable};
+use crate::bridge::pools::{Pool, PoolId, Role};
 use crate::bridge::stdio::child_of;
-use crate::client::{ProbeStep, Readiness, handshake_params};
+use crate::client::{ProbeStep, Readiness};
 use crate::endpoint::CloseReason;
-use crate::mcp::{Abilities, Level, greeting};
+use crate::mcp::Level;
 use crate::wire::Json;
-
-pub(crate) fn probe(parts: &mut Parts, server: ServerId) {
-    if !parts.endpoint.is_draining() {
-        start_probe(parts, server, ProbeStep::Discover);
-    }
-}
-
-fn start_probe(parts: &mut Parts, server: ServerId, step: ProbeStep) {
-    parts.servers.begin_probe(server);
-    let mut session = UpstreamSession::probe(step);
-    if step == ProbeStep::Initialize {
-        let own = || handshake_params(Abilities::NONE, false);
-        session.begin_handshake(first_opening(parts, server, step).unwrap_or_else(own));
-    }
-    parts.start_upstream(server, session);
-    make_room_for_probe(parts, server, Eviction::Idle);
-}
-
-/// The `initialize` of the client that has waited longest for a server's probe.
-pub(super) fn first_opening(parts: &Parts, server: ServerId, step: ProbeStep) -> Option<Json> {
-    parts.servers.queued(server).find_map(|call| opening_of(parts, call, step))
-}
 
 /// Has an upstream that is not ready yet speak 2026-07-28.
 pub(super) fn turn_stateless(parts: &mut Parts, id: UpstreamId) {
@@ -44,36 +23,45 @@ pub(super) fn turn_stateless(parts: &mut Parts, id: UpstreamId) {
 
 /// An upstream has answered the bridge's own first request.
 pub(super) fn take_greeting(parts: &mut Parts, id: UpstreamId, said: &Json) {
-    let Some(sharing) = expected!(parts.pools.pool_of(id)).map(|pool| pool.sharing()) else {
-        return;
-    };
-    parts.servers.keep_greeting(sharing.server, sharing.abilities, said);
-    let is_shared = parts.servers.settings(sharing.server).is_shared();
-    let has_log_readers = !is_shared || sharing.abilities != Abilities::NONE;
-    parts.send(id, |session| {
-        // Each call has a level of its own, which the endpoint applies.
-        if !session.is_stateless() && has_log_readers && greeting::declares(said, &["logging"]) {
-            session.ask_for_all_logs();
-        }
-    });
-    put_in_service(parts, id);
+    let Some(upstream) = expected!(parts.upstreams.get(id)) else { return };
+    let (server, is_stateless) = (upstream.server, upstream.session.is_stateless());
+    let Some(pool_id) = expected!(parts.pools.of_member(id)) else { return };
+    let Some(pool) = expected!(parts.pools.get(pool_id)) else { return };
+    let (role, abilities) = (pool.role(), pool.sharing().abilities);
+    note_working(parts, server);
+    if !is_stateless {
+        parts.servers.note_handshake(server);
+    }
+    match role {
+        Role::Scout | Role::Spare => return scouts::take_greeting(parts, id, said),
+        // It has been told who its client is, so what it says is for that one alone.
+        Role::Private(_) if !is_stateless => parts.servers.note_lists(server, said),
+        _ => parts.servers.keep_greeting(server, abilities, said),
+    }
+    greet::catch_up(parts, pool_id, id, said);
+    serve_pool(parts, pool_id);
 }
 
+/// An upstream has answered its own session's `initialize`.
 pub(super) fn put_in_service(parts: &mut Parts, id: UpstreamId) {
     let Some(server) = expected!(parts.upstreams.get(id)).map(|it| it.server) else { return };
     let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
     note_working(parts, server);
-    parts.processes.set_timer(child_of(id), parts.endpoint.now(), parts.limits.child_idle());
-    subscriptions::restore(parts, pool, id);
+    greet::enter_service(parts, pool, id);
     serve_pool(parts, pool);
 }
 
-/// An upstream has been starting, or idle, for long enough.
+/// An upstream has been starting, listing or idle for long enough.
 pub(super) fn end_timer(parts: &mut Parts, id: UpstreamId) {
     let Some(upstream) = expected!(parts.upstreams.get(id)) else { return };
-    match upstream.session.readiness() {
-        Readiness::Ready => stop_if_idle(parts, id),
-        _ => fail_upstream(parts, id, "did not answer within the limit `start_timeout`"),
+    let (server, is_ready) = (upstream.server, upstream.session.is_ready());
+    let role = parts.pools.pool_of(id).map(Pool::role);
+    match (parts.pools.of_member(id).zip(role), is_ready) {
+        (Some((pool, Role::Spare)), _) | (Some((pool, Role::Scout)), true) => {
+            scouts::end(parts, server, pool)
+        }
+        (_, true) => stop_if_idle(parts, id),
+        (_, false) => fail_upstream(parts, id, "did not answer within the limit `start_timeout`"),
     }
 }
 
@@ -94,6 +82,7 @@ fn give_up_on(parts: &mut Parts, id: UpstreamId, cause: &str, may_retry: bool) {
     let Some(upstream) = parts.upstreams.get(id) else { return };
     let (server, readiness, child) = (upstream.server, upstream.session.readiness(), child_of(id));
     let (pool, has_run) = (parts.pools.of_member(id), parts.processes.is_running(child));
+    let is_refused = upstream.session.is_refused();
     parts.accounts.note_fault(child, cause);
     parts.processes.discard_input(child);
     if !has_run && pool.is_some() {
@@ -110,14 +99,24 @@ fn give_up_on(parts: &mut Parts, id: UpstreamId, cause: &str, may_retry: bool) {
         let has_another_try = has_run && readiness != Readiness::Probing(ProbeStep::Initialize);
         return fail_probe(parts, server, has_another_try, cause);
     };
-    if is_retried {
-        return serve_pool(parts, pool);
+    let start_failure = (readiness != Readiness::Ready && !is_retried).then_some(cause);
+    if start_failure.is_some() {
+        parts.servers.probe_soon(server, parts.endpoint.now());
     }
-    if readiness == Readiness::Ready {
-        return recover_pool(parts, pool, None);
+    let Some(state) = expected!(parts.pools.get_mut(pool)) else { return };
+    if !state.serves_clients() {
+        match start_failure {
+            Some(_) if is_refused => scouts::note_refusal(parts, server, pool),
+            Some(cause) => scouts::fail_waiting(parts, server, pool, cause),
+            None => {}
+        }
+        scouts::end(parts, server, pool);
+    } else if is_retried {
+        state.set_resting(false);
+        serve_pool(parts, pool);
+    } else {
+        recover_pool(parts, pool, start_failure);
     }
-    parts.servers.probe_soon(server, parts.endpoint.now());
-    recover_pool(parts, pool, Some(cause));
 }
 
 /// Whether an upstream that has failed to start gives reason to start another in a different way.
@@ -132,7 +131,7 @@ fn prepare_retry(parts: &mut Parts, id: UpstreamId) -> bool {
         parts.servers.limit_offer(server, offer);
     } else if !session.may_be_spoilt() {
         // A server that dies of a session's `initialize` may simply have none.
-        if !parts.servers.may_lack_handshake(server) || session.call_count() == 0 {
+        if !parts.servers.may_lack_handshake(server) || session.is_stateless() {
             return false;
         }
         parts.servers.note_no_handshake(server);
@@ -157,9 +156,12 @@ fn recover_pool(parts: &mut Parts, id: PoolId, start_failure: Option<&str>) {
     if pool.members().is_empty() && (owner.is_some() || start_failure.is_some()) {
         refuse_queued(parts, id, &unavailable(start_failure.unwrap_or("has ended")));
     }
-    match owner {
+    match owner.map(|owner| owner.session) {
+        // One that never had this upstream has lost nothing, and one that has moved on needs no other.
+        Some(session) if start_failure.is_some() && parts.endpoint.is_session_open(session) => {}
+        Some(session) if parts.pools.of_session(session) != Some(id) => {}
         // Its state went with its upstream, so the client has to know, and start again.
-        Some(owner) => drop(parts.endpoint.close_session(owner.session, CloseReason::Failed)),
+        Some(session) => drop(parts.endpoint.close_session(session, CloseReason::Failed)),
         None => parts.pools.back_off(id, parts.endpoint.now()),
     }
     serve_pool(parts, id);
@@ -179,19 +181,12 @@ fn fail_probe(parts: &mut Parts, server: ServerId, has_another_try: bool, cause:
             record.add("cause", cause);
         });
     }
-    parts.endpoint.set_healthy(parts.servers.is_any_healthy());
+    parts.report(server);
     place_queued(parts, server);
 }
 
 pub(super) fn note_working(parts: &mut Parts, server: ServerId) {
     if parts.servers.note_working(server) {
-        parts.endpoint.set_healthy(true);
-    }
-}
-
-pub(super) fn place_queued(parts: &mut Parts, server: ServerId) {
-    for call in parts.servers.take_queue(server) {
-        parts.endpoint.hold_head(call, false);
-        place(parts, call);
+        parts.report(server);
     }
 }

@@ -2,8 +2,8 @@
 
 use core::time::Duration;
 
-use super::{Need, Pool, PoolId, Pools};
-use crate::bridge::ids::UpstreamId;
+use super::{Need, Owner, Pool, PoolId, Pools, Role};
+use crate::bridge::ids::{ServerId, UpstreamId};
 use crate::endpoint::{CallId, SessionId, Target};
 use crate::util::Time;
 use crate::wire::RpcError;
@@ -14,6 +14,12 @@ pub(crate) trait Survey {
     fn is_unanswered(&self, call: CallId) -> bool;
     /// When a session was last used, if it is idle now.
     fn idle_since(&self, session: SessionId) -> Option<Time>;
+    /// Whether a session's `initialize` is answered, and it is not closing.
+    fn is_open(&self, session: SessionId) -> bool;
+    /// Whether calls wait for a server to be probed or scouted.
+    fn is_awaited(&self, server: ServerId) -> bool;
+    /// Whether an upstream may be stopped while its clients go on, but for the work that it has.
+    fn may_rest(&self, upstream: UpstreamId) -> bool;
     fn is_draining(&self) -> bool;
 }
 
@@ -45,7 +51,11 @@ impl Load {
     }
 
     pub(super) fn is_unused(self) -> bool {
-        self.is_ready && !self.has_calls && !self.is_confirming && self.lease.is_none()
+        self.is_ready && !self.has_work()
+    }
+
+    fn has_work(self) -> bool {
+        self.has_calls || self.is_confirming || self.lease.is_some()
     }
 }
 
@@ -78,8 +88,15 @@ impl Pools {
     /// Whether a pool has no more purpose. A closed session's `initialize` is still answered.
     pub(crate) fn is_over(&self, id: PoolId, survey: &impl Survey) -> bool {
         let Some(pool) = self.table.get(id) else { return false };
-        if let Some(owner) = pool.owner {
-            return pool.has_owner_left && !survey.is_unanswered(owner.initialize);
+        if pool.is_retiring {
+            return !self.backoffs.is_set(id) || !loads(pool, survey).any(|it| it.1.has_work());
+        }
+        match pool.role {
+            Role::Private(owner) => {
+                return pool.has_owner_left && pending_initialize(owner, survey).is_none();
+            }
+            Role::Scout | Role::Spare => return pool.is_resting,
+            Role::Common => {}
         }
         pool.members.is_empty()
             && pool.watchers.len() == 0
@@ -89,14 +106,28 @@ impl Pools {
 
     pub(crate) fn should_grow(&self, id: PoolId, survey: &impl Survey) -> bool {
         let Some(pool) = self.table.get(id) else { return false };
-        if let Some(owner) = pool.owner {
-            return pool.members.is_empty() && survey.is_unanswered(owner.initialize);
-        }
-        if self.backoffs.is_set(id) {
+        if pool.is_retiring || self.backoffs.is_set(id) {
             return false;
         }
-        if !pool.has_any_queued() {
-            return pool.members.is_empty() && pool.watchers.len() > 0 && !survey.is_draining();
+        let wants_one = pool.members.is_empty() && !pool.is_resting;
+        match pool.role {
+            Role::Private(_) if !pool.members.is_empty() => return false,
+            Role::Private(owner) => {
+                // While `initialize` waits elsewhere, it may yet be answered with no child.
+                if let Some(initialize) = pending_initialize(owner, survey) {
+                    return pool.queued_calls().any(|call| call == initialize);
+                }
+                let is_wanted = pool.has_any_queued() || (wants_one && !survey.is_draining());
+                return is_wanted && survey.is_open(owner.session);
+            }
+            Role::Scout | Role::Spare => {
+                let is_wanted = !survey.is_draining() || survey.is_awaited(pool.sharing.server);
+                return wants_one && is_wanted;
+            }
+            Role::Common if !pool.has_any_queued() => {
+                return wants_one && pool.watchers.len() > 0 && !survey.is_draining();
+            }
+            Role::Common => {}
         }
         let unleased = self.pool_size - leases(pool, survey);
         let queued = |need| pool.queues[need as usize].len();
@@ -128,7 +159,12 @@ impl Pools {
         if pool.has_any_queued() {
             return loads(pool, survey).all(|(_, load)| is_parked(load));
         }
-        pool.members.is_empty() && pool.watchers.all().any(is_connected)
+        pool.members.is_empty()
+            && match pool.role {
+                Role::Common => pool.watchers.all().any(is_connected),
+                Role::Private(owner) => is_connected(owner.session.into()),
+                Role::Scout | Role::Spare => survey.is_awaited(pool.sharing.server),
+            }
     }
 
     /// An upstream that no call can have alone, in a pool that has such a call waiting and could
@@ -162,30 +198,47 @@ impl Pools {
         }
     }
 
-    /// How long to wait before asking again whether an upstream has been unused for `limit`.
-    /// `None` if it has, and should be stopped.
+    /// How long to wait before asking again whether an upstream is idle. `None` if it should be
+    /// stopped: no client would notice after `spare_limit`, or they can do without after `rest_limit`.
     pub(crate) fn next_idle_check(
         &self,
         upstream: UpstreamId,
         now: Time,
-        limit: Duration,
+        (spare_limit, rest_limit): (Duration, Duration),
         survey: &impl Survey,
     ) -> Option<Duration> {
         let unused_for = now.since(expected!(self.members.get(upstream))?.last_used);
-        if unused_for < limit {
-            return Some(limit - unused_for);
+        if (unused_for >= spare_limit && self.is_spare(upstream, survey))
+            || (unused_for >= rest_limit && self.can_rest(upstream, now, survey))
+        {
+            return None;
         }
-        if self.is_spare(upstream, survey) { None } else { Some(limit) }
+        let wait = |limit: Duration| if unused_for < limit { limit - unused_for } else { limit };
+        Some(wait(spare_limit).min(wait(rest_limit)))
     }
 
     /// Whether no client would notice if this upstream were stopped.
     pub(super) fn is_spare(&self, upstream: UpstreamId, survey: &impl Survey) -> bool {
         let Some(pool) = self.pool_of(upstream) else { return false };
-        survey.load(upstream).is_unused()
-            && pool.owner.is_none()
-            && !pool.has_any_queued()
-            && (pool.members.len() > 1 || pool.watchers.len() == 0)
+        matches!(pool.role, Role::Spare)
+            || (pool.is_common()
+                && survey.load(upstream).is_unused()
+                && !pool.has_any_queued()
+                && (pool.members.len() > 1 || pool.watchers.len() == 0))
     }
+
+    /// Whether this upstream can be stopped now, with its sessions going on.
+    pub(crate) fn can_rest(&self, upstream: UpstreamId, now: Time, survey: &impl Survey) -> bool {
+        let Some(member) = self.members.get(upstream) else { return false };
+        self.table.get(member.pool).is_some_and(|it| it.serves_clients() && !it.has_any_queued())
+            && member.polled_until <= now
+            && survey.load(upstream).is_unused()
+            && survey.may_rest(upstream)
+    }
+}
+
+fn pending_initialize(owner: Owner, survey: &impl Survey) -> Option<CallId> {
+    owner.initialize.filter(|&call| survey.is_unanswered(call))
 }
 
 fn loads(pool: &Pool, survey: &impl Survey) -> impl Iterator<Item = (UpstreamId, Load)> {

@@ -2,7 +2,11 @@
 //!
 //! A *private* pool is one session and its one upstream. A *common* pool is every other client of
 //! one server, principal and [`Abilities`]. It has one upstream too, unless calls must have one
-//! alone. Then it grows to `pool_size` of those, and one for the rest.
+//! alone. Then it grows to `pool_size` of those, and one for the rest. A scout, and a spare child that
+//! waits for its first client, each have a pool too, so that they count against the cap.
+//!
+//! A pool *rests* while it has no upstream and wants none: the next call that needs one starts it.
+//! It *retires* when a reload has changed its server: it takes nothing new, and ends with its calls.
 //!
 //! This file keeps the records. [`decisions`] says what should happen, and does none of it.
 //! [`room`] shares out the places under the cap on all upstreams.
@@ -21,9 +25,11 @@ pub(super) use self::decisions::{Lease, Load, Survey};
 pub(super) use self::room::{Eviction, Room};
 use super::alarms::{Alarms, backoff};
 use super::ids::{AnyUpstream, ServerId, UpstreamId};
+use super::memory::Told;
 use crate::endpoint::{CallId, SessionId, Subscribers, Target};
 use crate::mcp::{Abilities, Principal, Topic};
 use crate::util::{Key, SideTable, Table, Time, earliest, lend_for_reading, prelude::*};
+use crate::wire::Json;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
@@ -57,7 +63,17 @@ pub(super) enum Waiter {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Owner {
     pub(super) session: SessionId,
-    pub(super) initialize: CallId,
+    /// `None` if the session was open before the pool.
+    pub(super) initialize: Option<CallId>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum Role {
+    #[default]
+    Common,
+    Private(Owner),
+    Scout,
+    Spare,
 }
 
 #[derive(Debug)]
@@ -66,7 +82,7 @@ pub(super) struct Pools {
     common: BTreeMap<Sharing, PoolId>,
     by_session: BTreeMap<SessionId, PoolId>,
     members: SideTable<AnyUpstream, Member>,
-    /// Until when each may start no upstream.
+    /// Until when each may start no upstream, or, if it retires, may finish its calls.
     backoffs: Alarms<PoolId>,
     /// The pools that wait for a place, by their tickets.
     line: BTreeMap<u64, PoolId>,
@@ -81,8 +97,13 @@ lend_for_reading!(Pools => Table<Pool>);
 #[derive(Debug, Default)]
 pub(super) struct Pool {
     sharing: Sharing,
-    owner: Option<Owner>,
+    role: Role,
     has_owner_left: bool,
+    is_resting: bool,
+    is_retiring: bool,
+    /// What its owner's `initialize` held besides what the endpoint keeps.
+    pub(super) extra_params: Option<Json>,
+    pub(super) told: Told,
     /// The bytes of the notifications that its owner sent before its upstream was ready.
     early_bytes: usize,
     /// Oldest first.
@@ -110,7 +131,36 @@ impl Pool {
     }
 
     pub(super) fn owner(&self) -> Option<Owner> {
-        self.owner
+        if let Role::Private(owner) = self.role { Some(owner) } else { None }
+    }
+
+    pub(super) fn role(&self) -> Role {
+        self.role
+    }
+
+    pub(super) fn is_common(&self) -> bool {
+        matches!(self.role, Role::Common)
+    }
+
+    pub(super) fn serves_clients(&self) -> bool {
+        matches!(self.role, Role::Common | Role::Private(_))
+    }
+
+    pub(super) fn is_resting(&self) -> bool {
+        self.is_resting
+    }
+
+    pub(super) fn set_resting(&mut self, is_resting: bool) {
+        self.is_resting = is_resting && self.members.is_empty();
+    }
+
+    pub(super) fn is_retiring(&self) -> bool {
+        self.is_retiring
+    }
+
+    /// A scout has done its work, and may be given to another pool.
+    pub(super) fn make_spare(&mut self) {
+        self.role = Role::Spare;
     }
 
     pub(super) fn members(&self) -> &[UpstreamId] {
@@ -127,7 +177,7 @@ impl Pool {
 
     /// Whether anything waits for one of its calls to end.
     pub(super) fn is_awaited(&self) -> bool {
-        self.has_any_queued() || self.has_owner_left
+        self.has_any_queued() || self.has_owner_left || self.is_retiring
     }
 
     pub(super) fn queued_calls(&self) -> impl Iterator<Item = CallId> {
@@ -159,7 +209,7 @@ impl Pool {
     /// Counts a notification that has to wait for the upstream. `false` if it may not.
     pub(super) fn admit_early(&mut self, bytes: usize, most_bytes: usize) -> bool {
         self.early_bytes = self.early_bytes.saturating_add(bytes);
-        self.owner.is_some() && self.early_bytes <= most_bytes
+        self.owner().is_some() && self.early_bytes <= most_bytes
     }
 
     /// Returns those of `topics` that nobody watched before.
@@ -178,8 +228,12 @@ impl Pool {
         topics
     }
 
+    pub(super) fn take_watchers(&mut self) -> Subscribers {
+        core::mem::take(&mut self.watchers)
+    }
+
     pub(super) fn note_answer(&mut self) {
-        self.failures = 0;
+        (self.failures, self.early_bytes) = (0, 0);
     }
 
     pub(super) fn has_any_queued(&self) -> bool {
@@ -211,18 +265,44 @@ impl Pools {
     }
 
     pub(super) fn open_private(&mut self, sharing: Sharing, owner: Owner) -> PoolId {
-        let id = self.table.insert(Pool { sharing, owner: Some(owner), ..Pool::default() });
+        let role = Role::Private(owner);
+        let id = self.table.insert(Pool { sharing, role, is_resting: true, ..Pool::default() });
         self.add_session(id, owner.session);
         id
     }
 
-    pub(super) fn find_or_open_common(&mut self, sharing: Sharing) -> PoolId {
+    /// `rests` is for a new one: whether clients that only watch the lists leave it at rest.
+    pub(super) fn find_or_open_common(&mut self, sharing: Sharing, rests: bool) -> PoolId {
         if let Some(&id) = self.common.get(&sharing) {
             return id;
         }
-        let id = self.table.insert(Pool { sharing: sharing.clone(), ..Pool::default() });
+        let pool = Pool { sharing: sharing.clone(), is_resting: rests, ..Pool::default() };
+        let id = self.table.insert(pool);
         self.common.insert(sharing, id);
         id
+    }
+
+    pub(super) fn open_scout(&mut self, server: ServerId) -> PoolId {
+        let sharing = Sharing { server, ..Sharing::default() };
+        self.table.insert(Pool { sharing, role: Role::Scout, ..Pool::default() })
+    }
+
+    /// It walks every pool, so it is for what happens seldom to a server.
+    pub(super) fn of_server(&self, server: ServerId) -> Vec<PoolId> {
+        let pools = self.table.iter().filter(|(_, pool)| pool.sharing.server == server);
+        pools.map(|(id, _)| id).collect()
+    }
+
+    /// Keeps new clients and upstreams from a pool, and gives its calls `timeout` to end.
+    /// `false` if that has happened before.
+    pub(super) fn retire(&mut self, id: PoolId, now: Time, timeout: Duration) -> bool {
+        let Some(pool) = self.table.get_mut(id).filter(|it| !it.is_retiring) else { return false };
+        pool.is_retiring = true;
+        if pool.is_common() {
+            self.common.remove(&pool.sharing);
+        }
+        self.backoffs.set(id, now, timeout);
+        true
     }
 
     /// The one place where a pool leaves the table. Returns the upstreams that it had.
@@ -231,7 +311,7 @@ impl Pools {
         let Some(pool) = self.table.remove(id) else { return Vec::new() };
         self.member_count -= pool.members.len();
         self.backoffs.clear(id);
-        if pool.owner.is_none() {
+        if pool.is_common() && !pool.is_retiring {
             self.common.remove(&pool.sharing);
         }
         for &upstream in &pool.members {
@@ -254,8 +334,13 @@ impl Pools {
     pub(super) fn remove_session(&mut self, session: SessionId) -> Option<PoolId> {
         let id = self.by_session.remove(&session)?;
         let pool = self.table.get_mut(id)?;
-        pool.has_owner_left = pool.owner.is_some();
+        pool.has_owner_left = pool.owner().is_some();
         Some(id)
+    }
+
+    /// Takes a session that goes on out of a pool that retires.
+    pub(super) fn release_session(&mut self, session: SessionId) {
+        self.by_session.remove(&session);
     }
 
     // Members.
@@ -263,6 +348,7 @@ impl Pools {
     pub(super) fn add_member(&mut self, id: PoolId, upstream: UpstreamId, now: Time) {
         let Some(pool) = expected!(self.table.get_mut(id)) else { return };
         pool.members.push(upstream);
+        pool.is_resting = false;
         self.member_count += 1;
         self.members.insert(upstream, Member { pool: id, last_used: now, polled_until: now });
     }
@@ -273,6 +359,8 @@ impl Pools {
         self.member_count -= 1;
         let pool = expected!(self.table.get_mut(member.pool))?;
         pool.members.retain(|&other| other != upstream);
+        // Only a common pool replaces an upstream of its own accord.
+        pool.is_resting = !pool.is_common();
         Some(pool)
     }
 
@@ -288,7 +376,7 @@ impl Pools {
 
     /// The session that has this upstream to itself.
     pub(super) fn owner_of(&self, upstream: UpstreamId) -> Option<SessionId> {
-        Some(self.pool_of(upstream)?.owner?.session)
+        Some(self.pool_of(upstream)?.owner()?.session)
     }
 
     /// Notes that an upstream is in use, and returns its pool.
@@ -302,7 +390,7 @@ impl Pools {
 
     /// Keeps a common pool from starting an upstream for a while.
     pub(super) fn back_off(&mut self, id: PoolId, now: Time) {
-        if let Some(pool) = self.table.get_mut(id).filter(|pool| pool.owner.is_none()) {
+        if let Some(pool) = self.table.get_mut(id).filter(|it| it.is_common() && !it.is_retiring) {
             pool.failures = pool.failures.saturating_add(1);
             self.backoffs.set(id, now, backoff(pool.failures, LONGEST_BACKOFF));
         }
@@ -323,7 +411,12 @@ impl Pools {
             members += pool.members.len();
             assert!(pool.members.iter().all(|&it| self.of_member(it) == Some(id)), "its members");
             let is_listed = self.common.get(&pool.sharing) == Some(&id);
-            assert_eq!(is_listed, pool.owner.is_none(), "the list of common pools");
+            assert_eq!(
+                is_listed,
+                pool.is_common() && !pool.is_retiring,
+                "the list of common pools"
+            );
+            assert!(pool.members.is_empty() || !pool.is_resting, "a pool at rest");
         }
         assert_eq!(
             [members; 2],

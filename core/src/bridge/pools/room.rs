@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::{Lease, PoolId, Pools, Survey};
+use super::{Lease, PoolId, Pools, Role, Survey};
 use crate::bridge::ids::UpstreamId;
 use crate::endpoint::Target;
 use crate::util::Time;
@@ -29,7 +29,8 @@ pub(crate) enum Eviction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Room {
     Free,
-    /// In place of this one, which is idle. If it is a session's own, that ends with it.
+    /// In place of this one, which is idle. If it is a session's own, that ends with it, unless it
+    /// can rest.
     InPlaceOf(UpstreamId),
     Full,
 }
@@ -65,10 +66,16 @@ impl Pools {
     fn idle_since(&self, upstream: UpstreamId, now: Time, survey: &impl Survey) -> Option<Time> {
         let (pool, load) = (self.pool_of(upstream)?, survey.load(upstream));
         let if_long_ago = |since: Time| (now.since(since) >= IDLE_SESSION).then_some(since);
-        if let Some(owner) = pool.owner {
-            return if_long_ago(survey.idle_since(owner.session)?);
+        let last_used = self.members.get(upstream)?.last_used;
+        if self.can_rest(upstream, now, survey) {
+            return if_long_ago(last_used);
         }
-        let since = if_long_ago(self.members.get(upstream)?.last_used)?;
+        match pool.role {
+            Role::Private(owner) => return if_long_ago(survey.idle_since(owner.session)?),
+            Role::Scout | Role::Spare => return None,
+            Role::Common => {}
+        }
+        let since = if_long_ago(last_used)?;
         let is_idle = |watcher| match watcher {
             Target::Session(session) => survey.idle_since(session).and_then(if_long_ago).is_some(),
             Target::Call(_) => false,

@@ -26,6 +26,18 @@ impl Survey for Said {
         self.idle.get(&session).copied()
     }
 
+    fn is_open(&self, _: SessionId) -> bool {
+        !self.is_initializing
+    }
+
+    fn is_awaited(&self, _: ServerId) -> bool {
+        false
+    }
+
+    fn may_rest(&self, _: UpstreamId) -> bool {
+        false
+    }
+
     fn is_draining(&self) -> bool {
         false
     }
@@ -46,16 +58,13 @@ fn sharing(principal: &str) -> Sharing {
 
 fn owner(number: u64) -> Owner {
     let bits = 1 << 32 | number;
-    Owner {
-        session: SessionId::from_bits(bits).unwrap(),
-        initialize: CallId::from_bits(bits).unwrap(),
-    }
+    Owner { session: SessionId::from_bits(bits).unwrap(), initialize: CallId::from_bits(bits) }
 }
 
 /// A common pool of at most two leases, with upstreams 0, 1 and so on.
 fn common(members: u32) -> (Pools, PoolId) {
     let mut pools = Pools::new(2, 3);
-    let id = pools.find_or_open_common(sharing("alice"));
+    let id = pools.find_or_open_common(sharing("alice"), false);
     for number in 0..members {
         pools.add_member(id, upstream(number), Time::ZERO);
     }
@@ -65,8 +74,8 @@ fn common(members: u32) -> (Pools, PoolId) {
 #[test]
 fn principals_never_share_a_pool() {
     let (mut pools, alice) = common(0);
-    assert_eq!(pools.find_or_open_common(sharing("alice")), alice);
-    assert_ne!(pools.find_or_open_common(sharing("bob")), alice);
+    assert_eq!(pools.find_or_open_common(sharing("alice"), false), alice);
+    assert_ne!(pools.find_or_open_common(sharing("bob"), false), alice);
     pools.check_invariants();
 }
 
@@ -87,7 +96,7 @@ fn a_full_pool_ends_an_overdue_lease_only_for_a_call_that_waits() {
     let (mut pools, id) = common(2);
     let survey = said([leased(Lease::Parked), leased(Lease::Overdue)]);
     assert_eq!(pools.lease_to_end(id, &survey), None);
-    pools.get_mut(id).unwrap().enqueue(Need::Alone, 1, Waiter::Call(owner(0).initialize));
+    pools.get_mut(id).unwrap().enqueue(Need::Alone, 1, Waiter::Call(owner(0).initialize.unwrap()));
     assert_eq!(pools.lease_to_end(id, &survey), Some(upstream(1)));
     assert!(pools.is_stuck(id, &survey) && !pools.should_grow(id, &survey));
 }

@@ -119,6 +119,13 @@ impl Relay {
         }
     }
 
+    /// Takes a job from the pool that it was assigned to, and leaves it with its session's.
+    pub(super) fn send_home(&mut self, id: CallId, pool: Option<PoolId>) {
+        if let Some(job) = expected!(self.jobs.get_mut(&id)) {
+            (job.pool, job.need) = (pool, Need::Share);
+        }
+    }
+
     /// Has a job wait, for an upstream or for a confirmation, or starts its wait over.
     pub(super) fn wait(&mut self, id: CallId, stage: Stage, now: Time, timeout: Duration) {
         self.set_stage(id, stage);
@@ -168,6 +175,11 @@ impl Relay {
     /// The parameters that [`Self::send`] gives a session's own `initialize`.
     pub(super) fn initialize_params(&self, call: &Call) -> Option<Json> {
         self.crossing(call).params()
+    }
+
+    /// What [`Self::send`] tells an upstream of a client's capabilities.
+    pub(super) fn capabilities(&self, call: &Call, to_stateless: bool, is_public: bool) -> Json {
+        Crossing { to_stateless, is_public, ..self.crossing(call) }.capabilities()
     }
 
     /// How a call crosses to a handshake-era upstream of its own.

@@ -36,13 +36,16 @@ impl Relay {
                     targets.extend(watchers.subscribers(topic));
                 }
             });
-            // Nothing may come before a listen's acknowledgement.
-            let is_listening = |target: &Target| match *target {
-                Target::Call(id) => self.job(id).is_some_and(|job| job.stage == Stage::Listening),
-                Target::Session(_) => true,
-            };
-            targets.into_iter().filter(is_listening).collect()
+            targets.into_iter().filter(|&target| self.can_hear(target)).collect()
         });
+    }
+
+    /// Nothing may come before a listen's acknowledgement.
+    pub(crate) fn can_hear(&self, watcher: Target) -> bool {
+        match watcher {
+            Target::Call(id) => self.job(id).is_some_and(|job| job.stage == Stage::Listening),
+            Target::Session(_) => true,
+        }
     }
 
     /// The call that a progress report is about, where the upstream knows its client's own token.

@@ -1,5 +1,4 @@
 //! Mounts that come and go while the endpoint serves, and what the bridge says of their servers.
-#![allow(dead_code)]
 
 use crate::endpoint::mounts::{ServerReport, ServerState};
 use crate::endpoint::{Endpoint, SessionId};

@@ -1,7 +1,7 @@
 //! Streams that can be resumed: going live, a session's GETs, and server-side polling.
 
-use crate::endpoint::state::{Incoming, Stream, StreamKey, lend};
-use crate::endpoint::{CallId, Endpoint, ExchangeId, Gone, SessionId};
+use crate::endpoint::state::{Incoming, Session, Stream, StreamKey, lend};
+use crate::endpoint::{CallId, Endpoint, Event, ExchangeId, Gone, SessionId};
 use crate::mcp::Version;
 use crate::wire::{EventId, Header, RpcError, RpcResult, sse};
 
@@ -50,6 +50,7 @@ impl Endpoint {
         if is_back && let Some(report_gap) = self.linked.report_gap {
             report_gap(self, id);
         }
+        self.announce_subscriber(id);
         Ok(())
     }
 
@@ -70,7 +71,19 @@ impl Endpoint {
             // Priming starts the wait for the next poll.
             self.streams.prime(stream, lend!(self));
         }
+        self.announce_subscriber(session);
         Ok(())
+    }
+
+    /// A bridge lets a subscriber's child stop while nobody listens, and has to know when that ends.
+    fn announce_subscriber(&mut self, session: SessionId) {
+        let is_bridged = |it: &Session| self.mounts.get(it.mount()).is_some();
+        if cfg!(feature = "bridge")
+            && self.sessions.get(session).is_some_and(is_bridged)
+            && self.subscribers.topics_of(session.into()).next().is_some()
+        {
+            self.events.emit(Event::Writable(session.into()));
+        }
     }
 
     /// A listener with no GET yet.

@@ -139,7 +139,7 @@ impl Endpoint {
     }
 
     /// Ends a `subscriptions/listen` cleanly. Any other call is left alone.
-    pub(in crate::endpoint) fn end_listen(&mut self, call: CallId) {
+    pub(crate) fn end_listen(&mut self, call: CallId) {
         if let Some(entry) = self.calls.get(call).filter(|entry| entry.is_listening()) {
             let result = Json::from_static(r#"{"resultType":"complete"}"#);
             let result = entry.call.tag(&self.with_server_meta(&entry.call, result));

@@ -50,6 +50,15 @@ impl Crossing<'_> {
         Some(params)
     }
 
+    /// The client's capabilities, as the server sees them.
+    pub(crate) fn capabilities(&self) -> Json {
+        let changed = match self.to_stateless {
+            true => self.stateless_capabilities(),
+            false => self.capabilities_without_roots(),
+        };
+        changed.unwrap_or_else(|| self.client.capabilities())
+    }
+
     /// Whether the client could poll a task that the server made.
     fn has_tasks(&self) -> bool {
         let is_stateless = self.client.version().is_stateless();

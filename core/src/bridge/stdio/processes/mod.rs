@@ -13,13 +13,16 @@ use alloc::collections::VecDeque;
 use core::time::Duration;
 
 use crate::bridge::alarms::Alarms;
-use crate::util::{ByteQueue, Table, Time, handle, lend_for_reading, prelude::*};
+use crate::util::{ByteQueue, Table, Time, earliest, handle, lend_for_reading, prelude::*};
 use crate::wire::push_line;
 
 /// The rest of a longer line of stderr is dropped.
 const LONGEST_STDERR_LINE: usize = 4096;
 /// A process is up once it has written this, which no installer does. No start of it is also its end.
 const SIGN_OF_LIFE: &[u8] = b"jsonrpc";
+
+/// How long a start holds up others. One that takes longer may be waiting, and not working.
+const LONGEST_TURN: Duration = Duration::from_secs(5);
 
 handle! {
     /// One child process, from [`ChildIo::Spawn`] to [`ChildIo::Release`].
@@ -58,7 +61,10 @@ pub(crate) struct Processes {
     spawn_queue: VecDeque<ChildId>,
     io: VecDeque<ChildIo>,
     timers: Alarms<ChildId>,
+    /// Paced processes that are starting, oldest first, each with the end of its turn.
+    turns: Vec<(ChildId, Time)>,
     most: usize,
+    most_turns: usize,
     stop_grace: Duration,
 }
 lend_for_reading!(Processes => Table<Process, ChildId>);
@@ -74,6 +80,8 @@ pub(crate) struct Process {
     timeout: Duration,
     /// No client waits for it, so any other is spawned first.
     is_unwanted: bool,
+    /// It waits for a turn to start, even if a client waits for it.
+    is_paced: bool,
     /// When its time to start is over. `None` once it is up.
     starting_until: Option<Time>,
     /// How much of [`SIGN_OF_LIFE`] its output ends with.
@@ -89,7 +97,7 @@ pub(crate) struct Process {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Life {
-    /// It waits for one of `max_children` to exit.
+    /// It waits for one of `max_children` to exit, or for its turn.
     #[default]
     Queued,
     Spawning,
@@ -106,15 +114,19 @@ enum Rung {
 }
 
 impl Process {
+    fn needs_turn(&self) -> bool {
+        self.is_paced || self.is_unwanted
+    }
+
     fn has_started(&self) -> bool {
         matches!(self.life, Life::Running | Life::Exited)
     }
 }
 
 impl Processes {
-    pub(crate) fn new(most: usize, stop_grace: Duration) -> Self {
-        let (table, spawn_queue, io, timers) = Default::default();
-        Self { table, spawn_queue, io, timers, most, stop_grace }
+    pub(crate) fn new(most: usize, most_turns: usize, stop_grace: Duration) -> Self {
+        let (table, spawn_queue, io, timers, turns) = Default::default();
+        Self { table, spawn_queue, io, timers, turns, most, most_turns, stop_grace }
     }
 
     /// Whether every process is gone, and the host has been told so.
@@ -139,7 +151,7 @@ impl Processes {
         Some(self.table.get(id)?.stdin.buffered_bytes())
     }
 
-    pub(crate) fn poll_io(&mut self) -> Option<ChildIo> {
+    pub(crate) fn poll_io(&mut self, now: Time) -> Option<ChildIo> {
         use ChildIo::*;
         while let Some(io) = self.io.pop_front() {
             match io {
@@ -149,13 +161,16 @@ impl Processes {
                 io => return Some(io),
             }
         }
-        // A stopping process still counts, so there are never more than the cap.
-        if self.table.len() - self.spawn_queue.len() >= self.most {
+        if self.spawn_queue.is_empty() || self.is_full() {
             return None;
         }
-        let id = self.spawn_queue.remove(self.first_wanted().unwrap_or(0))?;
+        self.end_turns(now);
+        let id = self.spawn_queue.remove(self.next_to_spawn()?)?;
         let process = expected!(self.table.get_mut(id))?;
         process.life = Life::Spawning;
+        if process.needs_turn() {
+            self.turns.push((id, now + LONGEST_TURN));
+        }
         Some(Spawn(id, process.command))
     }
 
@@ -168,15 +183,27 @@ impl Processes {
         id
     }
 
+    /// Has a queued process wait until few others are starting.
+    pub(crate) fn pace(&mut self, id: ChildId) {
+        if let Some(process) = expected!(self.table.get_mut(id)) {
+            process.is_paced = true;
+        }
+    }
+
+    /// Ends the turns that have lasted long enough.
+    pub(crate) fn end_turns(&mut self, now: Time) {
+        self.turns.retain(|&(_, end)| end > now);
+    }
+
     pub(crate) fn set_wanted(&mut self, id: ChildId, is_wanted: bool) {
         if let Some(process) = expected!(self.table.get_mut(id)) {
             process.is_unwanted = !is_wanted;
         }
     }
 
-    /// Whether a client waits for a process that has yet to be spawned.
+    /// Whether a client waits for a process that the cap keeps from being spawned.
     pub(crate) fn is_place_wanted(&self) -> bool {
-        self.first_wanted().is_some()
+        self.is_full() && self.queued().any(|id| self.get(id).is_some_and(|it| !it.is_unwanted))
     }
 
     /// `false` if the host was not asked to spawn this process.
@@ -217,6 +244,7 @@ impl Processes {
     /// A process is up, or is not to be waited for. If it is stopping, its grace runs from now.
     pub(crate) fn end_start(&mut self, id: ChildId, now: Time) {
         let Some(process) = self.table.get_mut(id) else { return };
+        self.turns.retain(|&(other, _)| other != id);
         if process.starting_until.take().is_some() && process.rung == Some(Rung::EndOfInput) {
             self.set_timer(id, now, self.stop_grace);
         }
@@ -284,7 +312,8 @@ impl Processes {
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
-        self.timers.next_deadline()
+        let turn = self.turns.first().filter(|_| !self.spawn_queue.is_empty());
+        earliest([self.timers.next_deadline(), turn.map(|&(_, end)| end)])
     }
 
     /// A process whose timer is due. If it is stopping, [`Self::escalate`] is next.
@@ -347,8 +376,25 @@ impl Processes {
         Some(self.table.get(id)?.life)
     }
 
-    fn first_wanted(&self) -> Option<usize> {
-        self.queued().position(|id| self.table.get(id).is_some_and(|it| !it.is_unwanted))
+    /// A stopping process still counts, so there are never more than the cap.
+    fn is_full(&self) -> bool {
+        self.table.len() - self.spawn_queue.len() >= self.most
+    }
+
+    /// A place in the queue. What a client waits for goes first, and among those the command with
+    /// the fewest turns, so that a server that is slow to start does not hold up the others.
+    fn next_to_spawn(&self) -> Option<usize> {
+        let has_turn = self.turns.len() < self.most_turns;
+        let turns_of = |command| {
+            let starting = self.turns.iter().filter_map(|&(id, _)| self.get(id));
+            starting.filter(|other| other.command == command).count()
+        };
+        let rank = |(at, id)| {
+            let process = self.get(id).filter(|it| has_turn || !it.needs_turn())?;
+            let turns = if process.needs_turn() { turns_of(process.command) } else { 0 };
+            Some((process.is_unwanted, turns, at))
+        };
+        self.queued().enumerate().filter_map(rank).min().map(|(.., at)| at)
     }
 
     fn spawning(&mut self, id: ChildId) -> Option<&mut Process> {
@@ -373,6 +419,7 @@ impl Processes {
     fn remove(&mut self, id: ChildId) {
         let Some(process) = expected!(self.table.remove(id)) else { return };
         self.timers.clear(id);
+        self.turns.retain(|&(other, _)| other != id);
         match process.life {
             Life::Exited => self.io.push_back(ChildIo::Release(id)),
             _ => self.spawn_queue.retain(|&other| other != id),

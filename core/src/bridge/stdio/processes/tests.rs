@@ -4,7 +4,7 @@ use super::*;
 const GRACE: Duration = Duration::from_secs(2);
 
 fn io(processes: &mut Processes) -> Vec<ChildIo> {
-    core::iter::from_fn(|| processes.poll_io()).collect()
+    core::iter::from_fn(|| processes.poll_io(Time::ZERO)).collect()
 }
 
 fn running(processes: &mut Processes) -> ChildId {
@@ -27,7 +27,7 @@ fn escalate(processes: &mut Processes) -> u64 {
 
 #[test]
 fn the_ladder_is_end_of_input_then_term_then_kill() {
-    let mut processes = Processes::new(1, GRACE);
+    let mut processes = Processes::new(1, 1, GRACE);
     let id = running(&mut processes);
     processes.write_line(id, b"bye");
     processes.stop(id, Time::ZERO);
@@ -44,7 +44,7 @@ fn the_ladder_is_end_of_input_then_term_then_kill() {
 
 #[test]
 fn descendants_that_keep_stdout_open_get_their_grace() {
-    let mut processes = Processes::new(1, GRACE);
+    let mut processes = Processes::new(1, 1, GRACE);
     let id = running(&mut processes);
     processes.stop(id, Time::ZERO);
     processes.exited(id, Time::ZERO);
@@ -54,7 +54,7 @@ fn descendants_that_keep_stdout_open_get_their_grace() {
 
 #[test]
 fn a_queued_process_waits_for_a_stopping_one_and_its_timer_waits_too() {
-    let mut processes = Processes::new(1, GRACE);
+    let mut processes = Processes::new(1, 1, GRACE);
     let first = running(&mut processes);
     let [dropped, second] = [1, 2].map(|command| processes.add(command, Duration::from_secs(60)));
     processes.stop(dropped, Time::ZERO);
@@ -72,7 +72,7 @@ fn a_queued_process_waits_for_a_stopping_one_and_its_timer_waits_too() {
 
 #[test]
 fn stderr_comes_in_whole_lines_of_bounded_length() {
-    let mut processes = Processes::new(1, GRACE);
+    let mut processes = Processes::new(1, 1, GRACE);
     let id = running(&mut processes);
     assert_eq!(processes.read_stderr(id, &mut &b"on"[..]), None);
     let mut bytes = &b"e\ntwo"[..];

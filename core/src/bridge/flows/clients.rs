@@ -1,0 +1,62 @@
+//! What a child is told of its clients, and what they need it for.
+
+use super::Parts;
+use crate::bridge::Share;
+use crate::bridge::pools::{Pool, PoolId};
+use crate::endpoint::{Call, SessionId, Target};
+use crate::mcp::{Abilities, Topic};
+use crate::wire::{Json, json};
+
+impl Parts<'_> {
+    pub(super) fn has_own_child(&self, call: &Call) -> bool {
+        call.session().is_some() && !self.settings_for(call).is_shared()
+    }
+
+    /// Whether a call's server has one child for all principals.
+    pub(super) fn is_for_everyone(&self, call: &Call) -> bool {
+        self.settings_for(call).share == Share::Everyone
+    }
+
+    /// What a handshake-era upstream that this call shares is told of its clients.
+    pub(super) fn pooled_abilities(&self, call: &Call) -> Abilities {
+        // A question could not be put to its own client, short of a child for each.
+        let is_askable = call.is_stateless() && !self.is_for_everyone(call);
+        let abilities = if is_askable { call.peer().abilities() } else { Abilities::NONE };
+        if self.config.forward_roots { abilities } else { abilities.without_roots() }
+    }
+
+    /// The `initialize` of a private pool's session, which was answered by no child or by an
+    /// earlier one. It offers the version that was agreed on then.
+    pub(super) fn opening_again(&self, pool: PoolId) -> Option<Json> {
+        let pool = self.pools.get(pool)?;
+        let session = pool.owner()?.session;
+        let client =
+            self.endpoint.peer(session).filter(|_| self.endpoint.is_session_open(session))?;
+        let mut capabilities = client.capabilities();
+        if !self.config.forward_roots {
+            capabilities = capabilities.with(&[("roots", None)]);
+        }
+        Some(pool.extra_params.as_ref().unwrap_or(&Json::empty()).with(&[
+            ("protocolVersion", Some(&json::quote(client.version().as_str()))),
+            ("capabilities", Some(capabilities.as_str())),
+            ("clientInfo", client.info().as_ref().map(Json::as_str)),
+        ]))
+    }
+
+    /// Whether a session has its stream open, to hear of a resource that it has subscribed to.
+    pub(super) fn is_subscriber_connected(&self, session: SessionId) -> bool {
+        self.endpoint.subscriptions_of(session).next().is_some()
+            && self.endpoint.has_reader(session.into())
+    }
+
+    /// Whether any client of a pool waits to hear of more than the lists.
+    pub(super) fn has_connected_subscriber(&self, pool: &Pool) -> bool {
+        if let Some(owner) = pool.owner() {
+            return self.is_subscriber_connected(owner.session);
+        }
+        pool.watchers().all().any(|watcher| match watcher {
+            Target::Session(session) => self.is_subscriber_connected(session),
+            Target::Call(_) => !pool.watchers().topics_of(watcher).all(Topic::is_list),
+        })
+    }
+}

@@ -1,0 +1,221 @@
+//! Servers that are added, changed or removed while the bridge serves.
+//!
+//! A server's pools retire: their calls finish where they are, and their clients move to new ones.
+
+use core::time::Duration;
+
+use super::route::place_anew;
+use super::schedule::serve_pool;
+use super::stop::{close_sessions_if_removed, refuse_queued, stop_probes};
+use super::{Parts, ServerId, era, homes, lists, subscriptions};
+use crate::bridge::memory::{Memory, Told};
+use crate::bridge::pools::PoolId;
+use crate::bridge::stdio::child_of;
+use crate::bridge::{Bridge, ServerSettings};
+use crate::client::Era;
+use crate::endpoint::{CallId, CloseReason, Endpoint, Target};
+use crate::mcp::Topic;
+use crate::util::prelude::*;
+use crate::wire::Json;
+
+impl Bridge {
+    /// Serves one more server at `path`, and returns its mount, which [`Spawn`](crate::ChildIo)
+    /// will name. A path keeps its mount for good. A server that is there already is restarted.
+    pub fn add_server(
+        &mut self,
+        endpoint: &mut Endpoint,
+        name: &str,
+        path: &str,
+        settings: ServerSettings,
+    ) -> usize {
+        let server = ServerId::of_mount(endpoint.add_mount(path));
+        let parts = &mut self.parts(endpoint);
+        parts.servers.make_known(server);
+        if parts.servers.is_removed(server) {
+            for session in parts.endpoint.sessions_of_mount(server.mount()) {
+                let _ = parts.endpoint.close_session(session, CloseReason::Shutdown);
+            }
+        }
+        parts.endpoint.describe_mount(server.mount(), name, settings.stateful);
+        restart(parts, server, settings);
+        server.mount()
+    }
+
+    /// Changes a server's settings. It is restarted only if `share` or `stateful` has changed.
+    pub fn set_server_settings(
+        &mut self,
+        endpoint: &mut Endpoint,
+        mount: usize,
+        settings: ServerSettings,
+    ) {
+        let Some(server) = self.servers.served_at(mount) else { return };
+        let parts = &mut self.parts(endpoint);
+        let (old, new) = (*parts.servers.settings(server), settings.in_effect());
+        if (old.share, old.stateful) != (new.share, new.stateful) {
+            let name = String::from(parts.endpoint.server_name(mount));
+            parts.endpoint.describe_mount(mount, &name, new.stateful);
+            return restart(parts, server, new);
+        }
+        parts.servers.set_settings(server, new);
+        if old.idle_stop != new.idle_stop {
+            check_idle_now(parts, server);
+        }
+    }
+
+    /// Replaces a server's children, since its command has changed. Their running calls have
+    /// [`Limits::drain_timeout`](crate::Limits) to finish. Its sessions go on, and are told that
+    /// the lists have changed. Those of a `stateful` server end with their children.
+    pub fn restart_server(&mut self, endpoint: &mut Endpoint, mount: usize) {
+        if let Some(server) = self.servers.served_at(mount) {
+            let settings = *self.servers.settings(server);
+            restart(&mut self.parts(endpoint), server, settings);
+        }
+    }
+
+    /// Stops serving a server. New requests get 404, and running calls have
+    /// [`Limits::drain_timeout`](crate::Limits) to finish. Then its sessions are closed.
+    pub fn remove_server(&mut self, endpoint: &mut Endpoint, mount: usize) {
+        let Some(server) = self.servers.served_at(mount) else { return };
+        let parts = &mut self.parts(endpoint);
+        parts.endpoint.retire_mount(mount);
+        stop_probes(parts, server);
+        for call in parts.servers.take_queue(server) {
+            parts.answer(call, Err(Endpoint::server_removed()));
+        }
+        for pool in retire_pools(parts, server) {
+            refuse_queued(parts, pool, &Endpoint::server_removed());
+            serve_pool(parts, pool);
+        }
+        parts.servers.remove(server);
+        parts.report(server);
+        close_sessions_if_removed(parts, server);
+    }
+
+    /// What an `on_demand` server has said of itself, for [`remember`](Self::remember) at the next
+    /// start. It has a version, and nothing of any client but versions and capabilities.
+    pub fn remembered(&self, mount: usize) -> Option<Json> {
+        let server = self.servers.served_at(mount)?;
+        self.servers.memory(server).save(self.servers.likely_era(server)?)
+    }
+
+    /// Takes what [`remembered`](Self::remembered) gave for the same command, before the first
+    /// [`poll_io`](Self::poll_io). An `on_demand` server is then not started until a request needs
+    /// it. `false` if `said` cannot be read.
+    pub fn remember(&mut self, endpoint: &mut Endpoint, mount: usize, said: &Json) -> bool {
+        let Some((era, memory)) = Memory::load(said) else { return false };
+        let Some(server) = self.servers.served_at(mount) else { return true };
+        let parts = &mut self.parts(endpoint);
+        let is_untouched =
+            parts.servers.era(server).is_none() && parts.servers.queued(server).next().is_none();
+        if is_untouched && parts.servers.settings(server).on_demand {
+            stop_probes(parts, server);
+            parts.servers.remember(server, era, memory);
+            parts.report(server);
+        }
+        true
+    }
+}
+
+fn restart(parts: &mut Parts, server: ServerId, settings: ServerSettings) {
+    let was_stateful = parts.servers.settings(server).stateful;
+    let (old_era, topics) = (parts.servers.likely_era(server), parts.servers.list_topics(server));
+    stop_probes(parts, server);
+    parts.servers.start_over(server, settings);
+    parts.report(server);
+    let mut waiting: Vec<_> = parts.servers.take_queue(server).collect();
+    let retired = retire_pools(parts, server);
+    for &pool in &retired {
+        take_back_calls(parts, pool, &mut waiting);
+    }
+    era::probe(parts, server);
+    for &pool in &retired {
+        move_listens(parts, pool, old_era.unwrap_or(Era::Handshake));
+    }
+    for session in parts.endpoint.sessions_of_mount(server.mount()) {
+        let old = parts.pools.of_session(session).and_then(|pool| parts.pools.get(pool));
+        let is_ready = |id: &_| parts.upstreams.get(*id).is_some_and(|it| it.session.is_ready());
+        // One that an earlier restart has left with its child has state too, whatever is set now.
+        let is_left = parts.pools.of_session(session).is_some_and(|it| !retired.contains(&it));
+        let has_state = was_stateful && old.is_some_and(|it| it.members().iter().any(is_ready));
+        if !has_state && !(is_left && old.is_some()) {
+            parts.pools.release_session(session);
+            homes::adopt(parts, session);
+        }
+    }
+    for pool in parts.pools.of_server(server) {
+        announce_restart(parts, pool, &topics);
+    }
+    for call in waiting {
+        place_anew(parts, call);
+    }
+    for pool in retired {
+        serve_pool(parts, pool);
+    }
+}
+
+/// Returns those that were not retiring before.
+fn retire_pools(parts: &mut Parts, server: ServerId) -> Vec<PoolId> {
+    let mut pools = parts.pools.of_server(server);
+    pools.retain(|&id| parts.pools.retire(id, parts.endpoint.now(), parts.limits.drain_timeout));
+    pools
+}
+
+/// Takes from a pool the calls that may be sent elsewhere, since none of them has had any effect.
+fn take_back_calls(parts: &mut Parts, id: PoolId, calls: &mut Vec<CallId>) {
+    let Some(pool) = expected!(parts.pools.get_mut(id)) else { return };
+    let (queued, members) = (pool.take_queued_calls(), pool.members().to_vec());
+    for member in members {
+        let Some(upstream) = expected!(parts.upstreams.get_mut(member)) else { continue };
+        calls.extend(upstream.session.forget_initialize());
+        for call in upstream.session.awaiting_confirmation().collect::<Vec<_>>() {
+            if let Some(job) = expected!(parts.relay.job(call)) {
+                subscriptions::withdraw(parts, &job.call.clone(), id, member);
+                calls.push(call);
+            }
+        }
+    }
+    calls.extend(queued);
+}
+
+/// An open listen keeps the topics that it was promised.
+fn move_listens(parts: &mut Parts, old: PoolId, era: Era) {
+    let Some(watchers) = parts.pools.get_mut(old).map(|pool| pool.take_watchers()) else { return };
+    for watcher in watchers.all() {
+        let Target::Call(id) = watcher else { continue };
+        let Some(call) = expected!(parts.relay.job(id)).map(|job| job.call.clone()) else {
+            continue;
+        };
+        if parts.settings_for(&call).stateful {
+            parts.endpoint.end_listen(id);
+            continue;
+        }
+        let (pool, need) = homes::choose_common_pool(parts, &call, era);
+        parts.relay.assign(id, pool, need);
+        let topics: Vec<_> = watchers.topics_of(watcher).cloned().collect();
+        let needs_child = !topics.iter().all(Topic::is_list);
+        subscriptions::watch(parts, pool, watcher, topics);
+        if needs_child {
+            homes::wake(parts, pool);
+        }
+    }
+}
+
+fn announce_restart(parts: &mut Parts, id: PoolId, topics: &[Topic]) {
+    let Some(pool) = parts.pools.get_mut(id).filter(|pool| !pool.is_retiring()) else { return };
+    // Otherwise the first child says which lists there are, and they are announced then.
+    if !topics.is_empty() {
+        pool.told = Told::default();
+    }
+    for topic in topics {
+        lists::announce(parts, id, topic);
+    }
+}
+
+fn check_idle_now(parts: &mut Parts, server: ServerId) {
+    for (id, upstream) in parts.upstreams.iter() {
+        let serves_clients = parts.pools.pool_of(id).is_some_and(|pool| pool.serves_clients());
+        if upstream.server == server && upstream.session.is_ready() && serves_clients {
+            parts.processes.set_timer(child_of(id), parts.endpoint.now(), Duration::ZERO);
+        }
+    }
+}
