@@ -60,7 +60,7 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
     }
     launch::start_logging(&options);
     let state = options.state_dir.as_deref().map(Folder::open).transpose()?;
-    launch::serve(options, app(), &["mcploop-demo".into()], state.as_ref()).map(drop)
+    launch::serve(options, app(), &["mcploop-demo".into()], state.as_ref(), None).map(drop)
 }
 
 fn app() -> App {

@@ -2,17 +2,20 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
-use mcploop_mio::{Application, Config, Runner};
+use mcploop_mio::{Application, Config, Handle, Runner};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::flags::Options;
-use crate::reload::{self, Reloader};
+use crate::reload::{self, Change, Reloader};
 use crate::secret_files::{self, Secrets};
 use crate::state::{Folder, sessions};
 use crate::{Failure, usage_error};
 
 const PATH_ESCAPES: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// Reads the servers again. It is given the URL that their paths go below.
+pub type Rereading = Box<dyn FnMut(&str) -> Result<Change, String> + Send>;
 
 /// Call this first, so that warnings about the set-up are logged too.
 pub fn start_logging(options: &Options) {
@@ -34,6 +37,7 @@ pub fn serve<A: Application<State = ()>>(
     application: A,
     names: &[String],
     state: Option<&Folder>,
+    servers: Option<Rereading>,
 ) -> Result<Runner<A>, Failure> {
     let secrets = Secrets::load(&options)?;
     if let (Some(0), Some(path)) = (secrets.token_count(), &options.token_file) {
@@ -52,19 +56,17 @@ pub fn serve<A: Application<State = ()>>(
     secrets.apply(runner.endpoint());
     runner.stop_on_signals()?;
     runner.reap_orphans()?;
-    let mut reloaders = Vec::new();
-    if let Some(read) = secret_files::rereading(&options) {
-        reloaders.push(Reloader::new("the tokens and keys", runner.handle(), read));
-    }
-    runner.reload_on_hangup(move |endpoint| reload::request_all(&reloaders, endpoint))?;
     let address = runner.listen(&addresses[..]).map_err(|error| {
         let asked: Vec<_> = addresses.iter().map(SocketAddr::to_string).collect();
         format!("cannot listen on {}: {error}", asked.join(" and "))
     })?;
+    let local_root = root_of(address);
+    let reloaders = reloaders(&options, servers, &local_root, &runner.handle());
+    runner.reload_on_hangup(move |endpoint| reload::request_all(&reloaders, endpoint))?;
     if let Some(folder) = state {
         sessions::restore(folder, runner.endpoint())?;
     }
-    crate::print(&banner(address, &options.config, names, has_tokens));
+    crate::print(&banner(&local_root, &options.config, names, has_tokens));
     warn_of_overridden_flags(&options);
     let Config { allowed_hosts, public_url, .. } = &options.config;
     if address.ip().is_unspecified() && allowed_hosts.is_empty() && public_url.is_none() {
@@ -78,6 +80,24 @@ pub fn serve<A: Application<State = ()>>(
         sessions::save(folder, runner.endpoint());
     }
     Ok(outcome.map(|()| runner)?)
+}
+
+fn reloaders(
+    options: &Options,
+    servers: Option<Rereading>,
+    local_root: &str,
+    runner: &Handle,
+) -> Vec<Reloader> {
+    let mut reloaders = Vec::new();
+    if let Some(read) = secret_files::rereading(options) {
+        reloaders.push(Reloader::new("the tokens and keys", runner.clone(), read));
+    }
+    if let Some(mut read) = servers {
+        let root = options.config.public_url.as_ref().map_or(local_root, |url| url.as_str());
+        let root = root.to_owned();
+        reloaders.push(Reloader::new("the servers", runner.clone(), Box::new(move || read(&root))));
+    }
+    reloaders
 }
 
 fn resolve(options: &Options, has_tokens: bool) -> Result<Vec<SocketAddr>, Failure> {
@@ -98,22 +118,30 @@ fn resolve(options: &Options, has_tokens: bool) -> Result<Vec<SocketAddr>, Failu
     Err(usage_error(format!("--host {host} is open to other machines: {advice}")))
 }
 
-fn banner(mut address: SocketAddr, config: &Config, names: &[String], has_tokens: bool) -> String {
+fn root_of(mut address: SocketAddr) -> String {
     match address.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
         _ => {}
     }
+    format!("http://{address}")
+}
+
+pub fn url_of(root: &str, mount: &str) -> String {
+    format!("{root}{}", utf8_percent_encode(mount, PATH_ESCAPES))
+}
+
+fn banner(local_root: &str, config: &Config, names: &[String], has_tokens: bool) -> String {
     let headers =
         if has_tokens { r#", "headers": { "Authorization": "Bearer YOUR_TOKEN" }"# } else { "" };
     let (mut text, mut entries) = (String::new(), Vec::new());
-    let mut root = format!("http://{address}");
+    let mut root = local_root;
     if let Some(url) = &config.public_url {
         text += &format!("Listening on {root}\n");
-        root = url.as_str().into();
+        root = url.as_str();
     }
     for (mount, name) in config.mounts.iter().zip(names) {
-        let base = format!("{root}{}", utf8_percent_encode(mount, PATH_ESCAPES));
+        let base = url_of(root, mount);
         let name = serde_json::Value::from(name.as_str());
         text += &format!("Serving {name}\n");
         text += &format!("  Streamable HTTP  {base}/mcp\n");

@@ -14,14 +14,14 @@ pub(super) fn settings(
     client: Client,
     project: &Project,
     host: &Host<'_>,
-    warnings: &mut Vec<String>,
+    unread: &mut Vec<String>,
 ) -> Vec<Value> {
     let mut read = |path: PathBuf| {
         if !path.is_file() {
             return None;
         }
         let parsed = text_file::parse(&path, |text| syntax::parse(text, &path));
-        parsed.map_err(|why| warnings.push(format!("{why}; its settings are not enforced"))).ok()
+        parsed.map_err(|why| unread.push(why)).ok()
     };
     match client {
         Client::ClaudeCode if project.owns_servers => {
@@ -44,16 +44,13 @@ pub(super) fn variables(
     project: &Project,
     host: &Host<'_>,
     warnings: &mut Vec<String>,
-) -> BTreeMap<String, String> {
+) -> Result<BTreeMap<String, String>, String> {
     if client != Client::Gemini {
-        return BTreeMap::new();
+        return Ok(BTreeMap::new());
     }
     let home = host.home();
     let folders = project.folder.ancestors().chain(home.as_deref());
     let mut paths = folders.flat_map(|folder| [folder.join(".gemini/.env"), folder.join(".env")]);
-    let Some(path) = paths.find(|path| path.is_file()) else { return BTreeMap::new() };
-    env_file::read(&path, warnings).unwrap_or_else(|why| {
-        warnings.push(why);
-        BTreeMap::new()
-    })
+    let Some(path) = paths.find(|path| path.is_file()) else { return Ok(BTreeMap::new()) };
+    env_file::read(&path, warnings)
 }

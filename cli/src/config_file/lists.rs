@@ -61,6 +61,9 @@ pub(super) fn find<'a>(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<List<'a>>, String> {
     let root = &source.root;
+    if matches!(root, Value::Null) {
+        return Err("it is empty, and has no \"mcpServers\" or other list of servers".into());
+    }
     if source.client == Client::Crush && !root.has("mcpServers") {
         return Err("it is Crush's, a format that mcploop does not read".into());
     }

@@ -36,6 +36,10 @@ pub struct Config {
     pub servers: Vec<Server>,
     /// Each names an entry that is left out, or a setting that is not enforced.
     pub warnings: Vec<String>,
+    /// The name of each entry that is left out though nothing turns it off, and why.
+    pub broken: Vec<(String, String)>,
+    /// Why files that a client reads along with its list could not be read.
+    pub unread: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -124,7 +128,8 @@ fn merge(sources: &[Source], host: &Host<'_>, mut warnings: Vec<String>) -> Resu
     for (at, &(name, ..)) in entries.iter().enumerate() {
         last.insert(name, at);
     }
-    let mut config = Config { servers: Vec::new(), warnings };
+    let unread = sources.iter().flat_map(|source| source.unread.clone()).collect();
+    let mut config = Config { warnings, unread, ..Config::default() };
     for (at, &(name, entry, list)) in entries.iter().enumerate() {
         let (.., later) = entries[last[name]];
         if last[name] == at {
@@ -152,7 +157,16 @@ fn origin(list: &List<'_>) -> String {
     format!("{path} (project {})", project.display())
 }
 
+fn skipped(name: &str, why: &str) -> String {
+    format!("server {name:?} is skipped: {why}")
+}
+
 impl Config {
+    pub fn skip_broken(&mut self, name: &str, why: String) {
+        self.warnings.push(skipped(name, &why));
+        self.broken.push((name.into(), why));
+    }
+
     fn add(
         &mut self,
         name: &str,
@@ -166,8 +180,12 @@ impl Config {
             Ok(entry) => entry,
             Err(Refusal::Disabled) => return Ok(()),
             Err(Refusal::WrongSettings(why)) => return fail(&why),
-            Err(Refusal::TurnedOff(why) | Refusal::Broken(why)) => {
-                self.warnings.push(format!("server {name:?} is skipped: {why}"));
+            Err(Refusal::TurnedOff(why)) => {
+                self.warnings.push(skipped(name, &why));
+                return Ok(());
+            }
+            Err(Refusal::Broken(why)) => {
+                self.skip_broken(name, why);
                 return Ok(());
             }
         };

@@ -18,6 +18,8 @@ pub(super) struct Source {
     pub(super) settings: Vec<Value>,
     /// Variables that the client adds to its own environment.
     pub(super) variables: BTreeMap<String, String>,
+    /// Why the files for those two could not be read.
+    pub(super) unread: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -40,9 +42,15 @@ impl Source {
         let name = name.to_string_lossy();
         let client = Client::of(&folder, &name, &root);
         let project = project_of(&folder, &name, client, host);
-        let settings = beside::settings(client, &project, host, warnings);
-        let variables = beside::variables(client, &project, host, warnings);
-        Ok(Self { path: path.into(), folder, root, client, project, settings, variables })
+        let mut unread = Vec::new();
+        let settings = beside::settings(client, &project, host, &mut unread);
+        warnings.extend(unread.iter().map(|why| format!("{why}; its settings are not enforced")));
+        let variables = beside::variables(client, &project, host, warnings).unwrap_or_else(|why| {
+            warnings.push(why.clone());
+            unread.push(why);
+            BTreeMap::new()
+        });
+        Ok(Self { path: path.into(), folder, root, client, project, settings, variables, unread })
     }
 }
 

@@ -155,7 +155,7 @@ fn warning(key: &str) -> String {
     let consequence = if lowercase.starts_with("startup_timeout") {
         "--start-timeout applies"
     } else if lowercase.contains("timeout") {
-        "each client keeps its own time"
+        "each client keeps its own time, unless \"callTimeout\" is set under \"mcploop\""
     } else if lowercase.contains("sandbox") {
         "servers run in no sandbox"
     } else if lowercase.contains("tools") || lowercase.contains("permission") {

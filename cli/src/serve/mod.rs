@@ -1,6 +1,7 @@
 //! `mcploop serve`: stdio servers on HTTP.
 
 mod command;
+mod rereading;
 mod servers;
 mod setting_flags;
 
@@ -9,7 +10,7 @@ use std::path::PathBuf;
 use lexopt::Parser;
 use mcploop_mio::{BridgeConfig, Supervisor};
 
-use self::servers::{EveryChild, Server};
+use self::servers::{ConfigFiles, EveryChild, Server};
 use self::setting_flags::SettingFlags;
 use crate::flags::{self, Flag, Options};
 use crate::state::Folder;
@@ -25,7 +26,8 @@ Puts a stdio MCP server on HTTP at /mcp and /sse, for clients of every protocol 
 Servers:
   --config FILE               serve each server of a client's file at /servers/NAME/mcp and
                               /servers/NAME/sse; repeatable. The clients: Claude Desktop,
-                              Claude Code, Codex, Cursor, Gemini CLI, opencode, VS Code, Zed
+                              Claude Code, Codex, Cursor, Gemini CLI, opencode, VS Code, Zed.
+                              SIGHUP reads it again, and applies what has changed
   --check                     print what would run, and exit
   --env NAME=VALUE            add to the children's environment; repeatable
   --cwd DIR                   the children's working directory
@@ -65,14 +67,17 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
     let has_entries = !request.config_files.is_empty();
     request.every_child.settings = request.settings.finish(&request.options.config, has_entries)?;
     launch::start_logging(&request.options);
-    let servers = match (&request.config_files[..], program) {
+    let mut files = None;
+    let servers = match (has_entries, program) {
         // Flags after the command's name are the command's own.
-        ([], Some(program)) => {
+        (false, Some(program)) => {
             vec![servers::lone(&program, parser.raw_args()?, &request.every_child)?]
         }
-        ([], None) => return Err(usage_error("serve needs -- COMMAND, or --config FILE")),
-        (paths, None) => servers::listed(paths, &request.every_child)?,
-        (_, Some(_)) => return Err(usage_error("give a command or --config, not both")),
+        (false, None) => return Err(usage_error("serve needs -- COMMAND, or --config FILE")),
+        (true, None) => {
+            files.insert(ConfigFiles::new(request.config_files, request.every_child)).read()?
+        }
+        (true, Some(_)) => return Err(usage_error("give a command or --config, not both")),
     };
     if request.only_checks {
         launch::warn_of_overridden_flags(&request.options);
@@ -85,7 +90,8 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
     request.bridge.servers = servers.iter().map(|server| server.settings).collect();
     request.options.config.mounts = servers.iter().map(|server| server.mount.clone()).collect();
     let supervisor = Supervisor::new(servers.into_iter().map(|it| it.command), request.bridge);
-    launch::serve(request.options, supervisor, &names, state.as_ref()).map(drop)
+    let rereading = files.map(|files| rereading::of(files, supervisor.handle()));
+    launch::serve(request.options, supervisor, &names, state.as_ref(), rereading).map(drop)
 }
 
 impl Request {

@@ -9,7 +9,7 @@ use lexopt::RawArgs;
 use mcploop_mio::ServerSettings;
 
 use super::command;
-use crate::config_file::{self, Environment};
+use crate::config_file::{self, Config, Environment};
 use crate::server_settings;
 
 /// What the flags say of every child.
@@ -48,41 +48,86 @@ pub fn lone(program: &OsStr, args: RawArgs<'_>, flags: &EveryChild) -> Result<Se
     Ok(Server { name, mount, command, settings, shown, hidden_names: BTreeSet::new() })
 }
 
-pub fn listed(paths: &[PathBuf], flags: &EveryChild) -> Result<Vec<Server>, String> {
-    let here = flags.cwd.as_deref().unwrap_or(Path::new("."));
-    let here = here.canonicalize().unwrap_or_else(|_| here.into());
-    let mut config = config_file::load(paths, &here)?;
-    let is_anything_on = !config.servers.is_empty() || !config.warnings.is_empty();
-    let mut servers = Vec::new();
-    for entry in config.servers {
-        let (name, shown) = (entry.name, entry.as_written);
-        let mut command =
-            command::inheriting(entry.command.as_ref(), entry.env.inherited.as_deref());
-        command.args(entry.args).envs(&flags.env);
-        set_variables(&mut command, &entry.env);
-        if let Some(cwd) = entry.cwd.or(flags.cwd.clone()).or(entry.project) {
-            command.current_dir(cwd);
+/// The files of `--config`, and what they gave the last time that they could be used.
+pub struct ConfigFiles {
+    paths: Vec<PathBuf>,
+    flags: EveryChild,
+    served: Vec<String>,
+    /// The faults of the files beside them. `None` before the first reading.
+    unread: Option<Vec<String>>,
+}
+
+impl ConfigFiles {
+    pub fn new(paths: Vec<PathBuf>, flags: EveryChild) -> Self {
+        Self { paths, flags, served: Vec::new(), unread: None }
+    }
+
+    /// The names of the servers.
+    pub fn served(&self) -> &[String] {
+        &self.served
+    }
+
+    /// The servers that can be started. What is wrong with the others is logged.
+    pub fn read(&mut self) -> Result<Vec<Server>, String> {
+        let here = self.flags.cwd.as_deref().unwrap_or(Path::new("."));
+        let here = here.canonicalize().unwrap_or_else(|_| here.into());
+        let mut config = config_file::load(&self.paths, &here)?;
+        let is_anything_on = !config.servers.is_empty() || !config.warnings.is_empty();
+        let mut servers = Vec::new();
+        for entry in std::mem::take(&mut config.servers) {
+            let server = listed(entry, &self.flags);
+            match command::check(&server.command) {
+                Ok(()) => servers.push(server),
+                Err(why) => {
+                    let program = server.shown.first().map_or("", String::as_str);
+                    config.skip_broken(&server.name, format!("cannot start '{program}': {why}"));
+                }
+            }
         }
-        if let Err(why) = command::check(&command) {
-            let program = shown.first().map_or("", String::as_str);
-            let why = format!("cannot start '{program}': {why}");
-            config.warnings.push(format!("server {name:?} is skipped: {why}"));
-            continue;
+        self.refuse_new_faults(&config)?;
+        for warning in &config.warnings {
+            log::warn!("{warning}");
         }
-        let (mount, hidden_names) = (format!("/servers/{name}"), entry.env.doubtful_names);
-        let settings = entry.settings.over(flags.settings);
-        servers.push(Server { name, mount, command, settings, shown, hidden_names });
+        if servers.is_empty() {
+            let files: Vec<_> = self.paths.iter().map(|path| path.display().to_string()).collect();
+            let subject = if files.len() == 1 { "it has" } else { "they have" };
+            let why = if is_anything_on { "" } else { ": none is listed, or all are disabled" };
+            return Err(format!("{}: {subject} no server that can run{why}", files.join(", ")));
+        }
+        self.served = servers.iter().map(|server| server.name.clone()).collect();
+        self.unread = Some(config.unread);
+        Ok(servers)
     }
-    for warning in &config.warnings {
-        log::warn!("{warning}");
+
+    /// A start goes on without what is broken. Later, a typo must not take a server away, nor
+    /// start one that a settings file had turned off.
+    fn refuse_new_faults(&self, config: &Config) -> Result<(), String> {
+        let Some(known) = &self.unread else { return Ok(()) };
+        if let Some(why) = config.unread.iter().find(|why| !known.contains(why)) {
+            return Err(why.clone());
+        }
+        match config.broken.iter().find(|(name, _)| self.served.contains(name)) {
+            Some((name, why)) => Err(format!("server {name:?}: {why}")),
+            None => Ok(()),
+        }
     }
-    if servers.is_empty() {
-        let files: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-        let subject = if files.len() == 1 { "it has" } else { "they have" };
-        let why = if is_anything_on { "" } else { ": none is listed, or all are disabled" };
-        return Err(format!("{}: {subject} no server that can run{why}", files.join(", ")));
+}
+
+fn listed(entry: config_file::Server, flags: &EveryChild) -> Server {
+    let mut command = command::inheriting(entry.command.as_ref(), entry.env.inherited.as_deref());
+    command.args(entry.args).envs(&flags.env);
+    set_variables(&mut command, &entry.env);
+    if let Some(cwd) = entry.cwd.or(flags.cwd.clone()).or(entry.project) {
+        command.current_dir(cwd);
     }
-    Ok(servers)
+    Server {
+        mount: format!("/servers/{}", entry.name),
+        name: entry.name,
+        command,
+        settings: entry.settings.over(flags.settings),
+        shown: entry.as_written,
+        hidden_names: entry.env.doubtful_names,
+    }
 }
 
 fn set_variables(command: &mut Command, environment: &Environment) {

@@ -4,6 +4,7 @@
 
 mod child;
 mod processes;
+mod reload;
 mod start_up;
 mod support;
 mod system;

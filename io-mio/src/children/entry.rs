@@ -26,4 +26,14 @@ impl ServerEntry {
     pub fn settings(self, settings: ServerSettings) -> Self {
         Self { settings, ..self }
     }
+
+    /// Whether the two start the same process, as far as a command says.
+    #[cfg(unix)]
+    pub(super) fn has_command_of(&self, other: &Self) -> bool {
+        let (one, other) = (&self.command, &other.command);
+        one.get_program() == other.get_program()
+            && one.get_args().eq(other.get_args())
+            && one.get_envs().eq(other.get_envs())
+            && one.get_current_dir() == other.get_current_dir()
+    }
 }

@@ -3,6 +3,7 @@
 #[cfg_attr(not(unix), allow(dead_code))]
 mod authenticator;
 mod entry;
+mod handle;
 #[cfg(unix)]
 pub(crate) mod orphans;
 #[cfg(unix)]
@@ -19,6 +20,8 @@ use std::task::Waker;
 use mcploop_core::{Applicant, Authentication, BridgeConfig, Endpoint, Time};
 
 use self::authenticator::{Authenticator, Hook};
+pub use self::entry::ServerEntry;
+pub use self::handle::SupervisorHandle;
 #[cfg(unix)]
 use self::running::Running;
 use crate::application::{Application, Driven, Host};
@@ -48,6 +51,7 @@ pub struct Supervisor {
     commands: Vec<Command>,
     config: BridgeConfig,
     authenticator: Option<Hook>,
+    handle: SupervisorHandle,
     running: Option<Running>,
 }
 
@@ -59,6 +63,7 @@ impl Supervisor {
             commands: commands.into_iter().collect(),
             config,
             authenticator: None,
+            handle: SupervisorHandle::new(),
             running: None,
         }
     }
@@ -71,6 +76,11 @@ impl Supervisor {
     #[must_use]
     pub fn authenticator(self, hook: impl Fn(Applicant) + Send + Sync + 'static) -> Self {
         Self { authenticator: Some(Hook(Box::new(hook))), ..self }
+    }
+
+    /// A handle with which to add, change and remove servers while this one runs.
+    pub fn handle(&self) -> SupervisorHandle {
+        self.handle.clone()
     }
 }
 
@@ -91,6 +101,7 @@ impl Driven<()> for Supervisor {
         if self.authenticator.is_some() {
             host.endpoint.set_authentication(Authentication::Host);
         }
+        self.handle.set_waker(waker.clone());
         let authenticator = Authenticator::new(self.authenticator.take(), waker);
         self.running = Some(Running::start(host, commands, self.config.clone(), authenticator)?);
         Ok(())
@@ -103,7 +114,15 @@ impl Driven<()> for Supervisor {
     }
 
     fn step(&mut self, host: Host<'_>, (): &mut ()) -> Option<&'static str> {
-        self.running.as_mut()?.step(host).then_some("the bridge")
+        let running = self.running.as_mut()?;
+        // The events that are waiting are of the servers as they were.
+        if !host.endpoint.has_events()
+            && let Some(servers) = self.handle.take_newest()
+        {
+            running.set_servers(host.endpoint, servers);
+            return Some("a reload");
+        }
+        running.step(host).then_some("the bridge")
     }
 
     fn end_turn(&mut self, host: Host<'_>) -> bool {
@@ -148,6 +167,8 @@ impl Running {
     }
 
     fn handle_ready(&mut self, _: &mio::event::Event) {}
+
+    fn set_servers(&mut self, _: &mut Endpoint, _: Vec<ServerEntry>) {}
 
     fn step(&mut self, _: Host<'_>) -> bool {
         false

@@ -11,6 +11,7 @@ use signal_hook_mio::v1_0::Signals;
 use slab::Slab;
 
 use super::authenticator::Authenticator;
+use super::entry::ServerEntry;
 use super::process::Process;
 use super::servers::Servers;
 use crate::application::{FIRST_APPLICATION_TOKEN, Host};
@@ -110,6 +111,12 @@ impl Running {
             return self.authenticator.deliver(host.endpoint);
         }
         true
+    }
+
+    pub(super) fn set_servers(&mut self, endpoint: &mut Endpoint, list: Vec<ServerEntry>) {
+        if !endpoint.is_draining() {
+            self.servers.replace(list, &mut self.bridge, endpoint);
+        }
     }
 
     pub(super) fn awaits_process(&self, pid: u32) -> bool {

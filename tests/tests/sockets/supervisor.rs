@@ -7,7 +7,8 @@ use std::sync::mpsc;
 use std::thread;
 
 use mcploop_mio::{
-    Applicant, Authentication, BridgeConfig, Config, Handle, Runner, Supervisor, Verdict,
+    Applicant, Authentication, BridgeConfig, Config, Handle, Runner, ServerEntry, Supervisor,
+    Verdict,
 };
 use mcploop_tests::client::PATIENCE;
 
@@ -123,4 +124,24 @@ fn a_command_that_asks_for_a_process_group_of_its_own_still_starts() {
     let (address, _serving) = serve(Supervisor::new([command], BridgeConfig::default()), |_| {});
     let opened = Client::start(address, &initialize()).response();
     assert_eq!(opened.reply()["result"]["serverInfo"]["name"], "sh");
+}
+
+#[test]
+fn another_thread_hands_over_a_new_list_of_servers() {
+    let entry = |path: &str| ServerEntry::new("sh", path, command());
+    let supervisor = supervisor();
+    let handle = supervisor.handle();
+    handle.set_servers([entry("/early"), entry("")]).unwrap();
+    let (address, _serving) = serve(supervisor, |_| {});
+    let ask = |request: Request| Client::start(address, &request).response();
+    let statuses = || ["/early/mcp", "/late/mcp"].map(|it| ask(initialize().target(it)).status);
+    assert_eq!(statuses(), [200, 404]);
+    let opened = ask(initialize());
+
+    let refusal = handle.set_servers([entry("/late"), entry("/late")]).unwrap_err();
+    assert_eq!(refusal.to_string(), r#"two servers have the path "/late""#);
+    assert_eq!(statuses(), [200, 404]);
+    handle.set_servers([entry(""), entry("/late")]).unwrap();
+    assert_eq!(statuses(), [404, 200]);
+    assert_eq!(ask(Request::delete(opened.header("mcp-session-id").unwrap())).status, 200);
 }
