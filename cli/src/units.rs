@@ -32,7 +32,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
         _ => None,
     };
     match text {
-        "never" => Ok(Duration::MAX),
+        _ if text.trim().eq_ignore_ascii_case("never") => Ok(Duration::MAX),
         _ => (scaled(text, scale).map(Duration::from_millis))
             .ok_or("expected a duration such as 250ms, 10s, 30m, 2h or never"),
     }
@@ -72,13 +72,20 @@ fn show(value: u64, units: &[(&str, u64)]) -> String {
 
 /// A decimal number times its unit, in integers so that nothing is rounded up or overflows.
 fn scaled(text: &str, scale_of: impl Fn(&str) -> Option<u64>) -> Option<u64> {
-    let text = text.trim();
-    let (number, unit) =
+    // TOML has `1_800`, and it and JSON have `1.8e3`.
+    let text = text.trim().to_ascii_lowercase().replace('_', "");
+    let (number, rest) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (exponent, unit) = match rest.strip_prefix('e') {
+        Some(exponent) => (exponent.parse::<i32>().ok()?, ""),
+        None => (0, rest.trim()),
+    };
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u64 = [whole, fraction].concat().parse().ok()?;
-    let scale = scale_of(&unit.trim().to_ascii_lowercase())?;
-    Some(digits.checked_mul(scale)? / 10u64.checked_pow(fraction.len() as u32)?)
+    let value = digits.checked_mul(scale_of(unit)?)?;
+    let shift = exponent.checked_sub(fraction.len() as i32)?;
+    let power = 10u64.checked_pow(shift.unsigned_abs())?;
+    if shift < 0 { Some(value / power) } else { value.checked_mul(power) }
 }
 
 #[cfg(test)]
@@ -97,7 +104,21 @@ mod tests {
         {
             assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)), "{text}");
         }
-        for text in ["", "-1", "1.2.3", "1 parsec", "99999999999999999999"] {
+        for text in ["1_800", "1.8e3", "1.8E+03", "18000e-1"] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_secs(1800)), "{text}");
+        }
+        assert_eq!(parse_duration("Never"), Ok(Duration::MAX));
+        for text in [
+            "",
+            "1e",
+            "e3",
+            "1e99",
+            "1.5e-2147483648",
+            "-1",
+            "1.2.3",
+            "1 parsec",
+            "99999999999999999999",
+        ] {
             assert!(parse_size(text).is_err() && parse_duration(text).is_err(), "{text}");
         }
         assert_eq!(
