@@ -124,7 +124,7 @@ impl Parts<'_> {
     fn start_upstream(&mut self, server: ServerId, mut session: UpstreamSession) -> UpstreamId {
         session.limit_offer(self.servers.newest_offer(server));
         let child = self.processes.add(server.mount(), self.config.start_timeout);
-        if self.servers.settings(server).on_demand {
+        if session.is_probe() || self.servers.settings(server).on_demand {
             self.processes.pace(child);
         }
         self.accounts.open(child, server, session.is_probe(), None);

@@ -80,7 +80,7 @@ pub(crate) struct Process {
     timeout: Duration,
     /// No client waits for it, so any other is spawned first.
     is_unwanted: bool,
-    /// It waits for a turn to start, even if a client waits for it.
+    /// It waits for a turn to start.
     is_paced: bool,
     /// When its time to start is over. `None` once it is up.
     starting_until: Option<Time>,
@@ -114,10 +114,6 @@ enum Rung {
 }
 
 impl Process {
-    fn needs_turn(&self) -> bool {
-        self.is_paced || self.is_unwanted
-    }
-
     fn has_started(&self) -> bool {
         matches!(self.life, Life::Running | Life::Exited)
     }
@@ -168,7 +164,7 @@ impl Processes {
         let id = self.spawn_queue.remove(self.next_to_spawn()?)?;
         let process = expected!(self.table.get_mut(id))?;
         process.life = Life::Spawning;
-        if process.needs_turn() {
+        if process.is_paced {
             self.turns.push((id, now + LONGEST_TURN));
         }
         Some(Spawn(id, process.command))
@@ -390,8 +386,8 @@ impl Processes {
             starting.filter(|other| other.command == command).count()
         };
         let rank = |(at, id)| {
-            let process = self.get(id).filter(|it| has_turn || !it.needs_turn())?;
-            let turns = if process.needs_turn() { turns_of(process.command) } else { 0 };
+            let process = self.get(id).filter(|it| has_turn || !it.is_paced)?;
+            let turns = if process.is_paced { turns_of(process.command) } else { 0 };
             Some((process.is_unwanted, turns, at))
         };
         self.queued().enumerate().filter_map(rank).min().map(|(.., at)| at)
