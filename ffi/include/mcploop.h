@@ -335,7 +335,8 @@ typedef struct mcploop_event {
     // The connection, request, credential, call or session. 0 for a record.
     uint64_t id;
     // The tag of the connection or request, or of what was called. A credential has the tag of its
-    // `mcploop_request`, and a record has its `MCPLOOP_LEVEL_*`. Otherwise it is 0.
+    // `mcploop_request`, and a record has its `MCPLOOP_LEVEL_*`. A session that was saved has 1.
+    // Otherwise it is 0.
     uint64_t tag;
     // What to do.
     mcploop_event_kind kind;
@@ -748,6 +749,23 @@ mcploop_status mcploop_respond_rpc_error(struct mcploop_server *server,
 // For a client without that extension it stays an ordinary call, and this returns `MCPLOOP_NONE`.
 // But with `is_required`, it then fails with -32021, and this returns `MCPLOOP_TAKEN`.
 mcploop_status mcploop_start_task(struct mcploop_server *server, uint64_t call, bool is_required);
+
+// Makes a stop save the open Streamable HTTP sessions, for `mcploop_saved_sessions`.
+mcploop_status mcploop_save_sessions_at_stop(struct mcploop_server *server);
+
+// What the stop has saved, lent until the server is freed. It is there by `MCPLOOP_FINISHED`, and
+// until then this may return `MCPLOOP_NONE`. It holds the sessions' ids, so keep it private.
+mcploop_status mcploop_saved_sessions(struct mcploop_server *server, struct mcploop_text *saved);
+
+// Serves the sessions of `mcploop_saved_sessions` again, under the same ids, and says how many.
+// Call it once, before the first request. What is damaged or of a later release is
+// `MCPLOOP_INVALID`.
+//
+// Delete the stored copy for good before you serve. If it were restored again after a crash,
+// sessions that have closed since would come back.
+mcploop_status mcploop_restore_sessions(struct mcploop_server *server,
+                                        struct mcploop_text saved,
+                                        size_t *count);
 
 #ifdef __cplusplus
 }  // extern "C"

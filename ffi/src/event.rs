@@ -52,7 +52,8 @@ pub struct Event {
     /// The connection, request, credential, call or session. 0 for a record.
     pub id: u64,
     /// The tag of the connection or request, or of what was called. A credential has the tag of its
-    /// `mcploop_request`, and a record has its `MCPLOOP_LEVEL_*`. Otherwise it is 0.
+    /// `mcploop_request`, and a record has its `MCPLOOP_LEVEL_*`. A session that was saved has 1.
+    /// Otherwise it is 0.
     pub tag: u64,
     /// What to do.
     pub kind: EventKind,

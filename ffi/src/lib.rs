@@ -36,6 +36,8 @@ mod ask;
 mod respond;
 mod task;
 
+mod restart;
+
 pub use self::ask::*;
 pub use self::boundary::{Status, Text, mcploop_last_error};
 pub use self::call::*;
@@ -46,6 +48,7 @@ pub use self::event::{Event, EventKind, mcploop_poll};
 pub use self::log::*;
 pub use self::request::*;
 pub use self::respond::*;
+pub use self::restart::*;
 pub use self::server::*;
 pub use self::settings::Setting;
 pub use self::task::*;

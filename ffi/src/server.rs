@@ -30,6 +30,8 @@ pub struct Server {
     pub(crate) requests: Option<Requests>,
     /// The record of the latest `MCPLOOP_RECORD`.
     pub(crate) record: Option<String>,
+    /// What the stop has saved, once the host has asked for it.
+    pub(crate) saved: Option<Vec<u8>>,
     pub(crate) asks_for_verdicts: bool,
     has_panicked: bool,
 }
@@ -65,6 +67,7 @@ impl Server {
             connections: BTreeMap::new(),
             requests: settings.takes_requests.then(Requests::default),
             record: None,
+            saved: None,
             asks_for_verdicts: settings.asks_for_verdicts,
             has_panicked: false,
         })
@@ -95,7 +98,7 @@ fn make_app(settings: &Settings) -> Result<App<State>> {
             scope.state.events.push_back(Event::new(
                 EventKind::McploopSessionClosed,
                 session.id().to_bits(),
-                0,
+                u64::from(session.reason() == CloseReason::Saved),
             ));
         });
     if let Some(instructions) = &settings.instructions {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
@@ -26,6 +26,8 @@ const SLOW_HANDLER: Duration = Duration::from_millis(50);
 pub(crate) struct Control {
     woken: Notify,
     pub(crate) phase: watch::Sender<Phase>,
+    /// What the stop has saved. The loop puts it here as it ends.
+    pub(crate) saved: Mutex<Option<Vec<u8>>>,
 }
 
 impl Control {
@@ -254,6 +256,9 @@ impl<S: 'static> Drop for Driver<S> {
         let runtime = Handle::try_current().unwrap_or_else(|_| self.runtime.clone());
         let _entered = runtime.enter();
         self.endpoint.shut_down_now();
+        if let Ok(mut saved) = self.control.saved.lock() {
+            *saved = self.endpoint.take_saved_sessions();
+        }
         self.dispatch();
         self.outlets.flush(&mut self.endpoint);
         logging::forward(&mut self.endpoint);

@@ -50,6 +50,12 @@ impl<S: 'static> McpService<S> {
         self.0.inbox.closed().await;
     }
 
+    /// Once the app has [`stopped`](Self::stopped): the sessions that it saved, if its endpoint was
+    /// [told to](mcploop_core::Endpoint::save_sessions_at_stop) through [`run`](Self::run).
+    pub fn take_saved_sessions(&self) -> Option<Vec<u8>> {
+        self.0.control.saved.lock().ok()?.take()
+    }
+
     /// Waits for `signal`, stops the app, and completes when that is done. It is made for axum's
     /// `with_graceful_shutdown`: the server listens until then, since the client of a running call
     /// may have to answer a question, or resume.

@@ -114,6 +114,7 @@ int main(void) {
     test_tasks();
     test_credentials();
     test_requests();
+    test_restart();
     mcploop_free(server);
     printf("ok: %d checks\n", checks);
     return 0;

@@ -65,5 +65,6 @@ void test_questions(void);
 void test_tasks(void);
 void test_credentials(void);
 void test_requests(void);
+void test_restart(void);
 
 #endif

@@ -21,6 +21,7 @@ mod panics;
 mod pool;
 mod prompts;
 mod resources;
+mod restart;
 mod revisions;
 mod rights;
 mod sampling;

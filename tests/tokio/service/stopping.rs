@@ -118,3 +118,20 @@ async fn the_app_stops_when_its_last_service_is_dropped_or_its_loop_is() {
         assert!(driver.is_finished() && cleaned.get() == 1);
     }
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_session_goes_on_in_the_next_service() {
+    let old = Host::new(app());
+    old.mcp.run(|scope| scope.endpoint().save_sessions_at_stop()).await.unwrap();
+    let session = old.session().await;
+    old.mcp.stop_on(async {}).await;
+    let saved = old.mcp.take_saved_sessions().unwrap();
+
+    let new = Host::new(app());
+    let restored = new.mcp.run(move |scope| {
+        let endpoint = scope.endpoint();
+        endpoint.restore_sessions(endpoint.now(), &saved)
+    });
+    assert_eq!(restored.await.unwrap().unwrap().sessions, 1);
+    assert_eq!(new.text(&Request::post(nap_for(1)).session(&session)).await, "rested");
+}
