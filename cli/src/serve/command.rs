@@ -48,27 +48,39 @@ pub fn name(words: &[String]) -> String {
         .unwrap_or_else(|| base(words.first().map_or("", String::as_str)))
 }
 
+/// The file that its process would run.
+pub fn find(command: &Command) -> Option<PathBuf> {
+    // Given the whole of `PATH`, `which` would take a `~` for the home folder. `execvp` does not.
+    candidates(command).into_iter().find(|file| which::which(file).is_ok())
+}
+
+fn candidates(command: &Command) -> Vec<PathBuf> {
+    let cwd = command.get_current_dir().unwrap_or(Path::new("."));
+    let cwd = std::path::absolute(cwd).unwrap_or_else(|_| cwd.into());
+    let folders = search_folders(command).unwrap_or_default();
+    folders.iter().map(|folder| cwd.join(folder).join(command.get_program())).collect()
+}
+
+fn search_folders(command: &Command) -> Option<Vec<PathBuf>> {
+    if command.get_program().to_string_lossy().contains(std::path::is_separator) {
+        return Some(vec![PathBuf::new()]);
+    }
+    Some(std::env::split_paths(&path(command)?).collect())
+}
+
 /// Says now what would otherwise fail at the first client.
 pub fn check(command: &Command) -> Result<(), String> {
     let cwd = command.get_current_dir().unwrap_or(Path::new("."));
     if !cwd.is_dir() {
         return Err(format!("its working directory '{}' is not a directory", cwd.display()));
     }
-    let cwd = std::path::absolute(cwd).unwrap_or_else(|_| cwd.into());
-    let program = command.get_program();
-    let text = program.to_string_lossy();
-    let is_path = text.contains(std::path::is_separator);
-    let folders: Vec<_> = match path(command) {
-        _ if is_path => vec![PathBuf::new()],
-        Some(path) => std::env::split_paths(&path).collect(),
-        // With no `PATH` at all, the system has a default of its own.
-        None => return Ok(()),
-    };
-    // Given the whole of `PATH`, `which` would take a `~` for the home folder. `execvp` does not.
-    let files: Vec<_> = folders.iter().map(|folder| cwd.join(folder).join(program)).collect();
-    if files.iter().any(|file| which::which(file).is_ok()) {
+    // With no `PATH` at all, the system has a default of its own.
+    let Some(folders) = search_folders(command) else { return Ok(()) };
+    if find(command).is_some() {
         return Ok(());
     }
+    let (files, text) = (candidates(command), command.get_program().to_string_lossy());
+    let is_path = text.contains(std::path::is_separator);
     Err(match files.iter().find(|file| file.is_file()) {
         Some(_) if is_path => "it is not executable".into(),
         Some(file) => format!("it is on PATH as '{}', which is not executable", file.display()),

@@ -1,6 +1,7 @@
 //! `mcploop serve`: stdio servers on HTTP.
 
 mod command;
+mod memory;
 mod rereading;
 mod servers;
 mod setting_flags;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use lexopt::Parser;
 use mcploop_mio::{BridgeConfig, Supervisor};
 
+use self::memory::Memory;
 use self::servers::{ConfigFiles, EveryChild, Server};
 use self::setting_flags::SettingFlags;
 use crate::flags::{self, Flag, Options};
@@ -85,13 +87,23 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
         return Ok(());
     }
     let state = request.options.state_dir.as_deref().map(Folder::open).transpose()?;
+    let memory = state.as_ref().map(|folder| Memory::new(folder, &servers));
     let names: Vec<_> = servers.iter().map(|server| server.name.clone()).collect();
     request.bridge.names = names.clone();
     request.bridge.servers = servers.iter().map(|server| server.settings).collect();
     request.options.config.mounts = servers.iter().map(|server| server.mount.clone()).collect();
-    let supervisor = Supervisor::new(servers.into_iter().map(|it| it.command), request.bridge);
+    let mut supervisor = Supervisor::new(servers.into_iter().map(|it| it.command), request.bridge);
+    if let Some(memory) = &memory {
+        for (mount, said) in memory.load()? {
+            supervisor = supervisor.remember(mount, said);
+        }
+    }
     let rereading = files.map(|files| rereading::of(files, supervisor.handle()));
-    launch::serve(request.options, supervisor, &names, state.as_ref(), rereading).map(drop)
+    let runner = launch::serve(request.options, supervisor, &names, state.as_ref(), rereading)?;
+    if let Some(memory) = memory {
+        memory.save(runner.remembered());
+    }
+    Ok(())
 }
 
 impl Request {

@@ -4,6 +4,7 @@
 mod authenticator;
 mod entry;
 mod handle;
+mod memory;
 #[cfg(unix)]
 pub(crate) mod orphans;
 #[cfg(unix)]
@@ -17,7 +18,7 @@ use std::io;
 use std::process::Command;
 use std::task::Waker;
 
-use mcploop_core::{Applicant, Authentication, BridgeConfig, Endpoint, Time};
+use mcploop_core::{Applicant, Authentication, BridgeConfig, Endpoint, Json, Time};
 
 use self::authenticator::{Authenticator, Hook};
 pub use self::entry::ServerEntry;
@@ -52,6 +53,8 @@ pub struct Supervisor {
     config: BridgeConfig,
     authenticator: Option<Hook>,
     handle: SupervisorHandle,
+    /// By mount, until the start.
+    remembered: Vec<(usize, Json)>,
     running: Option<Running>,
 }
 
@@ -64,6 +67,7 @@ impl Supervisor {
             config,
             authenticator: None,
             handle: SupervisorHandle::new(),
+            remembered: Vec::new(),
             running: None,
         }
     }
@@ -103,7 +107,16 @@ impl Driven<()> for Supervisor {
         }
         self.handle.set_waker(waker.clone());
         let authenticator = Authenticator::new(self.authenticator.take(), waker);
-        self.running = Some(Running::start(host, commands, self.config.clone(), authenticator)?);
+        let Host { endpoint, registry, pool } = host;
+        let host = Host { endpoint, registry, pool };
+        let mut running = Running::start(host, commands, self.config.clone(), authenticator)?;
+        for (mount, said) in std::mem::take(&mut self.remembered) {
+            if !running.bridge.remember(endpoint, mount, &said) {
+                let server = self.config.names.get(mount).map_or("", String::as_str);
+                log::warn!(server; "what the server said before cannot be read; it is asked again");
+            }
+        }
+        self.running = Some(running);
         Ok(())
     }
 
@@ -146,8 +159,8 @@ impl Driven<()> for Supervisor {
 
     fn is_settled(&mut self, is_overdue: bool) -> bool {
         let is_over = is_overdue || self.running.as_ref().is_none_or(|it| it.bridge.is_finished());
-        if is_over {
-            self.running = None;
+        if is_over && let Some(running) = &mut self.running {
+            running.kill_what_is_left();
         }
         is_over
     }
@@ -169,6 +182,12 @@ impl Running {
     fn handle_ready(&mut self, _: &mio::event::Event) {}
 
     fn set_servers(&mut self, _: &mut Endpoint, _: Vec<ServerEntry>) {}
+
+    fn remembered(&self) -> Vec<(&str, &Command, Json)> {
+        Vec::new()
+    }
+
+    fn kill_what_is_left(&mut self) {}
 
     fn step(&mut self, _: Host<'_>) -> bool {
         false

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::process::Command;
 use std::{fmt, io};
 
-use mcploop_core::{Bridge, BridgeConfig, ChildId, ChildIo, Endpoint};
+use mcploop_core::{Bridge, BridgeConfig, ChildId, ChildIo, Endpoint, Json};
 use mio::event::Event;
 use mio::{Interest, Registry, Token};
 use signal_hook_mio::v1_0::Signals;
@@ -117,6 +117,21 @@ impl Running {
         if !endpoint.is_draining() {
             self.servers.replace(list, &mut self.bridge, endpoint);
         }
+    }
+
+    pub(super) fn remembered(&self) -> Vec<(&str, &Command, Json)> {
+        let mut remembered = Vec::new();
+        for (mount, entry) in self.servers.entries().iter().enumerate() {
+            if let Some(said) = self.bridge.remembered(mount) {
+                remembered.push((entry.name.as_str(), &entry.command, said));
+            }
+        }
+        remembered
+    }
+
+    /// The last thing that the loop does.
+    pub(super) fn kill_what_is_left(&mut self) {
+        self.slots.clear();
     }
 
     pub(super) fn awaits_process(&self, pid: u32) -> bool {

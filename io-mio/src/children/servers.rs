@@ -33,6 +33,11 @@ impl Servers {
         servers
     }
 
+    /// By mount.
+    pub(super) fn entries(&self) -> &[ServerEntry] {
+        &self.entries
+    }
+
     pub(super) fn command(&mut self, mount: usize) -> &mut Command {
         &mut self.entries[mount].command
     }

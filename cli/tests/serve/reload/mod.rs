@@ -3,6 +3,7 @@
 mod broken;
 mod changes;
 mod pipes;
+mod restart;
 
 use std::fs;
 use std::path::{Path, PathBuf};

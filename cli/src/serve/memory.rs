@@ -1,0 +1,123 @@
+//! The file of what servers said of themselves. It holds only for the commands that said it.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::UNIX_EPOCH;
+
+use mcploop_mio::Json;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::command;
+use super::servers::Server;
+use crate::state::Folder;
+
+const FILE: &str = "servers.json";
+const FORMAT: &str = r#""mcploop-servers""#;
+const VERSION: u64 = 1;
+
+pub struct Memory<'a> {
+    folder: &'a Folder,
+    /// By mount: each server's name, and the digest of its command at the start.
+    servers: Vec<(String, String)>,
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(folder: &'a Folder, servers: &[Server]) -> Self {
+        let servers = servers.iter().map(|it| (it.name.clone(), digest(&it.command))).collect();
+        Self { folder, servers }
+    }
+
+    /// Each mount whose command is unchanged, with what its server said.
+    pub fn load(&self) -> Result<Vec<(usize, Json)>, String> {
+        let stored = self.read().map_err(|error| format!("{}: {error}", self.folder.show(FILE)))?;
+        let mut found = Vec::new();
+        for (mount, (name, digest)) in self.servers.iter().enumerate() {
+            if let Some(entry) = stored.get(name)
+                && entry.get("command").is_some_and(|it| it.as_str().trim_matches('"') == digest)
+                && let Some(said) = entry.get("said")
+            {
+                found.push((mount, said));
+            }
+        }
+        Ok(found)
+    }
+
+    /// The file's `servers`.
+    fn read(&self) -> std::io::Result<Json> {
+        let Some(bytes) = self.folder.read(FILE)? else { return Ok(Json::empty()) };
+        let file: Option<Json> = str::from_utf8(&bytes).ok().and_then(|text| text.parse().ok());
+        let file = file.filter(|it| it.get("format").is_some_and(|it| it.as_str() == FORMAT));
+        let member = |key| file.as_ref()?.get(key);
+        match (member("version").and_then(|it| it.as_str().parse().ok()), member("servers")) {
+            (Some(VERSION), Some(servers)) => return Ok(servers),
+            (Some(version), _) if version > VERSION => {
+                self.folder.set_aside(FILE, "newer", "a later release wrote it")?;
+            }
+            _ => self.folder.set_aside(FILE, "damaged", "it is damaged or incomplete")?,
+        }
+        Ok(Json::empty())
+    }
+
+    pub fn save(&self, remembered: Vec<(&str, &Command, Json)>) {
+        let mut entries = Vec::new();
+        for (name, command, said) in remembered {
+            // If it was upgraded or reloaded since the start, either version may have said this.
+            let digest = digest(command);
+            if self.servers.iter().any(|it| it.0 == name && it.1 == digest) {
+                let name = Value::from(name);
+                entries.push(format!(r#"{name}:{{"command":"{digest}","said":{said}}}"#));
+            }
+        }
+        let servers = entries.join(",");
+        let text =
+            format!("{{\"format\":{FORMAT},\"version\":{VERSION},\"servers\":{{{servers}}}}}\n");
+        if let Err(error) = self.folder.write(FILE, text.as_bytes()) {
+            let (file, error) = (&*self.folder.show(FILE), &*error.to_string());
+            log::error!(file, error; "what the servers said of themselves could not be saved");
+        }
+    }
+}
+
+/// It changes with the command's words, own variables and folder, and with any file that a word
+/// names. Inherited variables are left out, since a service manager sets some anew at each start.
+fn digest(command: &Command) -> String {
+    let cwd = command.get_current_dir().unwrap_or(Path::new("."));
+    let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.into());
+    let mut hash = Sha256::new();
+    // No word of a command holds a NUL.
+    let mut add = |kind: &str, text: &OsStr| {
+        for part in [kind.as_bytes(), text.as_encoded_bytes(), b"\0"] {
+            hash.update(part);
+        }
+    };
+    add("cwd ", cwd.as_os_str());
+    add("program ", command.get_program());
+    let mut files: Vec<PathBuf> = command::find(command).into_iter().collect();
+    for word in command.get_args() {
+        add("argument ", word);
+        files.push(cwd.join(word));
+    }
+    for (name, value) in command.get_envs() {
+        if let Some(value) = value {
+            add("variable ", name);
+            add("value ", value);
+        }
+    }
+    for path in files {
+        // An upgrade may only move a link, between files whose times are all the same.
+        if let Ok(path) = path.canonicalize()
+            && let Ok(file) = path.metadata()
+            && file.is_file()
+        {
+            let modified = file.modified().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
+            add("file ", path.as_os_str());
+            add(
+                "stamp ",
+                format!("{} {}", file.len(), modified.unwrap_or_default().as_nanos()).as_ref(),
+            );
+        }
+    }
+    hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+}

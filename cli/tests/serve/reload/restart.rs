@@ -1,0 +1,105 @@
+//! A restart under `--state-dir`, which takes up the edits that a reload would.
+
+use std::fs;
+
+use mcploop_tests::process::ServerProcess;
+use mcploop_tests::rpc;
+use serde_json::{Value, json};
+
+use super::{CONFIG, Folder, Session, entry, list, plain};
+use crate::support::MCPLOOP;
+
+const FLAGS: [&str; 3] = ["--state-dir", "state", "--on-demand"];
+
+fn stop(mut server: ServerProcess) -> String {
+    server.signal("TERM");
+    assert!(server.wait().success());
+    server.log()
+}
+
+fn resume<'a>(server: &'a ServerProcess, name: &str, id: &str) -> Session<'a> {
+    Session { server, path: format!("/servers/{name}/mcp"), id: id.into() }
+}
+
+/// Has a new client list the tools of `a`, and says whether that took a child.
+fn needs_a_child(folder: &Folder) -> bool {
+    let server = folder.serve(&FLAGS);
+    let tools = Session::open(&server, "a").post(rpc::request(1, "tools/list", json!({}))).reply();
+    assert!(tools["result"]["tools"].is_array(), "{tools}");
+    stop(server).contains("fake child is up")
+}
+
+#[test]
+fn sessions_follow_their_servers_names_unless_those_are_gone_or_stateful() {
+    let stateful = || entry(json!({"mcploop": {"stateful": true}}));
+    let servers = [("a", plain()), ("gone", plain()), ("was", stateful()), ("is", plain())];
+    let folder = Folder::with(&servers);
+    let server = folder.serve(&FLAGS);
+    let ids = servers.each_ref().map(|(name, _)| Session::open(&server, name).id);
+    let old_child = resume(&server, "a", &ids[0]).pid();
+    stop(server);
+
+    folder.write(CONFIG, &list(&[("is", stateful()), ("was", plain()), ("a", plain())]));
+    let server = folder.serve(&FLAGS);
+    let session = resume(&server, "a", &ids[0]);
+    assert_ne!(session.pid(), old_child);
+    session.ask().assert_finishes();
+    for at in 1..4 {
+        assert_eq!(resume(&server, servers[at].0, &ids[at]).call("whoami").status, 404);
+    }
+    server.wait_for_log("their path is no longer served");
+    server.wait_for_log("their server is stateful now");
+}
+
+#[test]
+fn a_server_is_remembered_until_its_command_or_one_of_its_files_changes() {
+    let with = |secret: &str, word: &str| {
+        let mut entry = entry(json!({"env": {"KEY": secret}}));
+        entry["args"].as_array_mut().unwrap().push(Value::from(word));
+        [("a", entry)]
+    };
+    let folder = Folder::with(&with("hunter2", "script"));
+    folder.write("script", "one");
+    assert_eq!([(); 3].map(|()| needs_a_child(&folder)), [true, false, false]);
+    let stored = fs::read_to_string(folder.0.join("state/servers.json")).unwrap();
+    assert!(!stored.contains("hunter2"), "{stored}");
+
+    let edits: [&dyn Fn(); 4] = [
+        &|| folder.write("script", "another"),
+        &|| folder.write(CONFIG, &list(&with("hunter3", "script"))),
+        &|| folder.write(CONFIG, &list(&with("hunter3", "other"))),
+        &|| folder.write("state/servers.json", &stored[..stored.len() / 2]),
+    ];
+    for edit in edits {
+        edit();
+        assert_eq!([(); 2].map(|()| needs_a_child(&folder)), [true, false]);
+    }
+    assert!(folder.0.join("state/servers.json.damaged").exists());
+
+    // A crash forgets nothing of it.
+    drop(folder.serve(&FLAGS));
+    assert!(!needs_a_child(&folder));
+
+    // What the old version said does not pass for the new one's word.
+    let server = folder.serve(&FLAGS);
+    folder.write("other", "upgraded while it runs");
+    stop(server);
+    assert!(needs_a_child(&folder));
+}
+
+#[test]
+fn no_child_has_a_descriptor_of_the_folder() {
+    let folder = Folder::with(&[("a", plain())]);
+    let server = folder.serve(&FLAGS);
+    let descriptors = Session::open(&server, "a").inspect()["descriptors"].to_string();
+    assert!(descriptors.contains("pipe:") && !descriptors.contains("/state"), "{descriptors}");
+}
+
+#[test]
+fn a_check_leaves_the_folder_alone() {
+    let folder = Folder::with(&[("a", plain())]);
+    let mut check = std::process::Command::new(MCPLOOP);
+    check.args(["serve", "--check", "--config", CONFIG]).args(FLAGS).current_dir(&folder.0);
+    assert!(check.output().unwrap().status.success());
+    assert!(!folder.0.join("state").exists());
+}
