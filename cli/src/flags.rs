@@ -42,6 +42,7 @@ Logging and stopping:
   -q, --quiet                 log only warnings and errors
   --log-format text|json      [text]
   --state-dir DIR             keep sessions, and what servers said of themselves, across a restart
+  --audit-log FILE            append a JSON line for each call, with no arguments; reopened on SIGHUP
   --drain-timeout TIME        for calls to finish after SIGTERM or SIGINT; 5 means 5 seconds [10s]
 
 Limits:
@@ -61,6 +62,7 @@ pub struct Options {
     pub allow_anonymous: bool,
     pub log_level: LevelFilter,
     pub log_format: LogFormat,
+    pub audit_log: Option<PathBuf>,
     /// The flags that were given more than once, so that only the last counts.
     pub overridden: BTreeSet<String>,
 }
@@ -77,6 +79,7 @@ impl Default for Options {
             allow_anonymous: false,
             log_level: LevelFilter::Info,
             log_format: LogFormat::Text,
+            audit_log: None,
             overridden: BTreeSet::new(),
         }
     }
@@ -123,6 +126,7 @@ impl Options {
                 path if path.is_empty() => return Err(usage_error("--state-dir needs a folder")),
                 path => self.state_dir = Some(path.into()),
             },
+            "--audit-log" => self.audit_log = Some(flag.parser.value()?.into()),
             "--drain-timeout" => config.limits.drain_timeout = flag.value(parse_duration)?,
             _ => limit_flags::take(&mut config.limits, flag)?,
         }

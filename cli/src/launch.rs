@@ -54,6 +54,11 @@ pub fn serve<A: Application<State = ()>>(
     // limit that the runner was made under, so this comes after it.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
     secrets.apply(runner.endpoint());
+    runner.endpoint().set_limit_flags(crate::limit_flags::flag_of);
+    if let Some(path) = &options.audit_log {
+        let cannot = |error| format!("cannot open --audit-log {}: {error}", path.display());
+        runner.audit_to(path).map_err(cannot)?;
+    }
     runner.stop_on_signals()?;
     runner.reap_orphans()?;
     let address = runner.listen(&addresses[..]).map_err(|error| {

@@ -32,6 +32,14 @@ pub fn take(limits: &mut Limits, flag: Flag<'_>) -> Result<(), Failure> {
     Ok(())
 }
 
+/// The flag that raises a limit, for a refusal to name.
+pub fn flag_of(limit: &str) -> Option<String> {
+    let is_amount = Limits::default().amounts_mut().any(|(name, ..)| name == limit);
+    // Times, and the settings of `serve`, are spelled as their flags are.
+    let prefix = if is_amount { "--max-" } else { "--" };
+    (!LEFT_OUT.contains(&limit)).then(|| format!("{prefix}{}", limit.replace('_', "-")))
+}
+
 pub fn help() -> String {
     let (mut limits, mut lines) = (Limits::default(), String::new());
     let mut add = |flag: &str, kind: &str, help: &str, default: String| {

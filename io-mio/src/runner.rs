@@ -58,6 +58,7 @@ pub struct Runner<A> {
     pub(crate) control: Arc<LoopControl>,
     pub(crate) signals: Signals,
     pub(crate) reload: Option<Reload>,
+    pub(crate) audit: Option<Box<dyn logging::Audit>>,
     /// Only ever set once `reap_orphans` has been called.
     #[cfg_attr(not(all(unix, feature = "bridge")), allow(dead_code))]
     pub(crate) may_have_zombies: bool,
@@ -98,6 +99,7 @@ impl<A: Application> Runner<A> {
             control,
             signals: Signals::default(),
             reload: None,
+            audit: None,
             may_have_zombies: false,
             is_watching_stderr: false,
             is_busy: true,

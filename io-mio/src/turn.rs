@@ -81,6 +81,13 @@ impl<A: Application> Runner<A> {
 
         let endpoint = self.server.endpoint_mut();
         logging::forward(endpoint);
+        if let Some(audit) = &mut self.audit {
+            audit.end_turn(endpoint);
+        }
+        if self.is_finished {
+            // This waits for its last lines.
+            self.audit = None;
+        }
         let dropped = batch.end(self.poll.registry(), &mut self.is_watching_stderr);
         endpoint.record_dropped_log_lines(dropped);
         endpoint.record_turn(self.clock.now().since(started));
@@ -135,6 +142,9 @@ impl<A: Application> Runner<A> {
                     for signal in self.signals.pending() {
                         match (signal, self.control.requested_stop()) {
                             (Signal::Hangup, _) => {
+                                if let Some(audit) = &mut self.audit {
+                                    audit.reopen();
+                                }
                                 if let Some(reload) = &mut self.reload {
                                     reload(self.server.endpoint_mut());
                                 }

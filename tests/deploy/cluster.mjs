@@ -41,6 +41,11 @@ export async function watch(sample) {
   };
 }
 
-/** @param {string} outcome */
-export const watchCalls = (outcome) =>
-  watch(`calls_total{method="tools/call",outcome="${outcome}"}`);
+/**
+ * @param {string} outcome
+ * @param {string} [server] the label of a bridged server
+ */
+export const watchCalls = (outcome, server) =>
+  watch(
+    `calls_total{method="tools/call",outcome="${outcome}"${server ? `,server="${server}"` : ""}}`,
+  );

@@ -1,5 +1,7 @@
 //! `mcploop demo` as a process, seen from outside.
 
+#[cfg(unix)]
+mod audit;
 mod command_line;
 mod logging;
 mod loopback;

@@ -5,6 +5,7 @@
 mod child;
 mod processes;
 mod reload;
+mod seeing;
 mod start_up;
 mod support;
 mod system;

@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use super::settings::{ServerSettings, Share};
 use crate::endpoint::Limits;
-use crate::endpoint::limit_table::derived_limits;
+use crate::endpoint::limit_table::{Amount, derived_limits};
 use crate::util::prelude::*;
 
 /// A bridge's settings. Start from [`BridgeConfig::default`] and set what differs.
@@ -61,6 +61,17 @@ impl Default for BridgeConfig {
 }
 
 impl BridgeConfig {
+    /// The settings that a refusal may name.
+    pub(super) fn quoted_limits(&self) -> [(&'static str, Amount); 5] {
+        [
+            ("max_children", self.max_children.into()),
+            ("max_starting", self.max_starting.into()),
+            ("pool_size", self.pool_size.into()),
+            ("start_timeout", self.start_timeout.into()),
+            ("queue_timeout", self.queue_timeout.into()),
+        ]
+    }
+
     pub(super) fn settings_of(&self, mount: usize) -> ServerSettings {
         let share = if self.shared { Share::Principal } else { Share::Session };
         let default = ServerSettings { share, ..ServerSettings::default() };

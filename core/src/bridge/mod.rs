@@ -76,6 +76,7 @@ impl Bridge {
             let name = config.names.get(mount).map_or("server", |name| name);
             endpoint.describe_mount(mount, name, config.settings_of(mount).stateful);
         }
+        endpoint.describe_limits(&config.quoted_limits());
         let mut bridge = Self {
             servers: Servers::new(mounts.map(|mount| config.settings_of(mount))),
             pools: Pools::new(config.pool_size.max(1), max_children),
@@ -117,6 +118,7 @@ impl Bridge {
             self.upstreams.next_deadline(),
             self.deferred.next_deadline(),
             self.relay.next_deadline(),
+            self.accounts.next_deadline(),
         ])
     }
 
@@ -138,6 +140,7 @@ impl Bridge {
     /// Advances the clock, and acts on every timer that is due. It is safe to call early.
     pub fn handle_timeout(&mut self, endpoint: &mut Endpoint, now: Time) {
         endpoint.advance(now);
+        self.accounts.handle_timeout(endpoint);
         // One at a time, so that the timers of all parts fire in the order of their deadlines.
         while let Some(due) = self.next_deadline().filter(|&due| due <= endpoint.timers_due_by()) {
             let parts = &mut self.parts(endpoint);

@@ -50,12 +50,3 @@ pub(super) struct Suspicion {
     /// A call was cancelled behind the ping, so the answer will say nothing of that one.
     pub(super) needs_another_ping: bool,
 }
-
-/// A time limit as an operator would write it.
-pub(super) fn written(limit: Duration) -> alloc::string::String {
-    match u64::try_from(limit.as_millis()).unwrap_or(u64::MAX) {
-        millis if millis % 1000 != 0 || millis == 0 => format!("{millis}ms"),
-        millis if millis % 60_000 != 0 => format!("{}s", millis / 1000),
-        millis => format!("{}m", millis / 60_000),
-    }
-}

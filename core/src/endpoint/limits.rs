@@ -3,7 +3,7 @@
 use core::any::Any;
 use core::time::Duration;
 
-use super::limit_table::{derived_limits, limit_table};
+use super::limit_table::{Amount, derived_limits, limit_table};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -133,6 +133,8 @@ derived_limits! { limits: Limits;
     sse_backlog_bytes: usize = limits.stream_bytes.saturating_mul(4);
     /// A session's peer and subscriptions.
     subscription_bytes: usize = limits.session_bytes;
+    /// Records of the audit log that the host has yet to take.
+    audit_bytes: usize = limits.total_bytes / 8;
     /// How long the host has to decide on a credential.
     verdict_timeout: Duration = limits.body_timeout;
     /// How long running calls may take to finish at the end of stdin.

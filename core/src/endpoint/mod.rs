@@ -43,9 +43,9 @@ pub use self::front::{Authentication, Credential, Grant, Token, Verdict};
 pub use self::limits::Limits;
 use self::mounts::Mounts;
 #[cfg(feature = "bridge")]
-#[allow(unused_imports)]
 pub(crate) use self::mounts::ServerState;
-use self::ops::{Log, Metrics};
+pub(crate) use self::ops::Subject;
+use self::ops::{AuditQueue, FlagOfLimit, Log, Metrics};
 pub use self::ops::{LogRecord, Usage};
 pub use self::public_url::{InvalidPublicUrl, PublicUrl};
 pub use self::questions::Questions;
@@ -97,6 +97,8 @@ pub struct Endpoint {
     linked: Linked,
     metrics: Metrics,
     log: Log,
+    audit_queue: Option<Box<AuditQueue>>,
+    flag_of_limit: Option<FlagOfLimit>,
 }
 
 impl Endpoint {
@@ -126,6 +128,8 @@ impl Endpoint {
             linked: Linked::default(),
             metrics: Metrics::default(),
             log: Log::default(),
+            audit_queue: None,
+            flag_of_limit: None,
             config,
         }
     }
@@ -227,6 +231,7 @@ impl Endpoint {
         self.tasks.check_invariants(&self.calls, audit);
         self.subscribers.check_invariants(|target| self.is_live(target));
         self.ledger.check_invariants(audit);
+        self.check_tallies();
     }
 
     pub(crate) fn advance(&mut self, now: Time) {

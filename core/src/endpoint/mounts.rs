@@ -1,6 +1,8 @@
 //! The server behind each mount, in a program that bridges several. Any other has no records, and
 //! each of its mounts goes by the [`Config`].
 
+use super::limit_table::Amount;
+use super::ops::Tally;
 use super::{Config, Sessions};
 use crate::util::prelude::*;
 
@@ -17,7 +19,7 @@ named_enum! {
 
 /// What only the bridge knows of a server.
 #[derive(Debug, Default)]
-#[allow(dead_code)]
+#[cfg_attr(not(feature = "bridge"), allow(dead_code))]
 pub(crate) struct ServerReport {
     pub(crate) state: ServerState,
     pub(crate) era: Option<&'static str>,
@@ -29,22 +31,68 @@ pub(crate) struct ServerReport {
 }
 
 #[derive(Debug, Default)]
-#[allow(dead_code)]
 pub(super) struct Mount {
     pub(super) name: String,
     pub(super) keeps_sessions: bool,
     pub(super) is_retired: bool,
     pub(super) report: ServerReport,
+    pub(super) tally: Tally,
+    #[cfg(feature = "bridge")]
+    pub(super) outage: Option<super::ops::Outage>,
 }
 
-/// By the index of the path in [`Config::mounts`].
 #[derive(Debug, Default)]
-pub(super) struct Mounts(Vec<Mount>);
+pub(super) struct Mounts {
+    /// By the index of the path in [`Config::mounts`].
+    #[cfg(feature = "bridge")]
+    records: Vec<Mount>,
+    /// The bridge's own limits, for refusals to quote.
+    #[cfg(feature = "bridge")]
+    pub(super) limits: Vec<(&'static str, Amount)>,
+}
+
+#[cfg(feature = "bridge")]
+impl Mounts {
+    pub(super) fn iter(&self) -> core::slice::Iter<'_, Mount> {
+        self.records.iter()
+    }
+
+    pub(super) fn get_mut(&mut self, mount: u32) -> Option<&mut Mount> {
+        self.records.get_mut(mount as usize)
+    }
+
+    /// A mount's record, which this makes if there is none.
+    pub(super) fn entry(&mut self, mount: usize) -> &mut Mount {
+        if self.records.len() <= mount {
+            self.records.resize_with(mount + 1, Mount::default);
+        }
+        &mut self.records[mount]
+    }
+
+    pub(super) fn value_of_limit(&self, limit: &str) -> Option<Amount> {
+        self.limits.iter().find(|(name, _)| *name == limit).map(|&(_, value)| value)
+    }
+}
+
+/// These constants let the compiler drop all that follows from a record.
+#[cfg(not(feature = "bridge"))]
+impl Mounts {
+    pub(super) fn iter(&self) -> core::slice::Iter<'_, Mount> {
+        [].iter()
+    }
+
+    pub(super) fn get_mut(&mut self, _: u32) -> Option<&mut Mount> {
+        None
+    }
+
+    pub(super) fn value_of_limit(&self, _: &str) -> Option<Amount> {
+        None
+    }
+}
 
 impl Mounts {
     pub(super) fn get(&self, mount: u32) -> Option<&Mount> {
-        // A constant lets a build with no bridge drop all that follows from a record.
-        if cfg!(feature = "bridge") { self.0.get(mount as usize) } else { None }
+        self.iter().as_slice().get(mount as usize)
     }
 
     /// Which clients of a mount get a session.
@@ -62,14 +110,5 @@ impl Mounts {
 
     pub(super) fn is_retired(&self, mount: u32) -> bool {
         self.get(mount).is_some_and(|mount| mount.is_retired)
-    }
-
-    /// A mount's record, which this makes if there is none.
-    #[cfg(feature = "bridge")]
-    pub(super) fn entry(&mut self, mount: usize) -> &mut Mount {
-        if self.0.len() <= mount {
-            self.0.resize_with(mount + 1, Mount::default);
-        }
-        &mut self.0[mount]
     }
 }

@@ -88,6 +88,12 @@ impl Server {
         }
     }
 
+    /// For a connection that is about to be dropped with no word to its client.
+    pub(super) fn note_refusal(&mut self, key: Key<Connection>, error: &RpcError) {
+        let exchange = self.connections.get(key).and_then(|it| it.traffic.exchange);
+        self.endpoint.note_refusal(&self.endpoint.subject_of(exchange), error);
+    }
+
     /// Frees what a connection holds. One that is only sending can still be told why.
     pub(super) fn shed(&mut self, key: Key<Connection>) {
         let error = RpcError::overloaded("total_bytes");
@@ -102,7 +108,7 @@ impl Server {
                 self.refuse(key, &error);
             }
             Some(_) => {
-                self.endpoint.note_refusal(&error);
+                self.note_refusal(key, &error);
                 self.hang_up(key);
             }
             None => {}

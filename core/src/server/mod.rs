@@ -11,7 +11,7 @@ use core::time::Duration;
 
 use self::connection::{Codec, Connection, Hangup, Traffic, Wait};
 use self::http::{DateCache, Http};
-use crate::endpoint::{Config, Endpoint, Limits, Tenant};
+use crate::endpoint::{Config, Endpoint, Limits, Subject, Tenant};
 use crate::util::{Key, Table, Time, TimerQueue, earliest, handle, prelude::*};
 use crate::wire::{LineReader, RpcError, frame, push_line};
 
@@ -150,7 +150,7 @@ impl Server {
             match room.clone().and_then(open) {
                 Ok(exchange) => traffic.exchange = Some(exchange),
                 Err(error) => {
-                    self.endpoint.note_refusal(&error);
+                    let error = self.endpoint.note_refusal(&Subject::default(), &error);
                     push_line(traffic.output.tail(), &frame::error("null", &error));
                     traffic.hangup = Some(Hangup::AfterLinger);
                 }
@@ -217,7 +217,7 @@ impl Server {
             }
         }
         while let Some(key) = self.stalled_writes.pop_due(due, &self.connections) {
-            self.endpoint.note_refusal(&RpcError::past_limit(408, "write_timeout"));
+            self.note_refusal(key, &RpcError::past_limit(408, "write_timeout"));
             self.hang_up(key);
         }
         if self.last_flush.is_some_and(|deadline| deadline <= due) {

@@ -1,5 +1,6 @@
 //! The operator's log: from the core to the `log` crate, and from there to stderr.
 
+mod audit;
 mod format;
 mod panics;
 mod stderr;
@@ -8,6 +9,7 @@ use log::kv::Value;
 use log::{Level, LevelFilter};
 use mcploop_core::{Endpoint, Level as Severity};
 
+pub(crate) use self::audit::Audit;
 pub use self::format::LogFormat;
 pub(crate) use self::stderr::Batch;
 pub use self::stderr::log_to_stderr;
@@ -33,7 +35,7 @@ pub(crate) fn forward(endpoint: &mut Endpoint) {
 
 /// The core's fields are all text. Those that are numbers should be numbers in a JSON log.
 fn typed<'a>(name: &str, text: &'a str) -> Value<'a> {
-    if matches!(name, "ms" | "pid")
+    if matches!(name, "ms" | "pid" | "failures" | "refusals" | "hidden_lines")
         && let Ok(number) = text.parse::<i64>()
     {
         return number.into();

@@ -104,7 +104,7 @@ fn an_unfinished_clean_up_counts_against_the_limit_on_sessions() {
     client.close();
     assert_eq!(
         rpc_error(client.introduction()),
-        (-32603, "The limit `sessions` was reached".into())
+        (-32603, "The limit `sessions` (1) was reached".into())
     );
     // A session that is refused for lack of room must not add to the clean-ups.
     assert_eq!(client.state.len(), 1);

@@ -117,7 +117,7 @@ fn retention_is_bounded_in_number_and_ends_work_that_outlives_it() {
     start(&mut client, "refuse");
     assert_eq!(
         rpc_error(client.call_tool("slow", json!({}))),
-        (-32603, "The limit `tasks` was reached".into())
+        (-32603, "The limit `tasks` (2) was reached".into())
     );
     client.advance(20 * MINUTE);
     start(&mut client, "slow");

@@ -3,6 +3,7 @@
 mod caller;
 mod capacity;
 mod consent;
+mod crash_loops;
 mod crossing;
 mod eras;
 mod everyone;
@@ -21,6 +22,7 @@ mod refused_listens;
 mod rig;
 mod rounds;
 mod running;
+mod seeing;
 mod sharing;
 mod starting;
 mod supervision;

@@ -2,6 +2,7 @@
 //! send, what the application does and what must come out.
 
 mod addresses;
+mod audit;
 mod authentication;
 mod batches;
 mod budgets;
@@ -16,6 +17,7 @@ mod http_sse;
 mod layers;
 mod limit_names;
 mod limits;
+mod not_found;
 mod observability;
 mod pressure;
 mod promises;

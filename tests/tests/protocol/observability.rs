@@ -95,9 +95,9 @@ fn the_log_has_sessions_and_refusals_then_calls_and_never_a_secret() {
     let expected = [
         "request refused status=401 reason=unauthorized detail=The bearer token is not valid".into(),
         format!("session opened session={label} transport=streamable-http version={V2025_11} client=test principal=ann"),
-        format!("call ended method=tools/call name=echo outcome=ok ms=0 session={label}"),
-        format!("session closed session={label} reason=deleted"),
-        "request refused status=404 reason=unknown_session detail=Session not found. Send initialize for a new one".into(),
+        format!("call ended method=tools/call name=echo outcome=ok ms=0 session={label} principal=ann"),
+        format!("session closed session={label} reason=deleted principal=ann"),
+        "request refused status=404 reason=unknown_session detail=Session not found. Send initialize for a new one principal=ann".into(),
     ];
     assert_eq!(log_lines(&mut rig), expected);
 }
@@ -115,4 +115,50 @@ fn a_log_that_nobody_drains_is_bounded_and_counts_what_it_drops() {
     assert!(
         metrics(&mut rig).contains(&format!("log_lines_dropped_total {}\n", 5000 - kept.len()))
     );
+}
+
+#[test]
+fn a_refusal_gives_the_value_of_its_limit_and_the_flag_if_the_host_has_one() {
+    let mut rig = Rig::with(|config| {
+        (config.limits.sessions, config.limits.body_bytes) = (0, 500);
+        config.limits.head_timeout = millis(1500);
+    });
+    let told = |rig: &mut Rig| {
+        let slow_head = rig.connect();
+        rig.send_bytes(slow_head, "POST /mcp");
+        rig.wait(millis(1500));
+        let large = Request::post("x".repeat(501));
+        [rig.ask(&initialize(V2025_11)), rig.ask(&large), rig.take(slow_head)]
+            .map(|response| message_of(&response.reply()).to_owned())
+    };
+    let plain = [
+        "The limit `sessions` (0) was reached",
+        "The limit `body_bytes` (500) was exceeded",
+        "The limit `head_timeout` (1500ms) was reached",
+    ];
+    assert_eq!(told(&mut rig), plain);
+    rig.app(|endpoint| {
+        endpoint.set_limit_flags(|limit| (limit != "head_timeout").then(|| format!("-{limit}")));
+        endpoint.set_log_level(Some(Level::Warning));
+    });
+    let advised = [
+        format!("{}. Raise it with -sessions", plain[0]),
+        format!("{}. Raise it with -body_bytes", plain[1]),
+        plain[2].into(),
+    ];
+    assert_eq!(told(&mut rig), advised);
+    let line = format!("request refused status=503 reason=sessions detail={}", advised[0]);
+    assert_eq!(log_lines(&mut rig), [line]);
+}
+
+#[test]
+fn an_applications_own_limit_and_its_own_words_are_left_alone() {
+    let mut rig = Rig::new();
+    rig.app(|endpoint| endpoint.set_limit_flags(|limit| (limit == "calls").then(|| "-c".into())));
+    let quoting = RpcError::internal("The limit `calls` was reached");
+    for error in [RpcError::overloaded("seats"), quoting] {
+        let (connection, call) = rig.hold(&Request::stateless(slow(1)));
+        rig.app(|endpoint| endpoint.respond(call, Err(error.clone()))).unwrap();
+        assert_eq!(message_of(&rig.take(connection).reply()), error.message());
+    }
 }

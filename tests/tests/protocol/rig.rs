@@ -70,7 +70,7 @@ pub fn assert_error(response: &Response, status: u16, code: i64) {
 pub fn assert_limit(response: &Response, status: u16, limit: &str) {
     let reply = response.reply();
     assert_eq!(response.status, status, "{reply}");
-    assert!(message_of(&reply).contains(&format!("`{limit}`")), "{reply}");
+    assert!(message_of(&reply).contains(&format!("`{limit}` (")), "no name and value: {reply}");
     assert_eq!(response.header("retry-after").is_some(), matches!(status, 429 | 503));
 }
 

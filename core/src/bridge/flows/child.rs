@@ -111,7 +111,9 @@ fn written(parts: &mut Parts, child: ChildId, count: usize) {
 /// Frees what a child holds, unless it has let go of it since the budget chose it.
 pub(crate) fn shed(parts: &mut Parts, child: ChildId) {
     if parts.accounts.charged(child).is_some_and(|bytes| bytes > 0) {
-        parts.endpoint.note_refusal(&RpcError::overloaded("total_bytes"));
+        parts
+            .endpoint
+            .note_refusal(&parts.accounts.subject(child), &RpcError::overloaded("total_bytes"));
         supervise::shed_upstream(parts, upstream_of(child));
         written(parts, child, usize::MAX);
     }
@@ -135,7 +137,10 @@ pub(crate) fn end_timer(parts: &mut Parts, child: ChildId) {
 pub(crate) fn take_alarm(parts: &mut Parts, id: UpstreamId, alarm: UpstreamAlarm) {
     match alarm {
         UpstreamAlarm::Stalled => unstall(parts, id),
-        UpstreamAlarm::LongLine => fail_upstream(parts, id, "wrote past the limit `line_bytes`"),
+        UpstreamAlarm::LongLine => {
+            let cause = "wrote past the limit `line_bytes`";
+            fail_upstream(parts, id, &parts.endpoint.explain_limit("line_bytes", cause));
+        }
         UpstreamAlarm::Garbled => take_garbled(parts, id, PATIENCE),
         UpstreamAlarm::Probe => probe::tick(parts, id),
         UpstreamAlarm::Check => {
@@ -194,6 +199,7 @@ fn read_stdout(parts: &mut Parts, id: UpstreamId, mut bytes: &[u8]) {
             Line::Skipped { id: request, has_method } => {
                 parts.upstreams.clear_alarm(id, UpstreamAlarm::LongLine);
                 let why = RpcError::past_size(502, "line_bytes", most_bytes).message();
+                let why = parts.endpoint.explain_limit("line_bytes", &why);
                 log_skipped(parts, id, b"", &why);
                 match request {
                     Some(request) if has_method => {

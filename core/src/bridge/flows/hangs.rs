@@ -7,8 +7,9 @@ use core::time::Duration;
 
 use super::supervise::fail_upstream;
 use super::{Parts, UpstreamId};
-use crate::bridge::silence::{Suspicion, written};
+use crate::bridge::silence::Suspicion;
 use crate::bridge::upstreams::{PATIENCE, UpstreamAlarm};
+use crate::endpoint::limit_table::Amount;
 use crate::mcp::Level;
 
 /// A call that an upstream was working on has been cancelled.
@@ -84,7 +85,7 @@ fn review(parts: &mut Parts, id: UpstreamId) {
     let server = upstream.server;
     (upstream.suspicion, upstream.is_reported_hung) = (None, true);
     parts.upstreams.clear_alarm(id, UpstreamAlarm::Ping);
-    let limit = written(limit);
+    let limit = Amount::Time(limit);
     let cause = format!("hung: it ignored a ping for {limit} (`hangTimeout`, --hang-timeout)");
     if parts.pools.owner_of(id).is_some() {
         parts.endpoint.server_report(server.mount()).last_error = Some(cause.clone());

@@ -274,5 +274,5 @@ fn greeting_for<'a>(servers: &'a Servers, pools: &Pools, pool: PoolId) -> Option
 
 /// The refusal of a call whose server cannot be had. `cause` completes "The server ...".
 fn unavailable(cause: &str) -> RpcError {
-    RpcError::refuse(503, "child_failed", &format!("The server {cause}"))
+    RpcError::refuse(503, RpcError::SERVER_DOWN, &format!("The server {cause}"))
 }

@@ -121,6 +121,7 @@ fn restart(parts: &mut Parts, server: ServerId, settings: ServerSettings) {
     let (old_era, topics) = (parts.servers.likely_era(server), parts.servers.list_topics(server));
     stop_probes(parts, server);
     parts.servers.start_over(server, settings);
+    parts.endpoint.forget_outage(server.mount());
     parts.report(server);
     let mut waiting: Vec<_> = parts.servers.take_queue(server).collect();
     let retired = retire_pools(parts, server);

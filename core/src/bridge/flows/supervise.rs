@@ -61,7 +61,10 @@ pub(super) fn end_timer(parts: &mut Parts, id: UpstreamId) {
             scouts::end(parts, server, pool)
         }
         (_, true) => stop_if_idle(parts, id),
-        (_, false) => fail_upstream(parts, id, "did not answer within the limit `start_timeout`"),
+        (_, false) => {
+            let cause = "did not answer within the limit `start_timeout`";
+            fail_upstream(parts, id, &parts.endpoint.explain_limit("start_timeout", cause));
+        }
     }
 }
 
@@ -75,7 +78,8 @@ pub(crate) fn fail_upstream(parts: &mut Parts, id: UpstreamId, cause: &str) {
 
 /// The budget has chosen an upstream, which says nothing of how its server wants to be started.
 pub(super) fn shed_upstream(parts: &mut Parts, id: UpstreamId) {
-    give_up_on(parts, id, "was stopped at the limit `total_bytes`", false);
+    let cause = "was stopped at the limit `total_bytes`";
+    give_up_on(parts, id, &parts.endpoint.explain_limit("total_bytes", cause), false);
 }
 
 fn give_up_on(parts: &mut Parts, id: UpstreamId, cause: &str, may_retry: bool) {
@@ -83,7 +87,7 @@ fn give_up_on(parts: &mut Parts, id: UpstreamId, cause: &str, may_retry: bool) {
     let (server, readiness, child) = (upstream.server, upstream.session.readiness(), child_of(id));
     let (pool, has_run) = (parts.pools.of_member(id), parts.processes.is_running(child));
     let is_refused = upstream.session.is_refused();
-    parts.accounts.note_fault(child, cause);
+    parts.accounts.note_fault(parts.endpoint, child, cause);
     parts.processes.discard_input(child);
     if !has_run && pool.is_some() {
         parts.log(id, (Level::Warning, "child not started", &[("cause", cause)]));
@@ -173,6 +177,7 @@ fn fail_probe(parts: &mut Parts, server: ServerId, has_another_try: bool, cause:
         return start_probe(parts, server, ProbeStep::Initialize);
     }
     let is_news = parts.servers.fail_probe(server, cause);
+    parts.endpoint.server_report(server.mount()).last_error = Some(cause.into());
     if is_serving {
         parts.servers.probe_after_backoff(server, parts.endpoint.now());
         let level = if is_news { Level::Error } else { Level::Debug };

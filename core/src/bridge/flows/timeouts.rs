@@ -3,7 +3,7 @@
 use super::cancel::cancel;
 use super::{Parts, UpstreamId};
 use crate::bridge::relay::{self, Stage};
-use crate::bridge::silence::written;
+use crate::endpoint::limit_table::Amount;
 use crate::endpoint::{Call, CallId, Outcome};
 use crate::mcp::Level;
 use crate::util::prelude::*;
@@ -21,12 +21,12 @@ pub(crate) fn take_alarm(parts: &mut Parts, id: CallId) {
     if let Some(left) = stopwatch.time_left(since, limit, now) {
         return parts.relay.time(id, since, now, left);
     }
-    let limit = written(limit);
+    let limit = Amount::Time(limit);
     let cause = format!("sent no result or progress for {limit} (`callTimeout`, --call-timeout)");
     log(parts, upstream, &call, &cause);
     // Not a refusal, which would tell the client that it may safely send the call again.
     let error = RpcError::internal(&format!("The server {cause}, so the call was cancelled"));
-    relay::respond(parts.endpoint, id, Outcome::Failed(error));
+    relay::respond(parts.endpoint, id, Outcome::Failed(error.timing_out()));
     cancel(parts, id);
 }
 

@@ -1,13 +1,20 @@
-//! What the endpoint is told of each child: the bytes that it holds, and its lines in the log.
+//! What the endpoint is told of each child: the bytes that it holds, what became of it, and its
+//! lines in the log.
+
+use core::time::Duration;
 
 use super::processes::{ChildId, Process};
+use crate::bridge::alarms::Alarms;
 use crate::bridge::ids::ServerId;
-use crate::endpoint::{Endpoint, Tenant};
+use crate::endpoint::{Endpoint, Subject, Tenant};
 use crate::mcp::{Level, Principal};
-use crate::util::{SideTable, prelude::*};
+use crate::util::{SideTable, Time, prelude::*};
 
 /// How many lines one child may cause in the log each second. The rest are counted as dropped.
 const LOG_LINES_PER_SECOND: u32 = 1000;
+
+/// A child that fails within this time of being ready has not got over its start.
+const PROBATION: Duration = Duration::from_secs(10);
 
 /// A level, a title and details.
 pub(crate) type LogLine<'a> = (Level, &'static str, &'a [(&'static str, &'a str)]);
@@ -16,7 +23,8 @@ pub(crate) type LogLine<'a> = (Level, &'static str, &'a [(&'static str, &'a str)
 pub(crate) struct Accounts {
     by_child: SideTable<Process, Account>,
     running: usize,
-    exits: u64,
+    /// For a server that has failed: when it will have worked for long enough since.
+    recoveries: Alarms<ServerId>,
 }
 
 #[derive(Debug)]
@@ -25,13 +33,25 @@ struct Account {
     /// `None` if it serves nobody yet, everyone, or an anonymous client.
     principal: Principal,
     is_probe: bool,
-    is_ready: bool,
+    ready_at: Option<Time>,
     pid: u32,
     /// Why it is stopping, if that is not by plan.
     fault: Option<String>,
+    /// It failed on probation.
+    has_failed_early: bool,
     /// A second, and the lines that were logged in it.
     logged: (u64, u32),
     charged: usize,
+}
+
+impl Account {
+    fn subject(&self) -> Subject {
+        Subject { mount: Some(self.server.mount() as u32), principal: self.principal.clone() }
+    }
+
+    fn is_on_probation(&self, now: Time) -> bool {
+        self.has_failed_early || self.ready_at.is_none_or(|then| now.since(then) < PROBATION)
+    }
 }
 
 impl Accounts {
@@ -46,9 +66,10 @@ impl Accounts {
             server,
             principal,
             is_probe,
-            is_ready: false,
+            ready_at: None,
             pid: 0,
             fault: None,
+            has_failed_early: false,
             logged: (0, 0),
             charged: 0,
         };
@@ -56,7 +77,6 @@ impl Accounts {
     }
 
     /// A child that was started for nobody has been given to a principal.
-    #[allow(dead_code)]
     pub(crate) fn set_principal(&mut self, child: ChildId, principal: Principal) {
         if let Some(account) = expected!(self.by_child.get_mut(child.0)) {
             account.principal = principal;
@@ -64,11 +84,11 @@ impl Accounts {
     }
 
     /// A child has answered its first request, and takes calls.
-    #[allow(dead_code)]
-    pub(crate) fn note_ready(&mut self, _endpoint: &mut Endpoint, child: ChildId) {
-        if let Some(account) = expected!(self.by_child.get_mut(child.0)) {
-            account.is_ready = true;
-        }
+    pub(crate) fn note_ready(&mut self, endpoint: &mut Endpoint, child: ChildId) {
+        let Some(account) = expected!(self.by_child.get_mut(child.0)) else { return };
+        account.ready_at.get_or_insert(endpoint.now());
+        let server = account.server;
+        self.await_recovery(endpoint, server);
     }
 
     pub(crate) fn end_probe(&mut self, child: ChildId) {
@@ -83,12 +103,20 @@ impl Accounts {
         let holder = (Tenant::Application, child.0.to_foreign());
         endpoint.charge(holder, &mut account.charged, bytes.unwrap_or(0));
         if bytes.is_none() {
+            // One that was never spawned has no exit to be counted at.
+            if account.has_failed_early && account.pid == 0 {
+                endpoint.note_early_failure(&account.subject());
+            }
             self.by_child.remove(child.0);
         }
     }
 
     pub(crate) fn charged(&self, child: ChildId) -> Option<usize> {
         Some(self.by_child.get(child.0)?.charged)
+    }
+
+    pub(crate) fn subject(&self, child: ChildId) -> Subject {
+        self.by_child.get(child.0).map(Account::subject).unwrap_or_default()
     }
 
     pub(crate) fn running(&self) -> usize {
@@ -99,14 +127,23 @@ impl Accounts {
         let Some(account) = expected!(self.by_child.get_mut(child.0)) else { return };
         account.pid = pid;
         self.running += 1;
-        endpoint.record_processes(self.running, self.exits);
+        endpoint.server_report(account.server.mount()).children += 1;
         self.log(endpoint, child, (Level::Debug, "child started", &[]));
     }
 
-    /// Keeps the cause of a failure for the line about the child's exit.
-    pub(crate) fn note_fault(&mut self, child: ChildId, cause: &str) {
-        if let Some(account) = expected!(self.by_child.get_mut(child.0)) {
-            account.fault = Some(cause.into());
+    /// A child is lost. Its `cause` is kept for the line about its exit.
+    pub(crate) fn note_fault(&mut self, endpoint: &mut Endpoint, child: ChildId, cause: &str) {
+        let Some(account) = expected!(self.by_child.get_mut(child.0)) else { return };
+        account.fault = Some(cause.into());
+        account.has_failed_early = account.is_on_probation(endpoint.now());
+        if account.has_failed_early {
+            self.recoveries.clear(account.server);
+        }
+        // A probe may die of the probing, and then says nothing about its server.
+        if !account.is_probe {
+            let report = endpoint.server_report(account.server.mount());
+            report.last_error = Some(cause.into());
+            report.restarts += u64::from(account.ready_at.is_some());
         }
     }
 
@@ -119,31 +156,66 @@ impl Accounts {
         has_just_failed: impl FnOnce(ServerId) -> bool,
     ) {
         let Some(account) = expected!(self.by_child.get_mut(child.0)) else { return };
-        let fault = account.fault.take();
+        let (fault, server) = (account.fault.take(), account.server);
+        let (subject, has_failed_early) = (account.subject(), account.has_failed_early);
+        let has_probed_well = account.is_probe && fault.is_none();
         let level = match fault {
-            _ if account.is_probe && !has_just_failed(account.server) => Level::Debug,
+            _ if account.is_probe && !has_just_failed(server) => Level::Debug,
             Some(_) => Level::Warning,
             None => Level::Info,
         };
         self.running -= 1;
-        self.exits += 1;
-        endpoint.record_processes(self.running, self.exits);
+        let report = endpoint.server_report(server.mount());
+        report.children -= 1;
+        report.exits += 1;
+        // The end of a pipe is often noticed first, and the status says more.
+        if let Some(cause) = &mut report.last_error
+            && fault.as_ref() == Some(cause)
+            && cause.starts_with("exited or closed")
+        {
+            *cause = format!("ended with {status}");
+        }
         let fields: &[_] = match &fault {
             Some(cause) => &[("status", status), ("cause", cause)],
             None => &[("status", status)],
         };
         self.log(endpoint, child, (level, "child exited", fields));
+        if has_failed_early {
+            endpoint.note_early_failure(&subject);
+        } else if has_probed_well {
+            self.await_recovery(endpoint, server);
+        }
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Time> {
+        self.recoveries.next_deadline()
+    }
+
+    pub(crate) fn handle_timeout(&mut self, endpoint: &mut Endpoint) {
+        while let Some(server) = self.recoveries.pop_due(endpoint.timers_due_by()) {
+            endpoint.note_recovery(server.mount());
+        }
+    }
+
+    fn await_recovery(&mut self, endpoint: &Endpoint, server: ServerId) {
+        if endpoint.has_outage(server.mount())
+            && !self.recoveries.is_set(server)
+            && !endpoint.is_draining()
+        {
+            self.recoveries.set(server, endpoint.now(), PROBATION);
+        }
     }
 
     /// Tells the operator something about a child.
     pub(crate) fn log(&self, endpoint: &mut Endpoint, child: ChildId, line: LogLine) {
-        let (level, title, fields) = line;
+        let (mut level, title, fields) = line;
         let Some(account) = expected!(self.by_child.get(child.0)) else { return };
+        let subject = account.subject();
+        if account.is_on_probation(endpoint.now()) {
+            level = endpoint.level_in_outage(&subject, level);
+        }
         endpoint.log(level, title, |endpoint, record| {
-            record.add("server", endpoint.server_name(account.server.mount()));
-            if let Some(principal) = account.principal.as_deref() {
-                record.add("principal", principal);
-            }
+            endpoint.name_subject(&subject, record);
             if account.pid != 0 {
                 record.add("pid", account.pid.to_string());
             }
@@ -191,7 +263,7 @@ mod tests {
         accounts.note_start(&mut endpoint, child, 42);
         accounts.charge(&mut endpoint, child, Some(5000));
         assert_eq!(endpoint.usage().buffered_bytes, 5000);
-        accounts.note_fault(child, "hung");
+        accounts.note_fault(&mut endpoint, child, "hung");
         accounts.note_exit(&mut endpoint, child, "signal 9", |_| false);
         accounts.charge(&mut endpoint, child, None);
         assert_eq!((endpoint.usage().buffered_bytes, accounts.charged(child)), (0, None));

@@ -2,12 +2,11 @@
 
 use super::Reply;
 use crate::endpoint::event::Received;
-use crate::endpoint::ops::Ending;
-use crate::endpoint::state::{CallEntry, Conclusion, Sink, StreamKey, lend};
+use crate::endpoint::ops::{Ending, Subject};
+use crate::endpoint::state::{Conclusion, Sink, StreamKey, lend};
 use crate::endpoint::{Call, CallId, CloseReason, Endpoint, Event, Gone, Outcome, SessionId};
 use crate::mcp::{Level, Method, Topic, stateless};
-use crate::util::prelude::*;
-use crate::wire::{Field, Json, RpcError, RpcResult, excerpt, frame, json};
+use crate::wire::{Field, Json, RpcError, RpcResult, frame, json};
 
 impl Endpoint {
     /// `owner` is the session or channel that the request came in, and `stream` takes its reply.
@@ -18,6 +17,7 @@ impl Endpoint {
         stream: StreamKey,
     ) {
         let id = self.calls.next_key();
+        self.tally(Some(received.mount)).calls_in_flight += 1;
         let mut call = Call::new(id, received);
         let checked = self.check_call(&mut call);
         self.calls.insert(call.clone(), owner, Sink::Stream(stream), lend!(self));
@@ -127,8 +127,11 @@ impl Endpoint {
             (requests.withdraw_questions)(self, id);
         }
         let Some(entry) = self.calls.remove(id, lend!(self)) else { return };
-        self.note_call(&entry, ending);
+        self.note_call_ended(&entry, &outcome, ending);
         let call = &entry.call;
+        if let Some(Err(error)) = &mut outcome {
+            *error = self.note_refusal(&Subject::of_call(call), error);
+        }
         if let Some(Err(error)) = &mut outcome
             && call.is_stateless()
             && error.code() == RpcError::RESOURCE_NOT_FOUND
@@ -149,11 +152,8 @@ impl Endpoint {
                 {
                     self.exchanges.withhold_session_id(exchange);
                 }
-                if let Some(Err(error)) = &outcome {
-                    self.note_refusal(error);
-                    if let Some(http) = self.linked.http {
-                        (http.challenge_for_scope)(self, call, stream, error);
-                    }
+                if let (Some(Err(error)), Some(http)) = (&outcome, self.linked.http) {
+                    (http.challenge_for_scope)(self, call, stream, error);
                 }
                 self.reply(stream, outcome.map(|outcome| frame_reply(call, outcome)));
             }
@@ -164,26 +164,6 @@ impl Endpoint {
         if let Some(owner) = entry.owner {
             self.close_if_run_dry(owner);
         }
-    }
-
-    /// Counts and logs a call that has ended.
-    fn note_call(&mut self, entry: &CallEntry, ending: Ending) {
-        let (call, duration) = (&entry.call, self.now.since(entry.started));
-        self.metrics.count_call(call.kind(), ending, duration);
-        self.log(Level::Debug, "call ended", |endpoint, record| {
-            record.add("method", excerpt(call.method()));
-            // A task's id is a secret, and a URI may hold one.
-            if call.kind().subject() == Some(Field::Name)
-                && let Some(name) = call.name()
-            {
-                record.add("name", excerpt(&name));
-            }
-            record.add("outcome", ending.as_str());
-            record.add("ms", duration.as_millis().to_string());
-            if let Some(session) = call.session().and_then(|id| endpoint.sessions.get(id)) {
-                record.add("session", session.label());
-            }
-        });
     }
 
     /// Sets the `_meta` that names a mount's server, for the results that the endpoint writes itself.

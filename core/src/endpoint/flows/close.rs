@@ -7,7 +7,7 @@
 
 use crate::endpoint::state::{Session, Stream, StreamKey, Transport, lend};
 use crate::endpoint::{CloseReason, Endpoint, Event, ExchangeId, Gone, Queued, SessionId};
-use crate::mcp::{Level, Method, Principal};
+use crate::mcp::{Method, Principal};
 use crate::util::{Set, Time};
 use crate::wire::RpcError;
 
@@ -35,7 +35,7 @@ impl Endpoint {
     /// Ends an exchange with `error` if its response has not begun, and else breaks that off.
     pub(in crate::endpoint) fn cut_off(&mut self, exchange: ExchangeId, error: &RpcError) {
         if expected!(self.exchanges.get(exchange)).is_some_and(|it| it.is_streaming()) {
-            self.note_refusal(error);
+            self.note_refusal(&self.subject_of(Some(exchange)), error);
             self.exchanges.abort(exchange);
         } else {
             self.exchanges.withhold_session_id(exchange);
@@ -141,11 +141,7 @@ impl Endpoint {
             }
         }
         if session.is_announced() {
-            self.metrics.count_session_closed(reason);
-            self.log(Level::Info, "session closed", |_, record| {
-                record.add("session", session.label());
-                record.add("reason", reason.as_str());
-            });
+            self.note_session_closed(&session, reason);
             self.events.emit(Event::SessionClosed(id, reason));
         }
     }

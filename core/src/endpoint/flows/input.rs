@@ -10,7 +10,7 @@
 use crate::endpoint::ops::Ending;
 use crate::endpoint::questions::{Asking, Question, Round, input_requests};
 use crate::endpoint::state::{Rounds, Sink, StateKeys, lend};
-use crate::endpoint::{Call, CallId, Endpoint, Event, Gone, Limits, Questions, Queued};
+use crate::endpoint::{Call, CallId, Endpoint, Event, Gone, Questions, Queued};
 use crate::wire::{Json, Object, RpcError, RpcResult};
 
 /// Stops an application that asks a session without end.
@@ -51,7 +51,7 @@ impl Endpoint {
     ) -> Result<(), Gone> {
         let entry = self.calls.count_round(id, !questions.list.is_empty())?;
         let (call, sink, rounds) = (entry.call.clone(), entry.sink, entry.rounds);
-        if let Err(error) = check_askable(&call, &questions, rounds, &self.config.limits) {
+        if let Err(error) = check_askable(self, &call, &questions, rounds) {
             self.fail_call(id, error);
             return Ok(());
         }
@@ -117,11 +117,15 @@ impl Endpoint {
     }
 }
 
-fn check_askable(call: &Call, questions: &Questions, rounds: Rounds, limits: &Limits) -> RpcResult {
-    if rounds.paused_for() > limits.put_off_timeout() {
-        return Err(RpcError::internal(
-            "The call was put off for longer than the limit `input_timeout`",
-        ));
+fn check_askable(
+    endpoint: &Endpoint,
+    call: &Call,
+    questions: &Questions,
+    rounds: Rounds,
+) -> RpcResult {
+    if rounds.paused_for() > endpoint.config.limits.put_off_timeout() {
+        let message = "The call was put off for longer than the limit `input_timeout`";
+        return Err(RpcError::internal(&endpoint.explain_limit("input_timeout", message)));
     }
     if rounds.asked() > MOST_ROUNDS {
         let message = format!("The call asked for input more than {MOST_ROUNDS} times");

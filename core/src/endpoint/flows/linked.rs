@@ -5,6 +5,7 @@
 //! method that makes their work possible has put them. Until then there is nothing for them to do.
 
 use super::{HttpFlows, RequestFlows, SaveFlows, TaskFlows};
+use crate::endpoint::ops::{AuditFlows, ServerFlows};
 use crate::endpoint::{Endpoint, SessionId};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,4 +20,8 @@ pub(in crate::endpoint) struct Linked {
     pub(in crate::endpoint) save: Option<&'static SaveFlows>,
     /// Once sessions have been restored.
     pub(in crate::endpoint) report_gap: Option<fn(&mut Endpoint, SessionId)>,
+    /// From the first bridged server on.
+    pub(in crate::endpoint) servers: Option<&'static ServerFlows>,
+    /// While the audit log is on.
+    pub(in crate::endpoint) audit: Option<&'static AuditFlows>,
 }

@@ -1,6 +1,8 @@
 //! Mounts that come and go while the endpoint serves, and what the bridge says of their servers.
 
+use crate::endpoint::limit_table::Amount;
 use crate::endpoint::mounts::{ServerReport, ServerState};
+use crate::endpoint::ops::ServerFlows;
 use crate::endpoint::{Endpoint, SessionId};
 use crate::util::prelude::*;
 use crate::wire::RpcError;
@@ -24,8 +26,18 @@ impl Endpoint {
     /// Names a mount's server. With `keeps_sessions`, the mount is served as under
     /// [`Sessions::Always`](crate::Sessions), whatever the config says.
     pub(crate) fn describe_mount(&mut self, mount: usize, name: &str, keeps_sessions: bool) {
+        self.linked.servers = Some(ServerFlows::ALL);
+        // Two series with one label would spoil the whole page of metrics.
+        let is_taken =
+            self.mounts.iter().enumerate().any(|(at, it)| at != mount && it.name == name);
+        let name = if is_taken { format!("{name}-{mount}") } else { name.into() };
         let record = self.mounts.entry(mount);
-        (record.name, record.keeps_sessions) = (name.into(), keeps_sessions);
+        (record.name, record.keeps_sessions) = (name, keeps_sessions);
+    }
+
+    /// Gives the values of the bridge's own limits, so that a refusal needs only a limit's name.
+    pub(crate) fn describe_limits(&mut self, limits: &[(&'static str, Amount)]) {
+        self.mounts.limits = limits.into();
     }
 
     /// Gives 404 to new sessions and calls, and ends the mount's listens and listening streams.

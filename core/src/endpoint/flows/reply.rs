@@ -64,13 +64,13 @@ impl Endpoint {
 
     /// Turns away a message that has a stream for its reply. `id` is raw JSON.
     pub(in crate::endpoint) fn refuse_on(&mut self, stream: StreamKey, id: &str, error: &RpcError) {
-        self.note_refusal(error);
+        let error = &self.note_refusal(&self.reader_of(stream), error);
         self.reply(stream, Some(Reply::refusal(id, error)));
     }
 
     /// Turns away an HTTP request that has no stream. `id` is raw JSON.
     pub(crate) fn refuse(&mut self, exchange: ExchangeId, id: &str, error: &RpcError) {
-        self.note_refusal(error);
+        let error = &self.note_refusal(&self.subject_of(Some(exchange)), error);
         let Reply { message, status } = Reply::refusal(id, error);
         self.exchanges.refuse(exchange, status, message, &mut self.ledger);
     }

@@ -119,9 +119,8 @@ impl Endpoint {
 
     fn expire_request(&mut self, id: RequestId) {
         let Some(request) = expected!(self.withdraw_request(id)) else { return };
-        let seconds = self.config.limits.input_timeout.as_secs();
-        let message =
-            format!("The client did not answer within the limit `input_timeout` ({seconds} s)");
+        let message = "The client did not answer within the limit `input_timeout`";
+        let message = self.explain_limit("input_timeout", message);
         self.report_answer(id, request, Err(RpcError::internal(&message)));
     }
 

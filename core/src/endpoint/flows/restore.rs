@@ -63,10 +63,6 @@ impl Endpoint {
         let (returning, skipped) = self.choose(snapshot);
         let Self { sessions, subscribers, ledger, now, .. } = self;
         let opened = sessions.restore(returning, *now, subscribers, ledger);
-        for &session in &opened {
-            self.metrics.count_session_opened();
-            self.events.emit(Event::SessionOpened(session));
-        }
         self.log(Level::Info, "sessions restored", |_, record| {
             record.add("sessions", opened.len().to_string());
         });
@@ -75,6 +71,11 @@ impl Endpoint {
                 record.add("sessions", count.to_string());
                 record.add("cause", *cause);
             });
+        }
+        // After the summaries, which a full queue of the log would lose.
+        for &session in &opened {
+            self.note_session_opened(session, Level::Debug, "session restored");
+            self.events.emit(Event::SessionOpened(session));
         }
         Ok(Restored { sessions: opened.len(), skipped: skipped.iter().sum() })
     }

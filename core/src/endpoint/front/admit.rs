@@ -11,14 +11,14 @@ use super::body;
 use super::era::{self, Era};
 use crate::endpoint::event::Received;
 use crate::endpoint::flows::Reply;
-use crate::endpoint::ops::Ending;
+use crate::endpoint::ops::{Ending, Subject};
 use crate::endpoint::state::{Destination, Incoming, Route, Session, StreamKey, Transport, lend};
 use crate::endpoint::{Endpoint, Event, Gone, Notification, SessionId, Sessions};
 use crate::mcp::{Level, Method, Peer, Principal, Version, stateless};
 use crate::util::{Arc, prelude::*};
 use crate::wire::{
     Accept, Field, Header, Json, Kind, Malformed, Message, Payload, RequestHead, RpcError,
-    RpcResult, excerpt, json,
+    RpcResult, json,
 };
 
 /// Where a message came from, and where its replies go.
@@ -51,6 +51,9 @@ impl Endpoint {
                 self.admit_payload(payload, &from);
             }
             Err(error) => {
+                if let Some(audit) = self.linked.audit {
+                    (audit.note_refused)(self, &self.subject_of(Some(exchange)), &payload);
+                }
                 let id = single(&payload).and_then(Message::request_id);
                 self.refuse(exchange, raw_id(&id), &error);
             }
@@ -151,7 +154,7 @@ impl Endpoint {
                 Ok(message) if is_one_way(&message) => self.admit_one_way(message, from),
                 Ok(request) if must_come_alone(&request) => {
                     let error = RpcError::bad_request("This request cannot be in a batch");
-                    self.refuse_on(stream, request.id(), &error);
+                    self.refuse_request(&request, from, stream, &error);
                 }
                 Ok(request) => self.admit_request(request, from, stream),
                 Err(Malformed { id, error }) => self.refuse_on(stream, raw_id(&id), &error),
@@ -171,15 +174,35 @@ impl Endpoint {
         let method = Method::named(message.method()).unwrap_or(Method::Other);
         let (peer, session, log_level) = match self.identify(&message, method, from, stream) {
             Ok(identity) => identity,
-            Err(error) => return self.refuse_on(stream, message.id(), &error),
+            Err(error) => return self.refuse_request(&message, from, stream, &error),
         };
         if method == Method::Ping && !peer.version.is_stateless() {
-            self.metrics.count_call(method, Ending::Ok, Duration::ZERO);
+            self.tally(Some(from.mount)).count_call(method, Ending::Ok, Duration::ZERO);
+            self.audit_request(&message, from, "ok");
             return self.reply(stream, Some(Reply::result(message.id(), "{}")));
         }
         let (head, mount) = (from.head.clone(), from.mount);
         let received = Received { message, method, peer, head, session, mount, log_level };
         self.begin_call(received, from.owner.or(session), stream);
+    }
+
+    fn refuse_request(
+        &mut self,
+        request: &Message,
+        from: &Provenance,
+        stream: StreamKey,
+        error: &RpcError,
+    ) {
+        self.audit_request(request, from, "refused");
+        self.refuse_on(stream, request.id(), error);
+    }
+
+    /// For a request that does not become a call.
+    fn audit_request(&mut self, request: &Message, from: &Provenance, outcome: &'static str) {
+        let Some(audit) = self.linked.audit else { return };
+        let subject = Subject { mount: Some(from.mount), principal: from.principal.clone() };
+        let peer = self.owner_of(from).map(|session| session.peer.clone());
+        (audit.note_request)(self, &subject, peer.as_deref(), request, outcome);
     }
 
     /// Finds a request's peer and session, and whether there is room for it.
@@ -272,19 +295,7 @@ impl Endpoint {
         };
         (self.sessions.begin_initialize(id, peer.clone(), &mut self.ledger))
             .map_err(|Gone| RpcError::internal("The connection is closing"))?;
-        self.metrics.count_session_opened();
-        self.log(Level::Info, "session opened", |endpoint, record| {
-            let Some(session) = expected!(endpoint.sessions.get(id)) else { return };
-            record.add("session", session.label());
-            record.add("transport", session.transport.as_str());
-            record.add("version", peer.version.as_str());
-            if let Some(name) = peer.info().and_then(|info| info.get("name")) {
-                record.add("client", excerpt(&json::string(name.as_str()).unwrap_or_default()));
-            }
-            if let Some(principal) = peer.principal() {
-                record.add("principal", principal);
-            }
-        });
+        self.note_session_opened(id, Level::Info, "session opened");
         self.events.emit(Event::SessionOpened(id));
         Ok(id)
     }

@@ -111,6 +111,15 @@ impl Auth {
         }
     }
 
+    /// False if the request is sure to be denied, or has no token to ask the host about.
+    pub(super) fn may_pass(&self, head: &RequestHead) -> bool {
+        match self.check(head) {
+            Access::Granted(_) => true,
+            Access::Denied => false,
+            Access::AskHost => bearer_token(head).is_some(),
+        }
+    }
+
     pub(super) fn check(&self, head: &RequestHead) -> Access {
         let (key, tokens) = match self {
             Self::Open => return Access::Granted(None),

@@ -52,7 +52,12 @@ impl Endpoint {
         match Payload::parse(line, limits.json_depth, limits.batch_messages()) {
             Ok(payload) => match self.locate_line(session, stream, &payload) {
                 Ok(from) => self.admit_payload(payload, &from),
-                Err(error) => self.refuse_on(stream, "null", &error),
+                Err(error) => {
+                    if let Some(audit) = self.linked.audit {
+                        (audit.note_refused)(self, &self.reader_of(stream), &payload);
+                    }
+                    self.refuse_on(stream, "null", &error);
+                }
             },
             Err(Malformed { id, error }) => self.refuse_on(stream, raw_id(&id), &error),
         }

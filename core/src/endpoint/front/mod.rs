@@ -14,6 +14,7 @@ mod body;
 mod channel;
 mod era;
 mod grant;
+mod not_found;
 mod oauth;
 mod origin;
 mod path;
@@ -26,10 +27,10 @@ use self::auth::Access;
 pub(super) use self::auth::Auth;
 pub use self::auth::{Authentication, Credential, Token, Verdict};
 pub use self::grant::Grant;
+pub(super) use self::not_found::server_removed;
 use self::oauth::Called;
 use self::path::Page;
 use self::route::Routed;
-pub(super) use self::route::server_removed;
 use super::flows::HttpFlows;
 use super::state::{Incoming, Route, Transport};
 use super::{CloseReason, Endpoint, Event, ExchangeId, Gone};
@@ -50,8 +51,13 @@ impl Endpoint {
         // The request may bring a state that a replica with the same seed has sealed.
         self.need_state_keys();
         let mut headers = Headers::new();
-        let routed = route::route(&self.config, &self.mounts, &head, &mut headers);
+        let found = path::find(&self.config, head.path_and_query().0).filter(|&page| {
+            // Only a bridge has servers to report on.
+            !matches!(page, Page::Protected(Route::Status, _)) || self.linked.servers.is_some()
+        });
+        let routed = route::route(&self.config, &self.mounts, found, &head, &mut headers);
         let exchange = self.exchanges.open(host, headers);
+        self.exchanges.set_mount(exchange, found.and_then(Page::mount));
         if let Err(error) = routed.and_then(|routed| self.after_route(exchange, routed, head)) {
             self.refuse(exchange, "null", &error);
         }
@@ -75,9 +81,14 @@ impl Endpoint {
             }
             Routed::To(Page::AnyMessages) => {
                 let id = era::session_parameter(&head).unwrap_or_default();
-                let mount = self.sessions.mount_of(id).unwrap_or(0);
-                return self.check_credential(exchange, head, Route::Messages, mount);
+                let mount = self.sessions.mount_of(id);
+                self.exchanges.set_mount(exchange, mount);
+                return self.check_credential(exchange, head, Route::Messages, mount.unwrap_or(0));
             }
+            Routed::Nowhere if self.has_paths_to_list() && self.auth.may_pass(&head) => {
+                return self.check_credential(exchange, head, Route::Unknown, 0);
+            }
+            Routed::Nowhere => return Err(self.no_such_path()),
             Routed::Preflight => (204, BodyType::Nothing, Bytes::new()),
             Routed::To(Page::Health) if self.is_draining() => {
                 (503, BodyType::Text, "draining\n".into())
@@ -88,7 +99,7 @@ impl Endpoint {
             Routed::To(Page::Health) => (200, BodyType::Text, "ok\n".into()),
             Routed::To(Page::Metadata) => {
                 let metadata = oauth::metadata(&self.config, head.path());
-                (200, BodyType::Json, metadata.ok_or_else(|| route::no_such_path(&self.config))?)
+                (200, BodyType::Json, metadata.ok_or_else(|| self.no_such_path())?)
             }
         };
         self.exchanges.respond(exchange, status, content, body);
@@ -128,7 +139,19 @@ impl Endpoint {
         verdict: Verdict,
     ) -> Result<(), Gone> {
         let mut request = self.exchanges.end_verdict(exchange, &mut self.ledger).ok_or(Gone)?;
+        let is_valid = |grant: &Grant| {
+            grant.expiry().is_none_or(|at| self.can_compare(at))
+                && !grant.has_expired(self.wall_time())
+        };
         let served = match verdict {
+            Verdict::Deny | Verdict::NeedsScope(_) | Verdict::Unavailable
+                if request.route == Route::Unknown =>
+            {
+                Err(self.no_such_path())
+            }
+            Verdict::Grant(grant) if request.route == Route::Unknown && !is_valid(&grant) => {
+                Err(self.no_such_path())
+            }
             Verdict::Allow(name) => self.after_credential(request, Some(name.into())),
             Verdict::Grant(grant) if grant.expiry().is_some_and(|at| !self.can_compare(at)) => {
                 let message =
@@ -180,6 +203,9 @@ impl Endpoint {
     /// Serves a request whose credential is good.
     fn after_credential(&mut self, mut request: Incoming, principal: Principal) -> RpcResult {
         self.exchanges.set_principal(request.exchange, principal);
+        if request.route == Route::Unknown {
+            return Err(self.list_paths());
+        }
         if request.head.method_bytes() != b"POST" {
             return self.serve_without_body(&request);
         }
@@ -211,8 +237,14 @@ impl Endpoint {
         let &Incoming { exchange, ref head, mount, .. } = request;
         let principal = self.exchanges.principal(exchange);
         if request.route == Route::Metrics {
-            let page = self.metrics.render(self.usage());
+            let page = self.render_metrics();
             self.exchanges.respond(exchange, 200, BodyType::Metrics, page.into());
+            return Ok(());
+        }
+        if let (Route::Status, Some(servers)) = (request.route, self.linked.servers) {
+            let page = (servers.status)(self);
+            self.exchanges.add_header(exchange, "Cache-Control", "no-store".into());
+            self.exchanges.respond(exchange, 200, BodyType::Json, page.into());
             return Ok(());
         }
         if request.route == Route::Sse {

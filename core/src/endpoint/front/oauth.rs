@@ -108,7 +108,7 @@ fn server_path(config: &Config, request: Called) -> Option<String> {
     let last = match request.route {
         Route::Mcp => "/mcp",
         Route::Sse | Route::Messages => "/sse",
-        Route::Metrics => return None,
+        Route::Metrics | Route::Status | Route::Unknown => return None,
     };
     // The client compares it with its own spelling.
     if path::is_server(config, request.path) {

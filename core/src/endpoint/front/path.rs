@@ -23,15 +23,26 @@ pub(super) enum Page {
     AnyMessages,
 }
 
+impl Page {
+    /// The mount whose server it is for.
+    pub(super) fn mount(self) -> Option<u32> {
+        match self {
+            Self::Protected(Route::Mcp | Route::Sse | Route::Messages, mount) => Some(mount),
+            _ => None,
+        }
+    }
+}
+
 /// `path` is as it was sent.
 pub(super) fn find(config: &Config, path: &[u8]) -> Option<Page> {
     let path = decode(path);
     match (&*path, path.strip_prefix(METADATA_PATH.as_bytes())) {
         (b"/healthz", _) => Some(Page::Health),
         (b"/metrics", _) => Some(Page::Protected(Route::Metrics, 0)),
+        (b"/status", _) => Some(Page::Protected(Route::Status, 0)),
         (_, Some([] | [b'/', ..])) if config.protected_resource.is_some() => Some(Page::Metadata),
-        // Not every proxy strips its prefix. One that does may be hiding `/metrics`, so that is
-        // never served below the prefix.
+        // Not every proxy strips its prefix. One that does may be hiding `/metrics` and
+        // `/status`, so those are never served below the prefix.
         _ => find_mounted(config, &path).or_else(|| {
             let prefix = decode(config.public_url.as_ref().map(PublicUrl::path)?.as_bytes());
             find_mounted(config, path.strip_prefix(&*prefix)?)

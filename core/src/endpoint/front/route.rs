@@ -2,7 +2,7 @@
 
 use super::era::{self, Era};
 use super::origin;
-use super::path::{self, Page};
+use super::path::Page;
 use crate::endpoint::mounts::Mounts;
 use crate::endpoint::state::{Route, Transport};
 use crate::endpoint::{Config, Sessions};
@@ -12,18 +12,20 @@ use crate::wire::{Header, Headers, RequestHead, RpcError, RpcResult};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Routed {
     Preflight,
+    Nowhere,
     To(Page),
 }
 
-/// Adds to `extra` the headers that the response needs, also when that is a refusal.
+/// `found` is what the path names. Adds to `extra` the headers that the response needs, also when
+/// that is a refusal.
 pub(super) fn route(
     config: &Config,
     mounts: &Mounts,
+    found: Option<Page>,
     head: &RequestHead,
     extra: &mut Headers,
 ) -> RpcResult<Routed> {
     head.check_unambiguous()?;
-    let found = path::find(config, head.path_and_query().0);
     let origin = head.get(Header::Origin).map(|origin| origin::check_origin(config, origin));
     if let Some(Ok(origin)) = origin {
         let exposed = "Mcp-Session-Id, WWW-Authenticate, Retry-After";
@@ -36,7 +38,7 @@ pub(super) fn route(
         origin::check_host(config, head)?;
         origin.transpose()?;
     }
-    let page = found.ok_or_else(|| no_such_path(config))?;
+    let Some(page) = found else { return Ok(Routed::Nowhere) };
     let method = head.method_bytes();
     if method == b"OPTIONS" && head.header("access-control-request-method").is_some() {
         add_preflight_headers(head, extra);
@@ -52,18 +54,6 @@ pub(super) fn route(
     Ok(Routed::To(page))
 }
 
-pub(super) fn no_such_path(config: &Config) -> RpcError {
-    let message = match config.mounts.as_slice() {
-        [mount] if mount.is_empty() => "Not found. MCP is served at /mcp, and HTTP+SSE at /sse",
-        _ => "Not found. No server is mounted at this path",
-    };
-    RpcError::refuse(404, "path", message)
-}
-
-pub(in crate::endpoint) fn server_removed() -> RpcError {
-    RpcError::refuse(404, "path", "Not found. The server at this path was removed")
-}
-
 fn allowed_methods(
     config: &Config,
     mounts: &Mounts,
@@ -71,7 +61,9 @@ fn allowed_methods(
     head: &RequestHead,
 ) -> RpcResult<&'static [&'static str]> {
     Ok(match page {
-        Page::Health | Page::Metadata | Page::Protected(Route::Metrics, _) => &["GET", "HEAD"],
+        Page::Health
+        | Page::Metadata
+        | Page::Protected(Route::Metrics | Route::Status | Route::Unknown, _) => &["GET", "HEAD"],
         Page::Protected(Route::Sse, _) => &["GET"],
         Page::Protected(Route::Messages, _) | Page::AnyMessages => &["POST"],
         // The era of a POST depends on its body, and every era has that method.
@@ -108,20 +100,22 @@ fn add_preflight_headers(head: &RequestHead, headers: &mut Headers) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::endpoint::front::path;
 
     #[test]
     fn a_path_names_its_route_and_mount_and_a_wrong_method_is_told_the_right_ones() {
         let config = Config { mounts: vec!["".into(), "/a b".into()], ..Config::default() };
-        let routed = |method, path| {
+        let routed = |method, path: &str| {
+            let (head, found) =
+                (RequestHead::new(method, path), path::find(&config, path.as_bytes()));
             let mut headers = Headers::new();
-            let routed =
-                route(&config, &Mounts::default(), &RequestHead::new(method, path), &mut headers);
+            let routed = route(&config, &Mounts::default(), found, &head, &mut headers);
             (routed.map_err(|error| error.refusal().unwrap().status), headers)
         };
         let mcp = Routed::To(Page::Protected(Route::Mcp, 1));
         assert_eq!(routed("POST", "/a%20b/mcp/"), (Ok(mcp), vec![]));
         assert_eq!(routed("HEAD", "/healthz"), (Ok(Routed::To(Page::Health)), vec![]));
-        assert_eq!(routed("GET", path::METADATA_PATH), (Err(404), vec![]));
+        assert_eq!(routed("GET", path::METADATA_PATH), (Ok(Routed::Nowhere), vec![]));
         assert_eq!(routed("POST", "/sse"), (Err(405), vec![("Allow", "GET".into())]));
     }
 }

@@ -2,10 +2,10 @@
 
 use alloc::collections::VecDeque;
 
+use super::Subject;
 use crate::endpoint::Endpoint;
 use crate::mcp::Level;
 use crate::util::prelude::*;
-use crate::wire::RpcError;
 
 /// Bounds the queue of a host that turned the log on and does not drain it.
 const MOST_RECORDS: usize = 4096;
@@ -80,15 +80,35 @@ impl Endpoint {
         self.log.records.push_back(record);
     }
 
-    /// Counts and logs `error`, if it turns a request away.
-    pub(crate) fn note_refusal(&mut self, error: &RpcError) {
-        let Some(refusal) = error.refusal() else { return };
-        self.metrics.count_refusal(refusal.reason);
-        let level = if matches!(refusal.status, 429 | 503) { Level::Warning } else { Level::Info };
-        self.log(level, "request refused", |_, record| {
-            record.add("status", refusal.status.to_string());
-            record.add("reason", refusal.reason);
-            record.add("detail", error.message());
+    /// Like [`log`](Self::log), and ends the line with its `server` and `principal`.
+    #[inline]
+    pub(crate) fn log_about(
+        &mut self,
+        subject: &Subject,
+        level: Level,
+        message: &'static str,
+        describe: impl FnOnce(&Self, &mut LogRecord),
+    ) {
+        self.log(level, message, |endpoint, record| {
+            describe(endpoint, record);
+            endpoint.name_subject(subject, record);
         });
+    }
+
+    pub(crate) fn name_subject(&self, subject: &Subject, record: &mut LogRecord) {
+        if let Some(server) = self.server_of(subject) {
+            record.add("server", server);
+        }
+        if let Some(principal) = subject.principal.as_deref() {
+            record.add("principal", principal);
+        }
+    }
+
+    /// The level of a line that comes with each failure of a server: `Debug` in a crash loop.
+    pub(crate) fn level_in_outage(&mut self, subject: &Subject, level: Level) -> Level {
+        match self.linked.servers {
+            Some(servers) => (servers.hush)(self, subject, level),
+            None => level,
+        }
     }
 }

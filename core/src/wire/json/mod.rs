@@ -180,6 +180,13 @@ impl Object {
         self
     }
 
+    pub(crate) fn text_or_null(&mut self, key: &str, value: Option<&str>) -> &mut Self {
+        match value {
+            Some(text) => self.text(key, text),
+            None => self.raw(key, "null"),
+        }
+    }
+
     pub(crate) fn integer(&mut self, key: &str, value: impl itoa::Integer) -> &mut Self {
         self.raw(key, itoa::Buffer::new().format(value))
     }

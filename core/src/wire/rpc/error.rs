@@ -33,6 +33,10 @@ impl RpcError {
     #[cfg(feature = "bridge")]
     pub(crate) const URL_REQUIRED: i64 = -32042;
 
+    /// Reasons for a refusal that the logs treat apart.
+    pub(crate) const SERVER_DOWN: &str = "child_failed";
+    pub(crate) const CALL_TIMEOUT: &str = "call_timeout";
+
     const LACKS_SCOPE: &str = "The token lacks the scope ";
 
     /// An error with any code.
@@ -111,6 +115,10 @@ impl RpcError {
         Self { code, json, ..self }
     }
 
+    pub(crate) fn with_message(&self, message: &str) -> Self {
+        Self { json: self.json.with(&[("message", Some(&json::quote(message)))]), ..*self }
+    }
+
     pub(crate) fn missing_capability(required: &Json) -> Self {
         let message = format!("Missing required client capability: {required}");
         let data = Object::new().raw("requiredCapabilities", required.as_str()).finish();
@@ -128,6 +136,7 @@ impl RpcError {
         Self::refuse(400, "bad_request", message)
     }
 
+    /// The endpoint adds the limit's value and flag, as the error goes out.
     pub(crate) fn past_limit(status: u16, limit: &'static str) -> Self {
         Self::refuse(status, limit, &format!("The limit `{limit}` was reached"))
     }
@@ -138,6 +147,12 @@ impl RpcError {
 
     pub(crate) fn refusing(self, status: u16, reason: &'static str) -> Self {
         Self { refusal: Some(Refusal { status, reason }), ..self }
+    }
+
+    /// Marks a call that was given up on, for the metrics and the audit log. Its status stays 200.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn timing_out(self) -> Self {
+        self.refusing(200, Self::CALL_TIMEOUT)
     }
 
     pub(crate) fn refusal(&self) -> Option<Refusal> {

@@ -65,6 +65,9 @@ pub(crate) enum Route {
     Sse,
     Messages,
     Metrics,
+    Status,
+    /// It gets 404 in any case. The credential decides whether that lists the paths.
+    Unknown,
 }
 
 /// A request that is routed, and not yet admitted.
@@ -133,6 +136,8 @@ enum Polling {
 #[derive(Debug)]
 pub(crate) struct Exchange {
     pub(crate) principal: Principal,
+    /// The mount that its path names, if any.
+    pub(crate) mount: Option<u32>,
     /// The connection, when a `Server` is the host.
     pub(crate) connection: Option<ForeignKey>,
     state: State,
@@ -205,7 +210,15 @@ impl ExchangeTable {
     pub(crate) fn open(&mut self, connection: Option<ForeignKey>, headers: Headers) -> ExchangeId {
         let (principal, state) = (None, State::Deciding);
         let (is_ready, charged) = (false, 0);
-        self.table.insert(Exchange { principal, connection, state, headers, is_ready, charged })
+        self.table.insert(Exchange {
+            principal,
+            mount: None,
+            connection,
+            state,
+            headers,
+            is_ready,
+            charged,
+        })
     }
 
     /// Returns the stream that has lost its reader, if there is one.
@@ -223,6 +236,11 @@ impl ExchangeTable {
     pub(crate) fn set_principal(&mut self, id: ExchangeId, principal: Principal) {
         let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
         exchange.principal = principal;
+    }
+
+    pub(crate) fn set_mount(&mut self, id: ExchangeId, mount: Option<u32>) {
+        let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
+        exchange.mount = mount;
     }
 
     pub(crate) fn add_header(&mut self, id: ExchangeId, name: &'static str, value: String) {
