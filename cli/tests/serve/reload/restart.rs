@@ -1,6 +1,7 @@
 //! A restart under `--state-dir`, which takes up the edits that a reload would.
 
 use std::fs;
+use std::process::Command;
 
 use mcploop_tests::process::ServerProcess;
 use mcploop_tests::rpc;
@@ -98,8 +99,24 @@ fn no_child_has_a_descriptor_of_the_folder() {
 #[test]
 fn a_check_leaves_the_folder_alone() {
     let folder = Folder::with(&[("a", plain())]);
-    let mut check = std::process::Command::new(MCPLOOP);
+    let mut check = Command::new(MCPLOOP);
     check.args(["serve", "--check", "--config", CONFIG]).args(FLAGS).current_dir(&folder.0);
     assert!(check.output().unwrap().status.success());
     assert!(!folder.0.join("state").exists());
+}
+
+/// A service manager may send its SIGTERM to every process of the service.
+#[test]
+fn a_session_whose_child_ends_during_the_drain_is_saved_all_the_same() {
+    let folder = Folder::with(&[("a", plain())]);
+    let mut server = folder.serve(&["--state-dir", "state", "--drain-timeout", "1m"]);
+    let (busy, idle) = (Session::open(&server, "a"), Session::open(&server, "a"));
+    let (asking, child, id) = (busy.ask(), idle.pid(), idle.id);
+    server.signal("TERM");
+    server.wait_for_log("stopping");
+    assert!(Command::new("sh").args(["-c", &format!("kill {child}")]).status().unwrap().success());
+    server.wait_for_log(&format!("pid={child} status="));
+    asking.assert_finishes();
+    assert!(server.wait().success());
+    assert_ne!(resume(&folder.serve(&FLAGS), "a", &id).pid(), child);
 }

@@ -164,6 +164,8 @@ fn recover_pool(parts: &mut Parts, id: PoolId, start_failure: Option<&str>) {
         // One that never had this upstream has lost nothing, and one that has moved on needs no other.
         Some(session) if start_failure.is_some() && parts.endpoint.is_session_open(session) => {}
         Some(session) if parts.pools.of_session(session) != Some(id) => {}
+        // It is about to lose its upstream anyway, and to get another in the next process.
+        Some(session) if parts.endpoint.is_about_to_save(session) => {}
         // Its state went with its upstream, so the client has to know, and start again.
         Some(session) => drop(parts.endpoint.close_session(session, CloseReason::Failed)),
         None => parts.pools.back_off(id, parts.endpoint.now()),

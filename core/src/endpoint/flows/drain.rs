@@ -56,7 +56,7 @@ impl Endpoint {
         }
         for session in self.sessions.keys() {
             // Its client has no other replica to go to, so it listens here to the last.
-            if self.linked.save.is_some_and(|it| (it.will_save)(self, session)) {
+            if self.is_about_to_save(session) {
                 continue;
             }
             for listener in self.streams.listeners(session, &self.sessions) {

@@ -8,7 +8,7 @@ use crate::util::prelude::*;
 /// See [`Linked`](super::Linked).
 #[derive(Debug)]
 pub(in crate::endpoint) struct SaveFlows {
-    pub(super) will_save: fn(&Endpoint, SessionId) -> bool,
+    will_save: fn(&Endpoint, SessionId) -> bool,
     pub(super) save: fn(&mut Endpoint),
 }
 
@@ -29,6 +29,11 @@ impl Endpoint {
     /// It is JSON, which later releases can read too. It holds the sessions' ids, so keep it private.
     pub fn take_saved_sessions(&mut self) -> Option<Vec<u8>> {
         self.drain.saved.take()
+    }
+
+    /// Whether a stop has begun that will save this session, if that stays open.
+    pub(crate) fn is_about_to_save(&self, id: SessionId) -> bool {
+        self.is_draining() && self.linked.save.is_some_and(|it| (it.will_save)(self, id))
     }
 
     fn will_save(&self, id: SessionId) -> bool {
