@@ -1,6 +1,7 @@
 //! One client, with the same few verbs in every era.
 
 use mcploop_tests::request::Request;
+use mcploop_tests::response::Response;
 use mcploop_tests::rpc::{self, META_CAPABILITIES};
 use serde_json::{Value, json};
 
@@ -21,6 +22,8 @@ pub struct Caller {
     capabilities: Value,
     /// The connection that carries change notices.
     pub listener: Option<usize>,
+    /// The path of its server.
+    mount: &'static str,
 }
 
 /// Where the messages about one request will be: a connection, and how many came before.
@@ -28,6 +31,10 @@ pub struct Caller {
 pub struct Ticket(pub usize, usize);
 
 impl Ticket {
+    pub fn of(connection: usize) -> Self {
+        Self(connection, 0)
+    }
+
     pub fn messages(self, rig: &Rig) -> Vec<Value> {
         rig.messages(self.0).split_off(self.1)
     }
@@ -57,25 +64,32 @@ impl Caller {
 
     /// Connects, and takes as long as the handshake does.
     pub fn with(rig: &mut Rig, kind: Kind, user: &'static str, capabilities: Value) -> Self {
+        Self::at(rig, "", kind, user, capabilities)
+    }
+
+    pub fn at(
+        rig: &mut Rig,
+        mount: &'static str,
+        kind: Kind,
+        user: &'static str,
+        capabilities: Value,
+    ) -> Self {
         let initialize = rpc::initialize(rpc::V2025_11, capabilities.clone());
-        let mut caller = Self { kind, id: String::new(), user, capabilities, listener: None };
+        let mut caller =
+            Self { kind, id: String::new(), user, capabilities, listener: None, mount };
         let ticket = match kind {
             Kind::Stateless => return caller,
-            Kind::Session => Ticket(rig.send(&Request::post(initialize).bearer(user)), 0),
+            Kind::Session => Ticket(rig.send(&caller.addressed(Request::post(initialize))), 0),
             Kind::Sse => {
-                let stream = rig.send(&Request::sse().bearer(user));
+                let stream = rig.send(&Request::sse().target(&format!("{mount}/sse")).bearer(user));
                 caller.id = rig.response(stream).unwrap().events[0].data.clone().unwrap();
                 caller.listener = Some(stream);
                 caller.send(rig, initialize)
             }
         };
         wait_for(rig, ticket);
-        assert_eq!(
-            ticket.last(rig)["result"]["serverInfo"]["name"],
-            "fake",
-            "{}",
-            ticket.last(rig)
-        );
+        let reply = ticket.messages(rig).into_iter().find(|it| it["method"].is_null()).unwrap();
+        assert_eq!(reply["result"]["serverInfo"]["name"], "fake", "{reply}");
         if kind == Kind::Session {
             caller.id = rig.finished(ticket.0).header("mcp-session-id").unwrap().into();
         }
@@ -83,9 +97,16 @@ impl Caller {
         caller
     }
 
+    /// The client that got this response to its `initialize`.
+    #[track_caller]
+    pub fn of_session(user: &'static str, opened: &Response) -> Self {
+        let id = opened.header("mcp-session-id").unwrap_or_else(|| panic!("{opened:?}")).into();
+        Self { kind: Kind::Session, id, user, capabilities: json!({}), listener: None, mount: "" }
+    }
+
     pub fn request(&self, message: Value) -> Request {
         let request = match self.kind {
-            Kind::Sse => Request::sse_post(&self.id, message),
+            Kind::Sse => return Request::sse_post(&self.id, message).bearer(self.user),
             Kind::Session => Request::post(message).session(&self.id),
             Kind::Stateless => Request::stateless(rpc::with_meta(
                 message,
@@ -93,7 +114,32 @@ impl Caller {
                 self.capabilities.clone(),
             )),
         };
-        request.bearer(self.user)
+        self.addressed(request)
+    }
+
+    fn addressed(&self, request: Request) -> Request {
+        request.target(&format!("{}/mcp", self.mount)).bearer(self.user)
+    }
+
+    /// Opens a session's GET, unless it has one.
+    pub fn listen(&mut self, rig: &mut Rig) {
+        if self.listener.is_none() {
+            self.listener = Some(rig.send(&self.addressed(Request::listen(&self.id))));
+        }
+    }
+
+    /// The response to a request, however long that takes.
+    #[track_caller]
+    pub fn ask(&self, rig: &mut Rig, message: Value) -> Value {
+        let ticket = self.send(rig, message);
+        for _ in 0..1000 {
+            if let Some(reply) = ticket.messages(rig).into_iter().find(|it| it["method"].is_null())
+            {
+                return reply;
+            }
+            rig.advance(100);
+        }
+        panic!("no response: {:?}", rig.response(ticket.0))
     }
 
     pub fn send(&self, rig: &mut Rig, message: Value) -> Ticket {
@@ -128,8 +174,8 @@ impl Caller {
             assert_eq!(ticket.last(rig)["params"]["notifications"], filter);
             return self.listener = Some(ticket.0);
         }
-        self.listener.get_or_insert_with(|| rig.send(&Request::listen(&self.id).bearer(self.user)));
-        let reply = self.call(rig, rpc::request(98, "resources/subscribe", json!({"uri": uri})));
+        self.listen(rig);
+        let reply = self.ask(rig, rpc::request(98, "resources/subscribe", json!({"uri": uri})));
         assert_eq!(reply["result"], json!({}), "{reply}");
     }
 
@@ -144,7 +190,7 @@ impl Caller {
     }
 
     pub fn delete(&self, rig: &mut Rig) {
-        assert_eq!(rig.exchange(&Request::delete(&self.id).bearer(self.user)).status, 200);
+        assert_eq!(rig.exchange(&self.addressed(Request::delete(&self.id))).status, 200);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod caller;
 mod capacity;
+mod catalog;
 mod consent;
 mod crash_loops;
 mod crossing;
@@ -9,16 +10,20 @@ mod eras;
 mod everyone;
 mod flow;
 mod hangs;
+mod idle;
 mod listens;
 mod lost_state;
 mod manners;
 mod older_children;
 mod older_clients;
+mod on_demand;
 mod pressure;
 mod probing;
 mod promises;
 mod questions;
 mod refused_listens;
+mod reload;
+mod restored;
 mod rig;
 mod rounds;
 mod running;

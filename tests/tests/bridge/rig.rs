@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use mcploop_core::{
-    Authentication, Bridge, BridgeConfig, ChildId, ChildIo, Config, ConnectionId, Io, Level,
-    Server, Time, Token, Wire,
+    Authentication, Bridge, BridgeConfig, ChildId, ChildIo, Config, ConnectionId, Endpoint, Io,
+    Json, Level, Server, Time, Token, Wire,
 };
 use mcploop_tests::fake_child::{Era, FakeChild};
 use mcploop_tests::request::Request;
@@ -37,10 +37,23 @@ pub struct Setup {
     /// Lets in `alice` and `bob`, whose tokens are their names.
     pub has_users: bool,
     pub log_level: Level,
+    /// Which release of the server each new process runs. Only a habit gives it a meaning.
+    pub release: u32,
+    /// What the process before this one has left.
+    pub legacy: Option<Legacy>,
+}
+
+/// The saved sessions, and what each mount's server had said.
+pub struct Legacy {
+    pub sessions: Vec<u8>,
+    pub said: Vec<Option<Json>>,
 }
 
 pub struct Process {
     id: ChildId,
+    pub number: usize,
+    pub mount: usize,
+    pub release: u32,
     pub fake: FakeChild,
     /// Every line of its stdin.
     pub lines: Vec<String>,
@@ -94,20 +107,48 @@ impl Rig {
             broken: vec![],
             has_users: false,
             log_level: Level::Debug,
+            release: 1,
+            legacy: None,
         };
         configure(&mut setup);
-        let mut server = Server::new(setup.config.clone(), [7; 32]);
+        let seed = if setup.legacy.is_some() { 8 } else { 7 };
+        let mut server = Server::new(setup.config.clone(), [seed; 32]);
         server.endpoint_mut().set_log_level(Some(setup.log_level));
         if setup.has_users {
             let tokens = ["alice", "bob"].map(|name| Token::new(name, name));
             server.endpoint_mut().set_authentication(Authentication::Tokens(tokens.into()));
         }
-        let bridge = Bridge::new(setup.bridge.clone(), server.endpoint_mut());
+        let mut bridge = Bridge::new(setup.bridge.clone(), server.endpoint_mut());
+        if let Some(Legacy { sessions, said }) = &setup.legacy {
+            for (mount, said) in said.iter().enumerate() {
+                assert!(said.iter().all(|it| bridge.remember(server.endpoint_mut(), mount, it)));
+            }
+            server.endpoint_mut().restore_sessions(Time::ZERO, sessions).unwrap();
+        }
         let (connections, processes, log) = Default::default();
         let mut rig =
             Self { server, bridge, era, setup, now: Time::ZERO, connections, processes, log };
         rig.run();
         rig
+    }
+
+    /// Does to the bridge what a host does at a reload.
+    pub fn change<T>(&mut self, act: impl FnOnce(&mut Bridge, &mut Endpoint) -> T) -> T {
+        let outcome = act(&mut self.bridge, self.server.endpoint_mut());
+        self.run();
+        self.check_invariants();
+        outcome
+    }
+
+    /// Stops gracefully, and returns what a host would keep for the next start.
+    pub fn stop(mut self) -> Legacy {
+        self.server.endpoint_mut().save_sessions_at_stop();
+        self.server.endpoint_mut().shut_down();
+        self.run();
+        self.advance(20_000);
+        let mounts = 0..self.setup.config.mounts.len();
+        let said = mounts.map(|mount| self.bridge.remembered(mount)).collect();
+        Legacy { sessions: self.server.endpoint_mut().take_saved_sessions().unwrap(), said }
     }
 
     /// Sends a request on a new connection, and returns that connection's number.
@@ -303,6 +344,9 @@ impl Rig {
         self.bridge.spawned(endpoint, self.now, id, 100 + number as u32);
         self.processes.push(Process {
             id,
+            number,
+            mount,
+            release: self.setup.release,
             fake: FakeChild::new(self.era, number),
             lines: vec![],
             output: VecDeque::new(),

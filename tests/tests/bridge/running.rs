@@ -10,11 +10,20 @@ use crate::rig::{Rig, Setup};
 
 pub const ERAS: [Era; 3] = [Era::Handshake, Era::Stateless, Era::Dual];
 pub const KINDS: [Kind; 3] = [Kind::Sse, Kind::Session, Kind::Stateless];
-pub const SHARES: [Share; 3] = [Share::Session, Share::Principal, Share::Everyone];
+const SHARES: [Share; 3] = [Share::Session, Share::Principal, Share::Everyone];
 
 /// Each era of server with each kind of client.
 pub fn pairs() -> impl Iterator<Item = (Era, Kind)> {
-    ERAS.into_iter().flat_map(|era| KINDS.map(|kind| (era, kind)))
+    ERAS.into_iter()
+        .flat_map(|era| KINDS.map(|kind| (era, kind)))
+        .inspect(|pair| println!("{pair:?}"))
+}
+
+/// The same, under each way of sharing.
+pub fn triples() -> impl Iterator<Item = (Era, Kind, Share)> {
+    let triples = pairs().flat_map(|(era, kind)| SHARES.map(|share| (era, kind, share)));
+    // Only a test that fails shows this.
+    triples.inspect(|triple| println!("{triple:?}"))
 }
 
 /// A rig that lets in `alice` and `bob`.

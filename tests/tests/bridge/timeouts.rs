@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::caller::{Caller, Kind, askable, logging, retry, tool};
 use crate::rig::{Quirk, Rig};
-use crate::running::{Running, SHARES, pairs, serving};
+use crate::running::{Running, pairs, serving, triples};
 
 const TIMED_OUT: &str = "The server sent no result or progress for 5s (`callTimeout`, \
     --call-timeout), so the call was cancelled";
@@ -35,7 +35,7 @@ fn flood(call: &Running) -> String {
 
 #[test]
 fn a_silent_call_fails_and_its_child_is_told() {
-    for ((era, kind), share) in pairs().flat_map(|pair| SHARES.map(|share| (pair, share))) {
+    for (era, kind, share) in triples() {
         let mut rig = timed(era, share);
         let caller = Caller::new(&mut rig, kind);
         let call = Running::start(&mut rig, &caller, 1);

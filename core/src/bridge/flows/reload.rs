@@ -13,7 +13,7 @@ use crate::bridge::pools::PoolId;
 use crate::bridge::stdio::child_of;
 use crate::bridge::{Bridge, ServerSettings};
 use crate::client::Era;
-use crate::endpoint::{CallId, CloseReason, Endpoint, Target};
+use crate::endpoint::{CallId, Endpoint, Target};
 use crate::mcp::Topic;
 use crate::util::prelude::*;
 use crate::wire::Json;
@@ -31,9 +31,10 @@ impl Bridge {
         let server = ServerId::of_mount(endpoint.add_mount(path));
         let parts = &mut self.parts(endpoint);
         parts.servers.make_known(server);
-        if parts.servers.is_removed(server) {
+        // Sessions that have outlasted its removal go on as at a restart, and so do their calls.
+        if parts.servers.is_removed(server) && !parts.servers.settings(server).stateful {
             for session in parts.endpoint.sessions_of_mount(server.mount()) {
-                let _ = parts.endpoint.close_session(session, CloseReason::Shutdown);
+                parts.pools.release_session(session);
             }
         }
         parts.endpoint.describe_mount(server.mount(), name, settings.stateful);

@@ -18,13 +18,27 @@ pub(super) fn enqueue(parts: &mut Parts, id: CallId) {
 
 /// Moves a pool on as far as it can go now. It follows every change to a pool or its upstreams.
 pub(crate) fn serve_pool(parts: &mut Parts, pool: PoolId) {
+    serve_queues(parts, pool);
     if let Some(spare) = spares::hand_to(parts, pool) {
         let is_greeted = parts.upstreams.get(spare).is_some_and(|it| it.session.is_ready());
         match greeting_for(parts.servers, parts.pools, pool).filter(|_| is_greeted).cloned() {
             Some(greeting) => greet::catch_up(parts, pool, spare, &greeting),
             None => greet::begin(parts, pool, spare),
         }
+        serve_queues(parts, pool);
     }
+    close_pool_if_over(parts, pool);
+    grow(parts, pool);
+    if let Some(upstream) = parts.pools.tainted_to_replace(pool, parts) {
+        stateful::warn_of_replacement(parts, upstream, "may still work on a cancelled call");
+        stop_upstream(parts, upstream);
+        // The place stays its own, whoever else waits.
+        add_member(parts, pool);
+    }
+}
+
+/// Gives what waits in a pool to those of its upstreams that are free.
+fn serve_queues(parts: &mut Parts, pool: PoolId) {
     if let Some(upstream) = parts.pools.lease_to_end(pool, parts) {
         end_lease(parts, upstream);
     }
@@ -40,14 +54,6 @@ pub(crate) fn serve_pool(parts: &mut Parts, pool: PoolId) {
                 Waiter::Initialized => parts.send(upstream, UpstreamSession::finish_handshake),
             }
         }
-    }
-    close_pool_if_over(parts, pool);
-    grow(parts, pool);
-    if let Some(upstream) = parts.pools.tainted_to_replace(pool, parts) {
-        stateful::warn_of_replacement(parts, upstream, "may still work on a cancelled call");
-        stop_upstream(parts, upstream);
-        // The place stays its own, whoever else waits.
-        add_member(parts, pool);
     }
 }
 
