@@ -27,7 +27,7 @@ use self::subscriptions::Subscriptions;
 use crate::mcp::translate::without_subscription_id;
 use crate::mcp::{Level, List, PROGRESS_METHOD, Topic};
 use crate::util::prelude::*;
-use crate::wire::{Field, Json, Kind, Message, Object, RpcError, RpcResult, excerpt, frame, json};
+use crate::wire::{Field, Json, Kind, Message, Object, RpcError, RpcResult, frame, json};
 
 pub(crate) const INITIALIZED_METHOD: &str = "notifications/initialized";
 
@@ -40,8 +40,6 @@ pub(crate) struct ClientSession<T> {
     readiness: Readiness,
     is_stateless: bool,
     has_said_initialized: bool,
-    /// The server has answered the session's own first request with an error.
-    is_refused: bool,
     probe: Probe,
     handshake: Option<Handshake>,
     /// An earlier run of the server ended over a newer version than this.
@@ -88,6 +86,8 @@ pub(crate) enum ClientEvent<T> {
     Unclaimed(Answer),
     /// The server has accepted the session's own first request, and so it is ready.
     Greeting(Json),
+    /// The server has refused the session's own first request.
+    Refusal(RpcError),
     /// A list that was fetched, in one page. `None` if it is malformed or too long.
     Listed(List, Option<Answer>),
     /// The probe has found the era, and perhaps heard a greeting.
@@ -119,7 +119,6 @@ impl<T: Copy + PartialEq> ClientSession<T> {
             readiness: Readiness::Starting,
             is_stateless: false,
             has_said_initialized: false,
-            is_refused: false,
             probe: Probe::default(),
             handshake: None,
             newest_offer: None,
@@ -137,10 +136,6 @@ impl<T: Copy + PartialEq> ClientSession<T> {
 
     pub(crate) fn is_ready(&self) -> bool {
         self.readiness == Readiness::Ready
-    }
-
-    pub(crate) fn is_refused(&self) -> bool {
-        self.is_refused
     }
 
     pub(crate) fn is_stateless(&self) -> bool {
@@ -296,10 +291,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
                 self.finish_handshake();
                 ClientEvent::Greeting(greeting)
             }
-            (Awaited::Discover | Awaited::Initialize, Err(error)) => {
-                self.is_refused = true;
-                ClientEvent::Failure(["refused to start: ", excerpt(&error.message())].concat())
-            }
+            (Awaited::Discover | Awaited::Initialize, Err(error)) => ClientEvent::Refusal(error),
             (Awaited::Subscribe(uri), answer) => {
                 self.confirm(id);
                 match answer {

@@ -86,6 +86,7 @@ fn take_event(parts: &mut Parts, id: UpstreamId, event: ClientEvent<CallId>) {
         ClientEvent::Answer(call, answer) => take_answer(parts, id, call, answer),
         ClientEvent::Unclaimed(answer) => questions::keep_for_retry(parts, id, answer),
         ClientEvent::Greeting(greeting) => supervise::take_greeting(parts, id, &greeting),
+        ClientEvent::Refusal(error) => supervise::take_refusal(parts, id, &error),
         ClientEvent::Listed(list, answer) => scouts::take_list(parts, id, list, answer),
         ClientEvent::Probed(era, greeting) => probe::finish(parts, id, era, greeting),
         ClientEvent::ProbePassedOver => parts.upstreams.set_alarm(id, UpstreamAlarm::Probe, now),

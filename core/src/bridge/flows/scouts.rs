@@ -112,8 +112,12 @@ pub(super) fn note_refusal(parts: &mut Parts, server: ServerId, pool: PoolId) {
     }
 }
 
-/// A scout could not start, and so a child for those who wait for it could not either.
+/// A scout could not start, and so a child for those who wait for it could not either, unless it
+/// was refused.
 pub(super) fn fail_waiting(parts: &mut Parts, server: ServerId, pool: PoolId, cause: &str) {
+    if parts.servers.memory_mut(server).scouted_by(pool).is_some_and(|said| said.is_refused) {
+        return;
+    }
     let waits_for_it = |&call: &CallId| {
         parts.relay.job(call).is_some_and(|job| scout_for(parts, &job.call) == Some(pool))
     };

@@ -3,14 +3,15 @@
 use super::era::start_probe;
 use super::route::place_queued;
 use super::schedule::{enqueue, serve_pool, stop_if_idle};
-use super::stop::{refuse_queued, stop_upstream_because};
-use super::{Parts, ServerId, UpstreamId, greet, scouts, stateful, unavailable};
+use super::stop::{refuse_queued, stop_upstream, stop_upstream_because};
+use super::{Parts, ServerId, UpstreamId, greet, scouts, spares, stateful, unavailable};
 use crate::bridge::pools::{Pool, PoolId, Role};
 use crate::bridge::stdio::child_of;
+use crate::bridge::upstreams::Upstream;
 use crate::client::{ProbeStep, Readiness};
 use crate::endpoint::CloseReason;
 use crate::mcp::Level;
-use crate::wire::Json;
+use crate::wire::{Json, RpcError, excerpt};
 
 /// Has an upstream that is not ready yet speak 2026-07-28.
 pub(super) fn turn_stateless(parts: &mut Parts, id: UpstreamId) {
@@ -40,6 +41,34 @@ pub(super) fn take_greeting(parts: &mut Parts, id: UpstreamId, said: &Json) {
     }
     greet::catch_up(parts, pool_id, id, said);
     serve_pool(parts, pool_id);
+}
+
+/// An upstream has refused the bridge's own first request. That is a failure, unless another way to
+/// ask is left.
+pub(super) fn take_refusal(parts: &mut Parts, id: UpstreamId, error: &RpcError) {
+    let Some(Upstream { server, session, .. }) = expected!(parts.upstreams.get(id)) else { return };
+    let (server, may_be_spoilt) = (*server, session.may_be_spoilt());
+    let Some(pool) = expected!(parts.pools.of_member(id)) else { return };
+    let is_scout = parts.pools.get(pool).is_some_and(|pool| !pool.serves_clients());
+    // The probe may be the cause: some servers keep to the era of their first message.
+    let is_final = !may_be_spoilt || error.code() == RpcError::METHOD_NOT_FOUND;
+    if is_final && !session.is_stateless() && parts.servers.may_lack_handshake(server) {
+        if !is_scout {
+            return turn_stateless(parts, id);
+        }
+        // Those who wait are now of another kind, and their scout can be this same child.
+        parts.servers.note_no_handshake(server);
+        spares::keep(parts, id, parts.idle_limit(server));
+        return place_queued(parts, server);
+    }
+    if may_be_spoilt {
+        stop_upstream(parts, id);
+        return try_again(parts, server, pool);
+    }
+    if is_scout {
+        scouts::note_refusal(parts, server, pool);
+    }
+    fail_upstream(parts, id, &["refused to start: ", excerpt(&error.message())].concat());
 }
 
 /// An upstream has answered its own session's `initialize`.
@@ -86,7 +115,6 @@ fn give_up_on(parts: &mut Parts, id: UpstreamId, cause: &str, may_retry: bool) {
     let Some(upstream) = parts.upstreams.get(id) else { return };
     let (server, readiness, child) = (upstream.server, upstream.session.readiness(), child_of(id));
     let (pool, has_run) = (parts.pools.of_member(id), parts.processes.is_running(child));
-    let is_refused = upstream.session.is_refused();
     parts.accounts.note_fault(parts.endpoint, child, cause);
     parts.processes.discard_input(child);
     if !has_run && pool.is_some() {
@@ -103,24 +131,30 @@ fn give_up_on(parts: &mut Parts, id: UpstreamId, cause: &str, may_retry: bool) {
         let has_another_try = has_run && readiness != Readiness::Probing(ProbeStep::Initialize);
         return fail_probe(parts, server, has_another_try, cause);
     };
-    let start_failure = (readiness != Readiness::Ready && !is_retried).then_some(cause);
+    if is_retried {
+        return try_again(parts, server, pool);
+    }
+    let start_failure = (readiness != Readiness::Ready).then_some(cause);
     if start_failure.is_some() {
         parts.servers.probe_soon(server, parts.endpoint.now());
     }
-    let Some(state) = expected!(parts.pools.get_mut(pool)) else { return };
-    if !state.serves_clients() {
-        match start_failure {
-            Some(_) if is_refused => scouts::note_refusal(parts, server, pool),
-            Some(cause) => scouts::fail_waiting(parts, server, pool, cause),
-            None => {}
-        }
-        scouts::end(parts, server, pool);
-    } else if is_retried {
-        state.set_resting(false);
-        serve_pool(parts, pool);
-    } else {
-        recover_pool(parts, pool, start_failure);
+    if parts.pools.get(pool).is_some_and(Pool::serves_clients) {
+        return recover_pool(parts, pool, start_failure);
     }
+    if let Some(cause) = start_failure {
+        scouts::fail_waiting(parts, server, pool, cause);
+    }
+    scouts::end(parts, server, pool);
+}
+
+/// Has a pool replace an upstream that never got ready. Those who wait for a scout send another.
+fn try_again(parts: &mut Parts, server: ServerId, id: PoolId) {
+    let Some(pool) = expected!(parts.pools.get_mut(id)) else { return };
+    if !pool.serves_clients() {
+        return scouts::end(parts, server, id);
+    }
+    pool.set_resting(false);
+    serve_pool(parts, id);
 }
 
 /// Whether an upstream that has failed to start gives reason to start another in a different way.
