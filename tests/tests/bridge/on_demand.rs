@@ -461,3 +461,22 @@ fn at_the_cap_clients_still_connect_and_list_and_a_call_names_the_limit() {
     busy.delete(&mut rig);
     assert_eq!(text_of(&caller.ask(&mut rig, tool(2, "echo", "hi"))), "hi");
 }
+
+#[test]
+fn a_crowd_on_a_cold_server_is_served_by_one_child_past_the_cap() {
+    for era in ERAS {
+        let mut rig = on_demand_with(era, Share::Session, |setup| {
+            (setup.start_ms, setup.bridge.max_children) = (15_000, 4);
+        });
+        let users = || ["alice", "bob"].into_iter().cycle().take(100);
+        let opening: Vec<_> =
+            users().map(|it| rig.send(&Request::post(initialize_as(it)).bearer(it))).collect();
+        rig.advance(35_000);
+        for (user, connection) in users().zip(opening) {
+            let caller = Caller::of_session(user, &rig.finished(connection));
+            caller.send(&mut rig, rpc::initialized());
+            assert_eq!(tools(&mut rig, &caller), ["v1"]);
+        }
+        assert!(rig.processes.len() <= 2 && rig.alive() <= 1, "{era:?}: {}", rig.processes.len());
+    }
+}

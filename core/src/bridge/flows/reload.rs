@@ -134,12 +134,8 @@ fn restart(parts: &mut Parts, server: ServerId, settings: ServerSettings) {
         move_listens(parts, pool, old_era.unwrap_or(Era::Handshake));
     }
     for session in parts.endpoint.sessions_of_mount(server.mount()) {
-        let old = parts.pools.of_session(session).and_then(|pool| parts.pools.get(pool));
-        let is_ready = |id: &_| parts.upstreams.get(*id).is_some_and(|it| it.session.is_ready());
-        // One that an earlier restart has left with its child has state too, whatever is set now.
-        let is_left = parts.pools.of_session(session).is_some_and(|it| !retired.contains(&it));
-        let has_state = was_stateful && old.is_some_and(|it| it.members().iter().any(is_ready));
-        if !has_state && !(is_left && old.is_some()) {
+        let old = parts.pools.of_session(session);
+        if !old.is_some_and(|pool| holds_state(parts, pool, was_stateful, &retired)) {
             parts.pools.release_session(session);
             homes::adopt(parts, session);
         }
@@ -153,6 +149,14 @@ fn restart(parts: &mut Parts, server: ServerId, settings: ServerSettings) {
     for pool in retired {
         serve_pool(parts, pool);
     }
+}
+
+/// Whether a pool has a `stateful` child, which its session must end with. One that was not among
+/// the `retired` was left so by an earlier restart, whatever the settings have said since.
+fn holds_state(parts: &Parts, id: PoolId, was_stateful: bool, retired: &[PoolId]) -> bool {
+    let is_ready = |&child: &_| parts.upstreams.get(child).is_some_and(|it| it.session.is_ready());
+    parts.pools.get(id).is_some_and(|pool| pool.members().iter().any(is_ready))
+        && (was_stateful || !retired.contains(&id))
 }
 
 /// Returns those that were not retiring before.
