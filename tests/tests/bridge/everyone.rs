@@ -166,8 +166,9 @@ fn a_2026_child_s_question_is_answered_only_by_the_principal_that_was_asked() {
 }
 
 /// A 2026 server with tasks, and a client that could use them.
-fn with_tasks(share: Share) -> (Rig, Caller) {
-    let mut rig = serving(Era::Stateless, share, |_, setup| {
+fn with_tasks(share: Share, on_demand: bool) -> (Rig, Caller) {
+    let mut rig = serving(Era::Stateless, share, |settings, setup| {
+        settings.on_demand = on_demand;
         setup.habit = |process, message| {
             let mut said = (message["method"] == "server/discover")
                 .then(|| process.fake.handle(message).remove(0))?;
@@ -181,8 +182,11 @@ fn with_tasks(share: Share) -> (Rig, Caller) {
 
 #[test]
 fn tasks_are_not_offered_since_the_child_cannot_tell_whose_they_are() {
-    for (share, is_offered) in [(Share::Principal, true), (Share::Everyone, false)] {
-        let (mut rig, bob) = with_tasks(share);
+    for (share, on_demand) in
+        [(Share::Principal, false), (Share::Everyone, false), (Share::Everyone, true)]
+    {
+        let ((mut rig, bob), is_offered) =
+            (with_tasks(share, on_demand), share == Share::Principal);
         let discovery = bob.call(&mut rig, rpc::request(1, "server/discover", json!({})));
         let extensions = &discovery["result"]["capabilities"]["extensions"];
         assert_eq!((extensions.get(TASKS).is_some(), &extensions["a/b"]), (is_offered, &json!({})));

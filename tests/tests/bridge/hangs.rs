@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use mcploop_core::Share;
 use mcploop_tests::fake_child::Era;
+use mcploop_tests::request::Request;
 use mcploop_tests::rpc::{self, text_of};
 use serde_json::{Value, json};
 
@@ -325,4 +326,30 @@ fn with_no_hang_timeout_there_is_no_ping() {
     assert_kept_for(&mut rig, child, 100_000);
     wake(&mut rig, child);
     assert_eq!(read_since_cancellation(&rig, child), ["cancelled"]);
+}
+
+#[test]
+fn a_hang_shows_in_the_status_at_once() {
+    for (share, restarts) in [(Share::Session, 0), (Share::Principal, 1)] {
+        let mut rig = serving(Era::Handshake, share, |_, _| {});
+        let caller = Caller::new(&mut rig, Kind::Session);
+        let child = hang(&mut rig, &caller);
+        rig.processes[child].is_stubborn = true;
+        rig.advance(30_000);
+        let status = rig.exchange(&Request::new("GET", "/status").bearer("bob")).json();
+        let server = &status["servers"][0];
+        assert_eq!(server["restarts"], restarts);
+        assert_eq!(server["lastError"].as_str(), HUNG.strip_prefix("The server "));
+    }
+}
+
+#[test]
+fn a_child_that_was_started_on_demand_is_watched_like_any_other() {
+    for (era, kind) in pairs() {
+        let mut rig = serving(era, Share::Everyone, |settings, _| settings.on_demand = true);
+        let caller = Caller::new(&mut rig, kind);
+        let child = hang(&mut rig, &caller);
+        assert_replaced_in(&mut rig, child, 30_000);
+        assert_ne!(caller.child(&mut rig), child);
+    }
 }
