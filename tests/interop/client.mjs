@@ -71,6 +71,7 @@ export async function metric(url, sample) {
 
 /** A connected client, and what the server has told it. */
 export class Peer {
+  /** @type {string[]} */ errors = [];
   /** @type {unknown[]} */ logs = [];
   /** @type {number[]} */ progress = [];
   /** @type {string[]} */ questions = [];
@@ -132,6 +133,7 @@ export class Peer {
             ...(offer && { supportedProtocolVersions: [offer] }),
           });
 
+    this.client.onerror = (error) => this.errors.push(error.message);
     this.#on(types.LoggingMessageNotificationSchema, ({ data }) => this.logs.push(data));
     this.#on(types.ResourceUpdatedNotificationSchema, ({ uri }) => this.updates.push(uri));
     // In place of `onprogress`, which misses a report that arrives in one read with the result.

@@ -7,13 +7,14 @@ from urllib.parse import urljoin
 
 import anyio
 import httpx
-from mcp import ClientSession, types
+from mcp import ClientSession, McpError, types
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from peer import HEADERS, Peer, sample, text_of
 from pydantic import AnyUrl
 
 ERAS = ["session", "sse"]
+RpcError = McpError
 
 
 class PeerV1(Peer):
@@ -36,6 +37,9 @@ class PeerV1(Peer):
     async def subscribe(self, uri: str) -> None:
         await self.session.subscribe_resource(AnyUrl(uri))
 
+    async def set_log_level(self, level: Any) -> None:
+        await self.session.set_logging_level(level)
+
     async def on_elicit(self, context: Any, params: Any) -> types.ElicitResult:
         return types.ElicitResult.model_validate(self.answer(params))
 
@@ -46,6 +50,8 @@ class PeerV1(Peer):
         match message:
             case types.ServerNotification(root=types.ResourceUpdatedNotification(params=params)):
                 self.updates.append(str(params.uri))
+            case Exception():
+                self.errors.append(message)
 
 
 @asynccontextmanager

@@ -6,12 +6,13 @@ from typing import Any
 from urllib.parse import urljoin
 
 import httpx2
-from mcp import Client, types
+from mcp import Client, MCPError, types
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from peer import HEADERS, Peer, sample, text_of
 
 ERAS = ["stateless", "session", "sse"]
+RpcError = MCPError
 
 
 class PeerV2(Peer):
@@ -30,6 +31,9 @@ class PeerV2(Peer):
         else:
             await self.client.subscribe_resource(uri)
 
+    async def set_log_level(self, level: Any) -> None:
+        await self.client.set_logging_level(level)
+
     async def on_elicit(self, context: Any, params: Any) -> types.ElicitResult:
         return types.ElicitResult.model_validate(self.answer(params))
 
@@ -39,10 +43,13 @@ class PeerV2(Peer):
     async def on_message(self, message: object) -> None:
         if isinstance(message, types.ResourceUpdatedNotification):
             self.updates.append(message.params.uri)
+        elif isinstance(message, Exception):
+            self.errors.append(message)
 
 
 @asynccontextmanager
 async def connect(url: str, era: str) -> AsyncIterator[Peer]:
+    """Besides ERAS there is `fallback`: a client of both eras that must end up in a session."""
     peer = PeerV2()
     async with AsyncExitStack() as peer.stack:
         if era == "sse":
@@ -65,5 +72,5 @@ async def connect(url: str, era: str) -> AsyncIterator[Peer]:
         )
         peer.client = await peer.stack.enter_async_context(client)
         if era != "sse":
-            assert client.protocol_version == ("2025-11-25" if era == "session" else "2026-07-28")
+            assert client.protocol_version == ("2026-07-28" if era == "stateless" else "2025-11-25")
         yield peer

@@ -15,6 +15,11 @@ def anyio_backend():
     return "asyncio"
 
 
+@pytest.fixture(name="sdk")
+def sdk_fixture():
+    return sdk
+
+
 @pytest.fixture
 def url():
     return os.environ["MCP_URL"]
@@ -32,4 +37,9 @@ def eras():
 
 @pytest.fixture(params=sdk.ERAS)
 def era(request):
+    return request.param
+
+
+@pytest.fixture(params=[era for era in sdk.ERAS if era != "sse"])
+def streamable_era(request):
     return request.param

@@ -19,6 +19,7 @@ class ToolError(Exception):
 class Peer(ABC):
     """A connected client, and what the server has told it."""
 
+    errors: list[Exception] = field(default_factory=list)
     logs: list[object] = field(default_factory=list)
     progress: list[float] = field(default_factory=list)
     questions: list[str] = field(default_factory=list)
@@ -34,6 +35,9 @@ class Peer(ABC):
 
     @abstractmethod
     async def subscribe(self, uri: str) -> None: ...
+
+    @abstractmethod
+    async def set_log_level(self, level: Any) -> None: ...
 
     async def on_log(self, params: Any) -> None:
         self.logs.append(params.data)
