@@ -14,6 +14,7 @@ mod idle;
 mod listens;
 mod lost_state;
 mod manners;
+mod mounts;
 mod odd_servers;
 mod older_children;
 mod older_clients;

@@ -12,7 +12,7 @@ use crate::caller::{Caller, Kind, tool};
 use crate::rig::{Rig, Setup};
 
 /// `git` at the root, where callers go, and `files` beside it.
-fn two_servers(configure: impl FnOnce(&mut Setup)) -> Rig {
+pub fn two_servers(configure: impl FnOnce(&mut Setup)) -> Rig {
     Rig::with(Era::Handshake, |setup| {
         setup.config.mounts = vec!["".into(), "/files".into()];
         setup.bridge.names = vec!["git".into(), "files".into()];
@@ -21,15 +21,15 @@ fn two_servers(configure: impl FnOnce(&mut Setup)) -> Rig {
     })
 }
 
-fn get(path: &str) -> Request {
+pub fn get(path: &str) -> Request {
     Request::new("GET", path).bearer("bob")
 }
 
-fn status(rig: &mut Rig) -> Value {
+pub fn status(rig: &mut Rig) -> Value {
     rig.exchange(&get("/status")).json()["servers"].take()
 }
 
-fn initialize() -> Request {
+pub fn initialize() -> Request {
     Request::post(rpc::initialize(V2025_11, json!({}))).bearer("alice")
 }
 
