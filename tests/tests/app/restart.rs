@@ -12,6 +12,7 @@ use serde_json::json;
 use crate::support::receive;
 
 type Hooks = Vec<String>;
+type MakeApp = fn() -> App<Hooks>;
 
 /// Its tool returns the session's number, which `on_open` sets.
 fn app() -> App<Hooks> {
@@ -31,7 +32,7 @@ fn with_on_open() -> App<Hooks> {
 
 /// Serves from start to stop. Returns what `visit` does, the hooks that ran, and what was saved.
 fn serve<T>(
-    app: fn() -> App<Hooks>,
+    app: MakeApp,
     saved: Option<&[u8]>,
     visit: impl FnOnce(Client) -> T,
 ) -> (T, Hooks, Vec<u8>) {
@@ -66,7 +67,7 @@ fn each_process_sees_one_start_and_one_end_of_a_session_or_neither() {
         })
     };
     let panicking = || app().on_restore(|_, _| panic!("no such user"));
-    let cases: [(fn() -> _, &str, &[&str]); 4] = [
+    let cases: [(MakeApp, &str, &[&str]); 4] = [
         (restoring, "Some(2)", &["restore", "saved"]),
         (app, "Some(0)", &["saved"]),
         (with_on_open, "404", &[]),

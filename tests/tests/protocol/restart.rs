@@ -292,7 +292,8 @@ fn a_session_that_no_longer_fits_is_counted_and_the_log_says_why() {
     old.wait(seconds(10));
     let saved = stop(&mut old);
 
-    let cases: [(fn(&mut Config), &str, &str); 8] = [
+    type Change = fn(&mut Config);
+    let cases: [(Change, &str, &str); 8] = [
         (|it| it.mounts = vec!["/other".into()], "ann", "their path is no longer served"),
         (|it| it.node_id = "b".parse().ok(), "ann", "the node id has changed"),
         (|it| it.sessions = Sessions::Never, "ann", "no sessions are kept now"),
