@@ -109,20 +109,25 @@ fn a_full_disk_fails_no_call_and_loses_no_line_in_silence() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_file_that_takes_nothing_for_a_while_holds_up_no_call_and_gets_every_line() {
+fn a_file_that_stalls_holds_up_no_call_and_each_line_is_written_or_reported() {
     let path = path_for("stalled");
     assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
     // Opened both ways, a named pipe waits for no other end.
     let pipe = fs::OpenOptions::new().read(true).write(true).open(&path).unwrap();
     let server = auditing(&path);
     let mut client = server.connect();
-    // More than the pipe's 64 KiB.
-    for _ in 0..1000 {
-        assert_eq!(client.exchange(&hello()).status, 200);
+    // With no session each is refused, in a line of 300 to 350 bytes. That is 10 MiB in all.
+    let batch = Request::post(json!(vec![rpc::request(1, &"m".repeat(200), json!({})); 250]));
+    for _ in 0..140 {
+        assert_eq!(client.exchange(&batch).status, 400);
     }
+    let lost = crate::metric(&server, "audit_lines_dropped_total") as usize;
     let reader = std::io::BufReader::new(fs::File::open(&path).unwrap());
     drop(pipe);
     let lines = std::thread::spawn(|| std::io::BufRead::lines(reader).count());
-    stop(server);
-    assert_eq!(lines.join().unwrap(), 1000);
+    let log = stop(server);
+    let written = lines.join().unwrap();
+    assert!(lost > 0 && written > (8 << 20) / 350, "{lost} lost, {written} written");
+    assert_eq!(written + lost, 140 * 250);
+    assert!(log.contains(&format!(" lines={lost}\n")), "{log}");
 }
