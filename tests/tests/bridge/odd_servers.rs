@@ -177,3 +177,19 @@ fn one_that_must_be_the_only_copy_never_runs_twice() {
         assert_serves(&mut rig, kind);
     }
 }
+
+#[test]
+fn one_that_is_shared_and_slow_to_list_is_not_started_again_for_a_call() {
+    for (era, kind, share) in triples().filter(|it| it.2 != Share::Session) {
+        let mut rig = serving(era, share, |settings, setup| {
+            (settings.on_demand, setup.habit) = (true, catalog);
+            setup.quirks.push(("tools/list", Quirk::TakesMs(500)));
+        });
+        let caller = Caller::new(&mut rig, kind);
+        caller.send(&mut rig, rpc::request(1, "tools/list", json!({})));
+        let call = caller.send(&mut rig, tool(2, "echo", "hi"));
+        rig.advance(2000);
+        let reply = call.messages(&rig).into_iter().find(|it| it["id"] == 2).unwrap();
+        assert_eq!((text_of(&reply), rig.processes.len()), ("hi", 1));
+    }
+}

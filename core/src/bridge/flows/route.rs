@@ -78,7 +78,10 @@ fn place(parts: &mut Parts, id: CallId) {
     };
     let recalled = match parts.pools.get(pool_id) {
         None => return parts.answer(id, Err(RpcError::internal("The server was stopped"))),
-        Some(pool) if pool.is_resting() => recall::serve(parts, &call, pool_id, era),
+        Some(pool) if pool.is_resting() => match recall::serve(parts, &call, pool_id, era) {
+            Recalled::NeedsChild if would_run_twice(parts, &call) => Recalled::Later,
+            recalled => recalled,
+        },
         Some(_) => Recalled::NeedsChild,
     };
     if recalled == Recalled::NeedsChild && parts.servers.era(server).is_some() {
@@ -89,6 +92,11 @@ fn place(parts: &mut Parts, id: CallId) {
         wait_for_server(parts, id);
     }
     serve_pool(parts, pool_id);
+}
+
+/// A server that is shared may allow only one copy of itself, and its scout will soon be free.
+fn would_run_twice(parts: &Parts, call: &Call) -> bool {
+    parts.settings_for(call).is_shared() && recall::scout_for(parts, call).is_some()
 }
 
 fn place_in(parts: &mut Parts, call: &Call, pool_id: PoolId, need: Need) {
