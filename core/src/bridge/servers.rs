@@ -243,7 +243,10 @@ impl Servers {
 
     pub(super) fn is_probe_put_off(&self, id: ServerId) -> bool {
         let server = self.get(id);
-        server.era.is_none() && !server.is_being_probed && server.fault.is_none()
+        server.era.is_none()
+            && !server.is_being_probed
+            && server.fault.is_none()
+            && !server.is_removed
     }
 
     /// Why the server cannot start, unless a probe is finding out whether it can now.

@@ -35,6 +35,8 @@ pub(super) struct Mount {
     pub(super) name: String,
     pub(super) keeps_sessions: bool,
     pub(super) is_retired: bool,
+    /// Those that end with the child of a `stateful` server which was restarted, in rising order.
+    pub(super) ending_sessions: Vec<super::SessionId>,
     pub(super) report: ServerReport,
     pub(super) tally: Tally,
     #[cfg(feature = "bridge")]
@@ -106,6 +108,11 @@ impl Mounts {
     /// Whether a mount's sessions are worth serving again after a restart.
     pub(super) fn can_save_sessions(&self, mount: u32) -> bool {
         self.get(mount).is_none_or(|mount| !mount.keeps_sessions && !mount.is_retired)
+    }
+
+    /// Whether a session's state is in an old child, whatever its server's settings are now.
+    pub(super) fn is_ending(&self, mount: u32, session: super::SessionId) -> bool {
+        self.get(mount).is_some_and(|mount| mount.ending_sessions.binary_search(&session).is_ok())
     }
 
     pub(super) fn is_retired(&self, mount: u32) -> bool {

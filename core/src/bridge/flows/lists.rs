@@ -105,14 +105,9 @@ pub(super) fn announce(parts: &mut Parts, id: PoolId, topic: &Topic) {
 }
 
 /// What a pool's clients hold. One that was seen to get no list may have got it from memory before
-/// it had a pool, or before a restart.
+/// it had a pool.
 fn held(parts: &Parts, pool: &Pool, list: List) -> Option<Digest> {
-    match pool.told.get(list) {
-        told @ (None | Some(Digest::UNKNOWN)) => {
-            remembered(parts, pool, list).map(|answer| Digest::of(list, answer)).or(told)
-        }
-        told => told,
-    }
+    pool.told.get(list).or_else(|| Some(Digest::of(list, remembered(parts, pool, list)?)))
 }
 
 fn remembered<'a>(parts: &'a Parts, pool: &Pool, list: List) -> Option<&'a RpcResult<Json>> {

@@ -94,8 +94,10 @@ fn recall(parts: &mut Parts, call: &Call, id: PoolId, kind: &ClientKind) -> Reca
     let (is_blank, scout) = (said.is_blank(), said.scout());
     let recalled = match (list, said.greeting.clone()) {
         (Some(list), _) if let Some(answer) = said.list(list).cloned() => {
-            if let Some(pool) = parts.pools.get_mut(id) {
-                pool.told.set(list, Digest::of(list, &answer));
+            match parts.pools.get_mut(id) {
+                Some(pool) if is_common => pool.told.add(list, Digest::of(list, &answer)),
+                Some(pool) => pool.told.set(list, Digest::of(list, &answer)),
+                None => {}
             }
             answer::pass_remembered(parts, call, answer, kind.is_stateless());
             Recalled::Answered

@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use super::route::place_anew;
 use super::schedule::serve_pool;
-use super::stop::{close_sessions_if_removed, refuse_queued, stop_probes};
+use super::stop::{close_sessions_if_removed, stop_probes};
 use super::{Parts, ServerId, era, homes, lists, subscriptions};
 use crate::bridge::memory::{Memory, Told};
 use crate::bridge::pools::PoolId;
@@ -34,7 +34,9 @@ impl Bridge {
         // Sessions that have outlasted its removal go on as at a restart, and so do their calls.
         if parts.servers.is_removed(server) && !parts.servers.settings(server).stateful {
             for session in parts.endpoint.sessions_of_mount(server.mount()) {
-                parts.pools.release_session(session);
+                if !parts.endpoint.is_ending_session(server.mount(), session) {
+                    parts.pools.release_session(session);
+                }
             }
         }
         parts.endpoint.describe_mount(server.mount(), name, settings.stateful);
@@ -84,7 +86,11 @@ impl Bridge {
             parts.answer(call, Err(Endpoint::server_removed()));
         }
         for pool in retire_pools(parts, server) {
-            refuse_queued(parts, pool, &Endpoint::server_removed());
+            let mut waiting = Vec::new();
+            take_back_calls(parts, pool, &mut waiting);
+            for call in waiting {
+                parts.answer(call, Err(Endpoint::server_removed()));
+            }
             serve_pool(parts, pool);
         }
         parts.servers.remove(server);
@@ -133,13 +139,17 @@ fn restart(parts: &mut Parts, server: ServerId, settings: ServerSettings) {
     for &pool in &retired {
         move_listens(parts, pool, old_era.unwrap_or(Era::Handshake));
     }
+    let mut ending = Vec::new();
     for session in parts.endpoint.sessions_of_mount(server.mount()) {
         let old = parts.pools.of_session(session);
-        if !old.is_some_and(|pool| holds_state(parts, pool, was_stateful, &retired)) {
+        if old.is_some_and(|pool| holds_state(parts, pool, was_stateful, &retired)) {
+            ending.push(session);
+        } else {
             parts.pools.release_session(session);
             homes::adopt(parts, session);
         }
     }
+    parts.endpoint.set_ending_sessions(server.mount(), ending);
     for pool in parts.pools.of_server(server) {
         announce_restart(parts, pool, &topics);
     }

@@ -41,6 +41,8 @@ pub(super) fn take_greeting(parts: &mut Parts, id: UpstreamId, said: &Json) {
     }
     greet::catch_up(parts, pool_id, id, said);
     serve_pool(parts, pool_id);
+    // Its clients need no longer wait for a scout, which may be slow or have no place.
+    place_queued(parts, server);
 }
 
 /// An upstream has refused the bridge's own first request. That is a failure, unless another way to

@@ -41,6 +41,12 @@ impl Told {
         self.digests[list as usize] = Some(digest);
     }
 
+    /// One of several clients has got a list. The others keep the ones that they have.
+    pub(crate) fn add(&mut self, list: List, digest: Digest) {
+        let is_same = self.get(list).is_none_or(|held| held == digest);
+        self.set(list, if is_same { digest } else { Digest::UNKNOWN });
+    }
+
     /// They have been told to ask again.
     pub(crate) fn forget(&mut self, topic: &Topic) {
         for list in List::ALL.into_iter().filter(|list| list.topic() == *topic) {

@@ -57,6 +57,16 @@ impl Endpoint {
         }
     }
 
+    /// Names the sessions of a mount that no stop may save, in the order of
+    /// [`sessions_of_mount`](Self::sessions_of_mount).
+    pub(crate) fn set_ending_sessions(&mut self, mount: usize, sessions: Vec<SessionId>) {
+        self.mounts.entry(mount).ending_sessions = sessions;
+    }
+
+    pub(crate) fn is_ending_session(&self, mount: usize, session: SessionId) -> bool {
+        self.mounts.is_ending(mount as u32, session)
+    }
+
     /// The 404 that a new call to a retired mount gets.
     pub(crate) fn server_removed() -> RpcError {
         crate::endpoint::front::server_removed()

@@ -41,6 +41,7 @@ impl Endpoint {
             session.transport == Transport::Streamable
                 && session.is_open()
                 && self.mounts.can_save_sessions(session.mount())
+                && !self.mounts.is_ending(session.mount(), id)
         })
     }
 
