@@ -7,7 +7,7 @@ use mcploop_core::{
 
 use super::fact::{Fact, Handle, Verb};
 use super::history::{Addressee, ExchangeNo, NoteNo, RequestNo, SessionNo, choose, number};
-use super::script::{Ask, Handling, Work};
+use super::script::{Ask, Handling, Handover, Work};
 use super::world::{Backend, World};
 
 #[derive(Debug, Default)]
@@ -38,7 +38,9 @@ enum State {
 
 /// The request that some parameters belong to.
 pub(super) fn tag_of(params: Option<Json>) -> RequestNo {
-    let tag = params.and_then(|params| params.get("tag")?.as_str().parse().ok());
+    let tag =
+        params.and_then(|params| params.get("tag").or_else(|| params.get("_meta")?.get("tag")));
+    let tag = tag.and_then(|tag| tag.as_str().parse().ok());
     tag.expect("every request has a tag")
 }
 
@@ -120,6 +122,10 @@ impl Backend for App {
         has_work
     }
 
+    fn restart(&mut self, _: &mut World, _: Handover) {
+        *self = Self::default();
+    }
+
     fn is_paused(&self) -> bool {
         self.is_paused
     }
@@ -133,10 +139,11 @@ impl App {
             Event::Call(call) => self.take_call(world, &call),
             Event::Notification(notification) => dispatch(world, tag_of(notification.params())),
             Event::Cancelled(id) => self.forget(world, id),
+            Event::SessionOpened(id) => {
+                self.sessions.extend(world.history.handles.get(&id).map(|&session| (id, session)))
+            }
             Event::SessionClosed(id, _) => {
-                if let Some(at) = self.sessions.iter().position(|&(other, _)| other == id) {
-                    world.history.sessions[self.sessions.remove(at).1].is_closed = true;
-                }
+                self.sessions.retain(|&(other, _)| other != id);
                 self.stale_sessions.push(id);
             }
             Event::Answer(id, answer) => {
@@ -393,4 +400,9 @@ pub(super) fn report(
 fn report_send(world: &mut World, handle: Handle, verb: Verb, result: Result<(), SendError>) {
     world.log(format_args!("app: {verb:?} on {handle:?} gives {result:?}"));
     world.observe(Fact::Command { handle, verb, result });
+}
+
+/// Progress that is no number is not sent, so this has no effect.
+pub(super) fn is_live(world: &mut World, call: CallId) -> bool {
+    world.server.endpoint_mut().progress(call, f64::NAN, None, None).is_ok()
 }

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use mcploop_core::Wire;
 
+use super::fact::Fact;
 use super::history::*;
 use super::post::Sender;
 use super::real_app::TOOLS;
@@ -90,6 +91,9 @@ fn method_of(ask: Ask) -> &'static str {
     match ask {
         Ask::Initialize => "initialize",
         Ask::Tool => "tools/call",
+        Ask::List => "tools/list",
+        Ask::Discover => "server/discover",
+        Ask::SetLevel(_) => "logging/setLevel",
         Ask::Ping => "ping",
         Ask::Subscribe(_) => "resources/subscribe",
         Ask::Unsubscribe(_) => "resources/unsubscribe",
@@ -137,6 +141,8 @@ impl World {
                     (Ask::Subscribe(resource), _) if is_stateless => {
                         Draft::new(Ask::Listen(resource), handling)
                     }
+                    (Ask::SetLevel(_), _) if is_stateless => return,
+                    (Ask::Discover, _) if !is_stateless => return,
                     _ => Draft::new(ask, handling),
                 };
                 if let Ask::Listen(_) = draft.ask {
@@ -157,7 +163,13 @@ impl World {
             }
             Act::Listen if self.history.sessions[session].channel.is_some() => {}
             Act::Listen => {
-                let exchange = self.http(from, Purpose::Listen, "", "");
+                let mut headers = String::new();
+                if std::mem::take(&mut self.history.sessions[session].is_invited_back) {
+                    headers = format!("Last-Event-ID: {INVITATION}\r\n");
+                    // It is told of whatever it may have missed.
+                    self.observe(Fact::Burst);
+                }
+                let exchange = self.http(from, Purpose::Listen, &headers, "");
                 self.history.sessions[session].listeners.push(exchange);
             }
             Act::Resume(pick, back) => self.resume(from, session, pick, back),
@@ -358,7 +370,7 @@ impl World {
                 body.push(if tag == first { '[' } else { ',' });
             }
             let start = body.len();
-            write_message(&mut body, profile, has_app, tag, &id, own.len(), &draft);
+            write_message(&mut body, &self.history, from.session, tag, &id, &draft);
             self.history.requests.push(Request {
                 session: from.session,
                 carrier: 0,
@@ -375,7 +387,10 @@ impl World {
                 is_cancelled,
                 is_answered: false,
                 has_result: false,
+                is_acknowledged: false,
                 was_dispatched: false,
+                taken: None,
+                child: None,
                 is_being_served: false,
                 is_task: false,
                 awaits_answers: false,
@@ -393,16 +408,18 @@ impl World {
     }
 }
 
-/// `count` is how many messages the session has sent, and so makes a token that others use too.
 fn write_message(
     out: &mut String,
-    profile: Profile,
-    has_app: bool,
+    history: &History,
+    session: SessionNo,
     tag: RequestNo,
     id: &str,
-    count: usize,
     draft: &Draft,
 ) {
+    let (profile, has_app) = (history.profile_of(session), history.has_app);
+    // It makes a token that other sessions use too.
+    let count = history.sessions[session].requests.len();
+    let info = history.is_operated.then(|| format!(r#"{{"name":"{}"}}"#, name_of(session)));
     // An `App` asks by sampling, since only those parameters have room for a note's number.
     let asks = if has_app { r#""elicitation":{},"sampling":{}"# } else { r#""elicitation":{}"# };
     let capabilities = &match (profile.is_capable, profile.version.is_stateless()) {
@@ -417,14 +434,15 @@ fn write_message(
     if draft.ask != Ask::Notification {
         out.extend([r#""id":"#, id, ","]);
     }
-    let _ = write!(
-        out,
-        r#""method":"{}","params":{{"tag":{tag}{}"#,
-        method_of(draft.ask),
-        draft.members
-    );
+    let _ = write!(out, r#""method":"{}","params":{{"#, method_of(draft.ask));
+    // A list with any other parameter is not one that the bridge could remember.
+    let is_bare = matches!(draft.ask, Ask::List | Ask::Discover);
+    if !is_bare {
+        let _ = write!(out, r#""tag":{tag}{}"#, draft.members);
+    }
     let _ = match draft.ask {
         Ask::Initialize => {
+            out.extend(info.iter().flat_map(|info| [r#","clientInfo":"#, info]));
             write!(out, r#","protocolVersion":"{version}","capabilities":{capabilities}"#)
         }
         Ask::Tool => write!(
@@ -438,10 +456,17 @@ fn write_message(
             r#","notifications":{{"toolsListChanged":true,"resourceSubscriptions":["res:{resource}","own:{tag}{name}"]}}"#
         ),
         Ask::GetTask | Ask::UpdateTask | Ask::CancelTask => write!(out, r#","taskId":"{name}""#),
-        Ask::Ping | Ask::Notification => Ok(()),
+        Ask::SetLevel(level) => write!(out, r#","level":"{}""#, LEVELS[usize::from(level)]),
+        Ask::List | Ask::Discover | Ask::Ping | Ask::Notification => Ok(()),
     };
-    let _ = write!(out, r#","_meta":{{"progressToken":{count}"#);
+    let _ = match is_bare {
+        true => write!(out, r#""_meta":{{"tag":{tag}"#),
+        false => write!(out, r#","_meta":{{"progressToken":{count}"#),
+    };
     if version.is_stateless() {
+        out.extend(
+            info.iter().flat_map(|info| [r#","io.modelcontextprotocol/clientInfo":"#, info]),
+        );
         if count.is_multiple_of(2) {
             out.push_str(r#","io.modelcontextprotocol/logLevel":"info""#);
         }

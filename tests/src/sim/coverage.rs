@@ -6,6 +6,7 @@ use mcploop_core::{ChildIo, Event, SendError};
 
 use super::fact::{Deed, Fact, Return};
 use super::history::{History, Purpose};
+use super::script::Handover;
 
 /// The names of the situations that were reached.
 #[derive(Clone, Debug, Default)]
@@ -86,6 +87,9 @@ impl Coverage {
                 Deed::Waits(..) => "handler waited for room",
                 _ => return,
             },
+            Fact::NewProcess(Handover::Crash) => "process crashed",
+            Fact::Restored(..) => "session restored",
+            Fact::Remembered(_) => "memory handed over",
             Fact::Answered { .. } if history.bridge.is_some() => "child's question answered",
             Fact::Answered { .. } => "question answered",
             _ => return,

@@ -3,7 +3,8 @@
 use mcploop_core::{CallId, ChildIo, Event, Json, RequestId, SendError, SessionId, Usage};
 use serde_json::Value;
 
-use super::history::{Addressee, ExchangeNo, NoteNo, RequestNo};
+use super::history::{Addressee, ExchangeNo, NoteNo, RequestNo, SessionNo};
+use super::script::Handover;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Fact<'a> {
@@ -35,18 +36,42 @@ pub(super) enum Fact<'a> {
     ChildIo { child: usize, io: ChildIo, is_running: bool },
     /// A child reads a client's message.
     Reached { child: usize, mount: usize, request: RequestNo, is_stateless: bool },
+    /// A child reads an `initialize`.
+    Greeted { child: usize, params: &'a Value },
+    /// A child reads a `tools/call`, having been told this much.
+    Called { child: usize, request: RequestNo, setup: &'a Setup },
+    /// The bridge is given something that a child wrote.
+    Spoke { child: usize },
     /// A child reads a request of this size about its subscriptions.
     Subscribed { child: usize, bytes: usize },
     /// A child writes a notification about a call.
     Wrote { note: NoteNo, request: RequestNo, what: Written },
     /// A handler or hook of the real `App` acts.
     Deed(Deed),
+    /// The bridge hands over what a server has said, to keep.
+    Remembered(&'a Json),
+    /// A process has ended, and the next is about to begin. No handle means what it did.
+    NewProcess(Handover),
+    /// The session that has just been opened is one of the last process.
+    Restored(SessionId, SessionNo),
     /// The host has done all that it was asked.
     Turn(Usage),
     /// And the application has taken every event, so nothing happens until the next step.
     Quiet { is_drained: bool, usage: Usage },
     /// The run is over, and nothing may be left.
     End(Usage),
+}
+
+/// A child's view of its client.
+#[derive(Debug)]
+pub(super) struct Setup {
+    pub is_stateless: bool,
+    pub has_heard_initialized: bool,
+    pub level: Option<String>,
+    /// The resources that it watches.
+    pub watched: Vec<String>,
+    /// The names of the tools that it would list.
+    pub tools: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -85,7 +85,7 @@ pub fn bridge_script(source: &mut Source<'_>) -> Script {
     let starts = [Start::Prompt, Start::Slow, Start::DiesOfProbe, Start::IgnoresProbe];
     let servers = (0..1 + source.weighted(&[3, 1])).map(|_| {
         let era = source.pick(&[Era::Handshake, Era::Handshake, Era::Stateless, Era::Dual]);
-        (era, starts[source.weighted(&[12, 1, 2, 1])])
+        Program::new(era, starts[source.weighted(&[12, 1, 2, 1])])
     });
     let servers = servers.collect();
     script(source, auth, Some(Bridged { config, servers }))
@@ -117,6 +117,7 @@ fn script(source: &mut Source<'_>, auth: Auth, bridged: Option<Bridged>) -> Scri
         auth,
         bridged,
         has_app: false,
+        is_operated: false,
         clients,
         steps,
         splits,

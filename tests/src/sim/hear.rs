@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::clients::{Asked, Question, Task};
 use super::fact::Fact;
-use super::history::{ExchangeNo, Purpose, RequestNo, number};
+use super::history::{ExchangeNo, INVITATION, Purpose, RequestNo, number};
 use super::script::{Ask, Delivery, Handling};
 use super::world::World;
 
@@ -34,6 +34,10 @@ impl World {
 
     /// Takes an event, a line or a JSON body.
     pub fn hear_data(&mut self, exchange: ExchangeNo, event_id: Option<&str>, data: &str) {
+        if event_id == Some(INVITATION) {
+            self.history.sessions[self.history.exchanges[exchange].session].is_invited_back = true;
+            return;
+        }
         if let Some(id) = event_id
             && !self.take_place(exchange, id, data)
         {
@@ -94,6 +98,12 @@ impl World {
                     id: id.to_string(),
                     note,
                 });
+            }
+        }
+        if message["method"] == "notifications/subscriptions/acknowledged" {
+            let id = &message["params"]["_meta"]["io.modelcontextprotocol/subscriptionId"];
+            if let Some(listen) = self.request_with_id(exchange, id) {
+                self.history.requests[listen].is_acknowledged = true;
             }
         }
         if let Some(error) = message["error"]["message"].as_str() {

@@ -4,14 +4,22 @@
 //! a message from the server's side carries its own as `note`, so each can be traced wherever it
 //! turns up.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use mcploop_core::{BridgeConfig, Config, Limits, Time};
+use mcploop_core::{BridgeConfig, Config, Limits, SessionId, Time};
 
-use super::script::{Accept, Ask, Auth, Handling, Profile, Script, Transport};
+use super::coverage::Coverage;
+use super::script::{Accept, Ask, Auth, Handling, Profile, Script, Step, Transport};
+use super::servers::{ChildNo, Served, Spawned, Taken};
 
 /// How many resources there are to subscribe to.
 pub(super) const RESOURCES: usize = 2;
+/// The log levels that a session may set.
+pub(super) const LEVELS: [&str; 3] = ["debug", "notice", "error"];
+/// The id of the last event on the GET of a session that is saved. It names no stream.
+pub(super) const INVITATION: &str = "restart";
 
 pub(super) type ClientNo = usize;
 pub(super) type LinkNo = usize;
@@ -22,6 +30,7 @@ pub(super) type NoteNo = usize;
 
 #[derive(Debug)]
 pub(super) struct History {
+    pub began: Time,
     pub now: Time,
     pub config: Config,
     pub auth: Auth,
@@ -35,7 +44,18 @@ pub(super) struct History {
     pub bridge: Option<BridgeConfig>,
     /// Whether a real `App` serves them.
     pub has_app: bool,
+    pub is_operated: bool,
+    /// How many restarts there have been.
+    pub process: usize,
+    pub process_began: Time,
+    /// Whose each of this process's sessions is, once that has shown.
+    pub handles: BTreeMap<SessionId, SessionNo>,
+    /// The steps since the loop last slept with every event taken.
+    pub latest_steps: Vec<Step>,
+    pub servers: Vec<Served>,
+    pub spawned: Vec<Spawned>,
     pub children: usize,
+    pub most_children: usize,
     /// The living children that have asked a stateless client, and so may wait for its retry.
     pub askers: Vec<usize>,
     pub is_stopping: bool,
@@ -43,6 +63,7 @@ pub(super) struct History {
     pub has_shed: bool,
     /// The message of the last error that any client heard.
     pub last_error: String,
+    pub coverage: RefCell<Coverage>,
 }
 
 /// A connection, as its client sees it.
@@ -73,6 +94,12 @@ pub(super) struct Session {
     pub is_over: bool,
     /// The application knows that it has.
     pub is_closed: bool,
+    /// It was in a process that crashed, or that did not save it.
+    pub is_lost: bool,
+    /// Its server was removed, or was restarted while it was `stateful`.
+    pub is_ended_by_reload: bool,
+    /// Its last GET ended with an [`INVITATION`].
+    pub is_invited_back: bool,
     pub has_sent_delete: bool,
     pub is_deleted: bool,
     /// The channel carried an error that names no request.
@@ -89,6 +116,7 @@ pub(super) struct Exchange {
     pub client: ClientNo,
     pub session: SessionNo,
     pub link: LinkNo,
+    pub process: usize,
     pub purpose: Purpose,
     /// The exchange that began the stream: this one, unless it resumes.
     pub origin: ExchangeNo,
@@ -99,6 +127,8 @@ pub(super) struct Exchange {
     pub awaits_verdict: bool,
     pub status: Option<u16>,
     pub is_over: bool,
+    /// Its client was reading it when the stop of its process began.
+    pub has_lasted_its_process: bool,
     /// How many messages of the stream come before the next one here.
     pub position: usize,
     /// Of an origin: its messages that had ids, each id with its position, and its resumes.
@@ -143,7 +173,12 @@ pub(super) struct Request {
     pub is_cancelled: bool,
     pub is_answered: bool,
     pub has_result: bool,
+    /// It is a listen, and has begun.
+    pub is_acknowledged: bool,
     pub was_dispatched: bool,
+    pub taken: Option<Taken>,
+    /// The last that read it.
+    pub child: Option<ChildNo>,
     /// The server's side has it, and is not bound to answer yet.
     pub is_being_served: bool,
     pub is_task: bool,
@@ -173,6 +208,7 @@ pub(super) enum Addressee {
 impl History {
     pub fn new(script: &Script, now: Time) -> Self {
         Self {
+            began: now,
             now,
             config: script.config.clone(),
             auth: script.auth,
@@ -184,13 +220,27 @@ impl History {
             notes: Vec::new(),
             bridge: None,
             has_app: script.has_app,
+            is_operated: script.is_operated,
+            process: 0,
+            process_began: now,
+            handles: BTreeMap::new(),
+            latest_steps: Vec::new(),
+            servers: Vec::new(),
+            spawned: Vec::new(),
             children: 0,
+            most_children: 0,
             askers: Vec::new(),
             is_stopping: false,
             has_revoked: false,
             has_shed: false,
             last_error: String::new(),
+            coverage: RefCell::default(),
         }
+    }
+
+    /// Notes that the run has reached a situation.
+    pub fn reach(&self, situation: &'static str) {
+        self.coverage.borrow_mut().add(situation);
     }
 
     pub fn profile_of(&self, session: SessionNo) -> Profile {
@@ -287,6 +337,16 @@ pub(super) fn resource(number: u8) -> Option<u8> {
 pub(super) fn choose<T>(items: impl DoubleEndedIterator<Item = T> + Clone, pick: u8) -> Option<T> {
     let count = items.clone().count();
     items.rev().nth(usize::from(pick).checked_rem(count)?)
+}
+
+/// What the client of a session calls itself.
+pub(super) fn name_of(session: SessionNo) -> String {
+    format!("session-{session}")
+}
+
+/// The session whose client's name ends `text`.
+pub(super) fn named_in(text: &str) -> Option<SessionNo> {
+    text.rsplit_once("session-")?.1.parse().ok()
 }
 
 /// The number in a member of a message.

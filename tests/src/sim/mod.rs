@@ -13,9 +13,12 @@ pub mod generate;
 mod hear;
 mod history;
 mod net;
+pub mod operator;
 mod post;
 mod real_app;
+mod restart;
 pub mod script;
+mod servers;
 mod shrink;
 mod source;
 mod visit;
@@ -26,9 +29,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use self::check::Violation;
 pub use self::coverage::Coverage;
-use self::script::Script;
+use self::script::{Script, Step};
 pub use self::source::Source;
 use self::world::World;
+
+/// The seeds from this one on have an [`operator`].
+pub const FIRST_OPERATED_SEED: u64 = 1_000_000;
 
 /// The script of a seed: for the bridge if it is odd, and else by turns for raw events and an `App`.
 pub fn script_of(seed: u64) -> Script {
@@ -37,13 +43,15 @@ pub fn script_of(seed: u64) -> Script {
         2 => generate::app_script,
         _ => generate::bridge_script,
     };
-    generate(&mut Source::Seed(seed))
+    let mut source = Source::Seed(seed);
+    let script = generate(&mut source);
+    if seed < FIRST_OPERATED_SEED { script } else { operator::add_to(script, &mut source) }
 }
 
 /// Runs a script past every checker.
 pub fn run(script: &Script) -> Result<Coverage, Violation> {
     let world = play(script, false);
-    world.violation.map_or(Ok(world.coverage), Err)
+    world.violation.map_or(Ok(world.history.coverage.into_inner()), Err)
 }
 
 /// Everything that happens in a run, as text.
@@ -104,7 +112,9 @@ fn play(script: &Script, is_traced: bool) -> World {
     };
     let mut split = play_once(script, true);
     if !split.unserved.is_empty() {
-        let unharmed = play_once(&Script { steps: Vec::new(), ..script.clone() }, true).unserved;
+        let mut plain = script.clone();
+        plain.steps.retain(|step| matches!(step, Step::Reload(..)));
+        let unharmed = play_once(&plain, true).unserved;
         let mut failures = std::mem::take(&mut split.unserved).into_iter();
         if let Some((kind, error)) =
             failures.find(|it| unharmed.iter().all(|other| other.0 != it.0))

@@ -185,7 +185,7 @@ impl World {
     /// Gives the server what the client has sent, unless it has asked not to be given any.
     fn deliver(&mut self, no: LinkNo) {
         let (link, socket) = (&mut self.history.links[no], &self.sockets[no]);
-        if socket.is_paused || link.unsent.len() == socket.held_back {
+        if !link.is_open || socket.is_paused || link.unsent.len() == socket.held_back {
             return;
         }
         let rest = link.unsent.split_off(link.unsent.len() - socket.held_back);

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use mcploop_core::{BridgeConfig, Config, Version};
+use mcploop_core::{BridgeConfig, Config, ServerSettings, Version};
 
 /// Chooses among whatever exists when the step runs. Zero is the newest.
 pub type Pick = u8;
@@ -21,6 +21,9 @@ pub struct Script {
     pub bridged: Option<Bridged>,
     /// Whether a real `App` serves them. With neither, an application on raw events does.
     pub has_app: bool,
+    /// Whether it may reload and restart. If so a stop saves the sessions, clients give their
+    /// names, and children have lists.
+    pub is_operated: bool,
     /// The clients.
     pub clients: Vec<Profile>,
     /// What happens, in order.
@@ -54,6 +57,7 @@ impl Script {
             auth: Auth::Open,
             bridged: None,
             has_app: false,
+            is_operated: false,
             clients,
             steps,
             splits: 0,
@@ -69,7 +73,40 @@ pub struct Bridged {
     /// The bridge's settings.
     pub config: BridgeConfig,
     /// One for each mount.
-    pub servers: Vec<(Era, Start)>,
+    pub servers: Vec<Program>,
+}
+
+/// What a server's command runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Program {
+    /// What it speaks.
+    pub era: Era,
+    /// How it begins.
+    pub start: Start,
+    /// What it lists.
+    pub lists: Lists,
+}
+
+impl Program {
+    /// One whose lists never change.
+    pub const fn new(era: Era, start: Start) -> Self {
+        Self { era, start, lists: Lists::Fixed }
+    }
+}
+
+/// What a child's list of tools has, besides one that names its command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lists {
+    /// Nothing.
+    Fixed,
+    /// A tool for its client's version and capabilities.
+    ByClient,
+    /// The same, on a second page.
+    Paged,
+    /// A tool with the name that `initialize` gave.
+    Personal,
+    /// A tool that its first call makes.
+    Growing,
 }
 
 /// What a child speaks.
@@ -94,6 +131,8 @@ pub enum Start {
     DiesOfProbe,
     /// It says nothing to `server/discover`, if it does not know it.
     IgnoresProbe,
+    /// It exits at its first request.
+    Dies,
 }
 
 /// What happens to a child.
@@ -203,6 +242,36 @@ pub enum Step {
     ShutDown,
     /// A stop that does not wait.
     ShutDownNow,
+    /// The bridged server at this mount changes.
+    Reload(u8, Change),
+    /// The process ends, and another takes its place.
+    Restart(Handover),
+}
+
+/// What a reload does to one server.
+#[derive(Clone, Copy, Debug)]
+pub enum Change {
+    /// `add_server`, whether or not one is there.
+    Add(Program, ServerSettings),
+    /// `remove_server`
+    Remove,
+    /// `restart_server`, with this new command.
+    Restart(Program),
+    /// `set_server_settings`
+    Set(ServerSettings),
+}
+
+/// What a process leaves to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handover {
+    /// Its sessions, and what its servers have said.
+    Everything,
+    /// Its sessions.
+    Sessions,
+    /// Its sessions, and every command is a new one.
+    Upgrade,
+    /// Nothing, since it crashes.
+    Crash,
 }
 
 /// What a client does.
@@ -239,6 +308,12 @@ pub enum Ask {
     Initialize,
     /// `tools/call`
     Tool,
+    /// `tools/list`
+    List,
+    /// `server/discover`
+    Discover,
+    /// `logging/setLevel`, to the level with this number.
+    SetLevel(u8),
     /// `ping`
     Ping,
     /// `resources/subscribe`, to the resource with this number.

@@ -74,12 +74,15 @@ impl World {
             || self.attempt(client, backend)
     }
 
-    /// Connects, makes two calls and leaves. A stateless client wants logs in the second.
+    /// Connects, lists if a child has lists, makes two calls and leaves. A stateless client wants logs in the second.
     fn attempt(&mut self, client: ClientNo, backend: &mut dyn Backend) -> bool {
         self.history.last_error = "nothing".into();
         let first_link = self.sockets.len();
         let call = Act::Request(Ask::Tool, Handling::Answer, 0);
-        let is_served = [Act::Connect(Handling::Answer), call, call].into_iter().all(|act| {
+        let has_lists = self.history.is_operated && self.history.bridge.is_some();
+        let list = has_lists.then_some(Act::Request(Ask::List, Handling::Answer, 0));
+        let mut acts = [Act::Connect(Handling::Answer)].into_iter().chain(list).chain([call, call]);
+        let is_served = acts.all(|act| {
             let first = self.history.requests.len();
             self.act(client, act, Delivery::Plain);
             self.settle(backend);
@@ -102,7 +105,7 @@ impl World {
         self.settle(backend);
         self.history.last_error = error;
         if is_served {
-            self.coverage.add("visitor served");
+            self.history.reach("visitor served");
         }
         is_served
     }

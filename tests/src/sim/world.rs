@@ -3,15 +3,15 @@
 use std::fmt::{self, Write};
 use std::time::Duration;
 
-use mcploop_core::{Authentication, Level, Server, Time, Token};
+use mcploop_core::{Authentication, Event, Level, Server, Time, Token};
 
+use super::app::tag_of;
 use super::check::{self, Checker, Violation};
 use super::clients::Client;
-use super::coverage::Coverage;
 use super::fact::Fact;
 use super::history::History;
 use super::net::Socket;
-use super::script::{Auth, Ending, Fault, Mishap, Pick, Script, Step, Work};
+use super::script::{Auth, Change, Ending, Fault, Handover, Mishap, Pick, Script, Step, Work};
 use super::source::Source;
 use super::visit::Unserved;
 
@@ -45,6 +45,11 @@ pub(super) trait Backend {
 
     fn befall(&mut self, _world: &mut World, _pick: Pick, _mishap: Mishap) {}
 
+    fn reload(&mut self, _world: &mut World, _mount: usize, _change: Change) {}
+
+    /// Begins again, on the new server of a new process.
+    fn restart(&mut self, world: &mut World, handover: Handover);
+
     /// Whether it holds nothing, once the server has stopped.
     fn is_finished(&self) -> bool {
         true
@@ -62,12 +67,12 @@ pub(super) struct World {
     pub sockets: Vec<Socket>,
     /// Where reads and writes are split. `None` leaves them whole.
     pub splits: Option<Source<'static>>,
-    pub coverage: Coverage,
     pub trace: Option<String>,
     pub violation: Option<Violation>,
     pub unserved: Vec<Unserved>,
     checkers: Vec<Box<dyn Checker>>,
     revoked: [bool; 2],
+    seed: u8,
 }
 
 impl World {
@@ -78,19 +83,33 @@ impl World {
             clients: script.clients.iter().map(|_| Client::default()).collect(),
             sockets: Vec::new(),
             splits: is_split.then_some(Source::Seed(script.splits.into())),
-            coverage: Coverage::default(),
             trace: is_traced.then(String::new),
             violation: None,
             unserved: Vec::new(),
-            checkers: check::all(),
+            checkers: check::all(script),
             revoked: [false; 2],
+            seed: script.splits,
         };
-        world.server.handle_timeout(START);
-        if !world.history.never_sheds() {
-            world.server.endpoint_mut().set_log_level(Some(Level::Info));
-        }
-        world.install_authentication();
+        world.set_up_server();
         world
+    }
+
+    /// Puts a server with the same settings and other secrets in place of the present one.
+    pub fn replace_server(&mut self) {
+        self.seed = self.seed.wrapping_add(1);
+        self.server = Server::new(self.server.endpoint().config().clone(), [self.seed; 32]);
+        self.set_up_server();
+    }
+
+    fn set_up_server(&mut self) {
+        self.server.handle_timeout(self.history.now);
+        if !self.history.never_sheds() {
+            self.server.endpoint_mut().set_log_level(Some(Level::Info));
+        }
+        if self.history.is_operated {
+            self.server.endpoint_mut().save_sessions_at_stop();
+        }
+        self.install_authentication();
     }
 
     pub fn run(&mut self, script: &Script, backend: &mut dyn Backend) {
@@ -120,12 +139,31 @@ impl World {
 
     /// Shows a fact to every checker.
     pub fn observe(&mut self, fact: Fact<'_>) {
-        self.coverage.observe(&fact, &self.history);
+        self.history.coverage.borrow_mut().observe(&fact, &self.history);
         for checker in &mut self.checkers {
             if let Err(problem) = checker.observe(&fact, &self.history) {
                 let name = checker.name();
                 return self.fail(name, problem);
             }
+        }
+        if let Fact::Event(event) = fact {
+            self.follow_sessions(event);
+        }
+    }
+
+    fn follow_sessions(&mut self, event: &Event) {
+        match event {
+            Event::SessionOpened(id) if self.server.endpoint().is_restored(*id) => {
+                self.recognize(*id)
+            }
+            Event::Call(call) if let Some(id) = call.session() => {
+                let session = self.history.requests[tag_of(call.params())].session;
+                self.history.handles.insert(id, session);
+            }
+            Event::SessionClosed(id, _) if let Some(&session) = self.history.handles.get(id) => {
+                self.history.sessions[session].is_closed = true;
+            }
+            _ => {}
         }
     }
 
@@ -150,11 +188,13 @@ impl World {
     }
 
     fn step(&mut self, step: Step, backend: &mut dyn Backend) {
+        self.history.latest_steps.push(step);
         match step {
             Step::Client(client, act, delivery) => {
                 let client = usize::from(client) % self.clients.len();
                 if self.connect_for(client, act) {
                     self.settle(backend);
+                    self.history.latest_steps.push(step);
                 }
                 self.act(client, act, delivery);
             }
@@ -186,6 +226,8 @@ impl World {
                 self.history.is_stopping = true;
                 self.server.endpoint_mut().shut_down_now();
             }
+            Step::Reload(mount, change) => backend.reload(self, mount.into(), change),
+            Step::Restart(handover) => self.restart(handover, backend),
         }
         self.check_invariants(backend);
     }
@@ -246,6 +288,7 @@ impl World {
         self.observe(Fact::Turn(usage));
         if !backend.is_paused() {
             self.observe(Fact::Quiet { is_drained: self.server.endpoint().is_drained(), usage });
+            self.history.latest_steps.clear();
         }
     }
 
@@ -281,7 +324,7 @@ impl World {
         }
     }
 
-    fn stop(&mut self, backend: &mut dyn Backend) {
+    pub fn stop(&mut self, backend: &mut dyn Backend) {
         self.heading(format_args!("the server is stopped"));
         self.step(Step::ShutDown, backend);
         self.run_out_timers(backend, false);

@@ -7,18 +7,21 @@ use mcploop_tests::request::Request;
 use mcploop_tests::sim;
 use mcploop_tests::sim::script::*;
 
-const SESSION: Profile = Profile::new(Transport::Http, Version::V2025_11_25);
+pub const SESSION: Profile = Profile::new(Transport::Http, Version::V2025_11_25);
 
-fn act(act: Act) -> Step {
+pub fn act(act: Act) -> Step {
     Step::Client(0, act, Delivery::Plain)
 }
 
-fn call(handling: Handling) -> Step {
+pub fn call(handling: Handling) -> Step {
     act(Act::Request(Ask::Tool, handling, 0))
 }
 
-fn bridged(script: Script, era: Era) -> Script {
-    let bridged = Bridged { config: BridgeConfig::default(), servers: vec![(era, Start::Prompt)] };
+pub fn bridged(script: Script, era: Era) -> Script {
+    let bridged = Bridged {
+        config: BridgeConfig::default(),
+        servers: vec![Program::new(era, Start::Prompt)],
+    };
     Script { bridged: Some(bridged), ..script }
 }
 
@@ -120,7 +123,8 @@ fn a_call_does_not_wait_for_ever_behind_a_probe_that_has_no_room() {
         script.config.mounts.push("/other".into());
         let mut config = BridgeConfig::default();
         config.max_children = 1;
-        let servers = vec![(Era::Handshake, Start::Prompt), (Era::Handshake, Start::Slow)];
+        let servers =
+            [Start::Prompt, Start::Slow].map(|start| Program::new(Era::Handshake, start)).into();
         check(&Script { bridged: Some(Bridged { config, servers }), ..script }, situation);
     }
 }

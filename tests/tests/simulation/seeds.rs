@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use mcploop_tests::sim;
+use mcploop_tests::sim::{self, FIRST_OPERATED_SEED};
 
-/// Runs the first 1,000 of the seeds, and requires that between them they reach each of `situations`.
+/// Runs the seeds, and requires that between them they reach each of `situations`.
 fn sweep(seeds: impl Iterator<Item = u64>, situations: &[&str]) {
     let mut reached = BTreeSet::new();
-    for seed in seeds.take(1000) {
+    for seed in seeds {
         let replay = format!("replay with: cargo run -p mcploop-tests --bin sim -- {seed}");
         reached.extend(sim::assert_sound(&sim::script_of(seed), &replay).situations());
     }
@@ -43,7 +43,7 @@ fn the_server_keeps_its_promises() {
         "visitor served",
         "writable again",
     ];
-    sweep((0..).step_by(4), &situations);
+    sweep((0..4000).step_by(4), &situations);
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn an_app_keeps_its_promises() {
         "task completed",
         "visitor served",
     ];
-    sweep((2..).step_by(4), &situations);
+    sweep((2..4000).step_by(4), &situations);
 }
 
 #[test]
@@ -82,12 +82,59 @@ fn the_bridge_keeps_its_promises() {
         "stateless client to handshake child",
         "visitor served",
     ];
-    sweep((1..).step_by(2), &situations);
+    sweep((1..2000).step_by(2), &situations);
+}
+
+#[test]
+fn sessions_go_through_restarts() {
+    let situations = [
+        "lost session refused",
+        "old event id refused",
+        "process crashed",
+        "restored session served",
+        "saved",
+    ];
+    // On raw events, and then with an `App`.
+    sweep((FIRST_OPERATED_SEED..).step_by(4).take(100), &situations);
+    sweep((FIRST_OPERATED_SEED + 2..).step_by(4).take(100), &situations);
+}
+
+#[test]
+fn the_bridge_keeps_its_promises_through_reloads_and_restarts() {
+    let situations = [
+        "busy child spared",
+        "call finished on an old child",
+        "call outlasted its old child",
+        "call timed out",
+        "child gave way",
+        "child shared by two principals",
+        "child untouched by a reload",
+        "hung child replaced",
+        "idle child stopped",
+        "initialize answered from memory",
+        "joined a remembered server",
+        "joined a warm server",
+        "list answered from memory",
+        "log level set again",
+        "lost session refused",
+        "memory handed over",
+        "old event id refused",
+        "pages remembered as one list",
+        "process crashed",
+        "restored session served",
+        "session ended by a reload",
+        "session moved to another child",
+        "session went on with a new command",
+        "stateful child called again",
+        "subscription made again",
+        "told that its child lists otherwise",
+    ];
+    sweep((FIRST_OPERATED_SEED + 1..).step_by(2).take(500), &situations);
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in 0..10 {
+    for seed in (0..10).chain(FIRST_OPERATED_SEED..FIRST_OPERATED_SEED + 10) {
         let trace = sim::trace(&sim::script_of(seed));
         assert!(trace.contains("the server is stopped"), "{trace}");
         assert_eq!(trace, sim::trace(&sim::script_of(seed)));

@@ -6,13 +6,16 @@ use std::io::Write;
 use mcploop_core::{ChildId, Json};
 use serde_json::Value;
 
+use super::catalog::Catalog;
 use crate::rpc;
-use crate::sim::app::dispatch;
-use crate::sim::fact::{Fact, Written};
-use crate::sim::history::{Addressee, NoteNo, RequestNo, SessionNo, number};
-use crate::sim::script::{Ask, Era, Handling, Start, Work};
+use crate::sim::app::{dispatch, is_live};
+use crate::sim::fact::{Fact, Setup, Written};
+use crate::sim::history::{Addressee, NoteNo, RequestNo, SessionNo, named_in, number};
+use crate::sim::script::{Ask, Era, Handling, Program, Start, Work};
+use crate::sim::servers::Spawned;
 use crate::sim::world::World;
 
+const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 const CAPABILITIES: &str =
     r#""capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true},"logging":{}}"#;
 
@@ -23,6 +26,10 @@ pub(super) struct Child {
     mount: usize,
     era: Era,
     start: Start,
+    /// Without an operator it has none, and says as little of itself as it can.
+    catalog: Option<Catalog>,
+    level: Option<String>,
+    has_heard_initialized: bool,
     pub is_running: bool,
     pub is_stdout_open: bool,
     pub is_being_written: bool,
@@ -34,14 +41,12 @@ pub(super) struct Child {
     /// Its stdout stays open when it exits.
     pub has_descendants: bool,
     pub stdout: Vec<u8>,
-    /// The session whose own `initialize` it was sent.
-    pub owner: Option<SessionNo>,
-    /// It has answered that `initialize`.
+    /// It has answered its own session's `initialize`.
     pub is_ready: bool,
     pub has_asked: bool,
     pub calls: Vec<Call>,
     sessions: Vec<SessionNo>,
-    has_given_up: bool,
+    pub has_given_up: bool,
     /// It has ignored a probe, so the bridge holds its first answer back for a moment.
     owes_probe: bool,
     last_answered: Option<String>,
@@ -55,6 +60,8 @@ pub(super) struct Call {
     id: String,
     request: RequestNo,
     pub origin: RequestNo,
+    /// Its result, if it asks about the server itself.
+    description: Option<Value>,
     token: String,
     is_stateless: bool,
     wants_logs: bool,
@@ -74,13 +81,30 @@ impl Call {
 }
 
 impl Child {
-    pub fn new(no: usize, id: ChildId, mount: usize, era: Era, start: Start) -> Self {
+    /// A child of the command that `mount` has now, which goes in the history.
+    pub fn spawn(world: &mut World, id: ChildId, mount: usize, is_healed: bool) -> Self {
+        let (server, history) = (world.history.servers[mount], &mut world.history);
+        let Program { era, start, lists } = server.program;
+        let start = if is_healed { Start::Prompt } else { start };
+        history.spawned.push(Spawned {
+            mount,
+            server,
+            owner: None,
+            is_broken: false,
+            is_deaf: false,
+            has_waited: false,
+            retired_at: None,
+            is_stopped: false,
+        });
         Self {
-            no,
+            no: history.spawned.len() - 1,
             id,
             mount,
             era,
             start,
+            catalog: history.is_operated.then(|| Catalog::new(lists, server.edition)),
+            level: None,
+            has_heard_initialized: false,
             is_running: true,
             is_stdout_open: true,
             is_being_written: false,
@@ -89,7 +113,6 @@ impl Child {
             is_stubborn: false,
             has_descendants: false,
             stdout: Vec::new(),
-            owner: None,
             is_ready: false,
             has_asked: false,
             calls: Vec::new(),
@@ -120,6 +143,13 @@ impl Child {
         self.notes.drain(..).for_each(|note| world.history.notes[note].may_stray = true);
     }
 
+    pub fn end_with_host(&mut self, world: &mut World) {
+        self.give_up(world);
+        self.stdout.clear();
+        (self.is_running, self.is_stdout_open, self.is_paused) = (false, false, false);
+        world.history.spawned[self.no].is_stopped = true;
+    }
+
     pub fn say(&mut self, line: fmt::Arguments<'_>) {
         if !self.has_given_up {
             let _ = writeln!(self.stdout, "{line}");
@@ -135,6 +165,7 @@ impl Child {
             }
             match (message["method"].as_str(), message.get("id")) {
                 _ if self.has_given_up => {}
+                _ if self.start == Start::Dies => return false,
                 (Some("server/discover"), _)
                     if self.era == Era::Handshake && self.start == Start::DiesOfProbe =>
                 {
@@ -151,6 +182,7 @@ impl Child {
                 (Some("notifications/cancelled"), None) => {
                     self.take_cancellation(&message["params"]["requestId"].to_string())
                 }
+                (Some("notifications/initialized"), None) => self.has_heard_initialized = true,
                 (Some(_), None) => number(&message["params"]["tag"])
                     .into_iter()
                     .for_each(|tag| self.receive(world, tag, false)),
@@ -209,13 +241,14 @@ impl Child {
     fn receive(&mut self, world: &mut World, request: RequestNo, is_stateless: bool) {
         world.observe(Fact::Reached { child: self.no, mount: self.mount, request, is_stateless });
         self.sessions.push(world.history.requests[request].session);
+        world.history.requests[request].child = Some(self.no);
     }
 
     fn take_request(&mut self, world: &mut World, method: &str, id: String, params: &Value) {
         let is_stateless =
             params["_meta"].get(rpc::META_VERSION).is_some() && method != "initialize";
         if method != "initialize" && std::mem::take(&mut self.owes_probe) {
-            self.is_ready = self.owner.is_some();
+            self.is_ready = world.history.spawned[self.no].owner.is_some();
         }
         if self.era == if is_stateless { Era::Handshake } else { Era::Stateless } {
             if self.start != Start::IgnoresProbe || self.era == Era::Stateless {
@@ -228,19 +261,25 @@ impl Child {
         let uri = params["uri"].as_str().map(String::from);
         self.subscriptions.retain(|(watched, _)| uri.is_none() || *watched != uri);
         match method {
-            "initialize" => self.subscriptions.push((None, None)),
+            "initialize" => self.take_opening(world, params),
             "resources/subscribe" => self.subscriptions.push((uri, None)),
+            "logging/setLevel" => self.level = params["level"].as_str().map(String::from),
             _ => {}
         }
-        let Some(request) = number(&params["tag"]) else {
-            return self.serve_bridge(method, &id, params);
-        };
+        let tag = number(&params["tag"]).or(number(&params["_meta"]["tag"]));
+        if method == "initialize" && self.catalog.is_some() && !is_awaited(world, tag) {
+            return self.answer_opening(world, &id, tag);
+        }
+        let Some(request) = tag else { return self.serve_bridge(method, &id, params) };
 
         self.receive(world, request, is_stateless);
+        if method == "tools/call" {
+            self.take_tool_call(world, request, is_stateless, params);
+        }
         let record = &mut world.history.requests[request];
         let (origin, mut handling) = (record.origin, record.handling);
         if record.ask == Ask::Initialize {
-            self.owner = Some(record.session);
+            world.history.spawned[self.no].owner = Some(record.session);
         }
         if std::mem::take(&mut record.awaits_answers) {
             handling = Handling::Answer;
@@ -262,10 +301,10 @@ impl Child {
             id,
             request,
             origin,
+            description: self.catalog.as_ref().and_then(|it| it.describe(method, params)?.ok()),
             token: params["_meta"]["progressToken"].to_string(),
             is_stateless,
-            wants_logs: !is_stateless
-                || params["_meta"].get("io.modelcontextprotocol/logLevel").is_some(),
+            wants_logs: !is_stateless || params["_meta"].get(LOG_LEVEL).is_some(),
             is_cancelled: false,
             has_asked: params.get("requestState").is_some(),
             questions: Vec::new(),
@@ -283,8 +322,60 @@ impl Child {
         }
     }
 
+    fn take_opening(&mut self, world: &mut World, params: &Value) {
+        self.subscriptions.push((None, None));
+        if let Some(catalog) = &mut self.catalog {
+            catalog.take_opening(params);
+            world.observe(Fact::Greeted { child: self.no, params });
+            world.history.spawned[self.no].owner =
+                params["clientInfo"]["name"].as_str().and_then(named_in);
+        }
+    }
+
+    /// Answers an `initialize` that no client waits for. It refuses what it would have refused then.
+    fn answer_opening(&mut self, world: &mut World, id: &str, tag: Option<RequestNo>) {
+        let history = &mut world.history;
+        if tag.is_some_and(|tag| history.requests[tag].handling == Handling::Fail) {
+            history.spawned[self.no].is_broken = true;
+            history.servers[self.mount].is_troubled = true;
+            return self.respond(id, format_args!(r#""error":{{"code":-1,"message":"failed"}}"#));
+        }
+        self.is_ready = history.spawned[self.no].owner.is_some() && !self.owes_probe;
+        self.serve_bridge("initialize", id, &Value::Null);
+    }
+
+    fn take_tool_call(
+        &mut self,
+        world: &mut World,
+        request: RequestNo,
+        is_stateless: bool,
+        params: &Value,
+    ) {
+        let Some(catalog) = &mut self.catalog else { return };
+        let setup = Setup {
+            is_stateless,
+            has_heard_initialized: self.has_heard_initialized,
+            level: match is_stateless {
+                true => params["_meta"][LOG_LEVEL].as_str().map(String::from),
+                false => self.level.clone(),
+            },
+            watched: self.subscriptions.iter().filter_map(|(uri, _)| uri.clone()).collect(),
+            tools: catalog.tools(params),
+        };
+        world.observe(Fact::Called { child: self.no, request, setup: &setup });
+        if catalog.take_call(request) {
+            world.observe(Fact::Burst);
+            self.publish(None);
+        }
+    }
+
     /// Answers a request of the bridge's own.
     fn serve_bridge(&mut self, method: &str, id: &str, params: &Value) {
+        match self.catalog.as_ref().and_then(|catalog| catalog.describe(method, params)) {
+            Some(Ok(result)) => return self.respond(id, format_args!(r#""result":{result}"#)),
+            Some(Err(error)) => return self.respond(id, format_args!(r#""error":{error}"#)),
+            None => {}
+        }
         match method {
             "server/discover" => self.respond(
                 id,
@@ -334,8 +425,12 @@ impl Child {
     }
 
     fn answer(&mut self, world: &World, at: usize, padding: u16) {
-        let Call { id, request, .. } = self.calls.remove(at);
+        let Call { id, request, description, .. } = self.calls.remove(at);
         self.is_ready |= world.history.requests[request].ask == Ask::Initialize && !self.owes_probe;
+        if let Some(mut result) = description {
+            result["_meta"]["tag"] = request.into();
+            return self.respond(&id, format_args!(r#""result":{result}"#));
+        }
         let padding = "x".repeat(padding.into());
         self.respond(&id, format_args!(r#""result":{{"tag":{request},"pad":"{padding}"}}"#));
     }
@@ -398,6 +493,7 @@ impl Child {
             return;
         }
         (self.has_asked, self.calls[at].has_asked) = (true, true);
+        world.history.spawned[self.no].has_waited = true;
         let notes: Vec<_> =
             (0..count).map(|_| world.history.add_note(Addressee::Call(request), true, 0)).collect();
         let question =
@@ -421,4 +517,10 @@ impl Child {
             format_args!(r#""result":{{"resultType":"input_required","requestState":"state {origin}","inputRequests":{{{questions}}}}}"#),
         );
     }
+}
+
+/// Whether the client that sent this `initialize` has yet to be answered.
+fn is_awaited(world: &mut World, tag: Option<RequestNo>) -> bool {
+    let taken = tag.and_then(|tag| world.history.requests[tag].taken);
+    taken.is_some_and(|taken| is_live(world, taken.call))
 }

@@ -1,16 +1,20 @@
 //! The bridge as the server's side: its host, and processes that misbehave.
 
+mod catalog;
 mod child;
+mod operate;
 
 use std::time::Duration;
 
-use mcploop_core::{Bridge, ChildIo, Event, Time};
+use mcploop_core::{Bridge, BridgeConfig, ChildIo, Event, ServerSettings, Share, Time};
 
 use self::child::Child;
+use super::app::tag_of;
 use super::fact::Fact;
 use super::history::{RequestNo, choose};
 use super::net::{Excerpt, next_piece};
-use super::script::{Ask, Bridged, Mishap, Pick, Start, Work};
+use super::script::{Ask, Bridged, Change, Handover, Mishap, Pick, Work};
+use super::servers::{Spawned, Taken};
 use super::world::{Backend, World};
 
 /// Waits, each twice as long as the last, that outlast the longest backoff and the longest queue.
@@ -18,12 +22,14 @@ const PATIENCE: usize = 22;
 
 pub(super) struct Host {
     bridge: Bridge,
-    setup: Bridged,
+    config: BridgeConfig,
     children: Vec<Child>,
     is_paused: bool,
     failing_spawns: u8,
     /// Some child has misbehaved, so a call may have to wait for a restart.
     had_trouble: bool,
+    /// It has done all that the last reload called for.
+    is_settled: bool,
     /// How many deadlines have been waited out since everything was healed.
     healed_for: Option<usize>,
 }
@@ -34,6 +40,15 @@ impl Backend for Host {
         while has_worked && let Some(event) = world.server.endpoint_mut().poll_event() {
             if let Event::SessionClosed(..) | Event::Cancelled(_) = event {
                 world.log(format_args!("bridge takes {event:?}"));
+            }
+            if let Event::Call(call) = &event {
+                let (at, server) = (world.history.now, world.history.servers[call.mount()]);
+                world.history.requests[tag_of(call.params())].taken = Some(Taken {
+                    call: call.id(),
+                    at,
+                    has_session: call.session().is_some(),
+                    server,
+                });
             }
             world.observe(Fact::Event(&event));
             self.bridge.handle_event(world.server.endpoint_mut(), event);
@@ -81,7 +96,10 @@ impl Backend for Host {
                 for _ in 0..count {
                     let resource = super::history::resource(resource);
                     self.children.iter_mut().for_each(|child| child.publish(resource));
-                    if self.is_calm(world) && self.children.iter().all(Child::is_flowing) {
+                    if self.is_calm(world)
+                        && self.is_settled
+                        && self.children.iter().all(Child::is_flowing)
+                    {
                         world.observe(Fact::Published(resource));
                     }
                 }
@@ -106,6 +124,10 @@ impl Backend for Host {
             // The host has a turn between this child's changes and those of the others.
             world.observe(Fact::Burst);
         }
+        let record = &mut world.history.spawned[no];
+        record.is_broken |= is_read_now;
+        world.history.servers[record.mount].is_troubled |=
+            !matches!(mishap, Mishap::Wake | Mishap::Junk | Mishap::LongLine | Mishap::Stderr);
         match mishap {
             Mishap::Wake => return child.is_deaf = false,
             Mishap::Junk => return child.say(format_args!("{{\"a banner\n[]\n\u{1}")),
@@ -134,6 +156,14 @@ impl Backend for Host {
             }
         }
         self.had_trouble = true;
+    }
+
+    fn reload(&mut self, world: &mut World, mount: usize, change: Change) {
+        self.change(world, mount, change);
+    }
+
+    fn restart(&mut self, world: &mut World, handover: Handover) {
+        self.begin_again(world, handover);
     }
 
     fn heal(&mut self, world: &mut World) -> bool {
@@ -199,13 +229,20 @@ impl Backend for Host {
 impl Host {
     pub fn new(setup: &Bridged, world: &mut World) -> Self {
         world.history.bridge = Some(setup.config.clone());
+        let mut unlisted = ServerSettings::default();
+        unlisted.share = if setup.config.shared { Share::Principal } else { Share::Session };
+        for (mount, &program) in setup.servers.iter().enumerate() {
+            let settings = setup.config.servers.get(mount).copied().unwrap_or(unlisted);
+            operate::install(&mut world.history, mount, program, settings);
+        }
         Self {
             bridge: Bridge::new(setup.config.clone(), world.server.endpoint_mut()),
-            setup: setup.clone(),
+            config: setup.config.clone(),
             children: Vec::new(),
             is_paused: false,
             failing_spawns: 0,
             had_trouble: false,
+            is_settled: true,
             healed_for: None,
         }
     }
@@ -214,7 +251,8 @@ impl Host {
         use ChildIo::*;
         let now = world.history.now;
         let id = match io {
-            Spawn(id, _) if self.failing_spawns > 0 => {
+            Spawn(id, mount) if self.failing_spawns > 0 => {
+                world.history.servers[mount].is_troubled = true;
                 self.failing_spawns -= 1;
                 return self.bridge.spawn_failed(
                     world.server.endpoint_mut(),
@@ -224,9 +262,13 @@ impl Host {
                 );
             }
             Spawn(id, mount) => {
-                let (era, start) = self.setup.servers[mount];
-                let start = if self.healed_for.is_some() { Start::Prompt } else { start };
-                self.children.push(Child::new(self.children.len(), id, mount, era, start));
+                self.children.push(Child::spawn(world, id, mount, self.healed_for.is_some()));
+                world.history.most_children =
+                    world.history.most_children.max(self.bridge.children());
+                if world.history.is_operated {
+                    // Its lists may be news.
+                    world.observe(Fact::Burst);
+                }
                 self.bridge.spawned(world.server.endpoint_mut(), now, id, 1);
                 id
             }
@@ -244,9 +286,10 @@ impl Host {
         match io {
             Spawn(..) => {}
             Write(_) => child.is_being_written = true,
-            PauseRead(_) => child.is_paused = true,
+            PauseRead(_) => (child.is_paused, world.history.spawned[no].has_waited) = (true, true),
             ResumeRead(_) => child.is_paused = false,
             CloseStdin(_) => {
+                world.history.spawned[no].is_stopped = true;
                 child.give_up(world);
                 if !child.is_stubborn && !child.is_deaf {
                     self.exit(world, no);
@@ -277,6 +320,7 @@ impl Host {
         if !stdin.is_empty() {
             world.log(format_args!("child {no} < {}", Excerpt(&stdin)));
             if !child.read(world, &stdin) {
+                world.history.spawned[no].is_broken = true;
                 self.exit(world, no);
             }
         }
@@ -293,6 +337,7 @@ impl Host {
         let mut rest = if child.is_stdout_open { &output[..] } else { &[] };
         if !rest.is_empty() {
             world.log(format_args!("child {no} > {}", Excerpt(rest)));
+            world.observe(Fact::Spoke { child: no });
         }
         while !rest.is_empty() {
             let piece;
@@ -343,10 +388,10 @@ impl Host {
 
     /// Whether a call can have no reason to wait for a child.
     fn is_calm(&self, world: &World) -> bool {
-        let config = &self.setup.config;
+        let config = &self.config;
         let asks_alone = |child: &&Child| !child.calls.is_empty() || child.has_asked;
         !self.had_trouble
-            && self.setup.servers.iter().all(|&(_, start)| start == Start::Prompt)
+            && world.history.servers.iter().all(|server| !server.is_troubled)
             && self.bridge.children() < config.max_children
             && self.children.iter().filter(asks_alone).count() < config.pool_size
             && world.history.never_sheds()
@@ -365,8 +410,15 @@ impl Host {
     }
 
     /// Says which requests may go unanswered for now.
-    fn take_stock(&self, world: &mut World) {
-        world.history.children = self.bridge.children();
+    fn take_stock(&mut self, world: &mut World) {
+        let history = &mut world.history;
+        history.children = self.bridge.children();
+        history.most_children = history.most_children.max(history.children);
+        for (record, child) in history.spawned.iter_mut().zip(&self.children) {
+            record.is_deaf = child.is_deaf;
+        }
+        // A session that has no child may have asked for one.
+        self.is_settled = !(self.is_paused && history.is_operated);
         let (is_calm, has_excuses) = (self.is_calm(world), self.healed_for != Some(PATIENCE));
         for no in 0..world.history.requests.len() {
             let request = &world.history.requests[no];
@@ -374,9 +426,24 @@ impl Host {
                 world.history.requests[no].is_being_served = false;
                 continue;
             }
-            let own = self.children.iter().find(|child| {
-                child.owner == Some(request.session) && (child.is_ready || !child.calls.is_empty())
-            });
+            let history = &world.history;
+            let is_own = |&no: &usize| {
+                let (child, record) = (&self.children[no], &history.spawned[no]);
+                let may_be_replaced = history.servers[record.mount].may_have_rested
+                    && (child.has_given_up || record.retired_at.is_some());
+                record.owner == Some(request.session)
+                    && (child.is_ready || !child.calls.is_empty())
+                    && (!may_be_replaced || request.child == Some(no))
+            };
+            // What was sent to an old child that does not read stays with it.
+            let is_left_unread = |(child, record): (&Child, &Spawned)| {
+                let generation = request.taken.map(|taken| taken.server.generation);
+                record.retired_at.is_some()
+                    && !child.is_flowing()
+                    && generation.is_some_and(|it| it <= record.server.generation)
+            };
+            let is_behind = self.children.iter().zip(&history.spawned).any(is_left_unread);
+            let own = (0..self.children.len()).find(is_own).map(|no| &self.children[no]);
             let is_excused = match own {
                 // Nothing but its own child may hold a session up.
                 Some(child) => !child.is_flowing() || !child.is_ready,
@@ -390,7 +457,7 @@ impl Host {
                 }
             };
             world.history.requests[no].is_being_served =
-                self.is_in_hand(world, no) || (is_excused && has_excuses);
+                self.is_in_hand(world, no) || ((is_excused || is_behind) && has_excuses);
         }
     }
 }

@@ -88,6 +88,7 @@ impl Checker for Calls {
                 }
             }
             Fact::Quiet { .. } => self.check_quiet(history)?,
+            Fact::NewProcess(_) => *self = Self::default(),
             Fact::End(_) => {
                 let open = self.states.iter().find(|&(_, &state)| state != State::Ended);
                 ensure!(open.is_none(), "{open:?} never ended");

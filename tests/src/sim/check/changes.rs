@@ -37,7 +37,13 @@ impl Checker for Changes {
             Fact::Heard { exchange, message, .. } => self.hear(exchange, message, history)?,
             Fact::Published(resource) => {
                 for &request in self.granted.iter().filter(|&&request| {
-                    covers(request, resource, history) && holds(request, history)
+                    // With no child, there is nobody to say that its tools have changed.
+                    let session = history.requests[request].session;
+                    let server = history.server_of(session);
+                    covers(request, resource, history)
+                        && holds(request, history)
+                        && !history.sessions[session].is_ended_by_reload
+                        && (resource.is_some() || !server.is_some_and(|it| it.may_have_rested))
                 }) {
                     self.owed
                         .extend(healthy_outlet(request, history).map(|outlet| (outlet, request)));

@@ -1,11 +1,11 @@
 //! A child serves only those who may share it, is stopped gently first, and leaves no zombie.
 
-use mcploop_core::ChildIo;
+use mcploop_core::{ChildIo, Share};
 
 use super::{Checker, Verdict, ensure};
 use crate::sim::fact::Fact;
 use crate::sim::history::{History, SessionNo};
-use crate::sim::script::Ask;
+use crate::sim::script::{Ask, Handover};
 
 #[derive(Debug, Default)]
 pub(super) struct Children(Vec<Record>);
@@ -39,7 +39,7 @@ impl Checker for Children {
                     _ if record.is_released => false,
                     ChildIo::Write(_) => !record.is_stdin_closed,
                     // Pausing a child that others share would make them wait for one slow reader.
-                    ChildIo::PauseRead(_) => !config.shared,
+                    ChildIo::PauseRead(_) => !history.spawned[child].server.is_shared(),
                     ChildIo::CloseStdin(_) => !std::mem::replace(&mut record.is_stdin_closed, true),
                     ChildIo::Terminate(_) => {
                         record.is_stdin_closed
@@ -53,10 +53,12 @@ impl Checker for Children {
                 };
                 ensure!(is_in_turn, "{io:?} is out of turn for child {child}: {record:?}");
             }
-            Fact::Reached { child, mount, request, is_stateless } => {
+            Fact::Reached { child, mount, request, .. } => {
                 let (record, session) = (&mut self.0[child], history.requests[request].session);
-                let first = *record.first_session.get_or_insert(session);
-                record.is_private |= history.requests[request].ask == Ask::Initialize;
+                let spawned = &history.spawned[child];
+                let first = *record.first_session.get_or_insert(spawned.owner.unwrap_or(session));
+                record.is_private |=
+                    spawned.owner.is_some() || history.requests[request].ask == Ask::Initialize;
                 let identity =
                     |session: SessionNo| history.identity(history.sessions[session].client);
                 ensure!(
@@ -68,9 +70,16 @@ impl Checker for Children {
                     "child {child} of session {first} got request {request}"
                 );
                 ensure!(
-                    is_stateless || identity(first) == identity(session),
+                    identity(first) == identity(session)
+                        || spawned.server.share() == Share::Everyone,
                     "child {child} serves two principals"
                 );
+                if identity(first) != identity(session) {
+                    history.reach("child shared by two principals");
+                }
+            }
+            Fact::NewProcess(Handover::Crash) => {
+                self.0.iter_mut().for_each(|record| record.is_released = true)
             }
             Fact::End(_) => {
                 let left = self.0.iter().position(|record| !record.is_released);

@@ -61,6 +61,7 @@ impl Checker for Delay {
                     check_exchange(exchange, history)?;
                 }
             }
+            Fact::NewProcess(_) => *self = Self::default(),
             Fact::End(_) => {
                 ensure!(self.blocked.is_empty(), "{:?} never became writable", self.blocked)
             }

@@ -64,6 +64,7 @@ impl Checker for Handlers {
                 self.hear(history.exchanges[exchange].session, message, answers, history)?
             }
             Fact::Quiet { .. } => self.check_quiet(history)?,
+            Fact::NewProcess(_) => *self = Self::default(),
             Fact::End(_) => ensure!(self.kept == 0, "the app still keeps {} things", self.kept),
             _ => {}
         }

@@ -46,6 +46,7 @@ impl Checker for Isolation {
                     }
                 }
             }
+            Fact::NewProcess(_) => *self = Self::default(),
             Fact::Answered { note, answer } => {
                 let found = answer
                     .and_then(|answer| answer.get("content")?.get("note")?.as_str().parse().ok());
@@ -94,6 +95,7 @@ fn check_response(request: RequestNo, message: &Value, history: &History) -> Ver
     ensure!(result.get("stale").is_none(), "request {request} got a result through a stale handle");
     for (holder, owner) in [
         (result, request),
+        (&result["_meta"], request),
         (&message["error"]["data"], request),
         (&result["result"], record.origin),
         (&result["error"]["data"], record.origin),

@@ -1,11 +1,11 @@
 //! Nothing is lost in silence: a client that gets a child's result has had all that came before it.
 //!
 //! A client that gets an error, or whose resume is refused, has been told. Each other exception is
-//! a rule of `docs/bridge.md`.
+//! a rule of `docs/children.md`.
 
 use std::collections::BTreeMap;
 
-use mcploop_core::Limits;
+use mcploop_core::{Limits, Share};
 
 use super::{Checker, Verdict, ensure};
 use crate::sim::fact::{Fact, Written};
@@ -77,7 +77,7 @@ fn has_own_child(request: RequestNo, history: &History) -> bool {
         let record = &history.requests[other];
         record.ask == Ask::Initialize && other <= request && (record.has_result || other == request)
     };
-    history.bridge.as_ref().is_some_and(|config| !config.shared)
+    history.server_for(request).is_some_and(|server| !server.is_shared())
         && !history.profile_of(no).version.is_stateless()
         && (session.id.is_some() || session.channel.is_some())
         && session.requests.iter().any(is_its_opening)
@@ -87,7 +87,8 @@ fn is_owed(request: RequestNo, what: Written, history: &History) -> bool {
     let (limits, roomy) = (&history.config.limits, Limits::default());
     let (record, to) = (&history.requests[request], Addressee::Call(request));
     let is_own = has_own_child(request, history);
-    let is_shared = history.bridge.as_ref().is_some_and(|config| config.shared);
+    let share = history.server_for(request).map_or(Share::Session, |server| server.share());
+    let is_shared = share != Share::Session;
     // A handshake child logs to its own session, or to a call that wants logs and so holds it alone.
     let gets_logs = is_own || (record.wants_logs && !is_shared);
     // A shared child never waits for a slow reader. One that is away is owed an exact resume.
@@ -100,5 +101,6 @@ fn is_owed(request: RequestNo, what: Written, history: &History) -> bool {
     history.takes_events(to)
         && limits.line_bytes == roomy.line_bytes
         && (what != Written::HandshakeLog || gets_logs)
+        && (what == Written::Progress || share != Share::Everyone)
         && (is_own || has_room || is_away)
 }

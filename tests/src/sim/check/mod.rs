@@ -8,21 +8,32 @@ mod calls;
 mod changes;
 mod children;
 mod delay;
+mod failures;
 mod handlers;
+mod hangs;
 mod isolation;
 mod linear;
+mod lists;
 mod loss;
+mod memory;
 mod order;
 mod refusals;
+mod reloads;
+mod restarts;
 mod resume;
 mod sessions;
+mod setup;
 mod shedding;
 pub(super) mod splitting;
+mod starts;
+mod stops;
+mod timeouts;
 
 use std::fmt;
 
 use super::fact::Fact;
 use super::history::History;
+use super::script::Script;
 
 /// A broken promise.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,8 +58,8 @@ pub(super) trait Checker {
     fn observe(&mut self, fact: &Fact<'_>, history: &History) -> Verdict;
 }
 
-pub(super) fn all() -> Vec<Box<dyn Checker>> {
-    vec![
+pub(super) fn all(script: &Script) -> Vec<Box<dyn Checker>> {
+    let mut all: Vec<Box<dyn Checker>> = vec![
         Box::<calls::Calls>::default(),
         Box::<sessions::Sessions>::default(),
         Box::<isolation::Isolation>::default(),
@@ -59,11 +70,33 @@ pub(super) fn all() -> Vec<Box<dyn Checker>> {
         Box::<handlers::Handlers>::default(),
         Box::<delay::Delay>::default(),
         Box::<budget::Budget>::default(),
-        Box::<refusals::Refusals>::default(),
+        Box::new(refusals::Refusals),
         Box::<loss::Loss>::default(),
         Box::<shedding::Shedding>::default(),
         Box::<linear::Linear>::default(),
-    ]
+    ];
+    if script.is_operated {
+        all.push(Box::<restarts::Restarts>::default());
+    }
+    if script.is_operated && script.bridged.is_some() {
+        all.extend([
+            Box::new(memory::Memory) as Box<dyn Checker>,
+            Box::<setup::Setups>::default(),
+            Box::<lists::Lists>::default(),
+            Box::<starts::Starts>::default(),
+            Box::<stops::Stops>::default(),
+            Box::new(failures::Failures),
+            Box::<timeouts::Timeouts>::default(),
+            Box::<hangs::Hangs>::default(),
+            Box::new(reloads::Reloads),
+        ]);
+    }
+    all
+}
+
+/// The names in a result of `tools/list`.
+fn tools_in(result: &serde_json::Value) -> Option<Vec<&str>> {
+    result["tools"].as_array()?.iter().map(|tool| tool["name"].as_str()).collect()
 }
 
 macro_rules! ensure {

@@ -4,11 +4,8 @@ use super::{Checker, Verdict, ensure};
 use crate::sim::fact::Fact;
 use crate::sim::history::History;
 
-#[derive(Debug, Default)]
-pub(super) struct Refusals {
-    /// The most children that there have been at once.
-    most_children: usize,
-}
+#[derive(Debug)]
+pub(super) struct Refusals;
 
 impl Checker for Refusals {
     fn name(&self) -> &'static str {
@@ -17,7 +14,6 @@ impl Checker for Refusals {
 
     fn observe(&mut self, fact: &Fact<'_>, history: &History) -> Verdict {
         let Some(config) = &history.bridge else { return Ok(()) };
-        self.most_children = self.most_children.max(history.children);
         let Fact::Heard { message, answers: Some(request), .. } = *fact else { return Ok(()) };
         let Some(text) = message["error"]["message"].as_str() else { return Ok(()) };
         for (limit, value) in
@@ -26,9 +22,9 @@ impl Checker for Refusals {
             if text.contains(limit) {
                 let waited = history.now.since(history.requests[request].sent);
                 ensure!(
-                    waited >= config.queue_timeout && self.most_children >= value,
+                    waited >= config.queue_timeout && history.most_children >= value,
                     "request {request} was refused at {limit} after {waited:?}, beside {} children",
-                    self.most_children
+                    history.most_children
                 );
             }
         }

@@ -57,6 +57,7 @@ fn may_be_refused(exchange: ExchangeNo, history: &History) -> bool {
     let (limits, roomy) = (&history.config.limits, Limits::default());
     let session = &history.sessions[history.exchanges[exchange].session];
     history.exchanges[exchange].is_trespass
+        || history.exchanges[history.exchanges[exchange].origin].process != history.process
         || history.links[history.exchanges[exchange].link].is_half_closed
         || history.now.since(session.started) >= limits.replay_age
         || session.requests.len() + session.listeners.len() > limits.streams_per_session

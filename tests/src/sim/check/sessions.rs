@@ -70,6 +70,8 @@ impl Checker for Sessions {
                     );
                 }
             }
+            Fact::NewProcess(_) => *self = Self::default(),
+            Fact::Restored(id, session) => self.open(id)?.session = Some(session),
             Fact::End(_) => {
                 let open = self.records.iter().find(|(_, record)| !record.is_closed);
                 ensure!(open.is_none(), "{open:?} never closed");
@@ -143,10 +145,14 @@ impl Sessions {
             return Ok(());
         }
         let is_delete = exchange.purpose == Purpose::Delete;
-        if status == 404 || (is_delete && status == 200) {
+        // It takes no new requests, while its last calls finish.
+        let is_ending = status == 404 && session.is_ended_by_reload;
+        if (status == 404 && !is_ending) || (is_delete && status == 200) {
             self.reported_to_client.push(exchange.session);
         }
         let is_remembered = history.now.since(session.started) < TOMBSTONE_AGE
+            && !session.is_lost
+            && !is_ending
             && history.sessions.len() <= history.config.limits.sessions;
         ensure!(
             !(is_delete && status == 404 && is_remembered),
@@ -170,7 +176,11 @@ fn is_justified(reason: CloseReason, record: &Record, history: &History) -> bool
             !history.never_sheds() || (history.bridge.is_some() && is_idle)
         }
         CloseReason::Revoked => history.has_revoked,
-        CloseReason::Shutdown => history.is_stopping,
+        CloseReason::Shutdown => {
+            history.is_stopping
+                || record.session.is_some_and(|it| history.sessions[it].is_ended_by_reload)
+        }
+        CloseReason::Saved => history.is_stopping && history.is_operated,
         CloseReason::Application => record.was_closed_by_application,
         _ => true,
     }

@@ -107,6 +107,7 @@ pub(super) fn app(desk: &Desk, auth: Auth) -> App<State> {
         .with_tool(tool("blocking"), Handler::blocking(blocking))
         .with_tool(tool("deferred"), Handler::deferred(|cx, _, reply| defer(cx, reply, |it| it)))
         .on_open(Handler::deferred(|cx, _, reply| defer(cx, reply, drop)))
+        .on_restore(|scope, id| scope.state.desk.clone().count_visit(id, scope.session_state(id)))
         .on_close(clean_up)
         .on_notification(|scope, it| scope.state.events.push(Event::Notification(it)))
         .on_answer(|scope, id, answer| scope.state.events.push(Event::Answer(id, answer)))

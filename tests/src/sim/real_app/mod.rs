@@ -11,10 +11,10 @@ use mcploop_core::{App, CallId, Event, Handler, Job, SessionId, Target, Time, To
 
 use self::handlers::{Held, State, Voice, origin_of, tool};
 pub(super) use self::handlers::{TOOLS, WORKERS};
-use super::app::{self, dispatch, exchange_of, report, tag_of, verdict};
+use super::app::{self, dispatch, exchange_of, is_live, report, tag_of, verdict};
 use super::fact::{Deed, Fact, Handle, Return, Verb};
 use super::history::{Addressee, RequestNo, choose, resource};
-use super::script::{Ask, Handling, Work};
+use super::script::{Ask, Handling, Handover, Work};
 use super::world::{Backend, World};
 
 pub(super) struct Host {
@@ -91,6 +91,7 @@ impl Host {
                 });
                 return self.direct.take(world, Event::SessionClosed(id, reason));
             }
+            Event::SessionOpened(id) => return self.direct.take(world, Event::SessionOpened(id)),
             _ => app::log_event(world, event),
         }
         world.observe(Fact::Event(event));
@@ -308,6 +309,11 @@ impl Backend for Host {
         (self.state.has_recovered, self.applicants_seen) = (true, 0);
     }
 
+    fn restart(&mut self, world: &mut World, _: Handover) {
+        *self = Self::new(world);
+        self.state.desk.papers().next_note = world.history.notes.len();
+    }
+
     fn is_paused(&self) -> bool {
         self.is_paused
     }
@@ -324,9 +330,4 @@ impl Backend for Host {
     fn is_finished(&self) -> bool {
         self.app.is_settled()
     }
-}
-
-/// Progress that is no number is not sent, so this has no effect.
-fn is_live(world: &mut World, call: CallId) -> bool {
-    world.server.endpoint_mut().progress(call, f64::NAN, None, None).is_ok()
 }

@@ -1,0 +1,117 @@
+//! What the operator does to the bridge: reloads, and a new bridge in a new process.
+
+use std::time::Duration;
+
+use mcploop_core::{Bridge, ServerSettings};
+
+use super::Host;
+use crate::sim::fact::Fact;
+use crate::sim::history::History;
+use crate::sim::script::{Change, Handover, Program, Start};
+use crate::sim::servers::Served;
+use crate::sim::world::World;
+
+impl Host {
+    pub(super) fn change(&mut self, world: &mut World, mount: usize, change: Change) {
+        let (endpoint, history) = (world.server.endpoint_mut(), &mut world.history);
+        let old = history.servers.get(mount).copied().filter(|it| it.removed_at.is_none());
+        match change {
+            Change::Add(_, settings) => {
+                let path = endpoint.config().mounts.get(mount).cloned().unwrap_or("/other".into());
+                let given = self.bridge.add_server(endpoint, "added", &path, settings);
+                assert_eq!(given, mount, "a path keeps its mount");
+            }
+            Change::Remove => self.bridge.remove_server(endpoint, mount),
+            Change::Restart(_) => self.bridge.restart_server(endpoint, mount),
+            Change::Set(settings) => self.bridge.set_server_settings(endpoint, mount, settings),
+        }
+        match (change, old) {
+            (Change::Add(program, settings), _) => install(history, mount, program, settings),
+            (_, None) => return,
+            (Change::Restart(program), Some(old)) => install(history, mount, program, old.settings),
+            (Change::Remove, Some(_)) => {
+                begin_generation(history, mount);
+                history.servers[mount].removed_at = Some(history.now);
+            }
+            (Change::Set(settings), Some(old)) => {
+                let new = Served { settings, ..old };
+                history.servers[mount] = new;
+                if (old.share(), old.settings.stateful) != (new.share(), settings.stateful) {
+                    begin_generation(history, mount);
+                }
+            }
+        }
+        let server = &mut history.servers[mount];
+        (server.changes, server.may_have_rested) = (server.changes + 1, true);
+        self.is_settled = false;
+        let has_lost_state =
+            old.is_some_and(|old| old.settings.stateful && old.generation != server.generation);
+        if has_lost_state || server.removed_at.is_some() {
+            for session in 0..history.sessions.len() {
+                history.sessions[session].is_ended_by_reload |= history.mount_of(session) == mount;
+            }
+        }
+        // Clients are told that the lists have changed.
+        world.observe(Fact::Burst);
+    }
+
+    pub(super) fn begin_again(&mut self, world: &mut World, handover: Handover) {
+        for no in 0..self.children.len() {
+            self.children[no].end_with_host(world);
+        }
+        self.config.servers = world.history.servers.iter().map(|it| it.settings).collect();
+        let new = Bridge::new(self.config.clone(), world.server.endpoint_mut());
+        let old = std::mem::replace(&mut self.bridge, new);
+        for mount in 0..world.history.servers.len() {
+            begin_generation(&mut world.history, mount);
+            let server = &mut world.history.servers[mount];
+            server.edition += usize::from(handover == Handover::Upgrade);
+            (server.changes, server.may_have_rested) = (server.changes + 1, true);
+            server.is_troubled = server.program.start != Start::Prompt;
+            if server.removed_at.is_some() {
+                self.bridge.remove_server(world.server.endpoint_mut(), mount);
+            } else if let (Handover::Everything, Some(said)) = (handover, old.remembered(mount)) {
+                world.observe(Fact::Remembered(&said));
+                let is_read = self.bridge.remember(world.server.endpoint_mut(), mount, &said);
+                assert!(is_read, "what was remembered cannot be read: {said}");
+            }
+        }
+        self.had_trouble = false;
+        (self.is_paused, self.is_settled, self.failing_spawns) = (false, false, 0);
+        world.observe(Fact::Burst);
+    }
+}
+
+/// Records a new command for a mount, or for the next one.
+pub(super) fn install(
+    history: &mut History,
+    mount: usize,
+    program: Program,
+    settings: ServerSettings,
+) {
+    let is_troubled = program.start != Start::Prompt;
+    let Some(old) = history.servers.get_mut(mount) else {
+        return history.servers.push(Served {
+            program,
+            settings,
+            edition: 0,
+            generation: 0,
+            changes: 0,
+            removed_at: None,
+            since: history.now,
+            is_troubled,
+            may_have_rested: settings.on_demand || settings.idle_stop != Duration::MAX,
+        });
+    };
+    let (edition, is_troubled) = (old.edition + 1, is_troubled || old.is_troubled);
+    *old = Served { program, settings, edition, is_troubled, removed_at: None, ..*old };
+    begin_generation(history, mount);
+}
+
+fn begin_generation(history: &mut History, mount: usize) {
+    let server = &mut history.servers[mount];
+    (server.generation, server.since) = (server.generation + 1, history.now);
+    for child in history.spawned.iter_mut().filter(|child| child.mount == mount) {
+        child.retired_at.get_or_insert(history.now);
+    }
+}
