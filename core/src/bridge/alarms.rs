@@ -1,13 +1,12 @@
 //! Timers that are set and cleared by name. Each part of the bridge keeps its own.
 
-use alloc::collections::BTreeMap;
 use core::marker::PhantomData;
 use core::time::Duration;
 
 use super::ChildId;
 use super::ids::ServerId;
 use crate::endpoint::CallId;
-use crate::util::{ForeignKey, Key, Schedule, Time};
+use crate::util::{ForeignKey, Key, Map, Schedule, Time};
 
 /// What every name is kept as. Trees of each name's own type would link 12 KB of code apiece.
 pub(super) type Untyped = (usize, Option<ForeignKey>);
@@ -20,13 +19,13 @@ pub(super) trait AlarmName: Sized {
 #[derive(Debug)]
 pub(super) struct Alarms<K> {
     schedule: Schedule<Untyped>,
-    deadlines: BTreeMap<Untyped, Time>,
+    deadlines: Map<Untyped, Time>,
     names: PhantomData<K>,
 }
 
 impl<K> Default for Alarms<K> {
     fn default() -> Self {
-        Self { schedule: Schedule::default(), deadlines: BTreeMap::new(), names: PhantomData }
+        Self { schedule: Schedule::default(), deadlines: Map::default(), names: PhantomData }
     }
 }
 

@@ -2,11 +2,9 @@
 //!
 //! Which arguments a tool mirrors is learned from the `tools/list` results that pass through.
 
-use alloc::collections::BTreeMap;
-
 use crate::endpoint::Call;
 use crate::mcp::mirror::Mirror;
-use crate::util::prelude::*;
+use crate::util::{Map, prelude::*};
 use crate::wire::{Json, RpcResult, json};
 
 /// Bounds the table, for a server that keeps making up tools.
@@ -14,7 +12,7 @@ const MOST_TOOLS: usize = 4096;
 
 /// Only tools that mirror something have an entry.
 #[derive(Debug, Default)]
-pub(super) struct Mirrors(BTreeMap<String, Vec<Mirror>>);
+pub(super) struct Mirrors(Map<String, Vec<Mirror>>);
 
 impl Mirrors {
     pub(super) fn learn(&mut self, list: &Json) {

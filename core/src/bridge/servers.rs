@@ -1,7 +1,6 @@
 //! What is known of each configured server: its settings, its era, what it has said of itself, and
 //! whether it can start.
 
-use alloc::collections::BTreeMap;
 use core::time::Duration;
 
 use super::alarms::{Alarms, backoff};
@@ -14,7 +13,7 @@ use crate::client::Era;
 use crate::endpoint::CallId;
 use crate::mcp::translate::ServerProfile;
 use crate::mcp::{Abilities, List, Topic, greeting};
-use crate::util::{Time, prelude::*};
+use crate::util::{Map, Time, prelude::*};
 use crate::wire::Json;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -39,11 +38,11 @@ struct KnownServer {
     has_list: [bool; List::ALL.len()],
     /// A handshake-era server may shape its tools by its client's abilities, so it has a greeting
     /// for each set of them.
-    greetings: BTreeMap<Abilities, Json>,
+    greetings: Map<Abilities, Json>,
     /// From the latest greeting.
     profile: ServerProfile,
     /// Calls that wait for a probe or a scout, by arrival.
-    queue: BTreeMap<u64, CallId>,
+    queue: Map<u64, CallId>,
     mirrors: Mirrors,
     /// A process of it has exited over a newer version than this.
     newest_offer: Option<&'static str>,
@@ -228,7 +227,8 @@ impl Servers {
     }
 
     pub(super) fn take_queue(&mut self, id: ServerId) -> impl Iterator<Item = CallId> + use<> {
-        core::mem::take(&mut self.get_mut(id).queue).into_values()
+        let mut queue = core::mem::take(&mut self.get_mut(id).queue);
+        core::iter::from_fn(move || Some(queue.pop_first()?.1))
     }
 
     // Health.

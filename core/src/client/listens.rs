@@ -4,10 +4,8 @@
 //! own, and eight small listens of about one size are replaced by one. Each topic is then sent a few
 //! times at most, however many there are. An old listen counts until its successor is acknowledged.
 
-use alloc::collections::{BTreeMap, BTreeSet};
-
 use crate::mcp::Topic;
-use crate::util::{Set, prelude::*};
+use crate::util::{Map, Set, prelude::*};
 
 /// Servers bound the topics of one listen too.
 const MOST_TOPICS: usize = 512;
@@ -16,12 +14,12 @@ const MERGED_AT_ONCE: usize = 8;
 #[derive(Debug, Default)]
 pub(super) struct Listens {
     /// By request id.
-    open: BTreeMap<u64, Listen>,
-    wanted: BTreeMap<Topic, Carriers>,
+    open: Map<u64, Listen>,
+    wanted: Map<Topic, Carriers>,
     /// Topics for the next listen.
-    unsent: BTreeSet<Topic>,
+    unsent: Set<Topic>,
     /// Topics whose listen the server has ended or refused.
-    lapsed: BTreeSet<Topic>,
+    lapsed: Set<Topic>,
     /// Listens that carry nothing any more, and are yet to be cancelled.
     useless: Vec<u64>,
 }
@@ -89,7 +87,7 @@ impl Listens {
     }
 
     pub(super) fn retry_lapsed(&mut self) {
-        self.unsent.extend(core::mem::take(&mut self.lapsed));
+        self.unsent.extend(core::iter::from_fn(|| self.lapsed.pop_first()));
     }
 
     pub(super) fn has_unsent(&self) -> bool {
@@ -122,7 +120,7 @@ impl Listens {
         }
         let weight = topics.iter().map(weight_of).sum();
         let listen = Listen { topics, sent_weight: weight, weight, stage: Stage::Sent };
-        &self.open.entry(id).or_insert(listen).topics
+        &self.open.get_or_insert_with(id, || listen).topics
     }
 
     /// A server that does not say what it has `agreed` to has refused nothing.

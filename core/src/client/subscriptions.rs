@@ -3,11 +3,12 @@
 //! A handshake-era server gets one `resources/subscribe` for each URI. A stateless one gets
 //! listens, which [`Listens`] plans.
 
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::collections::VecDeque;
 
 use super::listens::Listens;
 use super::{Awaited, ClientEvent, ClientSession, stateless_params};
 use crate::mcp::{TASKS_EXTENSION, Topic};
+use crate::util::Set;
 
 use crate::wire::{Field, Message, Object, json, meta_key};
 
@@ -19,7 +20,7 @@ const NOT_SENT: u64 = u64::MAX;
 #[derive(Debug)]
 pub(super) struct Subscriptions<T> {
     /// Requests to subscribe or listen that the server has yet to confirm.
-    unconfirmed: BTreeSet<u64>,
+    unconfirmed: Set<u64>,
     /// Callers that wait for it to confirm every request up to some id.
     waiters: VecDeque<(u64, T)>,
     listens: Listens,
@@ -119,7 +120,9 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     pub(crate) fn give_up_on_confirmation(&mut self, call: T) {
         let Subscriptions { waiters, unconfirmed, .. } = &mut self.subscriptions;
         if let Some((before, _)) = waiters.iter().find(|&&(_, other)| other == call) {
-            *unconfirmed = unconfirmed.split_off(before);
+            while unconfirmed.first().is_some_and(|oldest| oldest < before) {
+                unconfirmed.pop_first();
+            }
         }
         self.stop_awaiting_confirmation(call);
         self.send_listens();

@@ -120,7 +120,7 @@ impl<K: Ord, V> Map<K, V> {
     }
 
     /// The entries from `key` on, whether or not that has one.
-    #[cfg(any(feature = "app", test))]
+    #[cfg(any(feature = "app", feature = "bridge", test))]
     pub(crate) fn iter_from(&self, key: &K) -> impl Iterator<Item = (&K, &V)> + use<'_, K, V> {
         self.iter_at(match self.search(key) {
             Ok(node) | Err((node, Side::Left)) => node,
@@ -195,8 +195,21 @@ impl<K: Ord> Set<K> {
         self.0.keys()
     }
 
-    pub(crate) fn contains(&self, key: &K) -> bool {
+    pub(crate) fn contains<Q: Ord + ?Sized>(&self, key: &Q) -> bool
+    where
+        K: Borrow<Q>,
+    {
         self.0.contains_key(key)
+    }
+
+    #[cfg(feature = "bridge")]
+    pub(crate) fn first(&self) -> Option<&K> {
+        self.0.first_key()
+    }
+
+    #[cfg(feature = "bridge")]
+    pub(crate) fn pop_first(&mut self) -> Option<K> {
+        Some(self.0.pop_first()?.0)
     }
 
     pub(crate) fn last(&self) -> Option<&K> {
@@ -215,6 +228,14 @@ impl<K: Ord> Set<K> {
     /// False if it was not there.
     pub(crate) fn remove(&mut self, key: &K) -> bool {
         self.0.remove(key).is_some()
+    }
+}
+
+impl<K: Ord> Extend<K> for Set<K> {
+    fn extend<I: IntoIterator<Item = K>>(&mut self, keys: I) {
+        for key in keys {
+            self.insert(key);
+        }
     }
 }
 

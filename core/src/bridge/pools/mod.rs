@@ -16,7 +16,6 @@ mod room;
 #[cfg(test)]
 mod tests;
 
-use alloc::collections::BTreeMap;
 use core::time::Duration;
 
 use bytes::Bytes;
@@ -28,7 +27,7 @@ use super::ids::{AnyUpstream, ServerId, UpstreamId};
 use super::memory::Told;
 use crate::endpoint::{CallId, SessionId, Subscribers, Target};
 use crate::mcp::{Abilities, Principal, Topic};
-use crate::util::{Key, SideTable, Table, Time, earliest, lend_for_reading, prelude::*};
+use crate::util::{Key, Map, SideTable, Table, Time, earliest, lend_for_reading, prelude::*};
 use crate::wire::Json;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
@@ -79,13 +78,13 @@ pub(super) enum Role {
 #[derive(Debug)]
 pub(super) struct Pools {
     table: Table<Pool>,
-    common: BTreeMap<Sharing, PoolId>,
-    by_session: BTreeMap<SessionId, PoolId>,
+    common: Map<Sharing, PoolId>,
+    by_session: Map<SessionId, PoolId>,
     members: SideTable<AnyUpstream, Member>,
     /// Until when each may start no upstream, or, if it retires, may finish its calls.
     backoffs: Alarms<PoolId>,
     /// The pools that wait for a place, by their tickets.
-    line: BTreeMap<u64, PoolId>,
+    line: Map<u64, PoolId>,
     tickets: u64,
     next_look: Option<Time>,
     pool_size: usize,
@@ -109,7 +108,7 @@ pub(super) struct Pool {
     /// Oldest first.
     members: Vec<UpstreamId>,
     /// One for each [`Need`], by arrival.
-    queues: [BTreeMap<u64, Waiter>; 2],
+    queues: [Map<u64, Waiter>; 2],
     watchers: Subscribers,
     /// Upstreams lost since a call was last answered.
     failures: u32,
@@ -181,7 +180,7 @@ impl Pool {
     }
 
     pub(super) fn queued_calls(&self) -> impl Iterator<Item = CallId> {
-        self.queues.iter().flat_map(BTreeMap::values).filter_map(|queued| match queued {
+        self.queues.iter().flat_map(Map::values).filter_map(|queued| match queued {
             Waiter::Call(call) => Some(*call),
             _ => None,
         })
@@ -424,6 +423,9 @@ impl Pools {
             "the count of members"
         );
         let tickets = self.table.iter().filter_map(|(id, pool)| Some((pool.ticket?, id)));
-        assert_eq!(self.line, tickets.collect(), "the line for a place");
+        let mut tickets: Vec<_> = tickets.collect();
+        tickets.sort_unstable();
+        let line = self.line.iter().map(|(&ticket, &id)| (ticket, id));
+        assert!(line.eq(tickets), "the line for a place");
     }
 }

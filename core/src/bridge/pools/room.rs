@@ -113,7 +113,7 @@ impl Pools {
 
     /// The first pool in line behind a ticket, and its own. Tickets start at 1.
     pub(crate) fn next_in_line(&self, behind: u64) -> Option<(u64, PoolId)> {
-        self.line.range(behind + 1..).next().map(|(&ticket, &id)| (ticket, id))
+        self.line.iter_from(&(behind + 1)).next().map(|(&ticket, &id)| (ticket, id))
     }
 
     /// Whether a place has come free for a pool that waits.

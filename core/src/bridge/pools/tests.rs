@@ -1,3 +1,5 @@
+use alloc::collections::BTreeMap;
+
 use super::*;
 use crate::bridge::ids::upstream;
 

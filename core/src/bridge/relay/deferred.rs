@@ -3,7 +3,6 @@
 //! Such a client cannot be sent a request. So its call ends with `input_required`, and the upstream
 //! is *parked*: it sees nothing of that, and waits for the answers that the call's retry brings.
 
-use alloc::collections::BTreeMap;
 use core::time::Duration;
 
 use super::{Delivery, Undelivered};
@@ -12,7 +11,7 @@ use crate::bridge::ids::UpstreamId;
 use crate::endpoint::{Call, Questions, SMALLEST_RANKED};
 use crate::mcp::translate::stateless_question;
 use crate::mcp::{ELICIT_METHOD, Peer, ROOTS_METHOD, SAMPLE_METHOD};
-use crate::util::{Time, prelude::*};
+use crate::util::{Map, Time, prelude::*};
 use crate::wire::{Field, Json, Message, Object, RpcResult, json};
 
 /// The member of a ticket that names its upstream. It travels in `requestState`.
@@ -20,7 +19,7 @@ const UPSTREAM_KEY: &str = "child";
 
 #[derive(Debug)]
 pub(crate) struct DeferredQuestions {
-    by_upstream: BTreeMap<UpstreamId, Asked>,
+    by_upstream: Map<UpstreamId, Asked>,
     /// Set for just those that are parked.
     retries: Alarms<UpstreamId>,
     most_questions: usize,
@@ -106,7 +105,7 @@ impl DeferredQuestions {
         let known = [ELICIT_METHOD, SAMPLE_METHOD, ROOTS_METHOD];
         let method = known.into_iter().find(|&it| it == request.method()).ok_or(refusal)?;
         let params = request.json(Field::Params).map(stateless_question);
-        let asked = self.by_upstream.entry(upstream).or_default();
+        let asked = self.by_upstream.get_or_insert_with(upstream, Asked::default);
         if asked.open.len() >= self.most_questions
             || client.is_some_and(|client| client.lacks(method, params.as_ref()).is_some())
         {
@@ -128,7 +127,7 @@ impl DeferredQuestions {
     /// Parks an upstream, and returns the questions with which this round of `request` ends.
     pub(crate) fn park(&mut self, upstream: UpstreamId, request: u64, now: Time) -> Questions {
         let mut questions = Questions::new().memo(self.issue_ticket(upstream, request, now));
-        for question in &self.by_upstream[&upstream].open {
+        for question in self.by_upstream.get(&upstream).map_or(&[][..], |asked| &asked.open) {
             questions = questions.ask(&question.key, question.method, question.params.clone());
         }
         questions
@@ -136,7 +135,7 @@ impl DeferredQuestions {
 
     /// Parks an upstream, and returns what the retry must bring.
     pub(crate) fn issue_ticket(&mut self, upstream: UpstreamId, request: u64, now: Time) -> Json {
-        let asked = self.by_upstream.entry(upstream).or_default();
+        let asked = self.by_upstream.get_or_insert_with(upstream, Asked::default);
         asked.serial += 1;
         // The time tells this round from one of another replica, or of an earlier run.
         let round = format!("{}.{request}.{}", now.as_micros(), asked.serial);

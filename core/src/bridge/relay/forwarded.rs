@@ -1,21 +1,19 @@
 //! The requests of a handshake-era upstream to the one session that it serves.
 
-use alloc::collections::BTreeMap;
-
 use super::Delivery;
 use crate::bridge::ids::UpstreamId;
 use crate::endpoint::{Endpoint, Patience, RequestId, SessionId, Target};
 use crate::mcp::downgrade::multiple_choice;
 use crate::mcp::translate::SessionQuestion;
 use crate::mcp::{Peer, Version};
-use crate::util::prelude::*;
+use crate::util::{Map, prelude::*};
 use crate::wire::{Field, Json, Message, RpcResult, json};
 
 #[derive(Debug, Default)]
 pub(crate) struct ForwardedQuestions {
-    askers: BTreeMap<RequestId, UpstreamId>,
+    askers: Map<RequestId, UpstreamId>,
     /// Each upstream's open requests, oldest first.
-    open: BTreeMap<UpstreamId, Vec<Open>>,
+    open: Map<UpstreamId, Vec<Open>>,
 }
 
 #[derive(Debug)]
@@ -45,7 +43,7 @@ impl ForwardedQuestions {
         self.askers.insert(request, upstream);
         let (id, replaced_form) =
             (Json::trusted(message.id()), replaced_form.as_ref().map(Json::detached));
-        self.open.entry(upstream).or_default().push(Open { request, id, replaced_form });
+        self.open.get_or_insert_with(upstream, Vec::new).push(Open { request, id, replaced_form });
         Ok(())
     }
 

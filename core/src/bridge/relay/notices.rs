@@ -1,11 +1,10 @@
 //! An upstream's notifications, on their way to clients.
 
-use alloc::collections::BTreeSet;
-
 use super::{Relay, Stage, Undelivered};
 use crate::bridge::ids::{UpstreamId, UpstreamSession};
 use crate::endpoint::{CallId, Endpoint, Subscribers, Target, Unsent};
 use crate::mcp::Topic;
+use crate::util::Set;
 use crate::wire::{Field, Json, Message, json};
 
 impl From<Unsent> for Undelivered {
@@ -30,13 +29,13 @@ impl Relay {
         let source =
             format!("{} {}", id.to_bits(), notice.present(Field::Meta).unwrap_or_default());
         endpoint.broadcast(&source, notice.method(), params, &|_| {
-            let mut targets = BTreeSet::new();
+            let mut targets = Set::default();
             Topic::for_each_affected(notice, |topic| {
                 if session.reports(topic, notice) {
                     targets.extend(watchers.subscribers(topic));
                 }
             });
-            targets.into_iter().filter(|&target| self.can_hear(target)).collect()
+            targets.iter().copied().filter(|&target| self.can_hear(target)).collect()
         });
     }
 

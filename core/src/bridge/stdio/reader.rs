@@ -1,13 +1,13 @@
 //! A child's stdout, from bytes to messages. Whatever else it prints is skipped.
 
 use alloc::borrow::Cow;
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::collections::VecDeque;
 
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 
 use crate::endpoint::Patience;
-use crate::util::{Time, prelude::*};
+use crate::util::{Set, Time, prelude::*};
 use crate::wire::{Json, Kind, Line, LineReader, Message, Payload};
 
 /// How many requests and notifications a probe keeps for its heir.
@@ -25,7 +25,7 @@ pub(crate) struct Reader {
     backlog: Vec<u8>,
     /// Responses that were seen only beside other text, oldest first, each with its id.
     garbled: VecDeque<(Time, u64, Garbled)>,
-    garbled_ids: BTreeSet<u64>,
+    garbled_ids: Set<u64>,
     /// What a probe's server has said to a client that has yet to inherit it.
     early: Vec<Message>,
     /// The size of `garbled` and `early`.

@@ -1,11 +1,9 @@
 //! A form for the revisions before 2025-11-25, which have no field that takes a list. Such a field
 //! is shown as one boolean for each of its options, and those answers are made a list again.
 
-use alloc::collections::BTreeSet;
-
 use super::form::{titled_choice, titled_options};
 use super::list_at;
-use crate::util::prelude::*;
+use crate::util::{Set, prelude::*};
 use crate::wire::{Json, Object, excerpt, json};
 
 /// Each box repeats the name and title of its field.
@@ -16,7 +14,7 @@ pub(crate) fn schema(schema: &Json) -> Result<Option<Json>, String> {
     let Some(fields) = schema.get("properties") else { return Ok(None) };
     let mut names = set_of(json::members(fields.as_str()).map(|(name, _)| name.into()));
     let most_names = names.len() + MOST_BOXES;
-    let (mut fitted, mut lists, mut has_changed) = (Object::new(), BTreeSet::new(), false);
+    let (mut fitted, mut lists, mut has_changed) = (Object::new(), Set::default(), false);
     for (name, field) in json::members(fields.as_str()) {
         if !is_list(field) {
             let choice = titled_choice(&fields.slice(field));
@@ -54,7 +52,7 @@ pub(crate) fn answer(schema: &str, answer: &Json) -> Option<Json> {
     let ticked = json::members(given).filter(|&(_, value)| value == "true");
     let ticked = set_of(ticked.map(|(key, _)| key.into()));
     let required = strings_at(schema, "required");
-    let (mut content, mut replaced) = (Object::new(), BTreeSet::new());
+    let (mut content, mut replaced) = (Object::new(), Set::default());
     for (name, field) in json::members(json::member(schema, "properties")?) {
         if !is_list(field) {
             continue;
@@ -132,13 +130,12 @@ fn bound(field: &str, key: &str) -> Option<i64> {
     json::integer(json::member(field, key)?)
 }
 
-fn strings_at(object: &str, key: &str) -> BTreeSet<String> {
+fn strings_at(object: &str, key: &str) -> Set<String> {
     set_of(list_at(object, key).filter_map(json::string).map(String::from))
 }
 
-/// `collect` would sort first, and link in several kilobytes of code for that.
-fn set_of(names: impl Iterator<Item = String>) -> BTreeSet<String> {
-    let mut set = BTreeSet::new();
+fn set_of(names: impl Iterator<Item = String>) -> Set<String> {
+    let mut set = Set::default();
     set.extend(names);
     set
 }
