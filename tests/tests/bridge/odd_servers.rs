@@ -5,8 +5,8 @@ use mcploop_tests::fake_child::Era;
 use mcploop_tests::rpc::{self, META_VERSION, text_of};
 use serde_json::{Value, json};
 
-use crate::caller::{Caller, Kind, tool};
-use crate::catalog::{catalog, first_read, tools};
+use crate::caller::{Caller, Kind, askable, tool};
+use crate::catalog::{catalog, first_read, open, tools};
 use crate::rig::{Habit, Quirk, Rig};
 use crate::running::{serving, triples};
 
@@ -191,5 +191,56 @@ fn one_that_is_shared_and_slow_to_list_is_not_started_again_for_a_call() {
         rig.advance(2000);
         let reply = call.messages(&rig).into_iter().find(|it| it["id"] == 2).unwrap();
         assert_eq!((text_of(&reply), rig.processes.len()), ("hi", 1));
+    }
+}
+
+#[test]
+fn one_that_refuses_a_client_s_capabilities_is_the_same_to_other_clients() {
+    for on_demand in [false, true] {
+        let mut rig = serving(Era::Dual, Share::Session, |settings, setup| {
+            settings.on_demand = on_demand;
+            setup.habit = |process, message| match message["params"]["capabilities"].get("odd") {
+                Some(_) => refusal(message, -32602),
+                None => catalog(process, message),
+            };
+        });
+        open(&mut rig, "alice", rpc::initialize(rpc::V2025_11, json!({"odd": 1})));
+        let child = Caller::with(&mut rig, Kind::Session, "bob", json!({})).child(&mut rig);
+        assert_eq!(rig.received(child, "initialize").len(), 1, "on demand: {on_demand}");
+    }
+}
+
+#[test]
+fn one_that_adds_its_tools_late_has_them_for_each_kind_of_client() {
+    let mut rig = serving(Era::Handshake, Share::Session, |settings, setup| {
+        (settings.on_demand, setup.habit) = (true, catalog);
+    });
+    let kinds = [json!({}), askable(), json!({"sampling": {}})];
+    let callers = kinds.map(|it| Caller::with(&mut rig, Kind::Session, "alice", it));
+    for _ in 0..10 {
+        rig.advance(2000);
+        for child in 0..rig.processes.len() {
+            if std::mem::replace(&mut rig.processes[child].release, 2) == 1 {
+                rig.say(child, rpc::notification("notifications/tools/list_changed", json!({})));
+            }
+        }
+    }
+    assert_eq!(callers.map(|it| tools(&mut rig, &it).remove(0)), ["v2"; 3]);
+}
+
+#[test]
+fn one_that_takes_a_port_is_not_started_beside_a_child_that_is_stopping() {
+    let mut rig = serving(Era::Handshake, Share::Everyone, |_, setup| setup.start_ms = 300);
+    let caller = Caller::new(&mut rig, Kind::Stateless);
+    for _ in 0..2 {
+        let ticket = caller.send(&mut rig, tool(1, "echo", "hi"));
+        for _ in 0..200 {
+            // What listens on a port does not end with its input.
+            rig.processes.iter_mut().for_each(|process| process.is_stubborn = true);
+            rig.advance(50);
+            assert!(rig.alive() <= 1);
+        }
+        assert_eq!(text_of(&ticket.last(&rig)), "hi");
+        rig.change(|bridge, endpoint| bridge.restart_server(endpoint, 0));
     }
 }

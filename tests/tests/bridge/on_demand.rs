@@ -480,3 +480,36 @@ fn a_crowd_on_a_cold_server_is_served_by_one_child_past_the_cap() {
         assert!(rig.processes.len() <= 2 && rig.alive() <= 1, "{era:?}: {}", rig.processes.len());
     }
 }
+
+#[test]
+fn a_scout_that_gives_its_place_back_to_a_probe_gets_the_next() {
+    let mut rig = serving(Era::Handshake, Share::Session, |_, setup| {
+        setup.config.mounts = vec![String::new(), "/slow".into()];
+        (setup.bridge.max_children, setup.habit) = (1, catalog);
+    });
+    let mut settings = rig.setup.bridge.servers[0];
+    settings.on_demand = true;
+    rig.change(|bridge, endpoint| bridge.set_server_settings(endpoint, 0, settings));
+    rig.setup.start_ms = 3000;
+    rig.change(|bridge, endpoint| bridge.restart_server(endpoint, 1));
+    let opening = || Request::post(rpc::initialize(V2025_11, json!({}))).bearer("bob");
+    let waiting = [rig.send(&opening().target("/slow/mcp")), rig.send(&opening())];
+    rig.advance(60_000);
+    assert_eq!(waiting.map(|it| rig.finished(it).status), [200, 200]);
+}
+
+#[test]
+fn at_the_cap_a_session_outlasts_a_child_that_it_never_had() {
+    let mut rig = serving(Era::Handshake, Share::Session, |settings, setup| {
+        (settings.on_demand, setup.bridge.max_children, setup.habit) = (true, 1, catalog);
+    });
+    let [alice, bob] =
+        ["alice", "bob"].map(|it| Caller::with(&mut rig, Kind::Session, it, json!({})));
+    rig.setup.start_ms = 20_000;
+    alice.send(&mut rig, tool(1, "echo", ""));
+    alice.send(&mut rig, rpc::cancel(1));
+    assert_eq!(rig.alive(), 1);
+    rig.advance(6000);
+    assert_eq!(text_of(&bob.ask(&mut rig, tool(1, "echo", "hi"))), "hi");
+    assert_eq!(rig.exchange(&alice.request(rpc::ping(2))).status, 200);
+}

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::caller::{Caller, Kind, askable, logging, retry, tool};
 use crate::catalog::{catalog, tools};
-use crate::rig::Rig;
+use crate::rig::{Quirk, Rig};
 use crate::running::{ERAS, KINDS, Running, pairs, serving, triples};
 
 fn two_servers(era: Era, share: Share, on_demand: bool) -> Rig {
@@ -390,4 +390,66 @@ fn a_restart_at_the_cap_serves_the_next_call() {
         let reply = next.messages(&rig).into_iter().find(|it| it["id"] == 2);
         assert_eq!(text_of(&reply.unwrap()), "next");
     }
+}
+
+#[test]
+fn a_child_that_is_starting_at_a_reload_says_nothing_of_the_server_after_it() {
+    for is_removed in [true, false] {
+        let mut rig = serving(Era::Handshake, Share::Session, |_, setup| {
+            setup.habit = |process, message| {
+                let mut reply =
+                    (message["method"] == "initialize").then(|| process.fake.handle(message))?;
+                reply[0]["result"]["instructions"] = format!("v{}", process.release).into();
+                Some(vec![reply[0].to_string()])
+            };
+        });
+        let caller = Caller::with(&mut rig, Kind::Stateless, "alice", askable());
+        Running::start(&mut rig, &caller, 1);
+        rig.setup.start_ms = 3000;
+        caller.send(&mut rig, tool(2, "echo", ""));
+        let starting = rig.newest();
+        rig.setup.start_ms = 0;
+        if is_removed {
+            remove(&mut rig);
+            rig.crash(starting);
+            rig.advance(60_000);
+            assert_eq!(rig.newest(), starting);
+        } else {
+            restart(&mut rig);
+            rig.advance(60_000);
+            let reply = caller.ask(&mut rig, rpc::request(3, "server/discover", json!({})));
+            assert_eq!(reply["result"]["instructions"], "v2");
+        }
+    }
+}
+
+#[test]
+fn a_listen_that_is_unconfirmed_at_a_removal_ends() {
+    let mut rig = serving(Era::Handshake, Share::Session, |_, setup| {
+        setup.quirks.push(("resources/subscribe", Quirk::TakesMs(1000)));
+    });
+    let filter = json!({"notifications": {"resourceSubscriptions": ["a"]}});
+    let caller = Caller::new(&mut rig, Kind::Stateless);
+    let ticket = caller.send(&mut rig, rpc::request("L", "subscriptions/listen", filter));
+    remove(&mut rig);
+    rig.advance(60_000);
+    assert!(rig.is_finished(ticket.0));
+}
+
+#[test]
+fn a_subscriber_whose_child_fails_to_start_gets_another() {
+    let mut rig = serving(Era::Handshake, Share::Session, |_, _| {});
+    let mut caller = Caller::new(&mut rig, Kind::Session);
+    caller.watch(&mut rig, "a");
+    rig.setup.quirks.push(("initialize", Quirk::Dies));
+    restart(&mut rig);
+    rig.advance(3000);
+    rig.setup.quirks.clear();
+    rig.advance(60_000);
+    assert!(rig.processes.len() < 20, "it backs off");
+    let (child, heard) = (rig.newest(), caller.notices(&rig).len());
+    for notice in rig.processes[child].fake.touch("a") {
+        rig.say(child, notice);
+    }
+    assert_eq!(caller.notices(&rig)[heard..], ["tools", "a"]);
 }

@@ -2,10 +2,12 @@
 
 use super::Parts;
 use crate::bridge::Share;
+use crate::bridge::memory::ClientKind;
 use crate::bridge::pools::{Pool, PoolId};
+use crate::client::Era;
 use crate::endpoint::{Call, SessionId, Target};
-use crate::mcp::{Abilities, Topic};
-use crate::wire::{Json, json};
+use crate::mcp::{Abilities, List, Method, Topic, Version};
+use crate::wire::{Field, Json, json};
 
 impl Parts<'_> {
     pub(super) fn has_own_child(&self, call: &Call) -> bool {
@@ -59,4 +61,32 @@ impl Parts<'_> {
             Target::Call(_) => !pool.watchers().topics_of(watcher).all(Topic::is_list),
         })
     }
+}
+
+/// Whether a call asks for what a scout can learn.
+pub(super) fn is_remembered(parts: &Parts, call: &Call) -> bool {
+    let is_plain = || {
+        json::members(call.message().present(Field::Params).unwrap_or_default())
+            .all(|(name, value)| name == "_meta" || value == "null")
+    };
+    parts.settings_for(call).on_demand
+        && match call.kind() {
+            Method::Initialize | Method::Discover | Method::Listen => true,
+            method => List::of(method).is_some() && is_plain(),
+        }
+}
+
+/// What the child that would serve a call is told of its client.
+pub(super) fn kind_of(parts: &Parts, call: &Call, era: Era) -> Option<ClientKind> {
+    let has_own_child = parts.has_own_child(call);
+    let version = match era {
+        Era::Handshake if !has_own_child => {
+            return Some(ClientKind::pooled(parts.pooled_abilities(call)));
+        }
+        _ if has_own_child && era != Era::Stateless => call.peer().version(),
+        _ => Version::V2026_07_28,
+    };
+    let is_public = parts.is_for_everyone(call);
+    let capabilities = parts.relay.capabilities(call, version.is_stateless(), is_public);
+    ClientKind::new(version, &capabilities)
 }

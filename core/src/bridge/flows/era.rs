@@ -1,6 +1,6 @@
 //! Starting a probe, and the calls that wait for it.
 
-use super::recall::{is_remembered, kind_of};
+use super::clients::{is_remembered, kind_of};
 use super::stop::make_room;
 use super::{Parts, ServerId, UpstreamSession};
 use crate::bridge::pools::Eviction;

@@ -60,7 +60,7 @@ use super::ids::{ServerId, UpstreamId, UpstreamSession};
 use super::pools::{Lease, Load, PoolId, Pools, Survey};
 use super::relay::{self, DeferredQuestions, ForwardedQuestions, Job, Relay};
 use super::stdio::{Accounts, LogLine, Processes, child_of, upstream_of};
-use super::{BridgeConfig, ServerSettings, Servers, Upstreams};
+use super::{BridgeConfig, ServerSettings, Servers, Share, Upstreams};
 use crate::client::{Era, Readiness};
 use crate::endpoint::{Call, CallId, Endpoint, Limits, Outcome, ServerState, SessionId};
 use crate::mcp::{LOG_METHOD, Level, Method};
@@ -126,6 +126,9 @@ impl Parts<'_> {
         let child = self.processes.add(server.mount(), self.config.start_timeout);
         if session.is_probe() || self.servers.settings(server).on_demand {
             self.processes.pace(child);
+        }
+        if self.servers.settings(server).share == Share::Everyone {
+            self.processes.let_others_stop_first(child);
         }
         self.accounts.open(child, server, session.is_probe(), None);
         self.upstreams.insert(upstream_of(child), server, session);

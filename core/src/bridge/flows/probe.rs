@@ -5,10 +5,10 @@
 //! After a slow start, that would make a client sit through another. That of an `on_demand` server
 //! is kept in any case, as a scout or as a spare.
 
+use super::clients::is_remembered;
 use super::dispatch::dispatch;
 use super::era::{first_opening, opening_of};
 use super::homes::choose_common_pool;
-use super::recall::is_remembered;
 use super::route::place_queued;
 use super::schedule::{enqueue, serve_pool};
 use super::stop::{close_pool, make_room, stop_upstream};
@@ -167,6 +167,9 @@ fn take_back_place(parts: &mut Parts) -> bool {
         enqueue(parts, call);
     }
     stop_upstream(parts, id);
+    if let Some(pool) = expected!(parts.pools.get_mut(pool)) {
+        pool.set_resting(false);
+    }
     parts.pools.join_line(pool);
     parts.pools.look_again(parts.endpoint.now());
     true

@@ -1,14 +1,16 @@
 //! Answers for a client that has no child, and the scouts that are sent to learn them.
 
+use super::clients::{is_remembered, kind_of};
 use super::dispatch::{answer_from_greeting, answer_with_greeting};
+use super::era::probe_if_put_off;
 use super::schedule::serve_pool;
 use super::{Parts, ServerId, answer, greeting_for, subscriptions};
 use crate::bridge::memory::{ClientKind, Digest};
 use crate::bridge::pools::{Pool, PoolId, Role};
 use crate::client::{Era, Readiness};
 use crate::endpoint::Call;
-use crate::mcp::{List, Method, Version, greeting};
-use crate::wire::{Field, Json, json};
+use crate::mcp::{List, Method, greeting};
+use crate::wire::Json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Recalled {
@@ -45,34 +47,6 @@ pub(super) fn serve(parts: &mut Parts, call: &Call, id: PoolId, era: Era) -> Rec
         },
     };
     if is_answered { Recalled::Answered } else { Recalled::NeedsChild }
-}
-
-/// Whether a call asks for what a scout can learn.
-pub(super) fn is_remembered(parts: &Parts, call: &Call) -> bool {
-    let is_plain = || {
-        json::members(call.message().present(Field::Params).unwrap_or_default())
-            .all(|(name, value)| name == "_meta" || value == "null")
-    };
-    parts.settings_for(call).on_demand
-        && match call.kind() {
-            Method::Initialize | Method::Discover | Method::Listen => true,
-            method => List::of(method).is_some() && is_plain(),
-        }
-}
-
-/// What the child that would serve a call is told of its client.
-pub(super) fn kind_of(parts: &Parts, call: &Call, era: Era) -> Option<ClientKind> {
-    let has_own_child = parts.has_own_child(call);
-    let version = match era {
-        Era::Handshake if !has_own_child => {
-            return Some(ClientKind::pooled(parts.pooled_abilities(call)));
-        }
-        _ if has_own_child && era != Era::Stateless => call.peer().version(),
-        _ => Version::V2026_07_28,
-    };
-    let is_public = parts.is_for_everyone(call);
-    let capabilities = parts.relay.capabilities(call, version.is_stateless(), is_public);
-    ClientKind::new(version, &capabilities)
 }
 
 /// The scout that a call in its server's queue waits for.
@@ -134,7 +108,7 @@ pub(super) fn send_scout_if_due(parts: &mut Parts, server: ServerId, kind: &Clie
     if let Some(said) = parts.servers.memory_mut(server).get_mut(kind) {
         said.send_scout(scout, now);
     }
-    super::era::probe_if_put_off(parts, server);
+    probe_if_put_off(parts, server);
     serve_pool(parts, scout);
 }
 

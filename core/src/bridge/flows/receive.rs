@@ -144,8 +144,7 @@ fn serve_otherwise(parts: &mut Parts, id: UpstreamId, call: CallId, error: &RpcE
         || (lacks_method && era == Some(Era::Dual)))
     {
         return false;
-    } else if lacks_method || error.code() == RpcError::UNSUPPORTED_VERSION {
-        // Any other error might be about this client's parameters.
+    } else if supervise::rules_out_handshake(error) {
         parts.servers.note_no_handshake(server);
     }
     // The bridge can answer `initialize` for a stateless server.

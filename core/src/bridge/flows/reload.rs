@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use super::route::place_anew;
 use super::schedule::serve_pool;
-use super::stop::{close_sessions_if_removed, stop_probes};
+use super::stop::{close_sessions_if_removed, stop_probes, stop_upstream};
 use super::{Parts, ServerId, era, homes, lists, subscriptions};
 use crate::bridge::memory::{Memory, Told};
 use crate::bridge::pools::PoolId;
@@ -82,15 +82,11 @@ impl Bridge {
         let parts = &mut self.parts(endpoint);
         parts.endpoint.retire_mount(mount);
         stop_probes(parts, server);
-        for call in parts.servers.take_queue(server) {
+        let (retired, waiting) = retire_pools(parts, server);
+        for call in waiting {
             parts.answer(call, Err(Endpoint::server_removed()));
         }
-        for pool in retire_pools(parts, server) {
-            let mut waiting = Vec::new();
-            take_back_calls(parts, pool, &mut waiting);
-            for call in waiting {
-                parts.answer(call, Err(Endpoint::server_removed()));
-            }
+        for pool in retired {
             serve_pool(parts, pool);
         }
         parts.servers.remove(server);
@@ -130,11 +126,7 @@ fn restart(parts: &mut Parts, server: ServerId, settings: ServerSettings) {
     parts.servers.start_over(server, settings);
     parts.endpoint.forget_outage(server.mount());
     parts.report(server);
-    let mut waiting: Vec<_> = parts.servers.take_queue(server).collect();
-    let retired = retire_pools(parts, server);
-    for &pool in &retired {
-        take_back_calls(parts, pool, &mut waiting);
-    }
+    let (retired, waiting) = retire_pools(parts, server);
     era::probe(parts, server);
     for &pool in &retired {
         move_listens(parts, pool, old_era.unwrap_or(Era::Handshake));
@@ -169,11 +161,15 @@ fn holds_state(parts: &Parts, id: PoolId, was_stateful: bool, retired: &[PoolId]
         && (was_stateful || !retired.contains(&id))
 }
 
-/// Returns those that were not retiring before.
-fn retire_pools(parts: &mut Parts, server: ServerId) -> Vec<PoolId> {
+/// Returns those that were not retiring before, and the calls that now have nowhere to wait.
+fn retire_pools(parts: &mut Parts, server: ServerId) -> (Vec<PoolId>, Vec<CallId>) {
     let mut pools = parts.pools.of_server(server);
     pools.retain(|&id| parts.pools.retire(id, parts.endpoint.now(), parts.limits.drain_timeout));
-    pools
+    let mut waiting = parts.servers.take_queue(server).collect();
+    for &pool in &pools {
+        take_back_calls(parts, pool, &mut waiting);
+    }
+    (pools, waiting)
 }
 
 /// Takes from a pool the calls that may be sent elsewhere, since none of them has had any effect.
@@ -183,6 +179,11 @@ fn take_back_calls(parts: &mut Parts, id: PoolId, calls: &mut Vec<CallId>) {
     for member in members {
         let Some(upstream) = expected!(parts.upstreams.get_mut(member)) else { continue };
         calls.extend(upstream.session.forget_initialize());
+        if !upstream.session.is_ready() {
+            // Its greeting or its failure would be taken for that of the server's next command.
+            stop_upstream(parts, member);
+            continue;
+        }
         for call in upstream.session.awaiting_confirmation().collect::<Vec<_>>() {
             if let Some(job) = expected!(parts.relay.job(call)) {
                 subscriptions::withdraw(parts, &job.call.clone(), id, member);

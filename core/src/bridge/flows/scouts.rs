@@ -4,6 +4,7 @@ use core::time::Duration;
 
 use super::recall::{scout_for, send_scout_if_due};
 use super::route::place_queued;
+use super::schedule::serve_pool;
 use super::stop::close_pool;
 use super::{Parts, ServerId, UpstreamId, lists, spares, unavailable};
 use crate::bridge::memory::Digest;
@@ -61,6 +62,13 @@ pub(super) fn take_list(
         .is_some_and(|said| said.list(list).is_some());
     if parts.servers.memory_mut(server).keep_list(pool, list, answer) && was_known {
         lists::announce_to_resting(parts, server, pool, list, digest);
+        // The scouts of other kinds gave way to this one, and missed the change. They go again one
+        // by one, each sent by the last, so that each has its time to watch.
+        if matches!(role, Role::Spare)
+            && let Some(kind) = parts.servers.memory_mut(server).note_late_change(pool)
+        {
+            send_scout_if_due(parts, server, &kind);
+        }
     }
     let is_done = parts.upstreams.get(id).is_some_and(|it| it.session.fetching().next().is_none());
     if is_done && matches!(role, Role::Scout) {
@@ -125,7 +133,7 @@ pub(super) fn fail_waiting(parts: &mut Parts, server: ServerId, pool: PoolId, ca
         let home = parts.relay.job(call).and_then(|job| job.pool);
         parts.answer(call, Err(unavailable(cause)));
         if let Some(home) = home {
-            super::schedule::serve_pool(parts, home);
+            serve_pool(parts, home);
         }
     }
 }

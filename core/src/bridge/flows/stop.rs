@@ -4,7 +4,7 @@ use super::subscriptions::subscriptions_of;
 use super::{Parts, ServerId, UpstreamId, stateful, unavailable};
 use crate::bridge::pools::{Eviction, PoolId, Room};
 use crate::bridge::stdio::child_of;
-use crate::endpoint::CloseReason;
+use crate::endpoint::{CloseReason, SessionId};
 use crate::util::prelude::*;
 use crate::wire::{Kind, RpcError};
 
@@ -48,7 +48,7 @@ pub(super) fn make_room(parts: &mut Parts, eviction: Eviction) -> bool {
     };
     let Some(pool) = expected!(parts.pools.of_member(idlest)) else { return false };
     let rests = parts.pools.can_rest(idlest, parts.endpoint.now(), parts);
-    let ended_session = parts.pools.owner_of(idlest).filter(|_| !rests);
+    let ended_session = parts.pools.owner_of(idlest).filter(|&it| !outlasts(parts, it, idlest));
     if ended_session.is_none() {
         stateful::warn_of_lost_state(parts, idlest, "gave way at the limit `max_children`");
     }
@@ -64,6 +64,14 @@ pub(super) fn make_room(parts: &mut Parts, eviction: Eviction) -> bool {
     // If it has watchers and does not rest, they get another upstream once there is a place.
     parts.pools.join_line(pool);
     true
+}
+
+/// Whether a session can go on without its own upstream. It has nothing in one that is not up yet.
+fn outlasts(parts: &Parts, session: SessionId, id: UpstreamId) -> bool {
+    let Some(upstream) = expected!(parts.upstreams.get(id)) else { return false };
+    let settings = parts.servers.settings(upstream.server);
+    parts.endpoint.is_session_open(session)
+        && (!upstream.session.is_ready() || (settings.may_rest() && !settings.stateful))
 }
 
 pub(super) fn refuse_queued(parts: &mut Parts, pool: PoolId, error: &RpcError) {

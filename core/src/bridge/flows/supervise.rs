@@ -58,10 +58,14 @@ pub(super) fn take_refusal(parts: &mut Parts, id: UpstreamId, error: &RpcError) 
         if !is_scout {
             return turn_stateless(parts, id);
         }
-        // Those who wait are now of another kind, and their scout can be this same child.
-        parts.servers.note_no_handshake(server);
-        spares::keep(parts, id, parts.idle_limit(server));
-        return place_queued(parts, server);
+        if rules_out_handshake(error) {
+            // Those who wait are now of another kind, and their scout can be this same child.
+            parts.servers.note_no_handshake(server);
+            spares::keep(parts, id, parts.idle_limit(server));
+            return place_queued(parts, server);
+        }
+        scouts::note_refusal(parts, server, pool);
+        return scouts::end(parts, server, pool);
     }
     if may_be_spoilt {
         stop_upstream(parts, id);
@@ -71,6 +75,11 @@ pub(super) fn take_refusal(parts: &mut Parts, id: UpstreamId, error: &RpcError) 
         scouts::note_refusal(parts, server, pool);
     }
     fail_upstream(parts, id, &["refused to start: ", excerpt(&error.message())].concat());
+}
+
+/// Any other refusal of `initialize` might be about one client's parameters.
+pub(super) fn rules_out_handshake(error: &RpcError) -> bool {
+    matches!(error.code(), RpcError::METHOD_NOT_FOUND | RpcError::UNSUPPORTED_VERSION)
 }
 
 /// An upstream has answered its own session's `initialize`.
@@ -197,8 +206,14 @@ fn recover_pool(parts: &mut Parts, id: PoolId, start_failure: Option<&str>) {
         refuse_queued(parts, id, &unavailable(start_failure.unwrap_or("has ended")));
     }
     match owner.map(|owner| owner.session) {
-        // One that never had this upstream has lost nothing, and one that has moved on needs no other.
-        Some(session) if start_failure.is_some() && parts.endpoint.is_session_open(session) => {}
+        // One that never had this upstream has lost nothing. A subscriber may make no call that
+        // would start another.
+        Some(session) if start_failure.is_some() && parts.endpoint.is_session_open(session) => {
+            if parts.is_subscriber_connected(session) {
+                parts.pools.back_off(id, parts.endpoint.now());
+            }
+        }
+        // One that has moved on needs no other.
         Some(session) if parts.pools.of_session(session) != Some(id) => {}
         // It is about to lose its upstream anyway, and to get another in the next process.
         Some(session) if parts.endpoint.is_about_to_save(session) => {}

@@ -99,6 +99,8 @@ pub(super) struct Said {
     scout: Option<PoolId>,
     /// How often that scout has been asked again, after it told of a change.
     refetches: u32,
+    /// That scout stayed for long enough to see a list change.
+    has_late_change: bool,
     /// By the wall clock, which goes on through a restart.
     learned_at: Time,
     is_doubted: bool,
@@ -116,6 +118,7 @@ impl Said {
             lists: Default::default(),
             scout: None,
             refetches: 0,
+            has_late_change: false,
             learned_at: Time::ZERO,
             is_doubted: false,
             patience: Duration::ZERO,
@@ -153,7 +156,7 @@ impl Said {
         if self.is_doubted {
             self.patience = (2 * self.patience).clamp(SHORTEST_PATIENCE, LONGEST_AGE);
         }
-        (self.scout, self.refetches) = (Some(scout), 0);
+        (self.scout, self.refetches, self.has_late_change) = (Some(scout), 0, false);
         (self.learned_at, self.is_doubted) = (now, false);
     }
 
@@ -226,6 +229,18 @@ impl Memory {
         }
         said.lists[list as usize] = answer;
         has_changed
+    }
+
+    /// A scout has seen a list change after its first answer. Doubts each kind whose own scout saw
+    /// no such thing, and returns the one that was used last.
+    pub(super) fn note_late_change(&mut self, scout: PoolId) -> Option<ClientKind> {
+        self.scouted_by(scout)?.has_late_change = true;
+        let mut last = None;
+        for said in self.0.iter_mut().filter(|said| !said.has_late_change) {
+            said.doubt();
+            last = Some(said.kind.clone());
+        }
+        last
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Said> {

@@ -387,9 +387,10 @@ impl Pools {
 
     // Back-off.
 
-    /// Keeps a common pool from starting an upstream for a while.
+    /// Has a pool that has lost an upstream start another, but not for a while.
     pub(super) fn back_off(&mut self, id: PoolId, now: Time) {
-        if let Some(pool) = self.table.get_mut(id).filter(|it| it.is_common() && !it.is_retiring) {
+        if let Some(pool) = self.table.get_mut(id).filter(|it| !it.is_retiring) {
+            pool.is_resting = false;
             pool.failures = pool.failures.saturating_add(1);
             self.backoffs.set(id, now, backoff(pool.failures, LONGEST_BACKOFF));
         }

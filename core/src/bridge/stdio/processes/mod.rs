@@ -82,6 +82,8 @@ pub(crate) struct Process {
     is_unwanted: bool,
     /// It waits for a turn to start.
     is_paced: bool,
+    /// It waits for those of its command that are stopping.
+    is_successor: bool,
     /// When its time to start is over. `None` once it is up.
     starting_until: Option<Time>,
     /// How much of [`SIGN_OF_LIFE`] its output ends with.
@@ -183,6 +185,14 @@ impl Processes {
     pub(crate) fn pace(&mut self, id: ChildId) {
         if let Some(process) = expected!(self.table.get_mut(id)) {
             process.is_paced = true;
+        }
+    }
+
+    /// Has a queued process wait for those of its command that are stopping, which may still hold
+    /// a port or a lock.
+    pub(crate) fn let_others_stop_first(&mut self, id: ChildId) {
+        if let Some(process) = expected!(self.table.get_mut(id)) {
+            process.is_successor = true;
         }
     }
 
@@ -385,8 +395,16 @@ impl Processes {
             let starting = self.turns.iter().filter_map(|&(id, _)| self.get(id));
             starting.filter(|other| other.command == command).count()
         };
+        // One that outlives SIGKILL may do so for ever.
+        let is_one_stopping = |command| {
+            let mut own = self.table.iter().filter(|(_, other)| other.command == command);
+            own.any(|(_, other)| other.rung.is_some_and(|rung| rung != Rung::Kill))
+        };
         let rank = |(at, id)| {
             let process = self.get(id).filter(|it| has_turn || !it.is_paced)?;
+            if process.is_successor && is_one_stopping(process.command) {
+                return None;
+            }
             let turns = if process.is_paced { turns_of(process.command) } else { 0 };
             Some((process.is_unwanted, turns, at))
         };
