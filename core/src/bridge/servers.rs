@@ -270,8 +270,9 @@ impl Servers {
         (server.is_being_probed, server.newest_offer) = (false, None);
         let old = server.era.or(server.remembered_era.take());
         let has_changed = old.is_some_and(|old| (old == Era::Handshake) != (era == Era::Handshake));
-        // A second probe must not forget what a session found out.
-        let is_known_better = era == Era::StatelessOrDual && old == Some(Era::Stateless);
+        // A second probe must not forget what a session found out. An earlier run's finding may rest
+        // on one bad start, so a restart does.
+        let is_known_better = era == Era::StatelessOrDual && server.era == Some(Era::Stateless);
         server.era = if is_known_better { old } else { Some(era) };
         if has_changed {
             server.greetings.clear();

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::caller::{Caller, Kind, askable, tool};
 use crate::catalog::{catalog, open, tools};
-use crate::rig::{Rig, Setup};
+use crate::rig::{Quirk, Rig, Setup};
 use crate::running::{serving, triples};
 
 fn cases() -> impl Iterator<Item = Rig> {
@@ -183,4 +183,16 @@ fn what_cannot_be_read_is_not_remembered() {
         assert!(!rig.change(|bridge, endpoint| bridge.remember(endpoint, 0, &Json::from(said))));
     }
     Caller::new(&mut rig, Kind::Session).child(&mut rig);
+}
+
+#[test]
+fn a_child_that_died_of_initialize_is_not_held_against_its_server_after_a_restart() {
+    let mut rig = serving(Era::Dual, Share::Session, |it, _| it.on_demand = true);
+    // The probed child is gone by then.
+    rig.advance(3 * rig.setup.config.limits.session_idle.as_millis() as u64);
+    rig.setup.quirks.push(("initialize", Quirk::Dies));
+    let caller = Caller::new(&mut rig, Kind::Session);
+    let mut rig = restart(rig, |_| {});
+    let child = caller.child(&mut rig);
+    assert_eq!(rig.received(child, "initialize").len(), 1);
 }
