@@ -147,3 +147,29 @@ fn failures_that_are_far_apart_are_all_logged() {
     }
     assert_eq!([rig.logged("Out of luck"), rig.logged("server keeps failing")], [5, 0]);
 }
+
+#[test]
+fn the_one_warning_that_names_stateful_is_not_hushed() {
+    let rig = &mut rig(|_| {});
+    (0..5).for_each(|_| crash_a_session(rig));
+    let child = Caller::new(rig, Kind::Stateless).child(rig);
+    rig.crash(child);
+    assert_eq!([rig.logged("server keeps failing"), rig.logged("--stateful")], [1, 1]);
+}
+
+/// As one with a wrong API key does. Its probe goes well.
+#[test]
+fn a_server_that_refuses_each_session() {
+    let rig = &mut rig(|setup| {
+        setup.habit = |_, message| {
+            let error = json!({"code": -32603, "message": "wrong key"});
+            let reply = json!({"jsonrpc": "2.0", "id": message["id"], "error": error});
+            (message["method"] == "initialize").then(|| vec![reply.to_string()])
+        }
+    });
+    initialize(rig);
+    rig.advance(500);
+    assert_eq!(rig.logged("cause=refused to start: wrong key"), 1);
+    assert_calm(rig, initialize);
+    assert_eq!(rig.logged("cause=refused to start: wrong key"), 2);
+}

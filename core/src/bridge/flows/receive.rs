@@ -6,7 +6,7 @@ use super::{
     Parts, UpstreamId, answer, hangs, lists, probe, questions, scouts, subscriptions, supervise,
 };
 use crate::bridge::relay::{Delivery, Relay, Stage, Undelivered};
-use crate::bridge::stdio::{may_read_logs, target_in_session};
+use crate::bridge::stdio::{child_of, may_read_logs, target_in_session};
 use crate::bridge::upstreams::{Upstream, UpstreamAlarm};
 use crate::client::{ClientEvent, Era, Readiness, Received};
 use crate::endpoint::{CallId, SessionId, Target};
@@ -157,9 +157,12 @@ fn take_answer(parts: &mut Parts, id: UpstreamId, call: CallId, mut answer: RpcR
     let now = parts.endpoint.now();
     if let Err(error) = &answer
         && parts.upstreams.get(id).is_some_and(|it| it.session.readiness() == Readiness::Starting)
-        && serve_otherwise(parts, id, call, error)
     {
-        return;
+        if serve_otherwise(parts, id, call, error) {
+            return;
+        }
+        // Its client is about to be told, and so must the operator be.
+        parts.accounts.note_fault(parts.endpoint, child_of(id), &supervise::cause_of(error));
     }
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
     let (server, is_stateless) = (upstream.server, upstream.session.is_stateless());

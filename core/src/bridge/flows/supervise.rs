@@ -11,6 +11,7 @@ use crate::bridge::upstreams::Upstream;
 use crate::client::{ProbeStep, Readiness};
 use crate::endpoint::CloseReason;
 use crate::mcp::Level;
+use crate::util::prelude::*;
 use crate::wire::{Json, RpcError, excerpt};
 
 /// Has an upstream that is not ready yet speak 2026-07-28.
@@ -74,7 +75,11 @@ pub(super) fn take_refusal(parts: &mut Parts, id: UpstreamId, error: &RpcError) 
     if is_scout {
         scouts::note_refusal(parts, server, pool);
     }
-    fail_upstream(parts, id, &["refused to start: ", excerpt(&error.message())].concat());
+    fail_upstream(parts, id, &cause_of(error));
+}
+
+pub(super) fn cause_of(refusal: &RpcError) -> String {
+    ["refused to start: ", excerpt(&refusal.message())].concat()
 }
 
 /// Any other refusal of `initialize` might be about one client's parameters.

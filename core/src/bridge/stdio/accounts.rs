@@ -210,12 +210,18 @@ impl Accounts {
     pub(crate) fn log(&self, endpoint: &mut Endpoint, child: ChildId, line: LogLine) {
         let (mut level, title, fields) = line;
         let Some(account) = expected!(self.by_child.get(child.0)) else { return };
-        let subject = account.subject();
         if account.is_on_probation(endpoint.now()) {
-            level = endpoint.level_in_outage(&subject, level);
+            level = endpoint.level_in_outage(&account.subject(), level);
         }
+        self.log_unhushed(endpoint, child, (level, title, fields));
+    }
+
+    /// For what is said only once, and so must not be lost in a crash loop.
+    pub(crate) fn log_unhushed(&self, endpoint: &mut Endpoint, child: ChildId, line: LogLine) {
+        let (level, title, fields) = line;
+        let Some(account) = expected!(self.by_child.get(child.0)) else { return };
         endpoint.log(level, title, |endpoint, record| {
-            endpoint.name_subject(&subject, record);
+            endpoint.name_subject(&account.subject(), record);
             if account.pid != 0 {
                 record.add("pid", account.pid.to_string());
             }
