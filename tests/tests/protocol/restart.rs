@@ -299,18 +299,34 @@ fn a_session_that_no_longer_fits_is_counted_and_the_log_says_why() {
         (|it| it.sessions = Sessions::Never, "ann", "no sessions are kept now"),
         (|_| {}, "bob", "their principal has no token"),
         (|it| it.limits.session_idle = seconds(10), "ann", "they are past `session_idle`"),
-        (|it| it.limits.sessions = 1, "ann", "they are past a limit"),
-        (|it| it.limits.subscriptions = 0, "ann", "they are past a limit"),
-        (|it| it.limits.total_bytes = 600, "ann", "they are past a limit"),
+        (|it| it.limits.sessions = 0, "ann", "they are past `sessions`"),
+        (|it| it.limits.subscriptions = 0, "ann", "they are past `subscriptions`"),
+        (|it| it.limits.total_bytes = 600, "ann", "they are past a limit on bytes"),
     ];
     for (configure, holder, cause) in cases {
         let mut new = Rig::seeded(2, configure);
         set_tokens(&mut new, &[holder]);
-        new.app(|endpoint| endpoint.set_log_level(Some(Level::Warning)));
+        new.app(|endpoint| endpoint.set_log_level(Some(Level::Info)));
         assert_eq!(restore(&mut new, &saved), Ok((0, 1)), "{cause}");
-        let record = new.app(Endpoint::poll_log).unwrap();
-        assert_eq!(record.fields().collect::<Vec<_>>(), [("sessions", "1"), ("cause", cause)]);
+        let [_, sum, own] = [(); 3].map(|()| new.app(Endpoint::poll_log).unwrap());
+        assert_eq!(sum.level(), Level::Warning);
+        assert_eq!(sum.fields().collect::<Vec<_>>(), [("sessions", "1"), ("cause", cause)]);
+        let fields = [("path", "/mcp"), ("cause", cause), ("principal", "ann")];
+        assert_eq!(own.fields().collect::<Vec<_>>(), fields);
     }
+}
+
+#[test]
+fn a_lowered_limit_keeps_as_many_sessions_as_it_allows_whenever_they_were_opened() {
+    let mut old = Rig::new();
+    let sessions = [(); 6].map(|()| old.session(V2025_11));
+    for early in &sessions[..3] {
+        old.ask(&Request::delete(&early.id));
+    }
+    let mut new = Rig::seeded(2, |config| config.limits.sessions = 2);
+    assert_eq!(restore(&mut new, &stop(&mut old)), Ok((2, 1)));
+    assert_eq!([3, 4, 5].map(|at| ping(&mut new, &sessions[at])), [200, 200, 404]);
+    assert_limit(&new.ask(&initialize(V2025_11)), 503, "sessions");
 }
 
 #[test]

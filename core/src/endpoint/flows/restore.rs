@@ -1,6 +1,7 @@
 //! Serving the sessions that the last process [saved](super::save).
 
 use super::HttpFlows;
+use crate::endpoint::ops::Subject;
 use crate::endpoint::secrets::Secret;
 use crate::endpoint::snapshot::{Identity, RestoreError, Snapshot};
 use crate::endpoint::state::Returning;
@@ -9,7 +10,7 @@ use crate::mcp::{Level, Topic};
 use crate::util::{Set, Time, prelude::*};
 use crate::wire::{Object, frame};
 
-/// The table grows to the highest slot. This bounds it where the limit on sessions does not.
+/// The table grows to the highest slot, which no limit bounds: the last process may have had another.
 const MOST_EMPTY_SLOTS: usize = 1 << 20;
 
 /// What [`Endpoint::restore_sessions`] did.
@@ -32,7 +33,9 @@ named_enum! {
         Stateless = "no sessions are kept now",
         Principal = "their principal has no token",
         Expired = "they are past `session_idle`",
-        Room = "they are past a limit",
+        Sessions = "they are past `sessions`",
+        Subscriptions = "they are past `subscriptions`",
+        Bytes = "they are past a limit on bytes",
     }
 }
 
@@ -66,18 +69,13 @@ impl Endpoint {
         self.log(Level::Info, "sessions restored", |_, record| {
             record.add("sessions", opened.len().to_string());
         });
-        for (cause, count) in Obstacle::NAMES.iter().zip(skipped).filter(|&(_, count)| count > 0) {
-            self.log(Level::Warning, "saved sessions not restored", |_, record| {
-                record.add("sessions", count.to_string());
-                record.add("cause", *cause);
-            });
-        }
+        self.log_skipped(&skipped);
         // After the summaries, which a full queue of the log would lose.
         for &session in &opened {
             self.note_session_opened(session, Level::Debug, "session restored");
             self.events.emit(Event::SessionOpened(session));
         }
-        Ok(Restored { sessions: opened.len(), skipped: skipped.iter().sum() })
+        Ok(Restored { sessions: opened.len(), skipped: skipped.len() })
     }
 
     /// Whether [`restore_sessions`](Self::restore_sessions) opened this session.
@@ -85,13 +83,13 @@ impl Endpoint {
         self.sessions.is_restored(session)
     }
 
-    /// The sessions that can be served, and how many met each obstacle.
+    /// The sessions that can be served, and those that cannot.
     fn choose<'a>(
         &self,
         snapshot: Snapshot<'a>,
-    ) -> (Vec<Returning<'a>>, [usize; Obstacle::NAMES.len()]) {
+    ) -> (Vec<Returning<'a>>, Vec<(Identity<'a>, Obstacle)>) {
         let limits = &self.config.limits;
-        let slots = limits.sessions.min(snapshot.sessions.len().saturating_add(MOST_EMPTY_SLOTS));
+        let slots = snapshot.sessions.len().saturating_add(MOST_EMPTY_SLOTS);
         let mut free_bytes = limits.total_bytes.saturating_sub(self.ledger.total());
         let mut token_holders = Set::default();
         if let Auth::Tokens(_, tokens) = &self.auth {
@@ -99,35 +97,63 @@ impl Endpoint {
                 token_holders.insert(&**principal);
             }
         }
-        let (mut chosen, mut skipped) = (Vec::<Returning>::new(), [0; Obstacle::NAMES.len()]);
+        let (mut chosen, mut skipped) = (Vec::<Returning>::new(), Vec::new());
         for saved in snapshot.sessions {
             let checked = self.locate(&saved.identity).and_then(|(secret, slot, mount)| {
                 self.check_welcome(&saved.identity, mount, &token_holders)?;
-                let it = Returning { saved, secret, slot, mount };
-                let has_room = (slot as usize) < slots
+                let has_slot = (slot as usize) < slots
                     && self.sessions.key_at(slot).is_none()
-                    && chosen.last().is_none_or(|last| last.slot < slot)
-                    && it.saved.subscriptions.len() <= limits.subscriptions
-                    && it.bytes() <= free_bytes.min(limits.subscription_bytes());
-                if has_room { Ok(it) } else { Err(Obstacle::Room) }
+                    && chosen.last().is_none_or(|last| last.slot < slot);
+                if !has_slot || self.sessions.len() + chosen.len() >= limits.sessions {
+                    Err(Obstacle::Sessions)
+                } else if saved.subscriptions.len() > limits.subscriptions {
+                    Err(Obstacle::Subscriptions)
+                } else if saved.bytes() > free_bytes.min(limits.subscription_bytes()) {
+                    Err(Obstacle::Bytes)
+                } else {
+                    Ok((secret, slot, mount))
+                }
             });
             match checked {
-                Ok(returning) => {
-                    free_bytes -= returning.bytes();
-                    chosen.push(returning);
+                Ok((secret, slot, mount)) => {
+                    free_bytes -= saved.bytes();
+                    chosen.push(Returning { saved, secret, slot, mount });
                 }
-                Err(obstacle) => skipped[obstacle as usize] += 1,
+                Err(obstacle) => skipped.push((saved.identity, obstacle)),
             }
         }
         (chosen, skipped)
+    }
+
+    /// A warning for each cause, and then a line for each session.
+    fn log_skipped(&mut self, skipped: &[(Identity, Obstacle)]) {
+        for (index, &cause) in Obstacle::NAMES.iter().enumerate() {
+            if let count @ 1.. = skipped.iter().filter(|it| it.1 as usize == index).count() {
+                self.log(Level::Warning, "saved sessions not restored", |_, record| {
+                    record.add("sessions", count.to_string());
+                    record.add("cause", cause);
+                });
+            }
+        }
+        for (saved, obstacle) in skipped {
+            let subject =
+                Subject { mount: self.find_mount(saved), principal: saved.principal.clone() };
+            self.log_about(&subject, Level::Info, "session not restored", |_, record| {
+                record.add("path", [&saved.mount, "/mcp"].concat());
+                record.add("cause", obstacle.as_str());
+            });
+        }
     }
 
     /// A saved session's secret, slot and mount.
     fn locate(&self, saved: &Identity) -> Result<(Secret, u32, u32), Obstacle> {
         let parsed = Secret::parse(saved.id.as_bytes(), self.config.node_id.as_ref());
         let (secret, slot) = parsed.ok_or(Obstacle::Node)?;
-        let mount = self.config.mounts.iter().position(|path| *path == saved.mount);
-        Ok((secret, slot, mount.ok_or(Obstacle::Mount)? as u32))
+        Ok((secret, slot, self.find_mount(saved).ok_or(Obstacle::Mount)?))
+    }
+
+    fn find_mount(&self, saved: &Identity) -> Option<u32> {
+        Some(self.config.mounts.iter().position(|path| *path == saved.mount)? as u32)
     }
 
     fn check_welcome(
@@ -137,8 +163,9 @@ impl Endpoint {
         token_holders: &Set<&str>,
     ) -> Result<(), Obstacle> {
         let may_call = match (&self.auth, saved.principal.as_deref()) {
-            // An app asks for verdicts only from its first step on, so this proves nothing yet.
-            (Auth::Open, _) => true,
+            (Auth::Open, None) => true,
+            // Unlike a bridge, an app may yet ask for verdicts, at its first step.
+            (Auth::Open, Some(_)) => self.linked.servers.is_none(),
             (_, None) => false,
             (Auth::Host, Some(_)) => true,
             (Auth::Tokens(..), Some(name)) => token_holders.contains(&name),

@@ -127,11 +127,11 @@ impl SessionTable {
     }
 }
 
-impl Returning<'_> {
+impl SavedSession<'_> {
     /// What it will count against the budget.
     pub(crate) fn bytes(&self) -> usize {
-        let uris = self.saved.subscriptions.iter();
-        self.saved.peer.len() + uris.map(|uri| Subscribers::cost_of_name(uri)).sum::<usize>()
+        let uris = self.subscriptions.iter();
+        self.peer.len() + uris.map(|uri| Subscribers::cost_of_name(uri)).sum::<usize>()
     }
 }
 
