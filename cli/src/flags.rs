@@ -126,7 +126,12 @@ impl Options {
                 path if path.is_empty() => return Err(usage_error("--state-dir needs a folder")),
                 path => self.state_dir = Some(path.into()),
             },
-            "--audit-log" => self.audit_log = Some(flag.parser.value()?.into()),
+            "--audit-log" => match flag.parser.value()? {
+                path if path.is_empty() || path == "-" => {
+                    return Err(usage_error("--audit-log needs a file, such as /dev/stdout"));
+                }
+                path => self.audit_log = Some(path.into()),
+            },
             "--drain-timeout" => config.limits.drain_timeout = flag.value(parse_duration)?,
             _ => limit_flags::take(&mut config.limits, flag)?,
         }

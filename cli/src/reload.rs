@@ -3,14 +3,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Duration;
 
 use mcploop_mio::{Endpoint, Handle};
 
-use crate::text_file;
-
-/// For a pipe's writer to come and finish. Until then, later reloads of its part have to wait.
-const PIPE_TIMEOUT: Duration = Duration::from_secs(5);
 /// As the main thread has, since the parsers recurse.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -58,7 +53,6 @@ impl Reloader {
 
     /// Nobody joins this thread, so a stop does not wait for it.
     fn work(&self) {
-        text_file::give_up_on_pipes_after(PIPE_TIMEOUT);
         let mut state = self.lock();
         let Some(mut read) = state.read.take() else { return };
         while std::mem::take(&mut state.is_wanted) {

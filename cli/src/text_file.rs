@@ -47,17 +47,22 @@ fn read_within(timeout: Duration, path: &Path, bytes: &mut Vec<u8>) -> io::Resul
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     let (is_pipe, start) = (file.metadata()?.file_type().is_fifo(), std::time::Instant::now());
     let mut file = file.take(LARGEST + 1);
-    while start.elapsed() < timeout {
+    loop {
         match file.read_to_end(bytes) {
             // A pipe whose writer has yet to come reads as if it had ended.
             Ok(_) if is_pipe && bytes.is_empty() => {}
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             outcome => return outcome.map(drop),
         }
+        if start.elapsed() >= timeout {
+            break;
+        }
         std::thread::sleep(Duration::from_millis(10));
     }
     let time = crate::units::show_duration(timeout);
-    Err(io::Error::other(format!("it is not a regular file, and no writer finished it in {time}")))
+    Err(io::Error::other(format!(
+        "it is not a regular file, and no writer finished it in {time} (--reload-timeout)"
+    )))
 }
 
 /// `encoding_rs` does this in one call, but links 150 KiB for encodings that no mark selects.

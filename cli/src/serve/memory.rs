@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::UNIX_EPOCH;
 
 use mcploop_mio::Json;
@@ -19,21 +20,57 @@ const VERSION: u64 = 1;
 
 pub struct Memory<'a> {
     folder: &'a Folder,
-    /// By mount: each server's name, and the digest of its command at the start.
-    servers: Vec<(String, String)>,
+    versions: Versions,
+}
+
+/// What each server was when it last started anew. A reload's thread keeps this up to date.
+#[derive(Clone, Default)]
+pub struct Versions(Arc<Mutex<Vec<Version>>>);
+
+#[derive(Clone)]
+struct Version {
+    name: String,
+    /// Its command as it is written. A reload that finds another restarts the server.
+    written: String,
+    digest: String,
+}
+
+impl Versions {
+    /// A server whose entry is the same goes on, and so keeps its digest whatever its files are now.
+    pub fn update(&self, servers: &[Server]) {
+        // A file can hang, so none is looked at under the lock.
+        let (old, mut new) = (self.lock().clone(), Vec::new());
+        for Server { name, command, .. } in servers {
+            let written = format!("{command:?}");
+            new.push(match old.iter().find(|it| it.name == *name && it.written == written) {
+                Some(same) => same.clone(),
+                None => Version { name: name.clone(), written, digest: digest(command) },
+            });
+        }
+        *self.lock() = new;
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Version>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl<'a> Memory<'a> {
     pub fn new(folder: &'a Folder, servers: &[Server]) -> Self {
-        let servers = servers.iter().map(|it| (it.name.clone(), digest(&it.command))).collect();
-        Self { folder, servers }
+        let versions = Versions::default();
+        versions.update(servers);
+        Self { folder, versions }
     }
 
-    /// Each mount whose command is unchanged, with what its server said.
+    pub fn versions(&self) -> Versions {
+        self.versions.clone()
+    }
+
+    /// Each mount whose command is unchanged, with what its server said. It precedes any reload.
     pub fn load(&self) -> Result<Vec<(usize, Json)>, String> {
         let stored = self.read().map_err(|error| format!("{}: {error}", self.folder.show(FILE)))?;
         let mut found = Vec::new();
-        for (mount, (name, digest)) in self.servers.iter().enumerate() {
+        for (mount, Version { name, digest, .. }) in self.versions.lock().iter().enumerate() {
             if let Some(entry) = stored.get(name)
                 && entry.get("command").is_some_and(|it| it.as_str().trim_matches('"') == digest)
                 && let Some(said) = entry.get("said")
@@ -63,9 +100,9 @@ impl<'a> Memory<'a> {
     pub fn save(&self, remembered: Vec<(&str, &Command, Json)>) {
         let mut entries = Vec::new();
         for (name, command, said) in remembered {
-            // If it was upgraded or reloaded since the start, either version may have said this.
+            // If it was upgraded as it ran, either version may have said this.
             let digest = digest(command);
-            if self.servers.iter().any(|it| it.0 == name && it.1 == digest) {
+            if self.versions.lock().iter().any(|it| it.name == name && it.digest == digest) {
                 let name = Value::from(name);
                 entries.push(format!(r#"{name}:{{"command":"{digest}","said":{said}}}"#));
             }

@@ -7,6 +7,7 @@ mod servers;
 mod setting_flags;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use lexopt::Parser;
 use mcploop_mio::{BridgeConfig, Supervisor};
@@ -16,7 +17,7 @@ use self::servers::{ConfigFiles, EveryChild, Server};
 use self::setting_flags::SettingFlags;
 use crate::flags::{self, Flag, Options};
 use crate::state::Folder;
-use crate::units::{parse_count, parse_duration, parse_positive_duration};
+use crate::units::{parse_count, parse_duration, parse_positive_duration, parse_timeout};
 use crate::{Failure, launch, usage_error};
 
 const HELP: &str = "\
@@ -30,6 +31,7 @@ Servers:
                               /servers/NAME/sse; repeatable. The clients: Claude Desktop,
                               Claude Code, Codex, Cursor, Gemini CLI, opencode, VS Code, Zed.
                               SIGHUP reads it again, and applies what has changed
+  --reload-timeout TIME       for a named pipe among those files to be written again [5s]
   --check                     print what would run, and exit
   --env NAME=VALUE            add to the children's environment; repeatable
   --cwd DIR                   the children's working directory
@@ -52,11 +54,15 @@ Settings of every server. An entry's own win, as in \"mcploop\": { \"onDemand\":
   --hang-timeout TIME         for a shared child to answer a ping, after a cancellation [30s]
 ";
 
+/// For a pipe's writer to come and finish. Until then, later reloads of the servers have to wait.
+const RELOAD_TIMEOUT: Duration = Duration::from_secs(5);
+
 #[derive(Debug, Default)]
 struct Request {
     options: Options,
     bridge: BridgeConfig,
     config_files: Vec<PathBuf>,
+    reload_timeout: Option<Duration>,
     only_checks: bool,
     every_child: EveryChild,
     settings: SettingFlags,
@@ -67,6 +73,9 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
     let (program, overridden) = flags::read(&mut parser, HELP, |flag| request.take(flag))?;
     request.options.overridden.extend(overridden);
     let has_entries = !request.config_files.is_empty();
+    if request.reload_timeout.is_some() && !has_entries {
+        return Err(usage_error("--reload-timeout is for the files of --config"));
+    }
     request.every_child.settings = request.settings.finish(&request.options.config, has_entries)?;
     launch::start_logging(&request.options);
     let mut files = None;
@@ -98,7 +107,9 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
             supervisor = supervisor.remember(mount, said);
         }
     }
-    let rereading = files.map(|files| rereading::of(files, supervisor.handle()));
+    let timeout = request.reload_timeout.unwrap_or(RELOAD_TIMEOUT);
+    let versions = memory.as_ref().map(Memory::versions);
+    let rereading = files.map(|files| rereading::of(files, timeout, versions, supervisor.handle()));
     let runner = launch::serve(request.options, supervisor, &names, state.as_ref(), rereading)?;
     if let Some(memory) = memory {
         memory.save(runner.remembered());
@@ -111,6 +122,7 @@ impl Request {
         let bridge = &mut self.bridge;
         match flag.name {
             "--config" => self.config_files.push(flag.parser.value()?.into()),
+            "--reload-timeout" => self.reload_timeout = Some(flag.value(parse_timeout)?),
             "--check" => self.only_checks = true,
             // The value may be a secret, so the error does not quote it.
             "--env" => match flag.parser.value()?.to_str().and_then(|text| text.split_once('=')) {

@@ -41,6 +41,14 @@ fn stop(mut server: ServerProcess) -> String {
 }
 
 #[test]
+fn a_dash_is_not_taken_for_the_name_of_a_file() {
+    // Were it taken, the missing token file would be the error.
+    let output = demo(&["--audit-log", "-", "--token-file", "missing"]).output().unwrap();
+    let error = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(2) && error.contains("/dev/stdout"), "{error}");
+}
+
+#[test]
 fn the_file_is_private_is_appended_to_and_has_the_calls_that_a_stop_cuts_short() {
     let path = path_for("stop");
     let server = auditing(&path);

@@ -27,11 +27,14 @@ impl ServerEntry {
         Self { settings, ..self }
     }
 
-    /// Whether the two start the same process, as far as a command says.
+    /// Whether the two start the same process, as far as a command says, and share it alike.
     #[cfg(unix)]
-    pub(super) fn has_command_of(&self, other: &Self) -> bool {
+    pub(super) fn has_children_of(&self, other: &Self) -> bool {
+        let sharing = |it: &Self| (!it.settings.stateful).then_some(it.settings.share);
+        let is_shared_alike = sharing(self) == sharing(other);
         let (one, other) = (&self.command, &other.command);
-        one.get_program() == other.get_program()
+        is_shared_alike
+            && one.get_program() == other.get_program()
             && one.get_args().eq(other.get_args())
             && one.get_envs().eq(other.get_envs())
             && one.get_current_dir() == other.get_current_dir()

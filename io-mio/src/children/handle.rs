@@ -27,9 +27,10 @@ impl SupervisorHandle {
     ///
     /// A server is known by its path, whatever its place in the list. A new one starts. One that is
     /// left out finishes its running calls, and then its sessions close. One whose program,
-    /// arguments, variables or working directory differ is restarted, and its sessions go on unless
-    /// it is stateful. What a [`Command`](std::process::Command) does not reveal, such as its user,
-    /// only applies to later children. Every other server goes on untouched, with its new settings.
+    /// arguments, variables, working directory, `share` or `stateful` differ is restarted, and its
+    /// sessions go on unless it is stateful. What a [`Command`](std::process::Command) does not
+    /// reveal, such as its user, only applies to later children. Every other server goes on
+    /// untouched, with its new settings.
     ///
     /// Of several lists that come before a turn, the last counts. Once a stop has begun none does.
     /// It fails, and changes nothing, if two servers have the same path.

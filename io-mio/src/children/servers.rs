@@ -92,15 +92,14 @@ impl Servers {
     ) {
         let old = &mut self.entries[mount];
         let (is_restarted, is_reconfigured) =
-            (!new.has_command_of(old), new.settings != old.settings);
+            (!new.has_children_of(old), new.settings != old.settings);
         (old.command, old.settings) = (new.command, new.settings);
-        if is_reconfigured {
-            bridge.set_server_settings(endpoint, mount, old.settings);
-        }
         if is_restarted {
-            bridge.restart_server(endpoint, mount);
+            // This restarts it once, even if both its command and its settings ask for that.
+            bridge.add_server(endpoint, &old.name, &old.path, old.settings);
             summary.restarted.push(old.name.clone());
         } else if is_reconfigured {
+            bridge.set_server_settings(endpoint, mount, old.settings);
             summary.reconfigured.push(old.name.clone());
         } else {
             summary.unchanged += 1;
@@ -114,7 +113,7 @@ struct Summary {
     added: Vec<String>,
     removed: Vec<String>,
     restarted: Vec<String>,
-    /// Only their settings differ.
+    /// Their settings differ, and their children go on.
     reconfigured: Vec<String>,
     unchanged: u64,
 }

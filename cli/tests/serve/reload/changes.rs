@@ -86,11 +86,13 @@ fn a_change_of_settings_alone_is_applied() {
     let reconfigured = summary(["", "", "", "a"], 0);
     assert_eq!(folder.reload(&server, &with(json!({"callTimeout": "1h"}))), reconfigured);
     assert_eq!(sessions.each_ref().map(Session::pid), pids);
-    assert_eq!(folder.reload(&server, &with(json!({"share": "everyone"}))), reconfigured);
+    let restarted = summary(["", "", "a", ""], 0);
+    assert_eq!(folder.reload(&server, &with(json!({"share": "everyone"}))), restarted);
     assert_eq!(sessions[0].pid(), sessions[1].pid());
     let hurried = json!({"share": "everyone", "callTimeout": "50ms"});
     assert_eq!(folder.reload(&server, &with(hurried)), reconfigured);
     assert!(sessions[0].call("never").reply()["error"].to_string().contains("timeout"));
+    assert_eq!(folder.reload(&server, &with(json!({"stateful": true}))), restarted);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use mcploop_tests::process::ServerProcess;
 use mcploop_tests::rpc;
 use serde_json::{Value, json};
 
-use super::{CONFIG, Folder, Session, entry, list, plain};
+use super::{CONFIG, Folder, Session, entry, initialize, list, plain};
 use crate::support::MCPLOOP;
 
 const FLAGS: [&str; 3] = ["--state-dir", "state", "--on-demand"];
@@ -86,6 +86,43 @@ fn a_server_is_remembered_until_its_command_or_one_of_its_files_changes() {
     folder.write("other", "upgraded while it runs");
     stop(server);
     assert!(needs_a_child(&folder));
+}
+
+#[test]
+fn a_server_that_a_reload_added_or_changed_is_remembered() {
+    let with = |word: &str| {
+        let mut entry = plain();
+        entry["args"].as_array_mut().unwrap().push(Value::from(word));
+        [("a", entry)]
+    };
+    let reload_to = |folder: &Folder, server: ServerProcess, word| {
+        folder.reload(&server, &with(word));
+        Session::open(&server, "a").post(rpc::request(1, "tools/list", json!({})));
+        stop(server);
+    };
+    for before in [[("b", plain())], with("old")] {
+        let folder = Folder::with(&before);
+        folder.write("script", "one");
+        reload_to(&folder, folder.serve(&FLAGS), "script");
+        assert!(!needs_a_child(&folder));
+
+        // This reload restarts nothing, so what is remembered is still the old version's word.
+        let server = folder.serve(&FLAGS);
+        folder.write("script", "upgraded while it runs");
+        reload_to(&folder, server, "script");
+        assert!(needs_a_child(&folder));
+    }
+}
+
+#[test]
+fn the_log_names_the_server_and_principal_of_a_session_whose_token_is_gone() {
+    let folder = Folder::with(&[("a", plain())]);
+    folder.write("tokens", "ann secret");
+    let server = folder.serve(&["--state-dir", "state", "--token-file", "tokens"]);
+    assert_eq!(server.exchange(&initialize("a").bearer("secret")).status, 200);
+    stop(server);
+    let log = stop(folder.serve(&FLAGS));
+    assert!(log.contains(r#"has no token" server=a principal=ann"#), "{log}");
 }
 
 #[test]
