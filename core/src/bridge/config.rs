@@ -85,8 +85,6 @@ derived_limits! { limits: Limits;
     unread_input_bytes: usize = limits.session_bytes;
     /// The notifications that a session may send before its child is ready.
     early_notification_bytes: usize = limits.head_bytes;
-    /// What a session's later children are sent of its `initialize`, besides the three usual members.
-    extra_initialize_bytes: usize = limits.head_bytes;
     /// One list that the bridge fetches for itself, with all of its pages.
     remembered_list_bytes: usize = limits.stream_bytes.saturating_mul(4);
     /// The open questions of a call that has leased a child.

@@ -297,6 +297,11 @@ impl Servers {
         self.probes.set(id, now, wait);
     }
 
+    /// Goes on with a probe in a moment. Calls wait meanwhile.
+    pub(super) fn probe_again(&mut self, id: ServerId, now: Time) {
+        self.probes.set(id, now, Duration::from_secs(1));
+    }
+
     /// An upstream failed to start. A client may be to blame, so only a probe can tell.
     pub(super) fn probe_soon(&mut self, id: ServerId, now: Time) {
         if !self.get(id).is_being_probed && !self.probes.is_set(id) {

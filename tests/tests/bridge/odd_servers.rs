@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::caller::{Caller, Kind, askable, tool};
 use crate::catalog::{catalog, first_read, open, tools};
 use crate::rig::{Habit, Quirk, Rig};
-use crate::running::{serving, triples};
+use crate::running::{Running, serving, triples};
 
 /// A rig of this era for each kind of client, way of sharing and speed of start.
 fn cases(era: Era, habit: Habit) -> impl Iterator<Item = (Rig, Kind)> {
@@ -243,4 +243,20 @@ fn one_that_takes_a_port_is_not_started_beside_a_child_that_is_stopping() {
         assert_eq!(text_of(&ticket.last(&rig)), "hi");
         rig.change(|bridge, endpoint| bridge.restart_server(endpoint, 0));
     }
+}
+
+#[test]
+fn one_that_takes_a_port_has_new_calls_wait_for_the_old_ones_at_a_reload() {
+    let mut rig = serving(Era::Handshake, Share::Everyone, |_, _| {});
+    let caller = Caller::new(&mut rig, Kind::Stateless);
+    let running = Running::start(&mut rig, &caller, 1);
+    rig.setup.quirks = vec![("initialize", Quirk::Dies), ("server/discover", Quirk::Dies)];
+    rig.change(|bridge, endpoint| bridge.restart_server(endpoint, 0));
+    let ticket = caller.send(&mut rig, tool(2, "echo", "hi"));
+    rig.advance(5000);
+    assert_eq!((ticket.messages(&rig).len(), rig.health()), (0, 200));
+    rig.say(running.child, running.result(""));
+    rig.setup.quirks.clear();
+    rig.advance(1000);
+    assert_eq!(text_of(&ticket.last(&rig)), "hi");
 }

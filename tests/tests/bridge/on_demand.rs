@@ -513,3 +513,16 @@ fn at_the_cap_a_session_outlasts_a_child_that_it_never_had() {
     assert_eq!(text_of(&bob.ask(&mut rig, tool(1, "echo", "hi"))), "hi");
     assert_eq!(rig.exchange(&alice.request(rpc::ping(2))).status, 200);
 }
+
+#[test]
+fn an_initialize_that_is_too_long_to_keep_reaches_its_child_at_once() {
+    for (length, has_child) in [(900, false), (1100, true)] {
+        let mut rig = on_demand(Era::Handshake);
+        Caller::new(&mut rig, Kind::Session);
+        let mut initialize = rpc::initialize(rpc::V2025_11, json!({}));
+        initialize["params"]["note"] = "n".repeat(length).into();
+        assert_eq!(rig.exchange(&Request::post(&initialize).bearer("alice")).status, 200);
+        let sent = rig.received(rig.newest(), "initialize");
+        assert_eq!(sent[0]["params"] == initialize["params"], has_child);
+    }
+}

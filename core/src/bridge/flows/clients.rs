@@ -71,9 +71,17 @@ pub(super) fn is_remembered(parts: &Parts, call: &Call) -> bool {
     };
     parts.settings_for(call).on_demand
         && match call.kind() {
-            Method::Initialize | Method::Discover | Method::Listen => true,
+            Method::Initialize => has_short_extras(call) || !parts.has_own_child(call),
+            Method::Discover | Method::Listen => true,
             method => List::of(method).is_some() && is_plain(),
         }
+}
+
+/// Whether an `initialize` says so little besides what the endpoint keeps of it, and charges to the
+/// budget, that the bridge can keep the rest for a later child.
+pub(super) fn has_short_extras(initialize: &Call) -> bool {
+    let params = initialize.message().present(Field::Params).unwrap_or_default();
+    params.len() <= initialize.peer().len() + 1024
 }
 
 /// What the child that would serve a call is told of its client.

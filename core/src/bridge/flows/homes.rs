@@ -1,5 +1,6 @@
 //! The pool that a client belongs in.
 
+use super::clients::has_short_extras;
 use super::schedule::serve_pool;
 use super::{Parts, ServerId, era, subscriptions};
 use crate::bridge::Share;
@@ -9,6 +10,7 @@ use crate::bridge::stdio::needs_lease;
 use crate::client::Era;
 use crate::endpoint::{Call, SessionId};
 use crate::mcp::{Abilities, Method, Peer};
+use crate::wire::Json;
 
 /// The pool of a call's session. A shared session has none until its `initialize` is answered.
 pub(super) fn of_session(parts: &mut Parts, call: &Call) -> Option<PoolId> {
@@ -30,7 +32,7 @@ pub(super) fn of_session(parts: &mut Parts, call: &Call) -> Option<PoolId> {
         ("capabilities", None),
         ("clientInfo", None),
     ]);
-    if ("{}".len() + 1..=parts.limits.extra_initialize_bytes()).contains(&extra.len()) {
+    if extra != Json::empty() && has_short_extras(call) {
         parts.pools.get_mut(id)?.extra_params = Some(extra);
     }
     Some(id)

@@ -234,6 +234,11 @@ fn fail_probe(parts: &mut Parts, server: ServerId, has_another_try: bool, cause:
     if has_another_try && is_serving {
         return start_probe(parts, server, ProbeStep::Initialize);
     }
+    let has_old_child = |id| parts.pools.get(id).is_some_and(|pool| pool.is_retiring());
+    if is_serving && parts.pools.of_server(server).into_iter().any(has_old_child) {
+        // That may hold a port or a lock until its calls have ended. So this is no outage yet.
+        return parts.servers.probe_again(server, parts.endpoint.now());
+    }
     let is_news = parts.servers.fail_probe(server, cause);
     parts.endpoint.server_report(server.mount()).last_error = Some(cause.into());
     if is_serving {
