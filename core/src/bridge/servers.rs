@@ -32,6 +32,8 @@ struct KnownServer {
     era: Option<Era>,
     /// From an earlier run. It will do for answers from memory, but a start waits for a probe.
     remembered_era: Option<Era>,
+    /// Only a death says that it has no handshake.
+    is_era_a_guess: bool,
     memory: Memory,
     spare: Option<PoolId>,
     /// Which lists it has declared to any client.
@@ -117,8 +119,24 @@ impl Servers {
         matches!(self.era(id), Some(Era::StatelessOrDual | Era::Stateless))
     }
 
+    /// It has said that it has none.
     pub(super) fn note_no_handshake(&mut self, id: ServerId) {
-        self.get_mut(id).era = Some(Era::Stateless);
+        let server = self.get_mut(id);
+        (server.era, server.is_era_a_guess) = (Some(Era::Stateless), false);
+    }
+
+    /// It has died of `initialize`, which may have been one bad start.
+    pub(super) fn guess_no_handshake(&mut self, id: ServerId) {
+        let server = self.get_mut(id);
+        server.is_era_a_guess |= server.era.replace(Era::Stateless) != Some(Era::Stateless);
+    }
+
+    /// What the next run may rely on.
+    pub(super) fn lasting_era(&self, id: ServerId) -> Option<Era> {
+        match self.likely_era(id) {
+            Some(Era::Stateless) if self.get(id).is_era_a_guess => Some(Era::StatelessOrDual),
+            era => era,
+        }
     }
 
     pub(super) fn note_handshake(&mut self, id: ServerId) {
@@ -270,9 +288,8 @@ impl Servers {
         (server.is_being_probed, server.newest_offer) = (false, None);
         let old = server.era.or(server.remembered_era.take());
         let has_changed = old.is_some_and(|old| (old == Era::Handshake) != (era == Era::Handshake));
-        // A second probe must not forget what a session found out. An earlier run's finding may rest
-        // on one bad start, so a restart does.
-        let is_known_better = era == Era::StatelessOrDual && server.era == Some(Era::Stateless);
+        // A second probe must not forget what a session found out.
+        let is_known_better = era == Era::StatelessOrDual && old == Some(Era::Stateless);
         server.era = if is_known_better { old } else { Some(era) };
         if has_changed {
             server.greetings.clear();

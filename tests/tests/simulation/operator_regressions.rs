@@ -82,15 +82,27 @@ fn a_restored_session_hears_of_an_upgrade_though_another_client_has_listed_since
 }
 
 #[test]
-fn a_list_does_not_wait_for_a_scout_that_has_no_place_once_its_session_has_a_child() {
+fn a_list_does_not_wait_for_a_slow_scout_once_its_session_has_a_child() {
     let steps = [
         act(Act::Connect(Handling::Answer)),
         Step::Restart(Handover::Sessions),
-        Step::Together(2),
-        call(Handling::Answer),
+        Step::Child(0, Mishap::Sleep),
         list(0),
+        call(Handling::Answer),
     ];
-    let mut script = operated(Era::Handshake, &steps, |it| it.on_demand = true);
-    script.bridged.iter_mut().for_each(|bridged| bridged.config.max_children = 1);
-    check(&script, "restored session served");
+    check(&operated(Era::Handshake, &steps, |it| it.on_demand = true), "restored session served");
+}
+
+#[test]
+fn a_remembered_server_that_has_no_handshake_is_joined_without_a_start_after_its_probe() {
+    let steps = [
+        list(0),
+        Step::Restart(Handover::Everything),
+        call(Handling::Answer),
+        Step::Client(1, Act::Connect(Handling::Answer), Delivery::Plain),
+    ];
+    check(
+        &operated(Era::Stateless, &steps, |it| it.on_demand = true),
+        "joined a remembered server",
+    );
 }

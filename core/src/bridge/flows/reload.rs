@@ -98,7 +98,7 @@ impl Bridge {
     /// start. It has a version, and nothing of any client but versions and capabilities.
     pub fn remembered(&self, mount: usize) -> Option<Json> {
         let server = self.servers.served_at(mount)?;
-        self.servers.memory(server).save(self.servers.likely_era(server)?)
+        self.servers.memory(server).save(self.servers.lasting_era(server)?)
     }
 
     /// Takes what [`remembered`](Self::remembered) gave for the same command, before the first

@@ -188,7 +188,7 @@ fn prepare_retry(parts: &mut Parts, id: UpstreamId) -> bool {
         if !parts.servers.may_lack_handshake(server) || session.is_stateless() {
             return false;
         }
-        parts.servers.note_no_handshake(server);
+        parts.servers.guess_no_handshake(server);
     }
     if let Some(initialize) = session.forget_initialize() {
         enqueue(parts, initialize);
