@@ -1,6 +1,5 @@
 //! The bridge as the server's side: its host, and processes that misbehave.
 
-mod catalog;
 mod child;
 mod operate;
 
@@ -433,7 +432,8 @@ impl Host {
                     && (child.has_given_up || record.retired_at.is_some());
                 record.owner == Some(request.session)
                     && (child.is_ready || !child.calls.is_empty())
-                    && (!may_be_replaced || request.child == Some(no))
+                    && (!may_be_replaced
+                        || request.child == Some(no) && request.ask != Ask::Initialize)
             };
             // What was sent to an old child that does not read stays with it.
             let is_left_unread = |(child, record): (&Child, &Spawned)| {

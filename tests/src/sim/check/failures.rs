@@ -46,17 +46,15 @@ fn has_cause(request: RequestNo, history: &History) -> bool {
     {
         return true;
     }
-    let Some(child) = record.child.map(|child| &history.spawned[child]) else {
+    // A child of 2026-07-28 that has asked a question has no call, and the answer makes a new one.
+    let child = record.child.filter(|_| !record.awaits_answers);
+    let Some(child) = child.map(|child| &history.spawned[child]) else {
         let is_unlucky = history.server_of(record.session).is_some_and(|it| it.is_troubled);
         // It waits behind an `initialize` that the child sits on, or refuses.
         let opening = &history.requests[session.requests[0]];
         let is_early = opening.ask == Ask::Initialize && !opening.has_result;
         return is_unlucky || is_early || session.is_ended_by_reload;
     };
-    // A child of 2026-07-28 that has asked a question has no call, and the answer makes a new one.
-    if record.awaits_answers && session.is_ended_by_reload {
-        return true;
-    }
     let drain_timeout = history.config.limits.drain_timeout;
     let has_had_its_time =
         child.retired_at.is_some_and(|at| history.now.since(at) >= drain_timeout);

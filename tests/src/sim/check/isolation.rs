@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mcploop_core::{Call, Event, SessionId};
+use mcploop_core::{Call, Event, SessionId, Share};
 use serde_json::Value;
 
 use super::{Checker, Verdict, ensure};
@@ -135,6 +135,13 @@ fn check_note(exchange: ExchangeNo, message: &Value, history: &History) -> Verdi
         .ok_or_else(|| format!("note {no} was heard, though it was refused"))?;
     let (meant, reached) = (history.session_of(note.to), history.exchanges[exchange].session);
     ensure!(meant == reached, "note {no} was for session {meant}, and reached session {reached}");
+    // A log names no call, so one from a child of all principals could be about anybody's.
+    let is_for_everyone = matches!(note.to, Addressee::Call(request)
+        if history.server_for(request).is_some_and(|server| server.share() == Share::Everyone));
+    ensure!(
+        !is_for_everyone || message["method"] != "notifications/message",
+        "note {no} is a log of a child that everyone shares"
+    );
     let is_right_stream = match (history.stream_purpose(exchange), note.to) {
         (Purpose::Channel, _) | (Purpose::Listen, Addressee::Session(_)) => true,
         (Purpose::Listen, Addressee::Call(_)) => note.may_stray,

@@ -63,7 +63,9 @@ impl Checker for Lists {
                     held.is_whole = message["result"].get("nextCursor").is_none();
                 }
             }
-            Fact::Called { request, setup, .. } => {
+            Fact::Called { child, request, setup }
+                if history.spawned[child].retired_at.is_none() =>
+            {
                 let session = history.requests[request].session;
                 if let Some(held) = self.held.get(&session)
                     && held.differs_from(&setup.tools, history.is_session(session))
