@@ -37,8 +37,10 @@ impl Checker for Reloads {
             Fact::Event(Event::SessionClosed(id, reason))
                 if let (Some((mount, _)), Some(&session)) = (reloaded, history.handles.get(id)) =>
             {
+                // One that was waiting may now have had its turn to start, and failed by itself.
                 ensure!(
                     history.mount_of(session) == mount
+                        || !history.is_initialized(session)
                         || history.was_crowded()
                         || history.is_stopping,
                     "a reload of mount {mount} closed session {session} as {reason:?}"
