@@ -106,3 +106,16 @@ fn a_remembered_server_that_has_no_handshake_is_joined_without_a_start_after_its
         "joined a remembered server",
     );
 }
+
+#[test]
+fn a_subscription_that_an_old_child_grants_is_made_with_the_new_one_too() {
+    let steps = [
+        act(Act::Listen),
+        act(Act::Request(Ask::Subscribe(0), Handling::Hold, 0)),
+        Step::Reload(0, Change::Restart(Program::new(Era::Handshake, Start::Prompt))),
+        call(Handling::Answer),
+        Step::Serve(Work::Answer(0, 0)),
+        Step::Serve(Work::Publish(0, 1)),
+    ];
+    check(&operated(Era::Handshake, &steps, |_| {}), "change heard");
+}

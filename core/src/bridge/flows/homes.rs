@@ -61,6 +61,16 @@ pub(crate) fn adopt(parts: &mut Parts, session: SessionId) -> Option<PoolId> {
     Some(id)
 }
 
+/// An upstream of `old` has granted a change to a session's subscriptions. If a reload has moved the
+/// session meanwhile, its new pool has yet to hear of that.
+pub(super) fn carry_over(parts: &mut Parts, call: &Call, old: PoolId) {
+    let Some(session) = call.session() else { return };
+    if let Some(pool) = parts.pools.of_session(session).filter(|&pool| pool != old) {
+        subscriptions::follow(parts, pool, call);
+        wake_for_subscriber(parts, session);
+    }
+}
+
 /// Only a child can tell of a change, so a session that waits to hear of one needs a child.
 pub(super) fn wake_for_subscriber(parts: &mut Parts, session: SessionId) {
     if parts.is_subscriber_connected(session)

@@ -3,7 +3,8 @@
 use super::schedule::{enqueue, serve_pool};
 use super::stop::stop_upstream;
 use super::{
-    Parts, UpstreamId, answer, hangs, lists, probe, questions, scouts, subscriptions, supervise,
+    Parts, UpstreamId, answer, hangs, homes, lists, probe, questions, scouts, subscriptions,
+    supervise,
 };
 use crate::bridge::relay::{Delivery, Relay, Stage, Undelivered};
 use crate::bridge::stdio::{child_of, may_read_logs, target_in_session};
@@ -173,6 +174,8 @@ fn take_answer(parts: &mut Parts, id: UpstreamId, call: CallId, mut answer: RpcR
     let Some(pool) = expected!(parts.pools.touch(id, now)) else { return };
     let Some(job) = expected!(parts.relay.job(call)) else { return };
     let method = job.call.kind();
+    let is_about_updates = matches!(method, Method::Subscribe | Method::Unsubscribe);
+    let granted = (is_about_updates && answer.is_ok()).then(|| job.call.clone());
     let has_initialized = method == Method::Initialize && answer.is_ok();
     if has_initialized {
         answer = answer.map(|it| greeting::with_handshake_version(it, job.call.peer().version()));
@@ -183,6 +186,9 @@ fn take_answer(parts: &mut Parts, id: UpstreamId, call: CallId, mut answer: RpcR
         lists::note_answer(parts, pool, &job.call.clone(), &answer);
     }
     answer::pass(parts, id, call, answer);
+    if let Some(granted) = granted {
+        homes::carry_over(parts, &granted, pool);
+    }
     if has_initialized {
         parts.servers.note_handshake(server);
         return supervise::put_in_service(parts, id);

@@ -89,6 +89,15 @@ pub(super) fn watch_as_before(parts: &mut Parts, id: PoolId, session: SessionId)
     watch(parts, id, session.into(), topics);
 }
 
+/// Has a pool do as a `resources/subscribe` or `resources/unsubscribe` that another has served.
+pub(super) fn follow(parts: &mut Parts, id: PoolId, call: &Call) {
+    let Some((session, topic)) = session_subscription(call) else { return };
+    match call.kind() {
+        Method::Subscribe => watch(parts, id, session, [topic].into()),
+        _ => unwatch(parts, id, session, [topic].into()),
+    }
+}
+
 /// Sets what a private pool watches, for [`restore`]. Its last upstream may have kept that itself.
 pub(super) fn replace_with_own(parts: &mut Parts, id: PoolId, session: SessionId) {
     let topics = all_topics_of(parts, session);
