@@ -453,3 +453,19 @@ fn a_subscriber_whose_child_fails_to_start_gets_another() {
     }
     assert_eq!(caller.notices(&rig)[heard..], ["tools", "a"]);
 }
+
+#[test]
+fn a_server_that_turns_out_to_have_changed_its_era_finishes_its_calls() {
+    let mut rig = serving(Era::Handshake, Share::Principal, |_, _| {});
+    let alice = Caller::new(&mut rig, Kind::Session);
+    let running = Running::start(&mut rig, &alice, 1);
+    // It is upgraded on disk, which shows when a child for bob refuses its handshake.
+    rig.era = Era::Stateless;
+    Caller::with(&mut rig, Kind::Stateless, "bob", json!({})).send(&mut rig, tool(1, "echo", ""));
+    rig.advance(1000);
+    assert_eq!(rig.logged("era=2026-07-28"), 1);
+    assert_ne!(alice.child(&mut rig), running.child);
+    rig.say(running.child, running.result("done"));
+    assert_eq!(text_of(&running.ticket.last(&rig)), "done");
+    assert!(!rig.processes[running.child].is_alive);
+}

@@ -11,6 +11,7 @@
 //! | `receive` | what an upstream says |
 //! | `hangs` | an upstream that is silent after a cancellation |
 //! | `probe` | the era that a probe finds, and who inherits its child |
+//! | `retire` | pools whose children are out of date |
 //! | `supervise` | upstreams that become ready or fail |
 //! | `scouts` | what a scout learns |
 //! | `route` | a call's way to an upstream, or to a queue |
@@ -44,6 +45,7 @@ pub(super) mod questions;
 mod recall;
 mod receive;
 mod reload;
+mod retire;
 pub(super) mod route;
 pub(super) mod schedule;
 mod scouts;

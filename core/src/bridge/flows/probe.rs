@@ -12,8 +12,8 @@ use super::homes::choose_common_pool;
 use super::route::place_queued;
 use super::schedule::{enqueue, serve_pool};
 use super::stop::{close_pool, make_room, stop_upstream};
-use super::supervise::{self, fail_upstream};
-use super::{Parts, ServerId, UpstreamId, greet, spares};
+use super::supervise;
+use super::{Parts, ServerId, UpstreamId, greet, retire, spares};
 use crate::bridge::memory::ClientKind;
 use crate::bridge::pools::{Eviction, Need, Pool, PoolId};
 use crate::bridge::relay::Stage;
@@ -22,7 +22,6 @@ use crate::bridge::upstreams::{PATIENCE, UpstreamAlarm};
 use crate::client::{Awaited, Era, ProbeStep, Readiness, handshake_params};
 use crate::endpoint::CallId;
 use crate::mcp::{Abilities, Level, Method};
-use crate::util::prelude::*;
 use crate::wire::Json;
 
 /// A probe has gone unanswered for another second.
@@ -56,12 +55,11 @@ pub(super) fn tick(parts: &mut Parts, id: UpstreamId) {
 pub(super) fn finish(parts: &mut Parts, id: UpstreamId, era: Era, greeting: Option<Json>) {
     let Some(upstream) = expected!(parts.upstreams.get(id)) else { return };
     let (server, is_late) = (upstream.server, !upstream.session.is_probe());
-    let shared = parts.upstreams.iter().filter(|&(other, it)| {
+    let has_shared_child = parts.upstreams.iter().any(|(other, it)| {
         it.server == server && parts.pools.pool_of(other).is_some_and(Pool::is_common)
     });
-    let shared: Vec<_> = shared.map(|(other, _)| other).collect();
     // A server that has been given a handshake speaks both eras, and need not be replaced.
-    if is_late && (!shared.is_empty() || parts.pools.pool_of(id).is_some_and(Pool::is_retiring)) {
+    if is_late && (has_shared_child || parts.pools.pool_of(id).is_some_and(Pool::is_retiring)) {
         return;
     }
     parts.log(id, (Level::Info, "server is ready", &[("era", era.label())]));
@@ -80,18 +78,20 @@ pub(super) fn finish(parts: &mut Parts, id: UpstreamId, era: Era, greeting: Opti
         return place_queued(parts, server);
     }
     parts.upstreams.clear_alarm(id, UpstreamAlarm::Probe);
+    if has_changed_era && has_shared_child {
+        // The command was upgraded or downgraded, and what still runs speaks the other era.
+        stop_upstream(parts, id);
+        supervise::note_working(parts, server);
+        let retired = retire::begin(parts, server, Pool::is_common);
+        retire::move_clients(parts, &retired, era, false);
+        return retire::finish(parts, retired);
+    }
     match find_heir(parts, id, server) {
         Some(heir) if make_room(parts, Eviction::Idle) || take_back_place(parts) => {
             hand_over(parts, id, heir, era)
         }
         None if parts.servers.settings(server).on_demand && keep(parts, id, server, era) => {}
         _ => stop_upstream(parts, id),
-    }
-    if has_changed_era {
-        // The command was upgraded or downgraded, and what still runs speaks the other era.
-        for outdated in shared {
-            fail_upstream(parts, outdated, "was replaced");
-        }
     }
     supervise::note_working(parts, server);
     place_queued(parts, server);

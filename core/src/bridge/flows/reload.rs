@@ -1,19 +1,16 @@
 //! Servers that are added, changed or removed while the bridge serves.
-//!
-//! A server's pools retire: their calls finish where they are, and their clients move to new ones.
 
 use core::time::Duration;
 
-use super::route::place_anew;
 use super::schedule::serve_pool;
-use super::stop::{close_sessions_if_removed, stop_probes, stop_upstream};
-use super::{Parts, ServerId, era, homes, lists, subscriptions};
+use super::stop::{close_sessions_if_removed, stop_probes};
+use super::{Parts, ServerId, era, lists, retire};
 use crate::bridge::memory::{Memory, Told};
 use crate::bridge::pools::PoolId;
 use crate::bridge::stdio::child_of;
 use crate::bridge::{Bridge, ServerSettings};
 use crate::client::Era;
-use crate::endpoint::{CallId, Endpoint, Target};
+use crate::endpoint::Endpoint;
 use crate::mcp::Topic;
 use crate::util::prelude::*;
 use crate::wire::Json;
@@ -82,11 +79,11 @@ impl Bridge {
         let parts = &mut self.parts(endpoint);
         parts.endpoint.retire_mount(mount);
         stop_probes(parts, server);
-        let (retired, waiting) = retire_pools(parts, server);
-        for call in waiting {
+        let retired = retire::begin(parts, server, |_| true);
+        for call in retired.waiting {
             parts.answer(call, Err(Endpoint::server_removed()));
         }
-        for pool in retired {
+        for pool in retired.pools {
             serve_pool(parts, pool);
         }
         parts.servers.remove(server);
@@ -126,95 +123,13 @@ fn restart(parts: &mut Parts, server: ServerId, settings: ServerSettings) {
     parts.servers.start_over(server, settings);
     parts.endpoint.forget_outage(server.mount());
     parts.report(server);
-    let (retired, waiting) = retire_pools(parts, server);
+    let retired = retire::begin(parts, server, |_| true);
     era::probe(parts, server);
-    for &pool in &retired {
-        move_listens(parts, pool, old_era.unwrap_or(Era::Handshake));
-    }
-    let mut ending = Vec::new();
-    for session in parts.endpoint.sessions_of_mount(server.mount()) {
-        let old = parts.pools.of_session(session);
-        if old.is_some_and(|pool| holds_state(parts, pool, was_stateful, &retired)) {
-            ending.push(session);
-        } else {
-            parts.pools.release_session(session);
-            homes::adopt(parts, session);
-        }
-    }
-    parts.endpoint.set_ending_sessions(server.mount(), ending);
+    retire::move_clients(parts, &retired, old_era.unwrap_or(Era::Handshake), was_stateful);
     for pool in parts.pools.of_server(server) {
         announce_restart(parts, pool, &topics);
     }
-    for call in waiting {
-        place_anew(parts, call);
-    }
-    for pool in retired {
-        serve_pool(parts, pool);
-    }
-}
-
-/// Whether a pool has a `stateful` child, which its session must end with. One that was not among
-/// the `retired` was left so by an earlier restart, whatever the settings have said since.
-fn holds_state(parts: &Parts, id: PoolId, was_stateful: bool, retired: &[PoolId]) -> bool {
-    let is_ready = |&child: &_| parts.upstreams.get(child).is_some_and(|it| it.session.is_ready());
-    parts.pools.get(id).is_some_and(|pool| pool.members().iter().any(is_ready))
-        && (was_stateful || !retired.contains(&id))
-}
-
-/// Returns those that were not retiring before, and the calls that now have nowhere to wait.
-fn retire_pools(parts: &mut Parts, server: ServerId) -> (Vec<PoolId>, Vec<CallId>) {
-    let mut pools = parts.pools.of_server(server);
-    pools.retain(|&id| parts.pools.retire(id, parts.endpoint.now(), parts.limits.drain_timeout));
-    let mut waiting = parts.servers.take_queue(server).collect();
-    for &pool in &pools {
-        take_back_calls(parts, pool, &mut waiting);
-    }
-    (pools, waiting)
-}
-
-/// Takes from a pool the calls that may be sent elsewhere, since none of them has had any effect.
-fn take_back_calls(parts: &mut Parts, id: PoolId, calls: &mut Vec<CallId>) {
-    let Some(pool) = expected!(parts.pools.get_mut(id)) else { return };
-    let (queued, members) = (pool.take_queued_calls(), pool.members().to_vec());
-    for member in members {
-        let Some(upstream) = expected!(parts.upstreams.get_mut(member)) else { continue };
-        calls.extend(upstream.session.forget_initialize());
-        if !upstream.session.is_ready() {
-            // Its greeting or its failure would be taken for that of the server's next command.
-            stop_upstream(parts, member);
-            continue;
-        }
-        for call in upstream.session.awaiting_confirmation().collect::<Vec<_>>() {
-            if let Some(job) = expected!(parts.relay.job(call)) {
-                subscriptions::withdraw(parts, &job.call.clone(), id, member);
-                calls.push(call);
-            }
-        }
-    }
-    calls.extend(queued);
-}
-
-/// An open listen keeps the topics that it was promised.
-fn move_listens(parts: &mut Parts, old: PoolId, era: Era) {
-    let Some(watchers) = parts.pools.get_mut(old).map(|pool| pool.take_watchers()) else { return };
-    for watcher in watchers.all() {
-        let Target::Call(id) = watcher else { continue };
-        let Some(call) = expected!(parts.relay.job(id)).map(|job| job.call.clone()) else {
-            continue;
-        };
-        if parts.settings_for(&call).stateful {
-            parts.endpoint.end_listen(id);
-            continue;
-        }
-        let (pool, need) = homes::choose_common_pool(parts, &call, era);
-        parts.relay.assign(id, pool, need);
-        let topics: Vec<_> = watchers.topics_of(watcher).cloned().collect();
-        let needs_child = !topics.iter().all(Topic::is_list);
-        subscriptions::watch(parts, pool, watcher, topics);
-        if needs_child {
-            homes::wake(parts, pool);
-        }
-    }
+    retire::finish(parts, retired);
 }
 
 fn announce_restart(parts: &mut Parts, id: PoolId, topics: &[Topic]) {

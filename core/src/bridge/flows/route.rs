@@ -31,11 +31,13 @@ pub(crate) fn take_call(parts: &mut Parts, call: Call) {
     place(parts, id);
 }
 
-/// Places a job whose pool has retired.
+/// Places a job whose pool may have retired.
 pub(super) fn place_anew(parts: &mut Parts, id: CallId) {
-    let Some(call) = expected!(parts.relay.job(id)).map(|job| job.call.clone()) else { return };
-    let home = homes::of_session(parts, &call);
-    parts.relay.send_home(id, home);
+    let Some(job) = expected!(parts.relay.job(id)) else { return };
+    if job.pool.and_then(|pool| parts.pools.get(pool)).is_none_or(|pool| pool.is_retiring()) {
+        let home = homes::of_session(parts, &job.call.clone());
+        parts.relay.send_home(id, home);
+    }
     place(parts, id);
 }
 
