@@ -469,3 +469,16 @@ fn a_server_that_turns_out_to_have_changed_its_era_finishes_its_calls() {
     assert_eq!(text_of(&running.ticket.last(&rig)), "done");
     assert!(!rig.processes[running.child].is_alive);
 }
+
+#[test]
+fn a_subscription_may_be_granted_after_its_server_was_restarted_and_then_removed() {
+    let mut rig = serving(Era::Handshake, Share::Session, |_, setup| {
+        setup.quirks.push(("resources/subscribe", Quirk::TakesMs(100)));
+    });
+    let caller = Caller::new(&mut rig, Kind::Session);
+    let ticket = caller.send(&mut rig, rpc::request(1, "resources/subscribe", json!({"uri": "a"})));
+    rig.change(|bridge, endpoint| bridge.restart_server(endpoint, 0));
+    rig.change(|bridge, endpoint| bridge.remove_server(endpoint, 0));
+    rig.advance(100);
+    assert_eq!((&ticket.last(&rig)["result"], rig.alive()), (&json!({}), 0));
+}

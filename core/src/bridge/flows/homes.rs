@@ -65,7 +65,9 @@ pub(crate) fn adopt(parts: &mut Parts, session: SessionId) -> Option<PoolId> {
 /// session meanwhile, its new pool has yet to hear of that.
 pub(super) fn carry_over(parts: &mut Parts, call: &Call, old: PoolId) {
     let Some(session) = call.session() else { return };
-    if let Some(pool) = parts.pools.of_session(session).filter(|&pool| pool != old) {
+    // If the server has been removed since, the session's new pool has closed before the old.
+    let is_new_home = |&pool: &PoolId| pool != old && parts.pools.get(pool).is_some();
+    if let Some(pool) = parts.pools.of_session(session).filter(is_new_home) {
         subscriptions::follow(parts, pool, call);
         wake_for_subscriber(parts, session);
     }

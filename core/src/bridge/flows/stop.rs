@@ -4,7 +4,7 @@ use super::subscriptions::subscriptions_of;
 use super::{Parts, ServerId, UpstreamId, stateful, unavailable};
 use crate::bridge::pools::{Eviction, PoolId, Room};
 use crate::bridge::stdio::child_of;
-use crate::endpoint::{CloseReason, SessionId};
+use crate::endpoint::{CallId, CloseReason, SessionId};
 use crate::util::prelude::*;
 use crate::wire::{Kind, RpcError};
 
@@ -99,10 +99,20 @@ pub(super) fn close_pool(parts: &mut Parts, id: PoolId) {
         return;
     }
     // One that has not moved to a new pool had its state in that upstream.
-    if let Some(owner) = owner.filter(|it| parts.pools.of_session(it.session) == Some(id)) {
+    if let Some(owner) = owner.filter(|it| parts.pools.of_session(it.session) == Some(id))
+        && !drains_elsewhere(parts, server, owner.session)
+    {
         let _ = parts.endpoint.close_session(owner.session, CloseReason::Shutdown);
     }
     close_sessions_if_removed(parts, server);
+}
+
+/// Whether a removed server's session still has a call on a child from before a restart.
+fn drains_elsewhere(parts: &Parts, server: ServerId, session: SessionId) -> bool {
+    let is_running = |&call: &CallId| parts.relay.job(call).is_some();
+    parts.endpoint.is_mount_retired(server.mount())
+        && !parts.servers.settings(server).stateful
+        && parts.endpoint.calls_of(session.into()).iter().any(is_running)
 }
 
 /// The sessions of a server that was removed end with its last pool.

@@ -67,6 +67,10 @@ impl Endpoint {
         self.mounts.is_ending(mount as u32, session)
     }
 
+    pub(crate) fn is_mount_retired(&self, mount: usize) -> bool {
+        self.mounts.get(mount as u32).is_some_and(|record| record.is_retired)
+    }
+
     /// The 404 that a new call to a retired mount gets.
     pub(crate) fn server_removed() -> RpcError {
         crate::endpoint::front::server_removed()
