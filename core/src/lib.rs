@@ -65,6 +65,8 @@ mod bridge;
 #[cfg(feature = "bridge")]
 mod client;
 mod endpoint;
+#[cfg(feature = "bridge")]
+mod gateway;
 mod mcp;
 mod server;
 mod wire;
@@ -82,12 +84,16 @@ pub use self::app::{
 };
 #[cfg(feature = "bridge")]
 pub use self::bridge::{Bridge, BridgeConfig, ChildId, ChildIo, ServerSettings, Share};
+#[cfg(feature = "bridge")]
+pub use self::endpoint::Reach;
 pub use self::endpoint::{
     Authentication, Call, CallId, CloseReason, Config, Credential, Endpoint, Event, ExchangeId,
     Gone, Grant, InvalidNodeId, InvalidPublicUrl, Limits, LogRecord, NodeId, Notification, Outcome,
     Part, ProtectedResource, PublicUrl, Questions, RequestId, RestoreError, Restored, SendError,
     SessionId, Sessions, Target, Token, Usage, Verdict,
 };
+#[cfg(feature = "bridge")]
+pub use self::gateway::{GatewayConfig, GatewayServer, Rights};
 pub use self::mcp::{Level, Peer, Topic, Version};
 pub use self::server::{ConnectionId, Io, Server, Wire};
 pub use self::util::Time;

@@ -79,7 +79,10 @@ impl Servers {
     }
 
     pub(super) fn make_known(&mut self, id: ServerId) {
-        if id.mount() == self.list.len() {
+        if id.mount() >= self.list.len() {
+            // The mounts in between are a gateway's.
+            let absent = || KnownServer { is_removed: true, ..KnownServer::default() };
+            self.list.resize_with(id.mount(), absent);
             self.list.push(KnownServer::default());
         }
     }

@@ -13,6 +13,8 @@
 mod clock;
 mod config;
 mod event;
+#[cfg(feature = "bridge")]
+mod exposure;
 mod flows;
 mod front;
 pub(crate) mod limit_table;
@@ -34,6 +36,8 @@ pub use self::event::{
     SendError, SessionId, Target,
 };
 use self::event::{EventQueue, Queued};
+#[cfg(feature = "bridge")]
+pub use self::exposure::Reach;
 pub use self::flows::Restored;
 use self::flows::{Drain, Linked};
 #[cfg(feature = "bridge")]

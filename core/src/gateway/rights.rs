@@ -1,0 +1,122 @@
+//! Who may use what: patterns over `SERVER__NAME`.
+
+use crate::endpoint::Reach;
+use crate::util::prelude::*;
+
+/// What one principal may use. Start from [`Rights::new`], which allows nothing.
+///
+/// A pattern is matched against a server's name, `__`, and that server's own name for a tool or
+/// prompt, whatever prefix clients see. `*` stands for any text. A pattern that spells out its
+/// server is about that one only, so `a__*` says nothing of a server named `a__b`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rights {
+    /// Whose they are. `*` is for everyone who is not listed.
+    pub principal: String,
+    /// What may be used.
+    pub allow: Vec<String>,
+    /// What may not, whatever `allow` says.
+    pub deny: Vec<String>,
+    /// Keeps only the tools that have `readOnlyHint`, and no method that MCP does not define.
+    pub read_only: bool,
+}
+
+impl Rights {
+    /// Rights to nothing.
+    pub fn new(principal: impl Into<String>) -> Self {
+        Self { principal: principal.into(), allow: Vec::new(), deny: Vec::new(), read_only: false }
+    }
+
+    /// How much of a server these rights reach.
+    pub fn reach(&self, server: &str) -> Reach {
+        let covers = |pattern: &String| pattern.ends_with('*') && matches(pattern, server, "");
+        if self.deny.iter().any(covers) {
+            Reach::Nothing
+        } else if self.allow.iter().any(covers) {
+            Reach::All
+        } else if self.allow.iter().any(|pattern| Self::is_about(pattern, server)) {
+            Reach::Part
+        } else {
+            Reach::Nothing
+        }
+    }
+
+    /// Whether a pattern could match any name of a server.
+    pub fn is_about(pattern: &str, server: &str) -> bool {
+        let (head, start) = (pattern.split('*').next().unwrap_or_default(), [server, "__"].concat());
+        if head.contains("__") {
+            return head.starts_with(&start) && pattern.len() > start.len();
+        }
+        head.len() < pattern.len() && start.starts_with(head)
+    }
+
+    /// `shown` is the merged name, which an operator may well have copied into `deny`.
+    pub(super) fn allows(&self, server: &str, name: &str, shown: &str) -> bool {
+        self.allow.iter().any(|pattern| matches(pattern, server, name))
+            && !self.deny.iter().any(|pattern| pattern == shown || matches(pattern, server, name))
+    }
+}
+
+fn matches(pattern: &str, server: &str, name: &str) -> bool {
+    Rights::is_about(pattern, server) && fits(pattern, &[server, "__", name].concat())
+}
+
+/// Whether `text` is `pattern` with some text in place of each `*`.
+pub(super) fn fits(pattern: &str, text: &str) -> bool {
+    let mut pieces = pattern.split('*');
+    let Some(mut rest) = text.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
+    let Some(last) = pieces.next_back() else { return rest.is_empty() };
+    for piece in pieces {
+        match memchr::memmem::find(rest.as_bytes(), piece.as_bytes()) {
+            Some(at) => rest = &rest[at + piece.len()..],
+            None => return false,
+        }
+    }
+    rest.ends_with(last)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rights(allow: &str, deny: &str) -> Rights {
+        let list = |text: &str| text.split_whitespace().map(String::from).collect();
+        Rights { allow: list(allow), deny: list(deny), ..Rights::new("ann") }
+    }
+
+    #[test]
+    fn a_pattern_matches_whole_names_and_only_of_the_server_that_it_spells_out() {
+        for (pattern, server, name, is_match) in [
+            ("*", "a", "x", true),
+            ("a__x", "a", "x", true),
+            ("a__x", "a", "xy", false),
+            ("a__*", "ab", "x", false),
+            ("a__*", "a__b", "x", false),
+            ("a__b__*", "a__b", "x", true),
+            ("a__b__*", "a", "b__x", true),
+            ("a*", "ab", "x", true),
+            ("*__get_*", "a", "get_x", true),
+            ("*delete*", "a", "undelete", true),
+            ("*b__x", "a", "b__x", true),
+            ("a__x*x", "a", "x", false),
+            ("a", "a", "x", false),
+        ] {
+            assert_eq!(matches(pattern, server, name), is_match, "{pattern} {server} {name}");
+        }
+    }
+
+    #[test]
+    fn only_an_allow_that_covers_every_name_reaches_all_of_a_server() {
+        for (allow, deny, reach) in [
+            ("*", "", Reach::All),
+            ("g*", "git__reset", Reach::All),
+            ("*__*", "", Reach::All),
+            ("git__log git__d*", "", Reach::Part),
+            ("*log", "", Reach::Part),
+            ("*", "git__*", Reach::Nothing),
+            ("git github__* git__", "", Reach::Nothing),
+        ] {
+            assert_eq!(rights(allow, deny).reach("git"), reach, "{allow} but {deny}");
+        }
+    }
+}
