@@ -270,6 +270,21 @@ impl Servers {
             && !server.is_removed
     }
 
+    /// Whether nothing is known of a server, since it waits for its first client.
+    pub(super) fn is_untried(&self, id: ServerId) -> bool {
+        self.settings(id).waits_for_client
+            && self.is_probe_put_off(id)
+            && self.likely_era(id).is_none()
+    }
+
+    /// An untried server, if some have failed and only untried ones are left.
+    pub(super) fn last_hope(&self) -> Option<ServerId> {
+        let mut left = self.ids().filter(|&id| !self.is_failing(id) && !self.is_removed(id));
+        let first = left.next().filter(|&id| self.is_untried(id))?;
+        let has_failure = self.ids().any(|id| self.is_failing(id));
+        (has_failure && left.all(|id| self.is_untried(id))).then_some(first)
+    }
+
     /// Why the server cannot start, unless a probe is finding out whether it can now.
     pub(super) fn outage(&self, id: ServerId) -> Option<&str> {
         let server = self.get(id);

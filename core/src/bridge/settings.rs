@@ -15,6 +15,9 @@ pub struct ServerSettings {
     /// `initialize` and the lists are answered from what the server has said before, and a client
     /// gets a child at the first request that needs one.
     pub on_demand: bool,
+    /// It is not even probed until a request needs it, as suits one that few clients use. The
+    /// exception is when every other server has failed, since `/healthz` then depends on it.
+    pub waits_for_client: bool,
     /// How long a child may be idle. Then it is stopped, and its sessions' next call starts another.
     pub idle_stop: Duration,
     /// How long a call may go with no result or progress. Then it is cancelled, and fails.
@@ -41,6 +44,7 @@ impl Default for ServerSettings {
             share: Share::Session,
             stateful: false,
             on_demand: false,
+            waits_for_client: false,
             idle_stop: Duration::MAX,
             call_timeout: Duration::MAX,
             hang_timeout: Duration::from_secs(30),

@@ -35,3 +35,4 @@ mod starting;
 mod supervision;
 mod tasks;
 mod timeouts;
+mod waiting;

@@ -12,12 +12,23 @@ use crate::mcp::{Abilities, Method};
 use crate::wire::Json;
 
 pub(crate) fn probe(parts: &mut Parts, server: ServerId) {
-    if !parts.endpoint.is_draining() {
+    if !parts.endpoint.is_draining() && !parts.servers.is_untried(server) {
         start_probe(parts, server, ProbeStep::Discover);
     }
 }
 
-/// A server that is remembered from an earlier run is not probed until it has to start.
+/// Health must not rest on servers that were never tried. To call them failed would be no better:
+/// a load balancer would then keep their first clients away for good.
+pub(super) fn probe_last_hope(parts: &mut Parts) {
+    if !parts.endpoint.is_draining()
+        && let Some(server) = parts.servers.last_hope()
+    {
+        start_probe(parts, server, ProbeStep::Discover);
+    }
+}
+
+/// A server that is remembered from an earlier run, or waits for a client, is not probed until it
+/// has to start.
 pub(super) fn probe_if_put_off(parts: &mut Parts, server: ServerId) {
     if parts.servers.is_probe_put_off(server) {
         start_probe(parts, server, ProbeStep::Discover);

@@ -56,7 +56,11 @@ impl Bridge {
             parts.endpoint.describe_mount(mount, &name, new.stateful);
             return restart(parts, server, new);
         }
+        let was_untried = parts.servers.is_untried(server);
         parts.servers.set_settings(server, new);
+        if was_untried {
+            era::probe(parts, server);
+        }
         if old.idle_stop != new.idle_stop {
             check_idle_now(parts, server);
         }
@@ -89,6 +93,7 @@ impl Bridge {
         parts.servers.remove(server);
         parts.report(server);
         close_sessions_if_removed(parts, server);
+        era::probe_last_hope(parts);
     }
 
     /// What an `on_demand` server has said of itself, for [`remember`](Self::remember) at the next
@@ -128,8 +133,13 @@ fn restart(parts: &mut Parts, server: ServerId, settings: ServerSettings) {
     retire::move_clients(parts, &retired, old_era.unwrap_or(Era::Handshake), was_stateful);
     for pool in parts.pools.of_server(server) {
         announce_restart(parts, pool, &topics);
+        // A listen that was moved is a request that needs the server.
+        if parts.pools.get(pool).is_some_and(|it| !it.is_retiring() && !it.is_resting()) {
+            era::probe_if_put_off(parts, server);
+        }
     }
     retire::finish(parts, retired);
+    era::probe_last_hope(parts);
 }
 
 fn announce_restart(parts: &mut Parts, id: PoolId, topics: &[Topic]) {

@@ -1,6 +1,6 @@
 //! What follows when an upstream becomes ready or fails.
 
-use super::era::start_probe;
+use super::era::{probe_last_hope, start_probe};
 use super::route::place_queued;
 use super::schedule::{enqueue, serve_pool, stop_if_idle};
 use super::stop::{refuse_queued, stop_upstream, stop_upstream_because};
@@ -251,6 +251,7 @@ fn fail_probe(parts: &mut Parts, server: ServerId, has_another_try: bool, cause:
     }
     parts.report(server);
     place_queued(parts, server);
+    probe_last_hope(parts);
 }
 
 pub(super) fn note_working(parts: &mut Parts, server: ServerId) {
