@@ -93,7 +93,7 @@ pub use self::endpoint::{
     SessionId, Sessions, Target, Token, Usage, Verdict,
 };
 #[cfg(feature = "bridge")]
-pub use self::gateway::{GatewayConfig, GatewayServer, Rights};
+pub use self::gateway::{Gateway, GatewayConfig, GatewayServer, Rights};
 pub use self::mcp::{Level, Peer, Topic, Version};
 pub use self::server::{ConnectionId, Io, Server, Wire};
 pub use self::util::Time;

@@ -28,7 +28,7 @@ pub use self::settings::{ServerSettings, Share};
 use self::stdio::{Accounts, Processes};
 pub use self::stdio::{ChildId, ChildIo};
 use self::upstreams::Upstreams;
-use crate::endpoint::{Endpoint, Event, Limits, Tenant};
+use crate::endpoint::{Endpoint, Event, Limits, Target, Tenant};
 use crate::util::{Key, Time, earliest};
 
 /// Serves every mount of an [`Endpoint`] from a stdio server, for clients of any era.
@@ -133,7 +133,17 @@ impl Bridge {
             Event::Writable(target) => child::take_writable(parts, target),
             Event::SessionClosed(session, _) => route::end_session(parts, session),
             Event::SessionOpened(session) => drop(homes::adopt(parts, session)),
-            Event::Authenticate(_) => {}
+            Event::Authenticate(_) | Event::Inner(_) => {}
+        }
+    }
+
+    /// Whether an event is about a call or a request of the bridge's own.
+    pub(crate) fn awaits(&self, event: &Event) -> bool {
+        match event {
+            Event::Cancelled(call) => self.relay.job(*call).is_some(),
+            Event::Writable(Target::Call(call)) => self.relay.job(*call).is_some(),
+            Event::Answer(request, _) => self.forwarded.awaits(*request),
+            _ => false,
         }
     }
 

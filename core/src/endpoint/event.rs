@@ -55,6 +55,26 @@ pub enum Event {
     SessionClosed(SessionId, CloseReason),
     /// A request waits for [`Endpoint::authenticate`](crate::Endpoint::authenticate).
     Authenticate(Credential),
+    /// It is for a gateway, and arises only where there is one.
+    #[cfg(feature = "bridge")]
+    #[doc(hidden)]
+    Inner(ForGateway),
+}
+
+/// What only a gateway can read.
+#[cfg(feature = "bridge")]
+#[derive(Debug)]
+pub struct ForGateway(pub(crate) Box<Inner>);
+
+#[cfg(feature = "bridge")]
+#[derive(Debug)]
+pub(crate) enum Inner {
+    /// An inner call has ended: with no outcome, if it was cancelled.
+    Ended(CallId, Option<RpcResult<Json>>),
+    /// An inner `subscriptions/listen` was accepted for these topics.
+    Listening(CallId, Vec<crate::mcp::Topic>),
+    /// The server of this mount has come up.
+    Ready(usize),
 }
 
 /// Events in order, and between them the work that must wait for its turn.
@@ -219,6 +239,8 @@ pub(super) struct Received {
     pub(super) mount: u32,
     /// The level that a stateless request asked for.
     pub(super) log_level: Option<Level>,
+    /// A gateway has made or routed it, for a client of the merged mount.
+    pub(super) is_merged: bool,
 }
 
 impl Call {

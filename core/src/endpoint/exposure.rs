@@ -1,5 +1,6 @@
 //! Who may see a mount, as a gateway has set it. Any other program shows every mount to everyone.
 
+use super::flows::Tagger;
 use crate::mcp::Principal;
 use crate::util::{Map, prelude::*};
 
@@ -16,7 +17,18 @@ pub enum Reach {
     All,
 }
 
-/// The default shows a mount to nobody.
+/// What holds for all mounts, once there is a gateway.
+#[derive(Debug)]
+pub(super) struct Gatehouse {
+    pub(super) merged: Option<u32>,
+    /// The mount of the host's own application.
+    pub(super) local: Option<u32>,
+    /// Whether a mount that the gateway has not exposed is open to everyone, or else to nobody.
+    pub(super) shows_others: bool,
+    pub(super) tagger: Tagger,
+}
+
+/// Who may see one mount.
 #[derive(Debug, Default)]
 pub(crate) struct Exposure {
     pub(crate) listed: Map<String, Reach>,
@@ -27,6 +39,8 @@ pub(crate) struct Exposure {
     pub(crate) base: Option<u32>,
     /// What tells its URIs and task ids from those of other servers.
     pub(crate) tag: String,
+    /// The gateway's latest settings do not name it.
+    pub(crate) is_withdrawn: bool,
 }
 
 impl Exposure {

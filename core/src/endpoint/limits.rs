@@ -114,6 +114,16 @@ derived_limits! { limits: Limits;
     /// Streams that a session keeps beyond `streams_per_session`, before it drops one whose result
     /// no client came back for. Each call may have a stream.
     uncollected_streams: usize = limits.calls_per_session;
+    /// The sessions that a gateway has on its servers, one for each server of each merged session.
+    #[cfg(feature = "bridge")]
+    branches: usize = limits.sessions.max(100_000);
+    /// The calls that a gateway has made itself, for greetings, lists and listens.
+    #[cfg(feature = "bridge")]
+    inner_calls: usize = limits.calls.max(100_000);
+    /// The servers' lists that a gateway keeps, and as much again for the merged ones. One server's
+    /// pages may take a quarter of it.
+    #[cfg(feature = "bridge")]
+    merged_list_bytes: usize = limits.total_bytes / 4;
     /// Closed sessions that still answer a DELETE.
     tombstones: usize = limits.sessions.saturating_mul(4).min(16_384);
     /// Connections past the limit that are kept to read their 503.

@@ -13,7 +13,7 @@
 mod clock;
 mod config;
 mod event;
-#[cfg(feature = "bridge")]
+#[cfg_attr(not(feature = "bridge"), allow(dead_code, unreachable_pub))]
 mod exposure;
 mod flows;
 mod front;
@@ -31,17 +31,23 @@ use core::time::Duration;
 
 use self::clock::Clock;
 pub use self::config::{Config, InvalidNodeId, NodeId, ProtectedResource, Sessions};
+#[cfg(feature = "bridge")]
+pub(crate) use self::event::Inner;
 pub use self::event::{
     Call, CallId, CloseReason, Event, ExchangeId, Gone, Notification, Outcome, RequestId,
     SendError, SessionId, Target,
 };
 use self::event::{EventQueue, Queued};
 #[cfg(feature = "bridge")]
-pub use self::exposure::Reach;
-pub use self::flows::Restored;
-use self::flows::{Drain, Linked};
+pub(crate) use self::exposure::Exposure;
 #[cfg(feature = "bridge")]
-pub(crate) use self::flows::{Patience, Unsent};
+pub use self::exposure::Reach;
+#[cfg(not(feature = "bridge"))]
+use self::exposure::Reach;
+pub use self::flows::Restored;
+#[cfg(feature = "bridge")]
+pub(crate) use self::flows::{Address, Origin, Patience, Unsent};
+use self::flows::{Drain, Linked};
 use self::front::Auth;
 pub use self::front::{Authentication, Credential, Grant, Token, Verdict};
 pub use self::limits::Limits;
@@ -249,6 +255,8 @@ impl Endpoint {
     /// When a session was last used, if it has no call and no open stream now.
     #[cfg(feature = "bridge")]
     pub(crate) fn idle_since(&self, session: SessionId) -> Option<Time> {
-        self.streams.idle_since(session, &self.sessions)
+        // A branch is in use while it has a call of the gateway's, or its trunk is.
+        self.sessions.get(session)?.unused_since()?;
+        self.streams.idle_since(self.sessions.trunk_of(session), &self.sessions)
     }
 }

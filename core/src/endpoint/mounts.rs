@@ -1,9 +1,12 @@
 //! The server behind each mount, in a program that bridges several. Any other has no records, and
 //! each of its mounts goes by the [`Config`].
 
+use super::exposure::{Exposure, Gatehouse};
+use super::flows::Tagger;
 use super::limit_table::Amount;
 use super::ops::Tally;
-use super::{Config, Sessions};
+use super::{Config, Reach, Sessions};
+use crate::mcp::Principal;
 use crate::util::prelude::*;
 
 named_enum! {
@@ -39,6 +42,9 @@ pub(super) struct Mount {
     pub(super) ending_sessions: Vec<super::SessionId>,
     pub(super) report: ServerReport,
     pub(super) tally: Tally,
+    pub(super) exposure: Option<Exposure>,
+    #[cfg(feature = "bridge")]
+    pub(super) list_changes: u32,
     #[cfg(feature = "bridge")]
     pub(super) outage: Option<super::ops::Outage>,
 }
@@ -51,6 +57,8 @@ pub(super) struct Mounts {
     /// The bridge's own limits, for refusals to quote.
     #[cfg(feature = "bridge")]
     pub(super) limits: Vec<(&'static str, Amount)>,
+    #[cfg(feature = "bridge")]
+    pub(super) gatehouse: Option<Gatehouse>,
 }
 
 #[cfg(feature = "bridge")]
@@ -61,6 +69,10 @@ impl Mounts {
 
     pub(super) fn get_mut(&mut self, mount: u32) -> Option<&mut Mount> {
         self.records.get_mut(mount as usize)
+    }
+
+    fn gatehouse(&self) -> Option<&Gatehouse> {
+        self.gatehouse.as_ref()
     }
 
     /// A mount's record, which this makes if there is none.
@@ -87,6 +99,10 @@ impl Mounts {
         None
     }
 
+    fn gatehouse(&self) -> Option<&Gatehouse> {
+        None
+    }
+
     pub(super) fn value_of_limit(&self, _: &str) -> Option<Amount> {
         None
     }
@@ -99,9 +115,11 @@ impl Mounts {
 
     /// Which clients of a mount get a session.
     pub(super) fn sessions(&self, config: &Config, mount: u32) -> Sessions {
-        match self.get(mount) {
-            Some(mount) if mount.keeps_sessions => Sessions::Always,
-            _ => config.sessions,
+        match (self.get(mount).is_some_and(|it| it.keeps_sessions), config.sessions) {
+            (false, sessions) | (_, sessions @ Sessions::Always) => sessions,
+            // A client that can have no session may still use the other servers.
+            _ if self.is_merged(mount) => Sessions::ByEra,
+            _ => Sessions::Always,
         }
     }
 
@@ -117,5 +135,60 @@ impl Mounts {
 
     pub(super) fn is_retired(&self, mount: u32) -> bool {
         self.get(mount).is_some_and(|mount| mount.is_retired)
+    }
+}
+
+/// What a gateway has set.
+impl Mounts {
+    pub(super) fn has_gateway(&self) -> bool {
+        self.gatehouse().is_some()
+    }
+
+    pub(super) fn merged(&self) -> Option<u32> {
+        self.gatehouse()?.merged
+    }
+
+    pub(super) fn is_merged(&self, mount: u32) -> bool {
+        self.merged() == Some(mount)
+    }
+
+    pub(super) fn tagger(&self) -> Option<Tagger> {
+        Some(self.gatehouse()?.tagger)
+    }
+
+    pub(super) fn tag(&self, mount: u32) -> &str {
+        self.exposure(mount).map_or("", |exposure| &exposure.tag)
+    }
+
+    pub(super) fn reach(&self, mount: u32, principal: &Principal) -> Reach {
+        let is_open =
+            self.gatehouse().is_none_or(|it| it.shows_others) && self.base(mount) == mount;
+        match self.exposure(mount).filter(|exposure| !exposure.is_withdrawn) {
+            Some(exposure) => exposure.reach(principal),
+            None if is_open || self.is_merged(mount) => Reach::All,
+            None => Reach::Nothing,
+        }
+    }
+
+    /// The mount that serves a principal who calls `mount`.
+    pub(super) fn for_principal(&self, mount: u32, principal: &Principal) -> u32 {
+        let own = || self.exposure(mount)?.personal.get(principal.as_deref()?).copied();
+        own().unwrap_or(mount)
+    }
+
+    /// The mount that `mount` stands in for, or else itself.
+    pub(super) fn base(&self, mount: u32) -> u32 {
+        self.exposure(mount).and_then(|exposure| exposure.base).unwrap_or(mount)
+    }
+
+    /// Whether a principal may know of the server at a mount, by that mount's path.
+    pub(super) fn is_shown(&self, mount: u32, principal: &Principal) -> bool {
+        !self.is_retired(mount)
+            && self.base(mount) == mount
+            && self.reach(self.for_principal(mount, principal), principal) != Reach::Nothing
+    }
+
+    fn exposure(&self, mount: u32) -> Option<&Exposure> {
+        self.get(mount)?.exposure.as_ref()
     }
 }

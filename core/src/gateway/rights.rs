@@ -43,17 +43,21 @@ impl Rights {
 
     /// Whether a pattern could match any name of a server.
     pub fn is_about(pattern: &str, server: &str) -> bool {
-        let (head, start) = (pattern.split('*').next().unwrap_or_default(), [server, "__"].concat());
+        let (head, start) =
+            (pattern.split('*').next().unwrap_or_default(), [server, "__"].concat());
         if head.contains("__") {
             return head.starts_with(&start) && pattern.len() > start.len();
         }
         head.len() < pattern.len() && start.starts_with(head)
     }
 
-    /// `shown` is the merged name, which an operator may well have copied into `deny`.
-    pub(super) fn allows(&self, server: &str, name: &str, shown: &str) -> bool {
+    /// `shown` are its merged names, one of which an operator may well have copied into `deny`.
+    pub(super) fn allows(&self, server: &str, name: &str, shown: &[String]) -> bool {
         self.allow.iter().any(|pattern| matches(pattern, server, name))
-            && !self.deny.iter().any(|pattern| pattern == shown || matches(pattern, server, name))
+            && !self
+                .deny
+                .iter()
+                .any(|pattern| shown.contains(pattern) || matches(pattern, server, name))
     }
 }
 

@@ -45,6 +45,10 @@ impl Topic {
         signals.iter().any(|topic| topic.method() == method)
     }
 
+    pub(crate) fn is_about_a_list(method: &str) -> bool {
+        Self::FILTER_KEYS.iter().any(|(topic, _)| topic.method() == method)
+    }
+
     /// The `notifications` object of a listen request, or of its acknowledgement.
     pub(crate) fn filter<'a>(topics: impl IntoIterator<Item = &'a Self>) -> Json {
         let (mut filter, mut uris, mut tasks) = (Object::new(), Vec::new(), Vec::new());

@@ -4,7 +4,7 @@ use crate::sources::core_source;
 
 #[test]
 fn a_layer_imports_only_those_below_it() {
-    let layers: [(&str, &[&str]); 8] = [
+    let layers: [(&str, &[&str]); 9] = [
         ("util", &[]),
         ("wire", &["util"]),
         ("mcp", &["util", "wire"]),
@@ -13,6 +13,7 @@ fn a_layer_imports_only_those_below_it() {
         ("server", &["util", "wire", "mcp", "endpoint"]),
         ("app", &["util", "wire", "mcp", "endpoint"]),
         ("bridge", &["util", "wire", "mcp", "endpoint", "client"]),
+        ("gateway", &["util", "wire", "mcp", "endpoint", "bridge"]),
     ];
     for (layer, below) in layers {
         let source = core_source(layer);

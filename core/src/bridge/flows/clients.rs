@@ -1,6 +1,6 @@
 //! What a child is told of its clients, and what they need it for.
 
-use super::Parts;
+use super::{Parts, ServerId};
 use crate::bridge::Share;
 use crate::bridge::memory::ClientKind;
 use crate::bridge::pools::{Pool, PoolId};
@@ -12,6 +12,35 @@ use crate::wire::{Field, Json, json};
 impl Parts<'_> {
     pub(super) fn has_own_child(&self, call: &Call) -> bool {
         call.session().is_some() && !self.settings_for(call).is_shared()
+    }
+
+    /// Whether a call gets a child only if it needs one. On the merged mount, every call does.
+    pub(super) fn is_on_demand(&self, call: &Call) -> bool {
+        self.settings_for(call).on_demand || call.is_merged()
+    }
+
+    /// Whether a server's clients, or those that wait for it now, get their children on demand.
+    pub(super) fn is_wanted_on_demand(&self, server: ServerId) -> bool {
+        let is_merged = |call| self.relay.job(call).is_some_and(|job| job.call.is_merged());
+        self.servers.settings(server).on_demand || self.servers.queued(server).any(is_merged)
+    }
+
+    /// Whether a call's client may outlive the child that serves it.
+    pub(super) fn may_outlive_child(&self, call: &Call) -> bool {
+        self.settings_for(call).may_rest() || call.is_merged()
+    }
+
+    /// Whether the clients of a pool go on when its child is stopped.
+    pub(super) fn can_do_without_child(&self, pool: &Pool) -> bool {
+        let settings = self.servers.settings(pool.sharing().server);
+        let is_merged = || match pool.owner() {
+            Some(owner) => self.endpoint.is_inner(owner.session),
+            None => {
+                let watchers = pool.watchers();
+                watchers.len() > 0 && watchers.all().all(|it| self.endpoint.is_inner(it))
+            }
+        };
+        !settings.stateful && (settings.may_rest() || is_merged())
     }
 
     /// Whether a call's server has one child for all principals.
@@ -69,7 +98,7 @@ pub(super) fn is_remembered(parts: &Parts, call: &Call) -> bool {
         json::members(call.message().present(Field::Params).unwrap_or_default())
             .all(|(name, value)| name == "_meta" || value == "null")
     };
-    parts.settings_for(call).on_demand
+    parts.is_on_demand(call)
         && match call.kind() {
             Method::Initialize => has_short_extras(call) || !parts.has_own_child(call),
             Method::Discover | Method::Listen => true,

@@ -64,6 +64,7 @@ pub(super) fn catch_up(parts: &mut Parts, id: PoolId, upstream: UpstreamId, gree
 
 pub(super) fn enter_service(parts: &mut Parts, id: PoolId, upstream: UpstreamId) {
     let Some(server) = expected!(parts.pools.get(id)).map(|it| it.sharing().server) else { return };
+    parts.endpoint.note_list_change(server.mount());
     parts.accounts.note_ready(parts.endpoint, child_of(upstream));
     parts.processes.set_timer(child_of(upstream), parts.endpoint.now(), parts.idle_limit(server));
     subscriptions::restore(parts, id, upstream);

@@ -106,7 +106,8 @@ pub(super) fn choose_common_pool(parts: &mut Parts, call: &Call, era: Era) -> (P
         }
     }
     let sharing = sharing(parts, ServerId::of_mount(call.mount()), call.peer(), abilities);
-    (parts.pools.find_or_open_common(sharing, settings.on_demand), need)
+    let rests = parts.is_on_demand(call);
+    (parts.pools.find_or_open_common(sharing, rests), need)
 }
 
 fn sharing(parts: &Parts, server: ServerId, client: &Peer, abilities: Abilities) -> Sharing {

@@ -17,7 +17,7 @@ pub(super) fn fetch(parts: &mut Parts, id: UpstreamId, list: List, kind: Option<
 /// Notes the list that a child has given to a client which may outlive it.
 pub(super) fn note_answer(parts: &mut Parts, id: PoolId, call: &Call, answer: &RpcResult<Json>) {
     let Some(list) = List::of(call.kind()) else { return };
-    if !parts.settings_for(call).may_rest() {
+    if !parts.may_outlive_child(call) {
         return;
     }
     let params = call.message().present(Field::Params).unwrap_or_default();
@@ -81,6 +81,7 @@ pub(super) fn announce_to_resting(
     list: List,
     digest: Digest,
 ) {
+    parts.endpoint.note_list_change(server.mount());
     for id in parts.pools.of_server(server) {
         let Some(said) = parts.servers.memory_mut(server).scouted_by(scout) else { return };
         let Some(pool) = parts.pools.get_mut(id).filter(|pool| pool.is_resting()) else { continue };
@@ -96,6 +97,7 @@ pub(super) fn announce_to_resting(
 /// Says `list_changed` to the clients of a pool.
 pub(super) fn announce(parts: &mut Parts, id: PoolId, topic: &Topic) {
     let Some(pool) = parts.pools.get(id) else { return };
+    parts.endpoint.note_list_change(pool.sharing().server.mount());
     let audience: Vec<Target> = match pool.owner() {
         Some(owner) => [owner.session.into()].into(),
         None => pool.watchers().subscribers(topic).filter(|&it| parts.relay.can_hear(it)).collect(),

@@ -98,13 +98,13 @@ impl Parts<'_> {
     /// Brings `/status` and `/healthz` up to date with what is known of a server.
     fn report(&mut self, server: ServerId) {
         let era = self.servers.likely_era(server);
-        let report = self.endpoint.server_report(server.mount());
-        report.era = era.map(Era::label);
-        report.state = match era {
+        self.endpoint.server_report(server.mount()).era = era.map(Era::label);
+        let state = match era {
             _ if self.servers.is_failing(server) => ServerState::Failed,
             Some(_) => ServerState::Ready,
             None => ServerState::Starting,
         };
+        self.endpoint.set_server_state(server.mount(), state);
         self.endpoint.set_healthy(self.servers.is_any_healthy());
     }
 
@@ -143,7 +143,8 @@ impl Parts<'_> {
         let Some(pool) = expected!(self.pools.get(pool)) else { return };
         self.accounts.set_principal(child_of(id), pool.sharing().principal.clone());
         // Many may be woken at once, by a restart or a reload.
-        if pool.owner().is_some_and(|it| self.endpoint.is_session_open(it.session)) {
+        let is_woken = pool.owner().is_some_and(|it| self.endpoint.is_session_open(it.session));
+        if is_woken || !pool.serves_clients() {
             self.processes.pace(child_of(id));
         }
     }
@@ -257,9 +258,7 @@ impl Survey for Parts<'_> {
         let Some((upstream, pool)) = self.upstreams.get(id).zip(self.pools.pool_of(id)) else {
             return false;
         };
-        let settings = self.servers.settings(upstream.server);
-        settings.may_rest()
-            && !settings.stateful
+        self.can_do_without_child(pool)
             && !pool.is_retiring()
             && !upstream.reader.is_stalled()
             && self.forwarded.buffered_bytes(id) == 0

@@ -90,7 +90,7 @@ pub(super) fn finish(parts: &mut Parts, id: UpstreamId, era: Era, greeting: Opti
         Some(heir) if make_room(parts, Eviction::Idle) || take_back_place(parts) => {
             hand_over(parts, id, heir, era)
         }
-        None if parts.servers.settings(server).on_demand && keep(parts, id, server, era) => {}
+        None if parts.is_wanted_on_demand(server) && keep(parts, id, server, era) => {}
         _ => stop_upstream(parts, id),
     }
     supervise::note_working(parts, server);

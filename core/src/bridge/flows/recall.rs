@@ -22,8 +22,7 @@ pub(super) enum Recalled {
 
 /// Answers a call whose pool is at rest, if that takes no child.
 pub(super) fn serve(parts: &mut Parts, call: &Call, id: PoolId, era: Era) -> Recalled {
-    let settings = *parts.settings_for(call);
-    let kind = if settings.may_rest() { kind_of(parts, call, era) } else { None };
+    let kind = if parts.may_outlive_child(call) { kind_of(parts, call, era) } else { None };
     let Some(pool) = expected!(parts.pools.get_mut(id)) else { return Recalled::NeedsChild };
     if kind.is_some() {
         pool.told.kind = kind.clone();

@@ -205,6 +205,9 @@ fn notify(parts: &mut Parts, id: UpstreamId, notice: &Message, params: Option<Js
     let Upstream { session, attribution, reader, .. } = upstream;
     let (method, owner, mut params) = (notice.method(), parts.pools.owner_of(id), params);
     let is_change = Topic::is_change_notice(method);
+    if Topic::is_about_a_list(method) {
+        parts.endpoint.note_list_change(upstream.server.mount());
+    }
     let target = match owner {
         // Only a session's own handshake-era upstream knows what that session has subscribed to.
         Some(owner) if is_change && !session.is_stateless() => Some(owner.into()),

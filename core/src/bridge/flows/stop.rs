@@ -69,9 +69,8 @@ pub(super) fn make_room(parts: &mut Parts, eviction: Eviction) -> bool {
 /// Whether a session can go on without its own upstream. It has nothing in one that is not up yet.
 fn outlasts(parts: &Parts, session: SessionId, id: UpstreamId) -> bool {
     let Some(upstream) = expected!(parts.upstreams.get(id)) else { return false };
-    let settings = parts.servers.settings(upstream.server);
-    parts.endpoint.is_session_open(session)
-        && (!upstream.session.is_ready() || (settings.may_rest() && !settings.stateful))
+    let goes_on = parts.pools.pool_of(id).is_some_and(|pool| parts.can_do_without_child(pool));
+    parts.endpoint.is_session_open(session) && (!upstream.session.is_ready() || goes_on)
 }
 
 pub(super) fn refuse_queued(parts: &mut Parts, pool: PoolId, error: &RpcError) {

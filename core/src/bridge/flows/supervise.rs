@@ -207,13 +207,17 @@ fn refuse_initialize(parts: &mut Parts, id: UpstreamId, cause: &str) {
 fn recover_pool(parts: &mut Parts, id: PoolId, start_failure: Option<&str>) {
     let Some(pool) = expected!(parts.pools.get(id)) else { return };
     let owner = pool.owner();
+    // A session that never had this upstream has lost nothing, and a merged one has other servers.
+    let goes_on = start_failure.is_some()
+        || (owner.is_some_and(|it| parts.endpoint.is_inner(it.session))
+            && !pool.is_retiring()
+            && parts.can_do_without_child(pool));
     if pool.members().is_empty() && (owner.is_some() || start_failure.is_some()) {
         refuse_queued(parts, id, &unavailable(start_failure.unwrap_or("has ended")));
     }
     match owner.map(|owner| owner.session) {
-        // One that never had this upstream has lost nothing. A subscriber may make no call that
-        // would start another.
-        Some(session) if start_failure.is_some() && parts.endpoint.is_session_open(session) => {
+        // A subscriber may make no call that would start another.
+        Some(session) if goes_on && parts.endpoint.is_session_open(session) => {
             if parts.is_subscriber_connected(session) {
                 parts.pools.back_off(id, parts.endpoint.now());
             }

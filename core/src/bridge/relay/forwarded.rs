@@ -47,6 +47,10 @@ impl ForwardedQuestions {
         Ok(())
     }
 
+    pub(crate) fn awaits(&self, request: RequestId) -> bool {
+        self.askers.contains_key(&request)
+    }
+
     /// The upstream that waits for a client's answer, and its id for the request. `answer` is made
     /// to fit the question as that upstream put it.
     pub(crate) fn take_asker(

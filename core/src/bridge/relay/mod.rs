@@ -221,10 +221,12 @@ impl Relay {
                 questions.map_or_else(Outcome::Failed, Outcome::NeedsInput),
             );
         }
+        // First, since an older client gets a link as text.
+        let answer = answer.map(|result| endpoint.tagged_result(id, &result).unwrap_or(result));
         let (method, client) = (call.kind(), call.peer().version());
         match (Return { method, client, server, from_stateless }).answer(answer) {
             // As for `respond`, the call may have just ended.
-            Ok(result) => drop(endpoint.succeed(id, &result)),
+            Ok(result) => drop(endpoint.succeed_with_tagged(id, &result)),
             Err(error) => respond(endpoint, id, Outcome::Failed(error)),
         }
     }

@@ -77,6 +77,12 @@ impl Endpoint {
 
     /// Answers with a result that is complete for its client's era, and so needs no scan.
     pub(crate) fn succeed(&mut self, call: CallId, result: &Json) -> Result<(), Gone> {
+        let tagged = self.tagged_result(call, result);
+        self.succeed_with_tagged(call, tagged.as_ref().unwrap_or(result))
+    }
+
+    /// The same, for a result that has been through [`tagged_result`](Self::tagged_result).
+    pub(crate) fn succeed_with_tagged(&mut self, call: CallId, result: &Json) -> Result<(), Gone> {
         let entry = self.calls.get(call).ok_or(Gone)?;
         let mut outcome = Ok(result);
         if let Some(session) = entry.call.session() {
@@ -90,6 +96,15 @@ impl Endpoint {
                     let (topic, is_on) = (Topic::Resource(uri.into()), kind == Method::Subscribe);
                     let set = sessions.set_subscription(session, topic, is_on, subscribers, ledger);
                     outcome = set.and(outcome);
+                    // A branch knows the resource by its server's own URI.
+                    let routed = entry.served();
+                    if let (Some(branch), Some(uri), Ok(_)) =
+                        (routed.session().filter(|&it| it != session), routed.name(), &outcome)
+                    {
+                        let topic = Topic::Resource(uri.into());
+                        let _ =
+                            sessions.set_subscription(branch, topic, is_on, subscribers, ledger);
+                    }
                 }
                 _ => {}
             }
@@ -127,10 +142,19 @@ impl Endpoint {
             (requests.withdraw_questions)(self, id);
         }
         let Some(entry) = self.calls.remove(id, lend!(self)) else { return };
-        self.note_call_ended(&entry, &outcome, ending);
         let call = &entry.call;
-        if let Some(Err(error)) = &mut outcome {
-            *error = self.note_refusal(&Subject::of_call(call), error);
+        if !entry.is_inner() {
+            self.note_call_ended(&entry, &outcome, ending);
+            if let Some(Err(error)) = &mut outcome {
+                *error = self.note_refusal(&Subject::of_call(entry.served()), error);
+            }
+        }
+        // Clients give up on a URL that says 404 or 503, and the merged one has other servers.
+        if let Some(Err(error)) = &mut outcome
+            && entry.served().received.is_merged
+            && let Some(refusal) = error.refusal().filter(|it| matches!(it.status, 404 | 502 | 503))
+        {
+            *error = error.clone().refusing(200, refusal.reason);
         }
         if let Some(Err(error)) = &mut outcome
             && call.is_stateless()
@@ -141,6 +165,11 @@ impl Endpoint {
         let has_failed_to_open = call.kind() == Method::Initialize && ending != Ending::Ok;
         let failed_session = if has_failed_to_open { call.session() } else { None };
         match entry.sink {
+            #[cfg(feature = "bridge")]
+            Sink::Inner(_) => {
+                let outcome = outcome.map(Result::<&Json, _>::cloned);
+                self.report_inner(crate::endpoint::Inner::Ended(id, outcome));
+            }
             Sink::Task(task) => {
                 if let Some(tasks) = expected!(self.linked.tasks) {
                     (tasks.finish)(self, task, outcome);

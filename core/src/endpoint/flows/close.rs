@@ -6,9 +6,9 @@
 //! the session closing or gone, and does nothing.
 
 use crate::endpoint::state::{Session, Stream, StreamKey, Transport, lend};
-use crate::endpoint::{CloseReason, Endpoint, Event, ExchangeId, Gone, Queued, SessionId};
+use crate::endpoint::{CallId, CloseReason, Endpoint, Event, ExchangeId, Gone, Queued, SessionId};
 use crate::mcp::{Method, Principal};
-use crate::util::{Set, Time};
+use crate::util::{Set, Time, prelude::*};
 use crate::wire::RpcError;
 
 impl Endpoint {
@@ -117,7 +117,7 @@ impl Endpoint {
         let spares_initialize = session.transport == Transport::Streamable
             && !matches!(reason, CloseReason::Shutdown | CloseReason::Disconnected);
         let mut spared = None;
-        for call in self.calls.owned_by(id, &self.sessions) {
+        for call in self.calls_in(id) {
             if spares_initialize
                 && let Some(entry) = self.calls.get(call)
                 && entry.call.kind() == Method::Initialize
@@ -135,6 +135,12 @@ impl Endpoint {
         let spared_stream = spared.and_then(|call| self.calls.get(call)?.stream());
 
         let Some(session) = self.sessions.remove(id) else { return };
+        #[cfg(feature = "bridge")]
+        for branch in self.sessions.branches_of(id) {
+            // Nothing is saved of a branch.
+            let reason = if reason == CloseReason::Saved { CloseReason::Shutdown } else { reason };
+            self.begin_close(branch, reason);
+        }
         for &stream in &session.holdings.streams {
             if Some(stream) != spared_stream {
                 self.finish_stream(stream);
@@ -146,13 +152,22 @@ impl Endpoint {
         }
     }
 
+    /// The calls that end with a session.
+    pub(super) fn calls_in(&self, session: SessionId) -> Vec<CallId> {
+        let own = self.calls.owned_by(session, &self.sessions);
+        #[cfg(feature = "bridge")]
+        let own = [own, self.calls_routed_to(session)].concat();
+        own
+    }
+
     /// Ends all that any other principal has over HTTP. `challenge` is for `WWW-Authenticate`.
     pub(in crate::endpoint) fn revoke_all_but(&mut self, kept: &Set<&str>, challenge: &str) {
         let is_revoked = |who: &Principal| who.as_deref().is_none_or(|name| !kept.contains(&name));
         let error = RpcError::refuse(401, "unauthorized", "The bearer token was withdrawn");
         for id in self.sessions.keys() {
             let Some(session) = self.sessions.get(id) else { continue };
-            if session.transport != Transport::Lines && is_revoked(&session.peer.principal) {
+            let is_over_http = matches!(session.transport, Transport::Streamable | Transport::Sse);
+            if is_over_http && is_revoked(&session.peer.principal) {
                 self.begin_close(id, CloseReason::Revoked);
             }
         }

@@ -99,7 +99,7 @@ impl Endpoint {
 
     /// Whether a stop has nothing more to wait for.
     pub(in crate::endpoint) fn is_drain_due(&self) -> bool {
-        let is_idle = self.calls.is_empty() && self.drain.awaited_retries == 0;
+        let is_idle = self.calls.client_count() == 0 && self.drain.awaited_retries == 0;
         self.drain
             .next_deadline()
             .is_some_and(|deadline| is_idle || deadline <= self.timers_due_by())

@@ -3,14 +3,19 @@
 //! The end of a call, a stream or a session can end the other two, so these files call each other.
 //! A key that was good before such a call may be stale after it.
 
+#[cfg(feature = "bridge")]
+mod branches;
 mod call;
 mod close;
 mod drain;
+#[cfg(feature = "bridge")]
+mod expose;
 mod http;
 mod input;
 mod linked;
 #[cfg(feature = "bridge")]
 mod mounts;
+mod passage;
 #[cfg(feature = "bridge")]
 mod recall;
 #[cfg(feature = "bridge")]
@@ -24,9 +29,12 @@ mod send;
 mod subscriptions;
 mod tasks;
 
+#[cfg(feature = "bridge")]
+pub(crate) use self::branches::{Address, Origin};
 pub(super) use self::drain::Drain;
 pub(super) use self::http::HttpFlows;
 pub(super) use self::linked::Linked;
+pub(super) use self::passage::Tagger;
 #[cfg(feature = "bridge")]
 pub(crate) use self::relay::{Patience, Unsent};
 pub(super) use self::reply::Reply;

@@ -13,7 +13,7 @@ impl Endpoint {
 
     /// The level of a session's latest `logging/setLevel`. `None` if it has sent none.
     pub(crate) fn chosen_log_level(&self, session: SessionId) -> Option<Level> {
-        self.sessions.get(session)?.log_level
+        self.sessions.get(self.sessions.trunk_of(session))?.log_level
     }
 
     /// The resources that a session is subscribed to.

@@ -82,6 +82,8 @@ impl Endpoint {
         if self.is_full(stream) && self.sessions.is_over_budget(session) {
             return Err(Unsent::Dropped);
         }
+        let tagged = self.tagged_params(target, method, params);
+        let params = tagged.as_ref().or(params);
         let request = self.push_request((session, stream), method, params, None).map_err(dropped);
         self.shed();
         request
@@ -96,9 +98,7 @@ impl Endpoint {
     pub(crate) fn calls_of(&self, target: Target) -> Vec<CallId> {
         match target {
             Target::Call(call) => [call].into(),
-            Target::Session(id) if self.sessions.contains(id) => {
-                self.calls.owned_by(id, &self.sessions)
-            }
+            Target::Session(id) if self.sessions.contains(id) => self.calls_in(id),
             Target::Session(_) => Vec::new(),
         }
     }
@@ -137,7 +137,7 @@ impl Endpoint {
     }
 
     fn carrier_of(&self, target: Target) -> Option<&Stream> {
-        let stream = match target {
+        let stream = match self.outer_target(target) {
             Target::Session(session) => self.streams.listener(session, &self.sessions),
             Target::Call(call) => self.calls.get(call)?.stream(),
         };

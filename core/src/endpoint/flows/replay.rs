@@ -83,6 +83,8 @@ impl Endpoint {
             && self.subscribers.topics_of(session.into()).next().is_some()
         {
             self.events.emit(Event::Writable(session.into()));
+            #[cfg(feature = "bridge")]
+            self.wake_branches(session);
         }
     }
 

@@ -57,7 +57,8 @@ impl Endpoint {
         if question.is_none() {
             self.check_room(stream, target)?;
         }
-        self.push_request((session, stream), method, params, question)
+        let tagged = self.tagged_params(target, method, params);
+        self.push_request((session, stream), method, tagged.as_ref().or(params), question)
     }
 
     pub(super) fn stream_to_ask_on(
@@ -72,10 +73,12 @@ impl Endpoint {
                 self.calls.get(call).ok_or(Gone)?.call.session().ok_or(SendError::Unreachable)?
             }
         };
+        let id = self.sessions.trunk_of(id);
         let session = self.sessions.get(id).ok_or(Gone)?;
         if session.peer.lacks(method, params).is_some()
             || session.holdings.requests.len() >= self.config.limits.unanswered_requests()
             || !session.takes_input()
+            || !self.may_hear(target, method)
         {
             return Err(SendError::Unreachable);
         }

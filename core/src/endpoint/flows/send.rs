@@ -60,10 +60,10 @@ impl Endpoint {
     /// The least severe log that a client wants. `None` if it wants none.
     pub(crate) fn client_log_level(&self, target: Target) -> Result<Option<Level>, Gone> {
         let session = match target {
-            Target::Session(session) => self.sessions.get(session).ok_or(Gone)?,
+            Target::Session(id) => self.sessions.get(self.sessions.trunk_of(id)).ok_or(Gone)?,
             Target::Call(call) => {
                 let entry = self.calls.get(call).ok_or(Gone)?;
-                match entry.call.session().map(|session| self.sessions.get(session)) {
+                match entry.call.session().map(|id| self.sessions.get(self.sessions.trunk_of(id))) {
                     Some(Some(session)) => session,
                     // An `initialize` can outlive its session.
                     Some(None) => return Ok(Some(Level::Info)),
@@ -109,12 +109,15 @@ impl Endpoint {
                 return Ok(None);
             }
         }
+        if !self.may_hear(target, method) {
+            return Ok(None);
+        }
         self.stream_for(target)
     }
 
     /// The live stream on which to reach a target. `None` if it has none.
     pub(super) fn stream_for(&mut self, target: Target) -> Result<Option<StreamKey>, Gone> {
-        match target {
+        match self.outer_target(target) {
             Target::Call(call) => {
                 let stream = self.calls.get(call).ok_or(Gone)?.stream();
                 Ok(stream.and_then(|stream| self.outlet(stream)))
@@ -180,7 +183,9 @@ impl Endpoint {
         method: &str,
         params: Option<&Json>,
     ) -> Bytes {
-        if let Target::Call(call) = target
+        let tagged = self.tagged_params(target, method, params);
+        let params = tagged.as_ref().or(params);
+        if let Target::Call(call) = self.outer_target(target)
             && let Some(listen) = self.calls.get(call).filter(|entry| entry.is_listening())
         {
             let tagged = listen.call.tag(params.unwrap_or(&Json::empty()));

@@ -10,7 +10,8 @@ use crate::util::{Set, prelude::*};
 use crate::wire::{Json, Object, RpcError, RpcResult, frame};
 
 impl Endpoint {
-    /// Tells every client that cares, in any era and on any mount, that `topic` has changed.
+    /// Tells every client that cares, in any era and on any mount, that `topic` has changed. Beside
+    /// a gateway, those are the clients of its local server.
     ///
     /// A notice is not queued again while an equal one is still unsent.
     ///
@@ -27,8 +28,16 @@ impl Endpoint {
             if matches!(topic, Topic::Tools | Topic::Prompts | Topic::Resources) {
                 targets.extend(endpoint.sessions.listening().map(Target::Session));
             }
+            #[cfg(feature = "bridge")]
+            endpoint.keep_local_targets(&mut targets);
             targets
         });
+        #[cfg(feature = "bridge")]
+        if let Some(local) = self.mounts.gatehouse.as_ref().and_then(|it| it.local)
+            && topic.is_list()
+        {
+            self.note_list_change(local as usize);
+        }
     }
 
     /// Sends a change notice to an audience. A burst of equal ones from one `source` costs as much
@@ -46,10 +55,13 @@ impl Endpoint {
         }
         let untagged = frame::notification(method, params);
         for target in audience(self) {
+            if !self.may_hear(target, method) {
+                continue;
+            }
             let Ok(Some(stream)) = self.stream_for(target) else { continue };
             let message = match target {
-                Target::Session(_) => untagged.clone(),
-                Target::Call(_) => self.frame_notification(target, method, params),
+                Target::Session(id) if self.sessions.trunk_of(id) == id => untagged.clone(),
+                _ => self.frame_notification(target, method, params),
             };
             self.deliver(stream, method, message);
         }
@@ -84,7 +96,7 @@ impl Endpoint {
         call: CallId,
         mut offers: impl FnMut(&Topic) -> bool,
     ) -> Result<Vec<Topic>, Gone> {
-        let listen = &self.calls.get(call).ok_or(Gone)?.call;
+        let listen = self.calls.get(call).ok_or(Gone)?.served();
         let requested = self.requested_topics(listen).map(|topics| {
             let is_known = |topic: &Topic| match topic {
                 Topic::Task(id) => {
@@ -117,6 +129,12 @@ impl Endpoint {
         }
         let owner = entry.owner.and_then(|owner| self.sessions.get(owner));
         let is_ending = !owner.is_none_or(Session::takes_input) || self.is_draining();
+        #[cfg(feature = "bridge")]
+        if let (true, Ok(topics)) = (entry.is_inner(), &requested) {
+            self.calls.listen(call, topics, lend!(self));
+            self.report_inner(crate::endpoint::Inner::Listening(call, topics.clone()));
+            return Ok(topics.clone());
+        }
         let requested = requested.and_then(|topics| match self.stream_for(call.into()) {
             Ok(Some(stream)) => Ok((topics, stream)),
             _ => Err(RpcError::refuse(406, "media_type", "Accept must allow text/event-stream")),

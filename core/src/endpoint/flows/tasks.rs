@@ -65,9 +65,10 @@ impl Endpoint {
             return Err(Gone);
         }
         self.linked.tasks = Some(&FLOWS);
-        let task = self.tasks.insert(&entry.call, self.now, self.wall_time(), &mut self.secrets);
+        let task = self.tasks.insert(entry.served(), self.now, self.wall_time(), &mut self.secrets);
         let created = self.tasks.describe(task, Some("task"), &self.calls).ok_or(Gone)?;
-        let created = self.with_server_meta(&entry.call, created);
+        let created = self.with_server_meta(entry.served(), created);
+        let created = self.tagged_result(call, &created).unwrap_or(created);
         let reply = Reply::result(entry.call.message().id(), created.as_str());
         let owner = self.calls.disown(call, lend!(self));
         self.calls.redirect_to_task(call, task);

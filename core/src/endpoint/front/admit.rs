@@ -182,7 +182,8 @@ impl Endpoint {
             return self.reply(stream, Some(Reply::result(message.id(), "{}")));
         }
         let (head, mount) = (from.head.clone(), from.mount);
-        let received = Received { message, method, peer, head, session, mount, log_level };
+        let received =
+            Received { message, method, peer, head, session, mount, log_level, is_merged: false };
         self.begin_call(received, from.owner.or(session), stream);
     }
 
@@ -264,7 +265,7 @@ impl Endpoint {
 
     /// Checks every limit on one more call, and drops what it may to meet those in bytes.
     fn make_room(&mut self, owner: Option<SessionId>) -> RpcResult {
-        if self.calls.len() >= self.config.limits.calls {
+        if self.calls.client_count() >= self.config.limits.calls {
             return Err(RpcError::overloaded("calls"));
         }
         self.shed();

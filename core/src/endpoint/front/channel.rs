@@ -38,7 +38,8 @@ impl Endpoint {
         self.drain.check_serving()?;
         let peer = Arc::new(Peer::unknown(Version::V2025_11_25, None));
         let issue = &mut || self.secrets.issue_label();
-        let session = self.sessions.insert(Transport::Lines, 0, peer, self.now, issue)?;
+        let mount = self.mounts.merged().unwrap_or(0);
+        let session = self.sessions.insert(Transport::Lines, mount, peer, self.now, issue)?;
         let exchange = self.exchanges.open(Some(connection), Headers::new());
         self.streams.open_channel(exchange, session, Transport::Lines, lend!(self));
         self.exchanges.start_lines(exchange);
@@ -73,7 +74,8 @@ impl Endpoint {
         let has_session = self.sessions.get(channel).is_some_and(Session::is_announced);
         let era = era::decide(single(payload), None, Transport::Lines, has_session)?;
         let (owner, replies) = (Some(channel), Destination::Channel(stream));
-        let from = Provenance { owner, head: None, principal: None, mount: 0, era, replies };
+        let mount = self.sessions.get(channel).map_or(0, Session::mount);
+        let from = Provenance { owner, head: None, principal: None, mount, era, replies };
         self.check_batch(payload, &from)?;
         Ok(from)
     }

@@ -26,6 +26,8 @@ use bytes::Bytes;
 use self::auth::Access;
 pub(super) use self::auth::Auth;
 pub use self::auth::{Authentication, Credential, Token, Verdict};
+#[cfg(feature = "bridge")]
+pub(super) use self::era::sessions_only;
 pub use self::grant::Grant;
 pub(super) use self::not_found::server_removed;
 use self::oauth::Called;
@@ -33,7 +35,7 @@ use self::path::Page;
 use self::route::Routed;
 use super::flows::HttpFlows;
 use super::state::{Incoming, Route, Transport};
-use super::{CloseReason, Endpoint, Event, ExchangeId, Gone};
+use super::{CloseReason, Endpoint, Event, ExchangeId, Gone, Reach};
 use crate::mcp::Principal;
 use crate::util::{Arc, ForeignKey, Set, Time};
 use crate::wire::{Accept, BodyType, Header, Headers, RequestHead, RpcError, RpcResult};
@@ -83,7 +85,12 @@ impl Endpoint {
                 let id = era::session_parameter(&head).unwrap_or_default();
                 let mount = self.sessions.mount_of(id);
                 self.exchanges.set_mount(exchange, mount);
-                return self.check_credential(exchange, head, Route::Messages, mount.unwrap_or(0));
+                return self.check_credential(
+                    exchange,
+                    head,
+                    Route::Messages,
+                    mount.or(self.mounts.merged()).unwrap_or(0),
+                );
             }
             Routed::Nowhere if self.has_paths_to_list() && self.auth.may_pass(&head) => {
                 return self.check_credential(exchange, head, Route::Unknown, 0);
@@ -202,9 +209,12 @@ impl Endpoint {
 
     /// Serves a request whose credential is good.
     fn after_credential(&mut self, mut request: Incoming, principal: Principal) -> RpcResult {
+        let is_found =
+            request.route != Route::Unknown && self.find_own_mount(&mut request, &principal);
+        let listing = (!is_found).then(|| self.list_paths(&principal));
         self.exchanges.set_principal(request.exchange, principal);
-        if request.route == Route::Unknown {
-            return Err(self.list_paths());
+        if let Some(error) = listing {
+            return Err(error);
         }
         if request.head.method_bytes() != b"POST" {
             return self.serve_without_body(&request);
@@ -219,6 +229,24 @@ impl Endpoint {
             None => self.exchanges.await_body(request, &mut self.ledger),
         }
         Ok(())
+    }
+
+    /// Sends a request to its principal's own copy of the server, if there is one. False if a
+    /// gateway hides that server. A session outlasts its rights, since they may come back.
+    fn find_own_mount(&mut self, request: &mut Incoming, principal: &Principal) -> bool {
+        if !self.mounts.has_gateway() || matches!(request.route, Route::Metrics | Route::Status) {
+            return true;
+        }
+        let mount = self.mounts.for_principal(request.mount, principal);
+        request.mount = mount;
+        self.exchanges.set_mount(request.exchange, Some(mount));
+        let named = match request.route {
+            Route::Messages => era::session_parameter(&request.head).ok(),
+            Route::Mcp => era::named_session(&request.head),
+            _ => None,
+        };
+        self.mounts.reach(mount, principal) != Reach::Nothing
+            || named.is_some_and(|id| self.sessions.is_or_was(id, principal, mount))
     }
 
     /// Supplies the whole body. A host that has it already need not wait for
@@ -237,12 +265,12 @@ impl Endpoint {
         let &Incoming { exchange, ref head, mount, .. } = request;
         let principal = self.exchanges.principal(exchange);
         if request.route == Route::Metrics {
-            let page = self.render_metrics();
+            let page = self.render_metrics(&principal);
             self.exchanges.respond(exchange, 200, BodyType::Metrics, page.into());
             return Ok(());
         }
         if let (Route::Status, Some(servers)) = (request.route, self.linked.servers) {
-            let page = (servers.status)(self);
+            let page = (servers.status)(self, &principal);
             self.exchanges.add_header(exchange, "Cache-Control", "no-store".into());
             self.exchanges.respond(exchange, 200, BodyType::Json, page.into());
             return Ok(());

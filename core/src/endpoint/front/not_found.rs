@@ -2,6 +2,7 @@
 
 use super::path;
 use crate::endpoint::{Endpoint, PublicUrl};
+use crate::mcp::Principal;
 use crate::util::prelude::*;
 use crate::wire::RpcError;
 
@@ -22,10 +23,12 @@ impl Endpoint {
     }
 
     /// For a caller whose credential is good.
-    pub(super) fn list_paths(&self) -> RpcError {
+    pub(super) fn list_paths(&self, principal: &Principal) -> RpcError {
         let prefix = self.config.public_url.as_ref().map_or("", PublicUrl::path);
         let mounts = 0..self.config.mounts.len() as u32;
-        let mut served = mounts.filter(|&mount| !self.mounts.is_retired(mount));
+        let single =
+            mounts.filter(|&it| !self.mounts.is_merged(it) && self.mounts.is_shown(it, principal));
+        let mut served = self.mounts.merged().into_iter().chain(single);
         let mut list = String::new();
         for mount in served.by_ref().take(MOST_LISTED) {
             let separator = if list.is_empty() { "" } else { ", " };

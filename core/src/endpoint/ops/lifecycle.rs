@@ -1,7 +1,7 @@
 //! Counting and logging sessions and calls, as they begin and end.
 
 use super::{Ending, Subject};
-use crate::endpoint::state::{CallEntry, Conclusion, Session};
+use crate::endpoint::state::{CallEntry, Conclusion, Session, Transport};
 use crate::endpoint::{CloseReason, Endpoint, SessionId};
 use crate::mcp::Level;
 use crate::util::prelude::*;
@@ -39,6 +39,7 @@ impl Endpoint {
         let subject = Subject::of_session(session);
         self.tally(subject.mount).count_session_closed(reason);
         let level = match reason {
+            _ if session.transport == Transport::Branch => Level::Debug,
             CloseReason::Failed => self.level_in_outage(&subject, Level::Info),
             _ => Level::Info,
         };
@@ -54,7 +55,7 @@ impl Endpoint {
         outcome: &Conclusion,
         ending: Ending,
     ) {
-        let (call, duration) = (&entry.call, self.now.since(entry.started));
+        let (call, duration) = (entry.served(), self.now.since(entry.started));
         let tally = self.tally(Some(call.received.mount));
         tally.calls_in_flight = tally.calls_in_flight.saturating_sub(1);
         tally.count_call(call.kind(), ending, duration);
@@ -74,7 +75,7 @@ impl Endpoint {
             }
             record.add("outcome", ending.as_str());
             record.add("ms", duration.as_millis().to_string());
-            if let Some(session) = call.session().and_then(|id| endpoint.sessions.get(id)) {
+            if let Some(session) = entry.call.session().and_then(|id| endpoint.sessions.get(id)) {
                 record.add("session", session.label());
             }
         });

@@ -1,6 +1,7 @@
 //! The page at `/status`.
 
 use crate::endpoint::Endpoint;
+use crate::mcp::Principal;
 use crate::util::prelude::*;
 use crate::wire::{Object, json};
 
@@ -8,8 +9,12 @@ use crate::wire::{Object, json};
 const BEFORE_QUOTE: &str = "refused to start: ";
 
 impl Endpoint {
-    pub(super) fn render_status(&self) -> String {
-        let servers = self.mounts.iter().filter(|mount| !mount.is_retired).map(|mount| {
+    pub(super) fn render_status(&self, principal: &Principal) -> String {
+        let mounts = (0..).zip(self.mounts.iter());
+        let shown = mounts
+            .filter(|&(at, _)| !self.mounts.is_merged(at) && self.mounts.is_shown(at, principal));
+        let servers = shown.map(|(at, named)| {
+            let mount = self.mounts.get(self.mounts.for_principal(at, principal)).unwrap_or(named);
             let report = &mount.report;
             let last_error = report.last_error.as_deref().map(|cause| {
                 if cause.starts_with(BEFORE_QUOTE) {
@@ -19,7 +24,7 @@ impl Endpoint {
                 }
             });
             Object::new()
-                .text("name", &mount.name)
+                .text("name", &named.name)
                 .text("state", report.state.as_str())
                 .text_or_null("era", report.era)
                 .integer("children", report.children)

@@ -24,7 +24,8 @@ impl Subject {
 impl Endpoint {
     /// Only a bridged server has a name.
     pub(super) fn server_of(&self, subject: &Subject) -> Option<&str> {
-        Some(&self.mounts.get(subject.mount?)?.name)
+        let mount = subject.mount.filter(|&mount| !self.mounts.is_merged(mount))?;
+        Some(&self.mounts.get(self.mounts.base(mount))?.name)
     }
 
     /// The exchange may be gone.

@@ -18,6 +18,9 @@ pub(crate) type Conclusion<'a> = Option<RpcResult<&'a Json>>;
 pub(crate) enum Sink {
     Stream(StreamKey),
     Task(TaskKey),
+    /// To the gateway that made the call. Its notifications go to this listen of a client's.
+    #[cfg(feature = "bridge")]
+    Inner(Option<CallId>),
 }
 
 #[derive(Debug)]
@@ -33,6 +36,9 @@ pub(crate) enum Activity {
 #[derive(Debug)]
 pub(crate) struct CallEntry {
     pub(crate) call: Call,
+    /// What a gateway has given to an application in its place.
+    #[cfg(feature = "bridge")]
+    routed: Option<Call>,
     /// The session or channel in whose list this call is.
     pub(crate) owner: Option<SessionId>,
     pub(crate) sink: Sink,
@@ -46,6 +52,28 @@ pub(crate) struct CallEntry {
 }
 
 impl CallEntry {
+    /// The call as the application that serves it knows it.
+    pub(crate) fn served(&self) -> &Call {
+        #[cfg(feature = "bridge")]
+        if let Some(routed) = &self.routed {
+            return routed;
+        }
+        &self.call
+    }
+
+    pub(crate) fn is_inner(&self) -> bool {
+        !matches!(self.sink, Sink::Stream(_) | Sink::Task(_))
+    }
+
+    /// The client's listen that an inner one is for.
+    pub(crate) fn listener(&self) -> Option<CallId> {
+        match self.sink {
+            #[cfg(feature = "bridge")]
+            Sink::Inner(listener) => listener,
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_listening(&self) -> bool {
         matches!(self.activity, Activity::Listening(_))
     }
@@ -60,6 +88,8 @@ impl CallEntry {
             Activity::Asking(asking) => asking.bytes(),
             Activity::Listening(bytes) => *bytes,
         };
+        #[cfg(feature = "bridge")]
+        let own = own + self.routed.as_ref().map_or(0, |routed| routed.message().len());
         own + self.call.bytes()
     }
 
@@ -86,12 +116,19 @@ pub(crate) struct CallTable {
     table: Table<CallEntry, CallId>,
     /// Set for a call that waits for its next round.
     pauses: TimerQueue<CallEntry, CallId>,
+    #[cfg(feature = "bridge")]
+    inner_count: usize,
 }
 lend_for_reading!(CallTable => Table<CallEntry, CallId>);
 
 impl Default for CallTable {
     fn default() -> Self {
-        Self { table: Table::default(), pauses: TimerQueue::new(PAUSE) }
+        Self {
+            table: Table::default(),
+            pauses: TimerQueue::new(PAUSE),
+            #[cfg(feature = "bridge")]
+            inner_count: 0,
+        }
     }
 }
 
@@ -117,6 +154,8 @@ impl CallTable {
         }
         let mut entry = CallEntry {
             call,
+            #[cfg(feature = "bridge")]
+            routed: None,
             owner,
             sink: to,
             activity: Activity::Running,
@@ -127,7 +166,32 @@ impl CallTable {
             charged: 0,
         };
         entry.recharge(env);
+        #[cfg(feature = "bridge")]
+        if entry.is_inner() {
+            self.inner_count += 1;
+        }
         self.table.insert(entry);
+    }
+
+    /// The calls that a gateway has made itself.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn inner_count(&self) -> usize {
+        self.inner_count
+    }
+
+    /// The calls that clients have sent.
+    pub(crate) fn client_count(&self) -> usize {
+        #[cfg(feature = "bridge")]
+        return self.len() - self.inner_count;
+        #[cfg(not(feature = "bridge"))]
+        self.len()
+    }
+
+    #[cfg(feature = "bridge")]
+    pub(crate) fn route(&mut self, routed: Call, env: &mut Env) {
+        let Some(entry) = expected!(self.table.get_mut(routed.id)) else { return };
+        entry.routed = Some(routed);
+        entry.recharge(env);
     }
 
     /// The one place where a call leaves the table. The entry still names its owner.
@@ -135,6 +199,10 @@ impl CallTable {
         let owner = self.disown(id, env);
         let mut entry = expected!(self.table.remove(id))?;
         entry.owner = owner;
+        #[cfg(feature = "bridge")]
+        if entry.is_inner() {
+            self.inner_count -= 1;
+        }
         self.pauses.clear(id);
         env.ledger.charge(Holder::Call(id), &mut entry.charged, 0);
         if entry.is_listening() {
@@ -261,6 +329,8 @@ impl CallTable {
         audit: &mut Audit,
     ) {
         self.pauses.check_invariants(&self.table, |it| matches!(it.activity, Activity::Running));
+        let from_clients = self.iter().filter(|(_, entry)| !entry.is_inner());
+        assert_eq!(from_clients.count(), self.client_count(), "the count of inner calls");
         let mut owned = 0;
         for (id, entry) in self.iter() {
             audit.count(Holder::Call(id), entry.charged, entry.bytes());

@@ -18,6 +18,7 @@ pub(super) fn at(seconds: u64) -> Time {
 pub(super) fn call(id: CallId, principal: Principal) -> Call {
     let text = Json::from_static(r#"{"jsonrpc":"2.0","id":1,"method":"tools/call"}"#);
     let received = Received {
+        is_merged: false,
         message: Message::parse(text).unwrap(),
         method: Method::CallTool,
         peer: Arc::new(Peer::unknown(Version::V2025_11_25, principal)),

@@ -53,7 +53,7 @@ impl Subscribers {
         self.by_subscriber.get(&subscriber).into_iter().flat_map(Set::iter)
     }
 
-    pub(super) fn contains(&self, subscriber: Target, topic: &Topic) -> bool {
+    pub(crate) fn contains(&self, subscriber: Target, topic: &Topic) -> bool {
         self.by_topic.get(topic).is_some_and(|subscribers| subscribers.contains(&subscriber))
     }
 

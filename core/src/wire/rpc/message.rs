@@ -125,6 +125,31 @@ impl Payload {
     }
 }
 
+/// Messages that are made here, for an application of the same process.
+#[cfg(feature = "bridge")]
+impl Message {
+    pub(crate) fn request(method: &str, params: &Json) -> RpcResult<Self> {
+        Self::of_frame(super::frame::request("0", method, Some(params)))
+    }
+
+    pub(crate) fn notification(method: &str, params: Option<&Json>) -> RpcResult<Self> {
+        Self::of_frame(super::frame::notification(method, params))
+    }
+
+    /// This message with the JSON `value` in place of a member's, which it must have.
+    pub(crate) fn with(&self, field: Field, value: &str) -> RpcResult<Self> {
+        let (text, at) = (self.text.as_str(), self.spans[field as usize].range());
+        let at = expected!(at).ok_or_else(|| invalid("a member is missing"))?;
+        let text = Json::trusted([&text[..at.start], value, &text[at.end..]].concat());
+        Self::parse(text).map_err(|malformed| malformed.error)
+    }
+
+    fn of_frame(frame: Bytes) -> RpcResult<Self> {
+        let text = ByteString::try_from(frame).map_err(|error| not_json(&error).error)?;
+        Self::parse(Json::trusted(text)).map_err(|malformed| malformed.error)
+    }
+}
+
 impl Message {
     pub(crate) fn parse(text: Json) -> Result<Self, Malformed> {
         if !text.is_object() {

@@ -50,7 +50,7 @@ named_enum! {
 
 #[derive(Debug, Default)]
 pub(crate) struct Metrics {
-    /// Whatever belongs to no bridged server.
+    /// Whatever belongs to no one server.
     unnamed: Tally,
     pub(crate) is_unhealthy: bool,
     connections: usize,
@@ -110,10 +110,10 @@ impl Endpoint {
         Usage {
             connections: self.metrics.connections,
             exchanges: self.exchanges.len(),
-            sessions: self.sessions.len(),
+            sessions: self.sessions.client_count(),
             tombstones: self.sessions.tombstone_count(),
             streams: self.streams.len(),
-            calls: self.calls.len(),
+            calls: self.calls.client_count(),
             requests: self.requests.len(),
             topics: self.subscribers.len(),
             tasks: self.tasks.len(),
@@ -146,6 +146,7 @@ impl Endpoint {
     }
 
     pub(in crate::endpoint) fn tally(&mut self, mount: Option<u32>) -> &mut Tally {
+        let mount = mount.filter(|&mount| !self.mounts.is_merged(mount));
         match mount.and_then(|mount| self.mounts.get_mut(mount)) {
             Some(mount) => &mut mount.tally,
             None => &mut self.metrics.unnamed,
@@ -155,7 +156,11 @@ impl Endpoint {
     /// Panics unless each server's calls and sessions are those in the tables.
     pub(in crate::endpoint) fn check_tallies(&self) {
         for (index, mount) in self.mounts.iter().enumerate() {
-            let calls = self.calls.iter().filter(|(_, it)| it.call.mount() == index).count();
+            if self.mounts.is_merged(index as u32) {
+                continue;
+            }
+            let calls = self.calls.iter().filter(|(_, it)| !it.is_inner());
+            let calls = calls.filter(|(_, it)| it.served().mount() == index).count();
             let sessions = self.sessions.iter();
             let open = sessions.filter(|(_, it)| it.is_announced() && it.mount() as usize == index);
             let counted = (mount.tally.calls_in_flight, mount.tally.open_sessions());

@@ -8,8 +8,8 @@ use core::time::Duration;
 
 use super::{BUCKETS_MS, Ending, Tally};
 use crate::endpoint::mounts::{Mount, ServerState};
-use crate::endpoint::{CloseReason, Endpoint};
-use crate::mcp::Method;
+use crate::endpoint::{CloseReason, Endpoint, Reach};
+use crate::mcp::{Method, Principal};
 use crate::util::prelude::*;
 
 /// A family with one sample for each server: its name, its help and its value.
@@ -28,16 +28,21 @@ const BY_SERVER: [ByServer; 7] = [
 ];
 
 impl Endpoint {
-    pub(in crate::endpoint) fn render_metrics(&self) -> String {
+    pub(in crate::endpoint) fn render_metrics(&self, principal: &Principal) -> String {
         let mut page = Page { text: String::new(), family: "" };
         self.render_totals(&mut page);
         let is_bridge = self.mounts.get(0).is_some();
+        let is_shown = |&(at, _): &(u32, &Mount)| {
+            !self.mounts.is_merged(at) && self.mounts.reach(at, principal) != Reach::Nothing
+        };
+        let shown: Vec<_> = (0..).zip(self.mounts.iter()).filter(is_shown).map(|it| it.1).collect();
         if is_bridge {
-            self.render_servers(&mut page);
+            render_servers(&shown, &mut page);
         }
-        // In a bridge, only refusals can belong to no server.
-        let unnamed = (!is_bridge).then_some((None, &self.metrics.unnamed));
-        let named = self.mounts.iter().map(|mount| (Some(&*mount.name), &mount.tally));
+        // In a bridge with no merged mount, only refusals can belong to no server.
+        let has_unnamed = !is_bridge || self.mounts.merged().is_some();
+        let unnamed = has_unnamed.then_some((None, &self.metrics.unnamed));
+        let named = shown.iter().map(|mount| (Some(&*mount.name), &mount.tally));
         let tallies: Vec<_> = unnamed.into_iter().chain(named).collect();
 
         page.family("sessions_closed_total", "counter", "Sessions closed, by reason.");
@@ -47,7 +52,7 @@ impl Endpoint {
             }
         }
         page.family("refusals_total", "counter", "Requests turned away, by limit or other cause.");
-        if is_bridge {
+        if !has_unnamed {
             page.refusals(None, &self.metrics.unnamed);
         }
         for &(server, tally) in &tallies {
@@ -95,15 +100,15 @@ impl Endpoint {
             page.family(name, "counter", help).sample("", &[], None, &value);
         }
     }
+}
 
-    fn render_servers(&self, page: &mut Page) {
-        for (name, help, value) in BY_SERVER {
-            let is_counter = name.ends_with("_total");
-            page.family(name, if is_counter { "counter" } else { "gauge" }, help);
-            // A retired server keeps its counters, so that no sum goes down.
-            for mount in self.mounts.iter().filter(|mount| is_counter || !mount.is_retired) {
-                page.sample("", &[], Some(&mount.name), &value(mount));
-            }
+fn render_servers(mounts: &[&Mount], page: &mut Page) {
+    for (name, help, value) in BY_SERVER {
+        let is_counter = name.ends_with("_total");
+        page.family(name, if is_counter { "counter" } else { "gauge" }, help);
+        // A retired server keeps its counters, so that no sum goes down.
+        for mount in mounts.iter().filter(|mount| is_counter || !mount.is_retired) {
+            page.sample("", &[], Some(&mount.name), &value(mount));
         }
     }
 }

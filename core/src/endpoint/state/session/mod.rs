@@ -11,6 +11,8 @@
 //! An HTTP+SSE or stdio channel has an entry from the start, to hold its stream and calls. It is
 //! `Unannounced` until `initialize`, which over stdio may never come.
 
+#[cfg(feature = "bridge")]
+mod branches;
 mod carry;
 mod room;
 mod tombstones;
@@ -39,6 +41,8 @@ named_enum! {
         Streamable = "streamable-http",
         Sse = "http+sse",
         Lines = "stdio",
+        /// A gateway has opened it, for a session of the merged mount.
+        Branch = "merged",
     }
 }
 
@@ -168,6 +172,8 @@ pub(crate) struct SessionTable {
     restored: Vec<SessionId>,
     /// A stop has saved sessions for the next process.
     has_handed_over: bool,
+    #[cfg(feature = "bridge")]
+    branches: branches::Branches,
     limits: Limits,
     node: Option<NodeId>,
 }
@@ -183,9 +189,24 @@ impl SessionTable {
             tombstones: Tombstones::default(),
             restored: Vec::new(),
             has_handed_over: false,
+            #[cfg(feature = "bridge")]
+            branches: Default::default(),
             limits: config.limits.clone(),
             node: config.node_id.clone(),
         }
+    }
+
+    /// The sessions that are not branches.
+    pub(crate) fn client_count(&self) -> usize {
+        #[cfg(feature = "bridge")]
+        return self.len() - self.branch_count();
+        #[cfg(not(feature = "bridge"))]
+        self.len()
+    }
+
+    #[cfg(not(feature = "bridge"))]
+    pub(crate) fn trunk_of(&self, id: SessionId) -> SessionId {
+        id
     }
 
     pub(crate) fn tombstone_count(&self) -> usize {
@@ -210,7 +231,7 @@ impl SessionTable {
         now: Time,
         issue: &mut dyn FnMut() -> Secret,
     ) -> RpcResult<SessionId> {
-        if self.table.len() >= self.limits.sessions {
+        if self.client_count() >= self.limits.sessions {
             return Err(RpcError::overloaded("sessions"));
         }
         Ok(self.table.insert(Session::new(transport, mount, peer, issue(), now)))
@@ -296,8 +317,14 @@ impl SessionTable {
     fn named(&self, text: &[u8]) -> Option<&Session> {
         let (secret, slot) = Secret::parse(text, self.node.as_ref())?;
         let session = self.table.get(self.key_at(slot)?)?;
-        (session.transport != Transport::Lines && session.secret.matches(&secret))
-            .then_some(session)
+        let has_id = matches!(session.transport, Transport::Streamable | Transport::Sse);
+        (has_id && session.secret.matches(&secret)).then_some(session)
+    }
+
+    /// Whether this principal has this session on this mount, or had it a short while ago.
+    pub(crate) fn is_or_was(&self, text: &[u8], principal: &Principal, mount: u32) -> bool {
+        self.named(text).is_some_and(|it| (it.mount, &it.peer.principal) == (mount, principal))
+            || self.has_tombstone(text, principal, mount)
     }
 
     /// Whether this principal had this session on this mount, a short while ago.
@@ -376,6 +403,8 @@ impl SessionTable {
         debug_assert!(session.is_closing() && session.charged == 0);
         debug_assert!(session.holdings.calls == 0 && session.holdings.requests.is_empty());
         self.listening.remove(&id);
+        #[cfg(feature = "bridge")]
+        self.forget_branch(id);
         Some(session)
     }
 
@@ -443,6 +472,8 @@ impl SessionTable {
         self.eof_timers
             .check_invariants(&self.table, |session| session.saw_eof && !session.is_closing());
         self.tombstones.check_invariants();
+        #[cfg(feature = "bridge")]
+        self.check_branches();
     }
 }
 

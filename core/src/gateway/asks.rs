@@ -1,0 +1,167 @@
+//! The gateway's own calls that are open, and the clients' calls that wait for them.
+
+use super::listing::Catalog;
+use super::views::{Stamp, ViewId};
+use crate::endpoint::{Call, CallId};
+use crate::util::{Map, Schedule, Time, prelude::*};
+use crate::wire::Json;
+
+/// An ask is known by its first inner call, also while a later one fetches a further page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct AskId(CallId);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Subject {
+    Greeting,
+    List(Catalog),
+    /// One server's share of this listen of a client's.
+    Listen(CallId),
+}
+
+/// How long those who want every server's answer wait for this one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Patience {
+    /// Nothing is known of the server yet.
+    Long,
+    /// Its last answer will do, or it has kept clients waiting before.
+    Short,
+    /// They go on without it.
+    Over,
+}
+
+#[derive(Debug)]
+pub(super) struct Ask {
+    pub(super) call: Call,
+    pub(super) view: ViewId,
+    /// The key of its slot.
+    pub(super) server: usize,
+    pub(super) subject: Subject,
+    pub(super) stamp: Stamp,
+    pub(super) patience: Patience,
+    pub(super) pages: Vec<Json>,
+    waiters: Vec<CallId>,
+    alarm: Time,
+}
+
+#[derive(Debug)]
+struct Wait {
+    /// The serial of the call's arrival. Whatever was asked after that is new enough for it.
+    since: u64,
+    asks_left: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Asks {
+    open: Map<AskId, Box<Ask>>,
+    by_call: Map<CallId, AskId>,
+    alarms: Schedule<AskId>,
+    waits: Map<CallId, Wait>,
+}
+
+impl Asks {
+    pub(super) fn open(
+        &mut self,
+        call: Call,
+        at: (ViewId, usize),
+        subject: Subject,
+        stamp: Stamp,
+    ) -> AskId {
+        let (id, (view, server), patience) = (AskId(call.id()), at, Patience::Over);
+        self.by_call.insert(call.id(), id);
+        let (pages, waiters, alarm) = (Vec::new(), Vec::new(), Time::NEVER);
+        let ask = Ask { call, view, server, subject, stamp, patience, pages, waiters, alarm };
+        self.open.insert(id, Box::new(ask));
+        id
+    }
+
+    pub(super) fn get(&self, id: AskId) -> Option<&Ask> {
+        self.open.get(&id).map(|ask| &**ask)
+    }
+
+    pub(super) fn get_mut(&mut self, id: AskId) -> Option<&mut Ask> {
+        self.open.get_mut(&id).map(|ask| &mut **ask)
+    }
+
+    pub(super) fn of_call(&self, call: CallId) -> Option<AskId> {
+        self.by_call.get(&call).copied()
+    }
+
+    /// Goes on with the call for a further page.
+    pub(super) fn continue_with(&mut self, id: AskId, call: Call) {
+        let Some(ask) = expected!(self.open.get_mut(&id)) else { return };
+        self.by_call.remove(&ask.call.id());
+        self.by_call.insert(call.id(), id);
+        ask.call = call;
+    }
+
+    pub(super) fn set_alarm(&mut self, id: AskId, patience: Patience, alarm: Time) {
+        let Some(ask) = expected!(self.open.get_mut(&id)) else { return };
+        self.alarms.remove(ask.alarm, id);
+        (ask.patience, ask.alarm) = (patience, alarm);
+        self.alarms.insert(alarm, id, ());
+    }
+
+    /// Release its waiters first.
+    pub(super) fn remove(&mut self, id: AskId) -> Option<Box<Ask>> {
+        let ask = self.open.remove(&id)?;
+        debug_assert!(ask.waiters.is_empty());
+        self.by_call.remove(&ask.call.id());
+        self.alarms.remove(ask.alarm, id);
+        Some(ask)
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        self.alarms.next_deadline()
+    }
+
+    pub(super) fn pop_due(&mut self, now: Time) -> Option<AskId> {
+        self.alarms.pop_due(now).map(|(id, ())| id)
+    }
+
+    // Calls that wait.
+
+    /// Has a call wait until each of `asks` has released it.
+    pub(super) fn hold(&mut self, call: CallId, since: u64, asks: &[AskId]) {
+        self.waits.insert(call, Wait { since, asks_left: asks.len() });
+        for id in asks {
+            let Some(ask) = expected!(self.open.get_mut(id)) else { continue };
+            // Calls that were cancelled do not pile up on a server that hangs.
+            if ask.waiters.len() == ask.waiters.capacity() {
+                ask.waiters.retain(|waiter| self.waits.contains_key(waiter));
+                ask.waiters.reserve(ask.waiters.len());
+            }
+            ask.waiters.push(call);
+        }
+    }
+
+    /// Returns the calls that waited for nothing else.
+    pub(super) fn release(&mut self, id: AskId) -> Vec<CallId> {
+        let Some(ask) = self.open.get_mut(&id) else { return Vec::new() };
+        let mut waiters = core::mem::take(&mut ask.waiters);
+        waiters.retain(|call| {
+            self.waits.get_mut(call).is_some_and(|wait| {
+                wait.asks_left -= 1;
+                wait.asks_left == 0
+            })
+        });
+        waiters
+    }
+
+    /// Ends a call's wait, and returns the serial of its arrival. `None` if it has not waited.
+    pub(super) fn end_wait(&mut self, call: CallId) -> Option<u64> {
+        self.waits.remove(&call).map(|wait| wait.since)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (AskId, &Ask)> {
+        self.open.iter().map(|(&id, ask)| (id, &**ask))
+    }
+
+    pub(super) fn check_invariants(&self) {
+        assert_eq!(self.by_call.len(), self.open.len(), "the calls of the asks");
+        assert_eq!(self.alarms.iter().count(), self.open.len(), "the alarms of the asks");
+        for (call, wait) in self.waits.iter() {
+            let held = self.open.values().flat_map(|ask| &ask.waiters).filter(|it| *it == call);
+            assert_eq!(held.count(), wait.asks_left, "the asks that {call:?} waits for");
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! What a server has answered the gateway, or has not answered in time.
+
+use super::gather::{self, LONGEST_ASK, has_catalog};
+use super::{Parts, listen, lists, subscriptions};
+use crate::endpoint::{CallId, Endpoint, Subject as LogSubject};
+use crate::gateway::Gateway;
+use crate::gateway::asks::{Ask, AskId, Patience, Subject};
+use crate::gateway::listens::Feed;
+use crate::gateway::listing::{Catalog, Listings};
+use crate::gateway::pages::Pages;
+use crate::gateway::views::Inquiry;
+use crate::mcp::{Level, List};
+use crate::util::{Arc, Time, prelude::*};
+use crate::wire::{Json, Object, RpcError, RpcResult, excerpt, json};
+
+/// A server whose cursors never end must not be asked for ever.
+const MOST_PAGES: usize = 1000;
+
+impl Gateway {
+    /// When [`handle_timeout`](Self::handle_timeout) is next due. `None` if nothing waits.
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.state.asks.next_deadline()
+    }
+
+    /// Advances the clock, and acts on every timer that is due. It is safe to call early.
+    pub fn handle_timeout(&mut self, endpoint: &mut Endpoint, now: Time) {
+        endpoint.advance(now);
+        while let Some(ask) = self.state.asks.pop_due(endpoint.timers_due_by()) {
+            take_alarm(&mut self.parts(endpoint), ask);
+        }
+    }
+}
+
+fn take_alarm(parts: &mut Parts, id: AskId) {
+    let Some(ask) = expected!(parts.state.asks.get(id)) else { return };
+    let (call, patience, asked_at) = (ask.call.clone(), ask.patience, ask.stamp.time);
+    let (due, timeout) = (parts.endpoint.timers_due_by(), parts.state.list_timeout);
+    // Many servers that start at once are all slow, and none of them has hung.
+    let progress = parts.state.views.get(ask.view).map_or(asked_at, |view| view.last_progress);
+    let extended = (progress + timeout).min(asked_at + timeout.saturating_mul(3));
+    match patience {
+        Patience::Long if extended > due => {
+            return parts.state.asks.set_alarm(id, patience, extended);
+        }
+        Patience::Long if parts.state.late.insert(call.mount()) => {
+            let cause = "it has not answered within `list_timeout` (--list-timeout), so clients are \
+                         served without it, and are told when it has";
+            warn(parts, &call, "server is late", cause);
+        }
+        Patience::Long | Patience::Short => {}
+        Patience::Over => {
+            parts.endpoint.cancel_inner(call.id());
+            return finish(parts, id, Err(RpcError::internal("The server did not answer")));
+        }
+    }
+    parts.state.asks.set_alarm(id, Patience::Over, due + LONGEST_ASK);
+    gather::release(parts, id);
+}
+
+/// An inner call has ended.
+pub(super) fn take(parts: &mut Parts, call: CallId, outcome: Option<RpcResult<Json>>) {
+    let Some(id) = parts.state.asks.of_call(call) else { return };
+    let outcome = outcome.unwrap_or_else(|| Err(RpcError::internal("The request was cancelled")));
+    if let Ok(page) = &outcome
+        && ask_for_next_page(parts, id, page)
+    {
+        return;
+    }
+    finish(parts, id, outcome);
+}
+
+/// Keeps a page of a list. False if it is no such thing, or the last.
+fn ask_for_next_page(parts: &mut Parts, id: AskId, page: &Json) -> bool {
+    let Some(ask) = expected!(parts.state.asks.get_mut(id)) else { return false };
+    let Subject::List(catalog) = ask.subject else { return false };
+    ask.pages.push(page.clone());
+    let cursor = json::present_member(page.as_str(), "nextCursor").filter(|&it| it != "\"\"");
+    let Some(cursor) = cursor else { return false };
+    let (call, at) = (ask.call.clone(), (ask.view, ask.server));
+    let is_repeated =
+        call.params().is_some_and(|it| json::member(it.as_str(), "cursor") == Some(cursor));
+    let bytes: usize = ask.pages.iter().map(Json::len).sum();
+    let most_bytes = parts.endpoint.config().limits.merged_list_bytes() / 4;
+    if !is_repeated && ask.pages.len() < MOST_PAGES && bytes < most_bytes {
+        let (params, subject) =
+            (Object::new().raw("cursor", cursor).finish(), Subject::List(catalog));
+        if let Ok(next) =
+            gather::call_server(parts, at, &call.origin(), subject, catalog.method(), &params)
+        {
+            parts.state.asks.continue_with(id, next);
+            return true;
+        }
+    }
+    if parts.state.reported.len() < 1024
+        && parts.state.reported.insert(format!("{} {}", call.mount(), call.method()))
+    {
+        warn(parts, &call, "list cut short", "its pages do not end within the limits");
+    }
+    false
+}
+
+fn finish(parts: &mut Parts, id: AskId, outcome: RpcResult<Json>) {
+    gather::release(parts, id);
+    let Some(ask) = expected!(parts.state.asks.remove(id)) else { return };
+    let (mount, now) = (ask.call.mount(), parts.endpoint.now());
+    // A greeting may come from memory, and says little of how the server is.
+    if outcome.is_ok() && (ask.subject != Subject::Greeting || ask.patience == Patience::Over) {
+        parts.state.late.remove(&mount);
+    }
+    if let (Patience::Long, Some(view)) = (ask.patience, parts.state.views.get_mut(ask.view)) {
+        view.last_progress = now;
+    }
+    match ask.subject {
+        Subject::Greeting => take_greeting(parts, &ask, outcome),
+        Subject::List(catalog) => take_list(parts, *ask, catalog, outcome),
+        Subject::Listen(id) => listen::set_feed(parts, id, ask.server, Feed::None),
+    }
+}
+
+fn take_greeting(parts: &mut Parts, ask: &Ask, outcome: RpcResult<Json>) {
+    let Some(slot) = expected!(parts.state.views.slot_mut(ask.view, ask.server)) else { return };
+    slot.hello = ended(ask, &outcome);
+    let Ok(greeting) = outcome else {
+        // Each new client would otherwise sit through its next failure too.
+        parts.state.late.insert(slot.mount);
+        slot.greeting = None;
+        if let Some(branch) = slot.session.take() {
+            let _ = parts.endpoint.close_session(branch, crate::endpoint::CloseReason::Failed);
+        }
+        return;
+    };
+    (slot.greeting, slot.is_greeting_old) = (Some(greeting), false);
+    let lists = [List::Tools, List::Prompts, List::Resources].into_iter();
+    let missed =
+        lists.filter(|&it| ask.patience == Patience::Over && has_catalog(slot, Catalog::Of(it)));
+    for list in missed.collect::<Vec<_>>() {
+        lists::announce(parts, ask.view, &list.topic());
+    }
+    if let Some(server) = parts.servers.at_mount(ask.server) {
+        let turn = &mut parts.turn(ask.view, ask.call.origin());
+        subscriptions::catch_up(parts, turn, server);
+    }
+}
+
+fn take_list(parts: &mut Parts, ask: Ask, catalog: Catalog, mut outcome: RpcResult<Json>) {
+    let (view, key, mount) = (ask.view, ask.server, ask.call.mount());
+    let turn = parts.turn(view, ask.call.origin());
+    match &outcome {
+        Err(error) if error.code() == RpcError::METHOD_NOT_FOUND && turn.is_merged => {
+            outcome = Ok(Json::empty())
+        }
+        Err(error) if turn.is_merged && parts.state.late.insert(mount) => {
+            warn(parts, &ask.call, "list failed", excerpt(&error.message()));
+        }
+        _ => {}
+    }
+    let inquiry = ended(&ask, &outcome);
+    let namer = parts.servers.at_mount(key).filter(|_| turn.is_merged).map(|it| &it.namer);
+    let listing =
+        outcome.is_ok().then(|| parts.state.listings.share(mount, catalog, namer, ask.pages));
+    let Some(slot) = expected!(parts.state.views.slot_mut(view, key)) else { return };
+    let shelf = &mut slot.shelves[catalog.index()];
+    let has_changed = listing.as_ref().is_some_and(|new| match &shelf.listing {
+        Some(old) => !Arc::ptr_eq(old, new),
+        None => !new.items().is_empty(),
+    });
+    shelf.inquiry = inquiry;
+    shelf.listing = listing.or(shelf.listing.take());
+    if let (true, Patience::Over, Catalog::Of(list)) =
+        (has_changed && turn.is_merged, ask.patience, catalog)
+    {
+        lists::announce(parts, view, &list.topic());
+    }
+    subscriptions::pay_untagged(parts, &turn, key);
+    if parts.state.listings.is_overfull(mount, parts.endpoint.config().limits.merged_list_bytes()) {
+        parts.state.views.forget_listings(Some(view));
+        (parts.state.listings, parts.state.pages) = (Listings::default(), Pages::default());
+    }
+}
+
+fn ended(ask: &Ask, outcome: &RpcResult<Json>) -> Inquiry {
+    Inquiry { ask: None, stamp: ask.stamp, error: outcome.as_ref().err().cloned().map(Box::new) }
+}
+
+fn warn(parts: &mut Parts, call: &crate::endpoint::Call, title: &'static str, cause: &str) {
+    parts.endpoint.log_about(&LogSubject::of_call(call), Level::Warning, title, |_, record| {
+        record.add("method", call.method());
+        record.add("cause", cause);
+    });
+}

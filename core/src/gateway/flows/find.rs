@@ -1,0 +1,220 @@
+//! Which server a name or a URI belongs to. What a client may not use is not found.
+
+use super::gather::{Age, has_catalog, need_list};
+use super::subscriptions::has_template_for;
+use super::{Parts, Served, Turn};
+use crate::endpoint::Reach;
+use crate::gateway::listing::{Catalog, Listing};
+use crate::gateway::servers::Server;
+use crate::gateway::{names, tags};
+use crate::util::prelude::*;
+use crate::wire::{RpcError, excerpt, json};
+
+/// A server, and what that calls the thing. Else what becomes of the call.
+pub(super) type Found<'a> = Result<(&'a Server, String), Served>;
+
+/// Finds a tool or a prompt.
+pub(super) fn named<'a>(
+    parts: &mut Parts<'a>,
+    turn: &mut Turn,
+    catalog: Catalog,
+    name: &str,
+) -> Found<'a> {
+    let hash = names::hash_in(name).filter(|_| turn.is_merged);
+    let mut servers: Vec<&'a Server> = Vec::new();
+    for server in parts.servers.iter() {
+        if (!turn.is_merged || server.namer.may_have_made(name, hash.is_some()))
+            && parts.mount_for(turn.view, turn.rule, server).is_some()
+        {
+            servers.push(server);
+        }
+    }
+    // A tool may stop being read-only, so that is never taken from a list that has changed.
+    let is_strict = catalog == Catalog::TOOLS && parts.servers.rights(turn.rule).read_only;
+    // A name that is not found may be new.
+    for age in [if is_strict { Age::Unchanged } else { Age::Known }, Age::Fresh] {
+        for server in &servers {
+            need_list(parts, turn, server, catalog, age);
+        }
+        if !turn.awaited.is_empty() || (is_strict && turn.insist()) {
+            return Err(Served::Later);
+        }
+        let mut found = Vec::new();
+        for &server in &servers {
+            let Some(slot) = parts.state.views.slot(turn.view, server.mount) else { continue };
+            let shelf = &slot.shelves[catalog.index()];
+            let is_in_doubt = is_strict && shelf.inquiry.error.is_some();
+            found.extend(shelf.listing.as_deref().filter(|_| !is_in_doubt).map(|it| (server, it)));
+        }
+        if let Some(found) = look_up(parts, turn, catalog, &found, name, hash) {
+            return found;
+        }
+    }
+    if turn.insist() {
+        return Err(Served::Later);
+    }
+    // A server with no prefix is no more likely to have it than not.
+    servers.retain(|server| !turn.is_merged || server.entry.prefix.as_deref() != Some(""));
+    let failure = servers.iter().find_map(|server| failure_of(parts, turn, server, Some(catalog)));
+    Err(Served::Refused(failure.unwrap_or_else(|| unknown(catalog, name))))
+}
+
+fn look_up<'a>(
+    parts: &Parts,
+    turn: &Turn,
+    catalog: Catalog,
+    listings: &[(&'a Server, &Listing)],
+    name: &str,
+    hash: Option<u32>,
+) -> Option<Found<'a>> {
+    let mut found = Vec::new();
+    for &(server, listing) in listings {
+        let items = listing.shown_as(name);
+        found.extend(
+            items
+                .filter(|it| parts.servers.shows(server, turn.rule, catalog, it))
+                .map(|it| (server, it)),
+        );
+    }
+    match found[..] {
+        [] => {}
+        [(server, item)] => return Some(Ok((server, item.own.clone()))),
+        _ => {
+            let choices = found.iter().map(|(server, item)| server.namer.hashed(&item.own));
+            return Some(Err(ambiguous(name, choices.collect())));
+        }
+    }
+    // The name that it has in a collision is good at any time.
+    for &(server, listing) in listings.iter().filter(|_| hash.is_some()) {
+        for item in listing.items() {
+            if Some(server.namer.hash(&item.own)) == hash
+                && server.namer.hashed(&item.own) == name
+                && parts.servers.shows(server, turn.rule, catalog, item)
+            {
+                return Some(Ok((server, item.own.clone())));
+            }
+        }
+    }
+    None
+}
+
+pub(super) fn unknown(catalog: Catalog, name: &str) -> RpcError {
+    let kind = if catalog == Catalog::TOOLS { "tool" } else { "prompt" };
+    RpcError::invalid_params(&format!("Unknown {kind}: {}", excerpt(name)))
+}
+
+fn ambiguous(name: &str, choices: Vec<String>) -> Served {
+    let message =
+        format!("{} is ambiguous. Use one of {}", excerpt(name), excerpt(&choices.join(", ")));
+    Served::Refused(RpcError::invalid_params(&message))
+}
+
+/// Why a server has given no greeting, or no list.
+pub(super) fn failure_of(
+    parts: &Parts,
+    turn: &Turn,
+    server: &Server,
+    catalog: Option<Catalog>,
+) -> Option<RpcError> {
+    let slot = parts.state.views.slot(turn.view, server.mount)?;
+    let of_list = || slot.shelves[catalog?.index()].inquiry.error.as_ref();
+    let error = slot.hello.error.as_ref().or_else(of_list)?;
+    if !turn.is_merged {
+        return Some((**error).clone());
+    }
+    let (name, cause) = (json::quote(&server.entry.name), error.message());
+    Some(RpcError::internal(&format!("The server {name} is not available. {cause}")))
+}
+
+/// Finds the server whose tag a URI or a task id has, if the client may use that much of it.
+pub(super) fn tagged<'a>(
+    parts: &Parts<'a>,
+    turn: &Turn,
+    text: &str,
+    needs_all: bool,
+) -> Option<(&'a Server, String)> {
+    let (own, tag) = tags::split(text)?;
+    let server = parts.servers.with_tag(tag)?;
+    parts.mount_for(turn.view, turn.rule, server)?;
+    (!needs_all || server.access(turn.rule).reach == Reach::All).then(|| (server, own.into()))
+}
+
+/// Finds a resource or a template. One with no tag may come from a tool's text, or from a person.
+pub(super) fn resource<'a>(parts: &mut Parts<'a>, turn: &mut Turn, uri: &str) -> Found<'a> {
+    let missing = || Served::Refused(RpcError::resource_not_found(uri));
+    if tags::split(uri).is_some() {
+        return tagged(parts, turn, uri, true).ok_or_else(missing);
+    }
+    let mut servers = parts.visible(turn);
+    servers.retain(|server| server.access(turn.rule).reach == Reach::All);
+    for server in &servers {
+        for catalog in [Catalog::RESOURCES, Catalog::TEMPLATES] {
+            need_list(parts, turn, server, catalog, Age::Fresh);
+        }
+    }
+    if !turn.awaited.is_empty() {
+        return Err(Served::Later);
+    }
+    let slot = |server: &Server| parts.state.views.slot(turn.view, server.mount);
+    let listing = |server: &Server, catalog: Catalog| {
+        slot(server)?.shelves[catalog.index()].listing.as_deref()
+    };
+    let tests: [&dyn Fn(&Server) -> bool; 2] = [
+        &|server| {
+            listing(server, Catalog::RESOURCES).is_some_and(|it| it.shown_as(uri).next().is_some())
+        },
+        &|server| listing(server, Catalog::TEMPLATES).is_some_and(|it| has_template_for(it, uri)),
+    ];
+    for test in tests {
+        let owners: Vec<_> = servers.iter().copied().filter(|server| test(server)).collect();
+        match owners[..] {
+            [] => {}
+            [server] => return Ok((server, uri.into())),
+            _ => {
+                return Err(ambiguous(
+                    uri,
+                    owners.iter().map(|it| tags::add(uri, &it.tag)).collect(),
+                ));
+            }
+        }
+    }
+    // A server need not list all that it can read.
+    servers.retain(|server| slot(server).is_some_and(|it| has_catalog(it, Catalog::RESOURCES)));
+    match servers[..] {
+        [server] => Ok((server, uri.into())),
+        _ => Err(missing()),
+    }
+}
+
+/// Refuses an object that has `key` twice, in any case. Some servers' parsers would read the other.
+pub(super) fn check_only_one(object: &str, key: &str) -> Result<(), Served> {
+    if json::members(object).filter(|(name, _)| name.eq_ignore_ascii_case(key)).count() > 1 {
+        let message = format!("The member `{key}` is given twice");
+        return Err(Served::Refused(RpcError::invalid_params(&message)));
+    }
+    Ok(())
+}
+
+/// What a `completion/complete` is about.
+pub(super) enum Reference {
+    Prompt(String),
+    Resource(String),
+}
+
+impl Reference {
+    pub(super) fn read(params: &str) -> Result<Self, Served> {
+        check_only_one(params, "ref")?;
+        let reference = json::member(params, "ref").unwrap_or_default();
+        for key in ["type", "name", "uri"] {
+            check_only_one(reference, key)?;
+        }
+        let text = |key| json::string_member(reference, key).map(|it| it.into_owned());
+        match (text("type").as_deref(), text("name"), text("uri")) {
+            (Some("ref/prompt"), Some(name), _) => Ok(Self::Prompt(name)),
+            (Some("ref/resource"), _, Some(uri)) => Ok(Self::Resource(uri)),
+            _ => Err(Served::Refused(RpcError::invalid_params(
+                "params.ref names no prompt or resource",
+            ))),
+        }
+    }
+}

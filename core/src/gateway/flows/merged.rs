@@ -1,0 +1,169 @@
+//! A call to the merged mount: the gateway answers it, or finds the one server that it is for.
+
+use super::find::{self, Found, Reference};
+use super::gather::need_greeting;
+use super::{Parts, Served, Turn, listen, lists, subscriptions};
+use crate::endpoint::{Call, Endpoint};
+use crate::gateway::listing::Catalog;
+use crate::gateway::servers::Server;
+use crate::gateway::{greeting, tags};
+use crate::mcp::{Method, stateless};
+use crate::util::prelude::*;
+use crate::wire::{Field, Json, Message, Object, RpcError, RpcResult, json};
+
+pub(super) fn serve(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Served {
+    match call.kind() {
+        Method::Initialize | Method::Discover => greet(parts, turn, call),
+        Method::Listen => listen::serve(parts, turn, call),
+        Method::SetLevel => {
+            for key in parts.state.views.servers_of(turn.view) {
+                subscriptions::pass_log_level(parts, turn, key);
+            }
+            Served::Answered(Json::empty())
+        }
+        kind => match Catalog::asked_by(kind, call.method()) {
+            Some(Catalog::Tasks) if call.session().is_none() => not_found(call),
+            Some(catalog) => lists::serve(parts, turn, call, catalog),
+            None => route(parts, turn, call).unwrap_or_else(|served| served),
+        },
+    }
+}
+
+fn greet(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Served {
+    let needs_session = |server: &Server| {
+        server.access(turn.rule).reach != crate::endpoint::Reach::Nothing
+            && parts.endpoint.keeps_sessions(server.mount)
+    };
+    // A client of both eras then sends `initialize`.
+    if call.kind() == Method::Discover && parts.servers.iter().any(needs_session) {
+        return Served::Refused(Endpoint::sessions_only());
+    }
+    let servers = parts.visible(turn);
+    for server in &servers {
+        need_greeting(parts, turn, server);
+    }
+    if !turn.awaited.is_empty() {
+        return Served::Later;
+    }
+    let mut greetings = Vec::new();
+    for server in servers {
+        let said =
+            parts.state.views.slot(turn.view, server.mount).and_then(|it| it.greeting.clone());
+        greetings.extend(said.map(|said| (&*server.entry.name, said)));
+    }
+    let result = greeting::merge(call.peer().version(), &greetings);
+    Served::Answered(if call.is_stateless() {
+        stateless::complete_result(call.kind(), result)
+    } else {
+        result
+    })
+}
+
+fn route(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Result<Served, Served> {
+    let (message, kind) = (call.message(), call.kind());
+    let params = message.present(Field::Params).unwrap_or_default();
+    if kind == Method::Complete {
+        let (server, reference) = match Reference::read(params)? {
+            Reference::Prompt(name) => {
+                reference("ref/prompt", "name", find::named(parts, turn, Catalog::PROMPTS, &name))?
+            }
+            Reference::Resource(uri) => {
+                reference("ref/resource", "uri", find::resource(parts, turn, &uri))?
+            }
+        };
+        let params =
+            call.params().unwrap_or(Json::empty()).with(&[("ref", Some(reference.as_str()))]);
+        return pass(parts, turn, call, server, message.with(Field::Params, params.as_str()));
+    }
+    let field = match kind.subject() {
+        Some(field) => field,
+        None if call.method() == "tasks/result" => Field::TaskId,
+        // An extension's method can be routed only by a URI.
+        None if message.string(Field::Uri).is_some_and(|it| tags::split(&it).is_some()) => {
+            Field::Uri
+        }
+        None => return Err(not_found(call)),
+    };
+    let text = message.string(field).ok_or_else(|| lacks(field))?;
+    let (server, own) = match (kind, field) {
+        (Method::CallTool, _) => find::named(parts, turn, Catalog::TOOLS, &text)?,
+        (Method::GetPrompt, _) => find::named(parts, turn, Catalog::PROMPTS, &text)?,
+        (_, Field::TaskId) => find::tagged(parts, turn, &text, false)
+            .ok_or_else(|| Served::Refused(RpcError::invalid_params("Task not found")))?,
+        (Method::Other, _) => find::tagged(parts, turn, &text, true)
+            .filter(|(server, _)| server.access(turn.rule).allows_unknown(call.method()))
+            .ok_or_else(|| not_found(call))?,
+        (Method::Unsubscribe, _) => match find::resource(parts, turn, &text) {
+            // The session can still forget it.
+            Err(Served::Refused(_)) => return Ok(Served::Answered(Json::empty())),
+            found => found?,
+        },
+        _ => find::resource(parts, turn, &text)?,
+    };
+    if field == Field::Name && server.access(turn.rule).hides_tools {
+        find::check_only_one(params, "name")?;
+    }
+    let mut message = message.with(field, &json::quote(&own));
+    // That would take a second tag off a URI, which a gateway behind this one has put there.
+    if field == Field::Name
+        && let Ok(named) = &message
+        && let Some(params) =
+            tags::remove_from_all(named.present(Field::Params).unwrap_or_default(), &server.tag)
+    {
+        message = named.with(Field::Params, &params);
+    }
+    pass(parts, turn, call, server, message)
+}
+
+fn reference<'a>(kind: &str, key: &str, found: Found<'a>) -> Result<(&'a Server, Json), Served> {
+    let (server, own) = found?;
+    Ok((server, Object::new().text("type", kind).text(key, &own).finish()))
+}
+
+/// Hands a call to a server, as `message`.
+fn pass(
+    parts: &mut Parts,
+    turn: &mut Turn,
+    call: &Call,
+    server: &Server,
+    message: RpcResult<Message>,
+) -> Result<Served, Served> {
+    let is_ready = need_greeting(parts, turn, server);
+    let serial = parts.state.next_serial();
+    if let Some(slot) = parts.state.views.slot_mut(turn.view, server.mount) {
+        if core::mem::take(&mut slot.has_lost_state) {
+            return Err(Served::Refused(RpcError::internal(&format!(
+                "The server {} has ended, and what it kept for this session is gone. \
+                 This call was not sent. The next one starts it anew",
+                json::quote(&server.entry.name)
+            ))));
+        }
+        if is_ready {
+            slot.last_call = serial;
+        }
+    }
+    match parts.address(turn.view, server.mount) {
+        Some(to) if is_ready => {
+            let routed = parts.endpoint.route_call(call, to, message.map_err(Served::Refused)?);
+            Ok(routed.map_or(Served::Kept, Served::Passed))
+        }
+        _ if turn.insist() => Err(Served::Later),
+        _ => {
+            let ended = || RpcError::internal("The server has ended this session at once");
+            Err(Served::Refused(find::failure_of(parts, turn, server, None).unwrap_or_else(ended)))
+        }
+    }
+}
+
+fn not_found(call: &Call) -> Served {
+    Served::Refused(RpcError::method_not_found(call.method()))
+}
+
+fn lacks(field: Field) -> Served {
+    let key = match field {
+        Field::Name => "name",
+        Field::Uri => "uri",
+        _ => "taskId",
+    };
+    Served::Refused(RpcError::invalid_params(&format!("params.{key} is not a string")))
+}

@@ -1,0 +1,170 @@
+//! New settings, and a server that has come up: both change what clients should have.
+
+use super::gather::{abandon, close_branch};
+use super::{Parts, listen, lists, subscriptions};
+use crate::endpoint::{Endpoint, Patience, Reach};
+use crate::gateway::pages::{Pages, own_meta};
+use crate::gateway::servers::{Server, Servers};
+use crate::gateway::views::{Slot, ViewId};
+use crate::gateway::{Gateway, GatewayConfig, tags};
+use crate::mcp::{Principal, Topic};
+use crate::util::{Map, prelude::*};
+
+impl Gateway {
+    /// Changes the servers and the rights. They hold from the next request on, in open sessions
+    /// too, and clients whose lists may differ are told. Change the bridge's servers first.
+    pub fn set_config(&mut self, endpoint: &mut Endpoint, config: GatewayConfig) {
+        let state = &mut self.state;
+        (state.is_open, state.list_timeout) = (config.principals.is_none(), config.list_timeout);
+        state.merged = endpoint.begin_exposing(tags::add_to_all, state.is_open);
+        if let Some(local) = config.servers.iter().find(|server| server.is_local) {
+            state.local = Some(endpoint.add_local_mount(&local.name, &local.path));
+        }
+        let mut mounts = Map::default();
+        for (mount, path) in endpoint.config().mounts.iter().enumerate() {
+            if !endpoint.is_mount_retired(mount) && Some(mount) != state.merged {
+                mounts.insert(path.clone(), mount);
+            }
+        }
+        let servers = Servers::new(&config, &|path| mounts.get(path).copied());
+        for (mount, exposure) in servers.iter().flat_map(|server| servers.exposures(server)) {
+            endpoint.expose(mount, exposure);
+        }
+        if let Some(merged) = state.merged {
+            let is_stateful = |server: &Server| endpoint.keeps_sessions(server.mount);
+            endpoint.set_keeps_sessions(merged, servers.iter().any(is_stateful));
+            endpoint.set_server_meta(merged, &own_meta());
+        }
+        state.pages = Pages::default();
+        state.reported.clear();
+        let old = core::mem::replace(&mut self.servers, servers);
+        let parts = &mut self.parts(endpoint);
+        for view in parts.state.views.keys() {
+            revise(parts, view, &old);
+            reconnect(parts, view);
+        }
+        announce_changes(parts, &old);
+    }
+}
+
+/// Takes from a view the servers that its client may no longer use, and names that are out of date.
+fn revise(parts: &mut Parts, id: ViewId, old: &Servers) {
+    let Some(view) = parts.state.views.get(id) else { return };
+    let rule = parts.servers.rule_of(view.principal.as_deref());
+    let listens: Vec<_> = view.listens.iter().copied().collect();
+    for key in parts.state.views.servers_of(id) {
+        let server = parts.servers.at_mount(key).filter(|server| server.mount == key);
+        let mount = server.and_then(|server| parts.mount_for(id, rule, server));
+        let Some(slot) = parts.state.views.slot_mut(id, key) else { continue };
+        if mount == Some(slot.mount) {
+            if old.at_mount(key).map(|it| &it.namer) != server.map(|it| &it.namer) {
+                slot.doubt();
+                for shelf in &mut slot.shelves {
+                    shelf.listing = None;
+                }
+            }
+            continue;
+        }
+        let is_retired = parts.endpoint.is_mount_retired(slot.mount);
+        let has_lost_state = slot.has_lost_state
+            || (slot.last_call > 0 && parts.endpoint.keeps_sessions(slot.mount));
+        for ask in slot.asks().collect::<Vec<_>>() {
+            abandon(parts, ask);
+        }
+        for &listen in &listens {
+            listen::cut_feeds(parts, listen, &|server| server == key);
+        }
+        // The bridge lets the calls of a server that was removed finish first.
+        if !is_retired {
+            close_branch(parts, id, key);
+        }
+        let Some(view) = parts.state.views.get_mut(id) else { return };
+        view.slots.remove(&key);
+        if let (Some(mount), true) =
+            (mount, has_lost_state && Some(view.mount) == parts.state.merged)
+        {
+            view.slots.insert(key, Box::new(Slot { mount, has_lost_state, ..Slot::default() }));
+        }
+    }
+}
+
+/// Has a view's subscriptions and listens reach the servers that they do not yet.
+fn reconnect(parts: &mut Parts, id: ViewId) {
+    subscriptions::resume(parts, id);
+    let listens = parts.state.views.get(id).into_iter().flat_map(|view| view.listens.iter());
+    for listen in listens.copied().collect::<Vec<_>>() {
+        listen::cut_feeds(parts, listen, &|_| false);
+        let Some(origin) = parts.state.listens.get(&listen).map(|it| it.call.origin()) else {
+            continue;
+        };
+        let turn = &mut parts.turn(id, origin);
+        listen::feed(parts, turn, listen);
+    }
+}
+
+fn announce_changes(parts: &mut Parts, old: &Servers) {
+    let (merged, mut known) = (parts.state.merged, Map::<(usize, Principal), bool>::default());
+    for topic in Topic::LISTS {
+        for (target, mount, principal) in parts.endpoint.list_watchers(&topic) {
+            let has_changed = *known.get_or_insert_with((mount, principal.clone()), || {
+                differs(
+                    old,
+                    parts.servers,
+                    Some(mount).filter(|&it| Some(it) != merged),
+                    principal.as_deref(),
+                )
+            });
+            if has_changed {
+                let _ = parts.endpoint.relay_notification(
+                    target,
+                    topic.method(),
+                    None,
+                    Patience::CannotWait,
+                );
+            }
+        }
+    }
+}
+
+/// Whether a principal may get other lists than before: at one server's `mount`, or else merged.
+fn differs(old: &Servers, new: &Servers, mount: Option<usize>, principal: Option<&str>) -> bool {
+    let [before, after] = [old, new].map(|servers| {
+        let rule = servers.rule_of(principal);
+        let shown = servers.iter().filter(|server| {
+            server.access(rule).reach != Reach::Nothing
+                && mount.is_none_or(|mount| mount == server.mount_for(principal))
+        });
+        let describe = |server: &'_ Server| {
+            let rights = servers.rights(rule);
+            let limits = (
+                rights.clone(),
+                server.entry.include_tools.clone(),
+                server.entry.exclude_tools.clone(),
+            );
+            let names = mount.is_none().then(|| server.namer.clone());
+            (server.mount_for(principal), names, server.access(rule).hides_tools.then_some(limits))
+        };
+        shown.map(describe).collect::<Vec<_>>()
+    });
+    before != after && !mount.is_some_and(|mount| new.at_mount(mount).is_none())
+}
+
+/// A server has come up, or come back.
+pub(super) fn take_ready(parts: &mut Parts, mount: usize) {
+    let Some(key) = parts.servers.at_mount(mount).map(|server| server.mount) else { return };
+    parts.state.late.remove(&mount);
+    for id in parts.state.views.keys() {
+        let Some(slot) = parts.state.views.slot_mut(id, key).filter(|it| it.mount == mount) else {
+            continue;
+        };
+        let has_failed =
+            slot.hello.error.is_some() || slot.shelves.iter().any(|it| it.inquiry.error.is_some());
+        // It may have another command now.
+        slot.is_greeting_old = slot.greeting.is_some();
+        slot.doubt();
+        for topic in Topic::LISTS.iter().filter(|_| has_failed) {
+            lists::announce(parts, id, topic);
+        }
+        reconnect(parts, id);
+    }
+}

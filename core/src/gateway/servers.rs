@@ -1,0 +1,191 @@
+//! The gateway's settings, worked out for each server and each principal.
+
+use super::listing::{Catalog, Item};
+use super::names::Namer;
+use super::{GatewayConfig, GatewayServer, Rights, tags};
+use crate::endpoint::{Exposure, Reach};
+use crate::mcp::Method;
+use crate::util::{Map, prelude::*};
+
+/// The rights of one principal, or of all who are not listed. It is good until the next reload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rule(usize);
+
+/// What one rule leaves of one server.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Access {
+    pub(super) reach: Reach,
+    pub(super) hides_tools: bool,
+    pub(super) hides_prompts: bool,
+    pub(super) is_read_only: bool,
+}
+
+impl Access {
+    pub(super) const NONE: Self =
+        Self { reach: Reach::Nothing, hides_tools: true, hides_prompts: true, is_read_only: true };
+
+    /// Whether a method or a notification that MCP does not define may reach the server.
+    pub(super) fn allows_unknown(self, method: &str) -> bool {
+        // A lenient server might take it for the method that it resembles.
+        let is_look_alike = Method::named(&method.trim().to_ascii_lowercase()).is_some();
+        self.reach == Reach::All && !self.is_read_only && !is_look_alike
+    }
+
+    pub(super) fn hides(self, catalog: Catalog) -> bool {
+        match catalog {
+            Catalog::TOOLS => self.hides_tools,
+            Catalog::PROMPTS => self.hides_prompts,
+            // A principal has only its own.
+            Catalog::Tasks => self.reach == Reach::Nothing,
+            _ => self.reach != Reach::All,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Server {
+    pub(super) entry: GatewayServer,
+    /// The mount of its path. A principal may have another in its place.
+    pub(super) mount: usize,
+    pub(super) namer: Namer,
+    pub(super) tag: String,
+    personal: Map<String, usize>,
+    by_rule: Vec<Access>,
+}
+
+impl Server {
+    pub(super) fn access(&self, rule: Rule) -> Access {
+        self.by_rule[rule.0]
+    }
+
+    pub(super) fn mount_for(&self, principal: Option<&str>) -> usize {
+        principal.and_then(|name| self.personal.get(name)).map_or(self.mount, |&mount| mount)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Servers {
+    list: Vec<Server>,
+    /// The last is for those who are not listed.
+    rules: Vec<Rights>,
+    by_principal: Map<String, Rule>,
+    by_mount: Map<usize, usize>,
+    by_tag: Map<String, usize>,
+}
+
+impl Servers {
+    /// `mount_at` finds the mount of a path. A server that has none is left out.
+    pub(super) fn new(config: &GatewayConfig, mount_at: &dyn Fn(&str) -> Option<usize>) -> Self {
+        let (mut servers, mut unlisted) = (Self::default(), Rights::new("*"));
+        if config.principals.is_none() {
+            unlisted.allow.push("*".into());
+        }
+        for rights in config.principals.iter().flatten() {
+            if rights.principal == "*" {
+                unlisted = rights.clone();
+                continue;
+            }
+            servers.by_principal.insert(rights.principal.clone(), Rule(servers.rules.len()));
+            servers.rules.push(rights.clone());
+        }
+        servers.rules.push(unlisted);
+        for entry in &config.servers {
+            if let Some(mount) = mount_at(&entry.path) {
+                servers.add(entry, mount, config.max_name_length, mount_at);
+            }
+        }
+        servers
+    }
+
+    fn add(
+        &mut self,
+        entry: &GatewayServer,
+        mount: usize,
+        longest_name: usize,
+        mount_at: &dyn Fn(&str) -> Option<usize>,
+    ) {
+        let (at, tag) = (self.list.len(), tags::of_server(&entry.name));
+        if self.by_tag.contains_key(&tag) || self.by_mount.contains_key(&mount) {
+            return;
+        }
+        let mut personal = Map::default();
+        for (principal, path) in &entry.personal_paths {
+            if let Some(own) =
+                mount_at(path).filter(|own| *own != mount && !self.by_mount.contains_key(own))
+            {
+                personal.insert(principal.clone(), own);
+                self.by_mount.insert(own, at);
+            }
+        }
+        self.by_mount.insert(mount, at);
+        self.by_tag.insert(tag.clone(), at);
+        let namer = Namer::new(&entry.name, entry.prefix.as_deref(), longest_name);
+        let by_rule = self.rules.iter().map(|rights| access(entry, &namer, rights)).collect();
+        self.list.push(Server { entry: entry.clone(), mount, namer, tag, personal, by_rule });
+    }
+
+    pub(super) fn iter(&self) -> core::slice::Iter<'_, Server> {
+        self.list.iter()
+    }
+
+    /// The server of its own mount, or of a personal one.
+    pub(super) fn at_mount(&self, mount: usize) -> Option<&Server> {
+        self.list.get(*self.by_mount.get(&mount)?)
+    }
+
+    pub(super) fn with_tag(&self, tag: &str) -> Option<&Server> {
+        self.list.get(*self.by_tag.get(tag)?)
+    }
+
+    pub(super) fn rule_of(&self, principal: Option<&str>) -> Rule {
+        let listed = principal.and_then(|name| self.by_principal.get(name));
+        listed.copied().unwrap_or(Rule(self.rules.len() - 1))
+    }
+
+    pub(super) fn rights(&self, rule: Rule) -> &Rights {
+        &self.rules[rule.0]
+    }
+
+    /// The one rule for lists and calls.
+    pub(super) fn shows(&self, server: &Server, rule: Rule, catalog: Catalog, item: &Item) -> bool {
+        let (access, entry) = (server.access(rule), &server.entry);
+        if !access.hides(catalog) {
+            return true;
+        }
+        let is_fit = catalog == Catalog::PROMPTS
+            || (catalog == Catalog::TOOLS
+                && entry.lets_through(&item.own)
+                && (item.is_read_only || !access.is_read_only));
+        let shown = || [server.namer.plain(&item.own), server.namer.hashed(&item.own)];
+        is_fit && self.rights(rule).allows(&entry.name, &item.own, &shown())
+    }
+
+    /// Who may see each mount of a server.
+    pub(super) fn exposures(&self, server: &Server) -> Vec<(usize, Exposure)> {
+        let reach_of = |principal| server.access(self.rule_of(principal)).reach;
+        let new = || Exposure { tag: server.tag.clone(), ..Exposure::default() };
+        let (mut common, mut all) = (Exposure { unlisted: reach_of(None), ..new() }, Vec::new());
+        for principal in self.by_principal.keys() {
+            common.listed.insert(principal.clone(), reach_of(Some(principal)));
+        }
+        for (principal, &mount) in server.personal.iter() {
+            let mut own = Exposure { base: Some(server.mount as u32), ..new() };
+            own.listed.insert(principal.clone(), reach_of(Some(principal)));
+            all.push((mount, own));
+            common.listed.insert(principal.clone(), Reach::Nothing);
+            common.personal.insert(principal.clone(), mount as u32);
+        }
+        all.push((server.mount, common));
+        all
+    }
+}
+
+fn access(entry: &GatewayServer, namer: &Namer, rights: &Rights) -> Access {
+    let reach = rights.reach(&entry.name);
+    let may_deny = |pattern: &String| {
+        Rights::is_about(pattern, &entry.name) || namer.may_have_made(pattern, true)
+    };
+    let hides_prompts = reach != Reach::All || rights.deny.iter().any(may_deny);
+    let hides_tools = hides_prompts || rights.read_only || entry.hides_tools();
+    Access { reach, hides_tools, hides_prompts, is_read_only: rights.read_only }
+}

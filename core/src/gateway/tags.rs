@@ -1,0 +1,143 @@
+//! Whose a URI or a task id is, on the merged mount.
+//!
+//! Each ends in a *tag* that names its server, so nothing has to be remembered of the links that
+//! pass through. The tag is a fragment: every scheme stays as it is, and a browser can still open a
+//! link to the web.
+
+use memchr::memmem;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::mcp::downgrade::edit_list;
+use crate::util::prelude::*;
+use crate::wire::{Json, json};
+
+const MARK: &str = "mcp-server=";
+/// Goes in place of a second `#`. Browsers take what follows it for no part of the fragment.
+const WITHIN_FRAGMENT: &str = ":~:";
+const ESCAPES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
+/// The members that name a resource or a task, and those that may hold such members. What a tool
+/// defines for itself, such as `structuredContent`, is in neither.
+const NAMING: [&str; 6] =
+    ["uri", "uriTemplate", "taskId", "resourceUri", "ui/resourceUri", "openai/outputTemplate"];
+const HOLDING: [&str; 9] =
+    ["content", "contents", "messages", "resource", "task", "result", "_meta", "ui", RELATED_TASK];
+const DEEPEST: usize = 5;
+
+/// A server's tag. It needs no escapes in JSON, in a URI template or in a header.
+pub(super) fn of_server(name: &str) -> String {
+    core::iter::once(MARK).chain(utf8_percent_encode(name, ESCAPES)).collect()
+}
+
+pub(super) fn add(text: &str, tag: &str) -> String {
+    [text, if text.contains('#') { WITHIN_FRAGMENT } else { "#" }, tag].concat()
+}
+
+/// What [`add`] was given.
+pub(super) fn split(tagged: &str) -> Option<(&str, &str)> {
+    let (before, tag) = tagged.split_at(memmem::rfind(tagged.as_bytes(), MARK.as_bytes())?);
+    Some((before.strip_suffix('#').or_else(|| before.strip_suffix(WITHIN_FRAGMENT))?, tag))
+}
+
+/// A result, an item of a list or the parameters of a message, with all that it names tagged but for
+/// the URI `except`. `None` if that changes nothing.
+pub(super) fn add_to_all(value: &Json, tag: &str, except: Option<&str>) -> Option<Json> {
+    // The search is many times quicker than the walk that it spares most results.
+    let has = |part: &str| memmem::find(value.as_str().as_bytes(), part.as_bytes()).is_some();
+    if !(has("ri\"") || has("skId\"") || has("Template\"")) {
+        return None;
+    }
+    add_within(value, tag, except, DEEPEST)
+}
+
+fn add_within(object: &Json, tag: &str, except: Option<&str>, depth: usize) -> Option<Json> {
+    let mut edited = None;
+    let mut unseen: Vec<_> = NAMING.iter().chain(&HOLDING).collect();
+    for (key, _) in json::members(object.as_str()) {
+        // A key that is repeated costs no further pass.
+        let Some(at) = unseen.iter().position(|&&known| known == key) else { continue };
+        unseen.swap_remove(at);
+        let current: &Json = edited.as_ref().unwrap_or(object);
+        let Some(value) = current.get(&key) else { continue };
+        let inner = |value: &Json| add_within(value, tag, except, depth.checked_sub(1)?);
+        let next = if NAMING.contains(&&*key) {
+            let text = json::string(value.as_str()).filter(|text| Some(&**text) != except);
+            text.map(|text| current.with(&[(&key, Some(&json::quote(&add(&text, tag))))]))
+        } else if value.is_object() {
+            inner(&value).map(|value| current.with(&[(&key, Some(value.as_str()))]))
+        } else {
+            edit_list(current, &key, &mut |element, list| {
+                json::push_element(list, inner(element)?.as_str());
+                Some(())
+            })
+        };
+        edited = next.or(edited);
+    }
+    edited
+}
+
+/// A client's parameters, with the tag taken off each string that is just a URI or id with it. A
+/// model passes a tool the links that it was given. `None` if there is none.
+pub(super) fn remove_from_all(params: &str, tag: &str) -> Option<String> {
+    let (mut text, mut copied) = (String::new(), 0);
+    for at in memmem::find_iter(params.as_bytes(), tag.as_bytes()) {
+        let end = at + tag.len();
+        if !params[end..].starts_with('"') {
+            continue;
+        }
+        // Prose that ends in such a link is the user's own.
+        let start = params[..at].rfind(['"', ' ', '\\']).unwrap_or(0);
+        if let Some(string) = params[start..end].strip_prefix('"')
+            && !params[..start].ends_with('\\')
+            && let Some((own, _)) = split(string)
+        {
+            text.extend([&params[copied..=start], own]);
+            copied = end;
+        }
+    }
+    (copied > 0).then(|| text + &params[copied..])
+}
+
+/// A client's answer to a server's request, with the server's own id for the task that it is about.
+pub(super) fn remove_from_answer(answer: &Json) -> Option<Json> {
+    let meta = answer.get("_meta")?;
+    let id = json::string_member(json::member(meta.as_str(), RELATED_TASK)?, "taskId")?;
+    let meta = remove_from_all(meta.as_str(), split(&id)?.1)?;
+    Some(answer.with(&[("_meta", Some(&meta))]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tag_comes_off_as_it_went_on() {
+        let tag = of_server("my files/é");
+        assert_eq!(tag, "mcp-server=my%20files%2F%C3%A9");
+        for uri in ["ui://a/b", "https://a/b?c#d", "x:#", "x:a:~:", "x:a#mcp-server=inner", ""] {
+            assert_eq!(split(&add(uri, &tag)), Some((uri, &*tag)));
+        }
+        assert_eq!(split("https://a/?mcp-server=b"), None);
+    }
+
+    #[test]
+    fn only_what_the_protocol_defines_is_tagged() {
+        let result = r#"{"content":[{"text":"x:1"},{"uri":"x:1"},{"resource":{"uri":"x:2"}},{"uri":"x:3"}],"structuredContent":{"uri":"x:1"}}"#;
+        let tagged = add_to_all(&result.parse().unwrap(), "T", Some("x:3")).unwrap();
+        assert_eq!(
+            tagged.as_str(),
+            r#"{"structuredContent":{"uri":"x:1"},"content":[{"text":"x:1"},{"uri":"x:1#T"},{"resource":{"uri":"x:2#T"}},{"uri":"x:3"}]}"#
+        );
+    }
+
+    #[test]
+    fn an_argument_loses_its_tag_only_if_it_is_just_a_link_to_that_server() {
+        let params =
+            r#"["x:1#mcp-server=a","see x:1#mcp-server=a","x:1#mcp-server=ab","\"x#mcp-server=a"]"#;
+        assert_eq!(
+            remove_from_all(params, "mcp-server=a").unwrap(),
+            r#"["x:1","see x:1#mcp-server=a","x:1#mcp-server=ab","\"x#mcp-server=a"]"#
+        );
+    }
+}
