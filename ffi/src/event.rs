@@ -98,7 +98,7 @@ impl Server {
             Some(mcploop_core::Event::Writable(Target::Call(call))) => {
                 state.events.extend(state.calls.note_room(call));
             }
-            Some(event) => app.take_event(endpoint, state, event),
+            Some(event) => drop(app.take_event(endpoint, state, event)),
             None => return app.step(endpoint, state).is_some(),
         }
         true

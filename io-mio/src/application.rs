@@ -28,6 +28,13 @@ pub struct Host<'a> {
     pub(crate) pool: &'a Pool,
 }
 
+#[cfg(feature = "bridge")]
+impl Host<'_> {
+    pub(crate) fn lend(&mut self) -> Host<'_> {
+        Host { endpoint: self.endpoint, registry: self.registry, pool: self.pool }
+    }
+}
+
 /// The loop's side of an [`Application`]. It is public in name only, to seal that trait.
 pub trait Driven<S> {
     /// Names a step in the warning about one that held the loop for too long.
@@ -64,6 +71,17 @@ pub trait Driven<S> {
     fn is_settled(&mut self, is_overdue: bool) -> bool;
 }
 
+/// An [`Application`] that has an [`App`] in it. It is public in name only, like [`Driven`].
+pub trait HasApp: Application {
+    fn app(&mut self) -> &mut App<Self::State>;
+}
+
+impl<S: 'static> HasApp for App<S> {
+    fn app(&mut self) -> &mut Self {
+        self
+    }
+}
+
 impl<S: 'static> Application for App<S> {
     type State = S;
 }
@@ -78,9 +96,7 @@ impl<S: 'static> Driven<S> for App<S> {
 
     fn step(&mut self, host: Host<'_>, state: &mut S) -> Option<Step> {
         let step = App::step(self, host.endpoint, state);
-        while let Some(job) = self.poll_job() {
-            host.pool.run(job);
-        }
+        host.pool.run_jobs_of(self);
         step
     }
 

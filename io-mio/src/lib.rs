@@ -35,7 +35,7 @@ pub use mcploop_core::*;
 
 pub use self::application::Application;
 #[cfg(feature = "bridge")]
-pub use self::children::{ServerEntry, Supervisor, SupervisorHandle};
+pub use self::children::{ServerEntry, Supervisor, SupervisorHandle, SupervisorWithApp};
 pub use self::handle::Handle;
 pub use self::logging::{LogFormat, log_to_stderr};
 pub use self::runner::Runner;

@@ -9,7 +9,7 @@ use std::task::{Context, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use mcploop_core::{Caller, Job};
+use mcploop_core::{App, Caller, Job};
 
 pub(crate) const WORKER_NAME: &str = "mcploop-worker";
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
@@ -32,7 +32,13 @@ struct Queue {
 }
 
 impl Pool {
-    pub(crate) fn run(&self, job: Job) {
+    pub(crate) fn run_jobs_of<S: 'static>(&self, app: &mut App<S>) {
+        while let Some(job) = app.poll_job() {
+            self.run(job);
+        }
+    }
+
+    fn run(&self, job: Job) {
         let mut queue = self.0.lock();
         if queue.idle <= queue.jobs.len() {
             let shared = self.0.clone();

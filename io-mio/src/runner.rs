@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use mcploop_core::{App, Config, Endpoint, Scope, Server, Time, Wire};
+use mcploop_core::{Config, Endpoint, Scope, Server, Time, Wire};
 use mio::{Events, Poll, Token};
 
-use crate::application::{Application, FIRST_APPLICATION_TOKEN, Host};
+use crate::application::{Application, FIRST_APPLICATION_TOKEN, HasApp, Host};
 use crate::clock::{Clock, wall_time};
 use crate::handle::{Handle, LoopControl};
 use crate::horizon::Horizon;
@@ -229,11 +229,11 @@ impl<A: Application> Runner<A> {
     }
 }
 
-impl<S: 'static> Runner<App<S>> {
+impl<S: 'static, A: HasApp<State = S>> Runner<A> {
     /// Lets the host change the app's lists or publish a change, between steps.
     pub fn scope<'a>(&'a mut self, state: &'a mut S) -> Scope<'a, S> {
         self.endpoint();
-        self.application.scope(self.server.endpoint_mut(), state)
+        self.application.app().scope(self.server.endpoint_mut(), state)
     }
 }
 

@@ -71,11 +71,19 @@ impl<S: 'static> App<S> {
         Some(Step(self.open_letter(endpoint, state, *letter)))
     }
 
-    /// Does what [`step`](Self::step) would with this event. It is for the simulator, which has to
-    /// see each event first.
-    #[doc(hidden)]
-    pub fn take_event(&mut self, endpoint: &mut Endpoint, state: &mut S, event: Event) {
-        self.handle_event(endpoint, state, event);
+    /// Does what [`step`](Self::step) would with this event. It is for a host that polls the
+    /// endpoint itself, since only some events are the app's: those that a `Gateway` returns, say.
+    ///
+    /// Such a host still calls `step`, for timers and for what other threads send, but only while
+    /// [`Endpoint::has_events`] is false. Otherwise the app would take an event that is not its own.
+    pub fn take_event(&mut self, endpoint: &mut Endpoint, state: &mut S, event: Event) -> Step {
+        Step(self.handle_event(endpoint, state, event))
+    }
+
+    /// Whether it has an [`authenticator`](Self::authenticator). If so, a host whose endpoint serves
+    /// more than this app sets [`Authentication::Host`](crate::Authentication) before any request.
+    pub fn has_authenticator(&self) -> bool {
+        self.authenticator.is_some()
     }
 
     /// The next blocking job to start. The app limits how many run at once.

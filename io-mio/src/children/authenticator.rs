@@ -15,17 +15,19 @@ impl fmt::Debug for Hook {
     }
 }
 
+#[derive(Debug)]
 pub(super) struct Authenticator {
-    hook: Option<Hook>,
-    waker: Waker,
+    pub(super) hook: Option<Hook>,
+    /// The loop's, once there is one.
+    pub(super) waker: Waker,
     verdicts: Arc<Mutex<Vec<(ExchangeId, Verdict)>>>,
     /// How many applicants the hook has, whether or not their clients still wait.
     undecided: usize,
 }
 
 impl Authenticator {
-    pub(super) fn new(hook: Option<Hook>, waker: Waker) -> Self {
-        Self { hook, waker, verdicts: Arc::default(), undecided: 0 }
+    pub(super) fn new() -> Self {
+        Self { hook: None, waker: Waker::noop().clone(), verdicts: Arc::default(), undecided: 0 }
     }
 
     pub(super) fn ask(&mut self, endpoint: &mut Endpoint, credential: Credential) {

@@ -1,10 +1,13 @@
 //! Gives a running [`Supervisor`](super::Supervisor) other servers.
 
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::Waker;
 
+use mcploop_core::GatewayConfig;
+
 use super::entry::ServerEntry;
+use super::gateway::{Place, Plan, invalid};
 use crate::mailbox::Mailbox;
 
 /// Changes what a [`Supervisor`](super::Supervisor) serves, from any thread or between steps.
@@ -13,14 +16,31 @@ pub struct SupervisorHandle(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    lists: Mailbox<Vec<ServerEntry>>,
+    reloads: Mailbox<Reload>,
+    /// The gateway that the host has asked for last. A reload is posted with this held, so the
+    /// newest reload never has an older gateway.
+    asked: Mutex<Asked>,
     /// Set once there is a loop.
     waker: OnceLock<Waker>,
 }
 
+#[derive(Debug, Default)]
+struct Asked {
+    plan: Option<Plan>,
+    /// The name of the app that runs beside the servers.
+    app: Option<String>,
+}
+
+pub(super) struct Reload {
+    pub(super) servers: Vec<ServerEntry>,
+    /// It lists each of them.
+    pub(super) plan: Option<Plan>,
+}
+
 impl SupervisorHandle {
     pub(super) fn new() -> Self {
-        Self(Arc::new(Shared { lists: Mailbox::new(), waker: OnceLock::new() }))
+        let (reloads, asked) = (Mailbox::new(), Mutex::default());
+        Self(Arc::new(Shared { reloads, asked, waker: OnceLock::new() }))
     }
 
     /// Serves these, and no others, from the loop's next turn. The log sums up what changed.
@@ -34,6 +54,9 @@ impl SupervisorHandle {
     ///
     /// Of several lists that come before a turn, the last counts. Once a stop has begun none does.
     /// It fails, and changes nothing, if two servers have the same path.
+    ///
+    /// A [gateway](super::Supervisor::gateway) keeps its config, so the rights in that cover the
+    /// new servers too. A list that it could not merge is refused.
     ///
     /// ```no_run
     /// use std::process::Command;
@@ -49,26 +72,79 @@ impl SupervisorHandle {
     /// # std::io::Result::Ok(())
     /// ```
     pub fn set_servers(&self, servers: impl IntoIterator<Item = ServerEntry>) -> io::Result<()> {
-        let mut list = Vec::<ServerEntry>::new();
-        for server in servers {
-            if list.iter().any(|other| other.path == server.path) {
-                let message = format!("two servers have the path {:?}", server.path);
-                return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        self.post(servers.into_iter().collect(), None)
+    }
+
+    /// Like [`set_servers`](Self::set_servers), and in the same step gives the
+    /// [gateway](super::Supervisor::gateway) a new config, or starts one. So no request meets a new
+    /// server under the old rights. Open sessions go on, under the new ones.
+    pub fn set_servers_and_gateway(
+        &self,
+        servers: impl IntoIterator<Item = ServerEntry>,
+        config: GatewayConfig,
+    ) -> io::Result<()> {
+        self.post(servers.into_iter().collect(), Some(Plan::new(config)))
+    }
+
+    fn post(&self, servers: Vec<ServerEntry>, new: Option<Plan>) -> io::Result<()> {
+        for (at, ServerEntry { path, .. }) in servers.iter().enumerate() {
+            if servers[..at].iter().any(|other| other.path == *path) {
+                return Err(invalid(format!("two servers have the path {path:?}")));
             }
-            list.push(server);
         }
-        self.0.lists.put(list);
+        let (places, mut asked) = (places_of(&servers), self.asked());
+        let plan = match &new {
+            Some(new) => Some(new.fit_anew(&places, asked.app.as_deref())?),
+            None => asked.fit_kept(&places)?,
+        };
+        asked.plan = new.or(asked.plan.take());
+        self.0.reloads.put(Reload { servers, plan });
+        drop(asked);
         if let Some(waker) = self.0.waker.get() {
             waker.wake_by_ref();
         }
         Ok(())
     }
 
-    pub(super) fn set_waker(&self, waker: Waker) {
-        self.0.waker.get_or_init(|| waker);
+    pub(super) fn set_app(&self, name: &str) {
+        self.asked().app = Some(name.into());
     }
 
-    pub(super) fn take_newest(&self) -> Option<Vec<ServerEntry>> {
-        self.0.lists.take().pop()
+    /// Takes the gateway that the supervisor starts with, and returns it fitted to `places`.
+    pub(super) fn start(
+        &self,
+        waker: Waker,
+        first: Option<Plan>,
+        places: &[Place],
+    ) -> io::Result<Option<Plan>> {
+        self.0.waker.get_or_init(|| waker);
+        let mut asked = self.asked();
+        let fitted =
+            first.as_ref().map(|it| it.fit_anew(places, asked.app.as_deref())).transpose()?;
+        asked.plan = asked.plan.take().or(first);
+        // A list that came before the start knew of no gateway.
+        if let Some(Reload { servers, .. }) = self.take_newest() {
+            let plan = asked.fit_kept(&places_of(&servers))?;
+            self.0.reloads.put(Reload { servers, plan });
+        }
+        Ok(fitted)
     }
+
+    pub(super) fn take_newest(&self) -> Option<Reload> {
+        self.0.reloads.take().pop()
+    }
+
+    fn asked(&self) -> MutexGuard<'_, Asked> {
+        self.0.asked.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Asked {
+    fn fit_kept(&self, places: &[Place]) -> io::Result<Option<Plan>> {
+        self.plan.as_ref().map(|plan| plan.fit(places, self.app.as_deref())).transpose()
+    }
+}
+
+fn places_of(servers: &[ServerEntry]) -> Vec<Place<'_>> {
+    servers.iter().map(|it| Place { name: &it.name, path: &it.path }).collect()
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use mcploop_core::Json;
 
-use super::Supervisor;
+use super::{Supervisor, SupervisorWithApp};
 use crate::Runner;
 
 impl Supervisor {
@@ -15,12 +15,23 @@ impl Supervisor {
         self.remembered.push((mount, said));
         self
     }
+
+    fn remembered(&self) -> Vec<(&str, &Command, Json)> {
+        self.running.as_ref().map_or(Vec::new(), |running| running.remembered())
+    }
 }
 
 impl Runner<Supervisor> {
     /// The name and command of each `on_demand` server, with what it has said of itself. This can
     /// be asked after a stop too.
     pub fn remembered(&self) -> Vec<(&str, &Command, Json)> {
-        self.application.running.as_ref().map_or(Vec::new(), |running| running.remembered())
+        self.application.remembered()
+    }
+}
+
+impl<S> Runner<SupervisorWithApp<S>> {
+    /// The same as for a supervisor that has no app.
+    pub fn remembered(&self) -> Vec<(&str, &Command, Json)> {
+        self.application.supervisor.remembered()
     }
 }

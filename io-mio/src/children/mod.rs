@@ -1,8 +1,8 @@
 //! Runs a [`Bridge`](mcploop_core::Bridge) over real processes.
 
-#[cfg_attr(not(unix), allow(dead_code))]
 mod authenticator;
 mod entry;
+mod gateway;
 mod handle;
 mod memory;
 #[cfg(unix)]
@@ -13,19 +13,27 @@ mod process;
 mod running;
 #[cfg(unix)]
 mod servers;
+mod with_app;
 
 use std::io;
 use std::process::Command;
 use std::task::Waker;
 
-use mcploop_core::{Applicant, Authentication, BridgeConfig, Endpoint, Json, Time};
+use mcploop_core::{
+    Applicant, Authentication, BridgeConfig, Endpoint, Event, GatewayConfig, Json, Time,
+};
 
 use self::authenticator::{Authenticator, Hook};
 pub use self::entry::ServerEntry;
+use self::gateway::{Merging, Place, Plan, invalid};
+use self::handle::Reload;
 pub use self::handle::SupervisorHandle;
 #[cfg(unix)]
 use self::running::Running;
+pub use self::with_app::SupervisorWithApp;
 use crate::application::{Application, Driven, Host};
+
+const BRIDGE_STEP: &str = "the bridge";
 
 /// An [`Application`] that serves stdio servers: it starts, feeds and reaps the children of a
 /// [`Bridge`](mcploop_core::Bridge). Unix only: elsewhere [`Runner::new`](crate::Runner::new) fails.
@@ -51,10 +59,13 @@ use crate::application::{Application, Driven, Host};
 pub struct Supervisor {
     commands: Vec<Command>,
     config: BridgeConfig,
-    authenticator: Option<Hook>,
+    authenticator: Authenticator,
     handle: SupervisorHandle,
     /// By mount, until the start.
     remembered: Vec<(usize, Json)>,
+    /// Until the start.
+    plan: Option<Plan>,
+    gateway: Option<Box<dyn Merging>>,
     running: Option<Running>,
 }
 
@@ -65,9 +76,11 @@ impl Supervisor {
         Self {
             commands: commands.into_iter().collect(),
             config,
-            authenticator: None,
+            authenticator: Authenticator::new(),
             handle: SupervisorHandle::new(),
             remembered: Vec::new(),
+            plan: None,
+            gateway: None,
             running: None,
         }
     }
@@ -78,13 +91,66 @@ impl Supervisor {
     /// The hook runs on the loop, so for a check that waits, send the applicant to another thread.
     /// While [`Limits::calls`](crate::Limits) applicants are undecided, further requests get 503.
     #[must_use]
-    pub fn authenticator(self, hook: impl Fn(Applicant) + Send + Sync + 'static) -> Self {
-        Self { authenticator: Some(Hook(Box::new(hook))), ..self }
+    pub fn authenticator(mut self, hook: impl Fn(Applicant) + Send + Sync + 'static) -> Self {
+        self.authenticator.hook = Some(Hook(Box::new(hook)));
+        self
+    }
+
+    /// Also serves all servers as one, at `/mcp` and `/sse`, and holds each principal to its rights
+    /// on every route. See [`Gateway`](mcploop_core::Gateway).
+    ///
+    /// A server that `config` does not list comes after those that it does, with all of its tools.
+    /// It goes by its name in [`BridgeConfig::names`], or else by the last part of its path.
+    ///
+    /// [`Runner::new`](crate::Runner::new) fails if a server has the empty path, which is the
+    /// gateway's, if two have one name, or if `config` names a path that no server has.
+    ///
+    /// ```no_run
+    /// use std::process::Command;
+    /// use mcploop_mio::{BridgeConfig, Config, GatewayConfig, Runner, Supervisor};
+    ///
+    /// let mut config = Config::default();
+    /// config.mounts = vec!["/servers/git".into(), "/servers/time".into()];
+    /// let commands = ["mcp-server-git", "mcp-server-time"].map(Command::new);
+    /// let supervisor = Supervisor::new(commands, BridgeConfig::default());
+    /// // Its tools are `git__git_log`, `time__convert_time` and so on.
+    /// let mut runner = Runner::new(supervisor.gateway(GatewayConfig::default()), config)?;
+    /// # std::io::Result::Ok(())
+    /// ```
+    #[must_use]
+    pub fn gateway(self, config: GatewayConfig) -> Self {
+        Self { plan: Some(Plan::new(config)), ..self }
     }
 
     /// A handle with which to add, change and remove servers while this one runs.
     pub fn handle(&self) -> SupervisorHandle {
         self.handle.clone()
+    }
+
+    /// Passes on one of the endpoint's events. Returns it if it is for neither gateway nor bridge.
+    fn route(&mut self, endpoint: &mut Endpoint, event: Event) -> Option<Event> {
+        let bridge = &mut self.running.as_mut()?.bridge;
+        match (event, &mut self.gateway) {
+            (Event::Authenticate(credential), _) => self.authenticator.ask(endpoint, credential),
+            (event, Some(gateway)) => return gateway.handle_event(endpoint, bridge, event),
+            (event, None) => bridge.handle_event(endpoint, event),
+        }
+        None
+    }
+
+    /// Applies the newest list of servers. False if there was none. The endpoint must have no
+    /// events, since those would be of the servers as they were.
+    fn reload(&mut self, endpoint: &mut Endpoint) -> bool {
+        let Some(Reload { servers, plan }) = self.handle.take_newest() else { return false };
+        if let Some(running) = &mut self.running
+            && !endpoint.is_draining()
+        {
+            running.set_servers(endpoint, servers);
+            if let Some(plan) = plan {
+                plan.apply(&mut self.gateway, endpoint);
+            }
+        }
+        true
     }
 }
 
@@ -95,28 +161,35 @@ impl Application for Supervisor {
 impl Driven<()> for Supervisor {
     type Step = &'static str;
 
-    fn start(&mut self, host: Host<'_>, waker: Waker) -> io::Result<()> {
+    fn start(&mut self, mut host: Host<'_>, waker: Waker) -> io::Result<()> {
         let (commands, mounts) = (self.commands.len(), host.endpoint.config().mounts.len());
         if commands != mounts {
             let message = format!("{mounts} mounts need as many commands, not {commands}");
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+            return Err(invalid(message));
         }
-        let commands = std::mem::take(&mut self.commands);
-        if self.authenticator.is_some() {
+        let (commands, paths) =
+            (std::mem::take(&mut self.commands), &host.endpoint.config().mounts);
+        if let Some(plan) = &self.plan {
+            plan.name_the_rest(&mut self.config.names, paths);
+        }
+        let places = self.config.names.iter().zip(paths).map(|(name, path)| Place { name, path });
+        let plan =
+            self.handle.start(waker.clone(), self.plan.take(), &places.collect::<Vec<_>>())?;
+        if self.authenticator.hook.is_some() {
             host.endpoint.set_authentication(Authentication::Host);
         }
-        self.handle.set_waker(waker.clone());
-        let authenticator = Authenticator::new(self.authenticator.take(), waker);
-        let Host { endpoint, registry, pool } = host;
-        let host = Host { endpoint, registry, pool };
-        let mut running = Running::start(host, commands, self.config.clone(), authenticator)?;
+        self.authenticator.waker = waker;
+        let mut running = Running::start(host.lend(), commands, self.config.clone())?;
         for (mount, said) in std::mem::take(&mut self.remembered) {
-            if !running.bridge.remember(endpoint, mount, &said) {
+            if !running.bridge.remember(host.endpoint, mount, &said) {
                 let server = self.config.names.get(mount).map_or("", String::as_str);
                 log::warn!(server; "what the server said before cannot be read; it is asked again");
             }
         }
         self.running = Some(running);
+        if let Some(plan) = plan {
+            plan.apply(&mut self.gateway, host.endpoint);
+        }
         Ok(())
     }
 
@@ -126,16 +199,17 @@ impl Driven<()> for Supervisor {
         }
     }
 
-    fn step(&mut self, host: Host<'_>, (): &mut ()) -> Option<&'static str> {
-        let running = self.running.as_mut()?;
-        // The events that are waiting are of the servers as they were.
-        if !host.endpoint.has_events()
-            && let Some(servers) = self.handle.take_newest()
-        {
-            running.set_servers(host.endpoint, servers);
+    fn step(&mut self, mut host: Host<'_>, (): &mut ()) -> Option<&'static str> {
+        if let Some(event) = host.endpoint.poll_event() {
+            self.route(host.endpoint, event);
+            return Some(BRIDGE_STEP);
+        }
+        if self.reload(host.endpoint) {
             return Some("a reload");
         }
-        running.step(host).then_some("the bridge")
+        let has_worked =
+            self.running.as_mut()?.step(host.lend()) || self.authenticator.deliver(host.endpoint);
+        has_worked.then_some(BRIDGE_STEP)
     }
 
     fn end_turn(&mut self, host: Host<'_>) -> bool {
@@ -146,6 +220,9 @@ impl Driven<()> for Supervisor {
         if let Some(running) = &mut self.running {
             running.bridge.handle_timeout(endpoint, endpoint.now());
         }
+        if let Some(gateway) = &mut self.gateway {
+            gateway.handle_timeout(endpoint);
+        }
     }
 
     #[cfg(unix)]
@@ -154,7 +231,8 @@ impl Driven<()> for Supervisor {
     }
 
     fn next_deadline(&self) -> Option<Time> {
-        self.running.as_ref()?.bridge.next_deadline()
+        let gateway = self.gateway.as_ref().and_then(|gateway| gateway.next_deadline());
+        self.running.as_ref()?.bridge.next_deadline().into_iter().chain(gateway).min()
     }
 
     fn is_settled(&mut self, is_overdue: bool) -> bool {
@@ -175,7 +253,7 @@ struct Running {
 
 #[cfg(not(unix))]
 impl Running {
-    fn start(_: Host<'_>, _: Vec<Command>, _: BridgeConfig, _: Authenticator) -> io::Result<Self> {
+    fn start(_: Host<'_>, _: Vec<Command>, _: BridgeConfig) -> io::Result<Self> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "child processes are served on Unix only"))
     }
 

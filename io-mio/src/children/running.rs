@@ -10,7 +10,6 @@ use mio::{Interest, Registry, Token};
 use signal_hook_mio::v1_0::Signals;
 use slab::Slab;
 
-use super::authenticator::Authenticator;
 use super::entry::ServerEntry;
 use super::process::Process;
 use super::servers::Servers;
@@ -35,7 +34,6 @@ struct Slot {
 
 pub(super) struct Running {
     pub(super) bridge: Bridge,
-    authenticator: Authenticator,
     servers: Servers,
     slots: Slab<Slot>,
     slot_of: BTreeMap<ChildId, usize>,
@@ -52,14 +50,12 @@ impl Running {
         host: Host<'_>,
         commands: Vec<Command>,
         config: BridgeConfig,
-        authenticator: Authenticator,
     ) -> io::Result<Self> {
         let servers = Servers::new(commands, &host.endpoint.config().mounts, &config);
         let mut exits = Signals::new([signal_hook::consts::SIGCHLD])?;
         host.registry.register(&mut exits, EXIT_TOKEN, Interest::READABLE)?;
         Ok(Self {
             bridge: Bridge::new(config, host.endpoint),
-            authenticator,
             servers,
             slots: Slab::new(),
             slot_of: BTreeMap::new(),
@@ -91,14 +87,7 @@ impl Running {
 
     /// Does one piece of work, if there is any. A child gets one share of each turn.
     pub(super) fn step(&mut self, host: Host<'_>) -> bool {
-        if let Some(event) = host.endpoint.poll_event() {
-            match event {
-                mcploop_core::Event::Authenticate(credential) => {
-                    self.authenticator.ask(host.endpoint, credential);
-                }
-                event => self.bridge.handle_event(host.endpoint, event),
-            }
-        } else if std::mem::take(&mut self.has_exits) {
+        if std::mem::take(&mut self.has_exits) {
             // Signals merge, so one may stand for any number of children.
             let slots = self.slots.iter_mut();
             let exited = slots.filter_map(|(index, slot)| Some((index, slot.process.poll_exit()?)));
@@ -108,20 +97,18 @@ impl Running {
         } else if let Some(index) = self.ready.pop_front() {
             self.serve(index, host);
         } else {
-            return self.authenticator.deliver(host.endpoint);
+            return false;
         }
         true
     }
 
     pub(super) fn set_servers(&mut self, endpoint: &mut Endpoint, list: Vec<ServerEntry>) {
-        if !endpoint.is_draining() {
-            self.servers.replace(list, &mut self.bridge, endpoint);
-        }
+        self.servers.replace(list, &mut self.bridge, endpoint);
     }
 
     pub(super) fn remembered(&self) -> Vec<(&str, &Command, Json)> {
         let mut remembered = Vec::new();
-        for (mount, entry) in self.servers.entries().iter().enumerate() {
+        for (mount, entry) in self.servers.entries() {
             if let Some(said) = self.bridge.remembered(mount) {
                 remembered.push((entry.name.as_str(), &entry.command, said));
             }

@@ -9,37 +9,43 @@ use super::entry::ServerEntry;
 use super::process;
 
 pub(super) struct Servers {
-    /// By mount. One that was removed stays, since its last calls may yet need a child.
-    entries: Vec<ServerEntry>,
-    /// By mount.
-    is_served: Vec<bool>,
+    /// One that was removed stays, since its last calls may yet need a child.
+    list: Vec<Mounted>,
     /// This process's limit at the start, which every child gets.
     descriptors: Rlimit,
 }
 
+struct Mounted {
+    /// These rise along the list, with gaps for the mounts that a gateway has added.
+    mount: usize,
+    entry: ServerEntry,
+    is_served: bool,
+}
+
 impl Servers {
     pub(super) fn new(commands: Vec<Command>, paths: &[String], config: &BridgeConfig) -> Self {
-        let (is_served, descriptors) = (vec![true; paths.len()], getrlimit(Resource::Nofile));
-        let mut servers = Self { entries: Vec::new(), is_served, descriptors };
+        let mut servers = Self { list: Vec::new(), descriptors: getrlimit(Resource::Nofile) };
         let mut unlisted = ServerSettings::default();
         if config.shared {
             unlisted.share = Share::Principal;
         }
         for (mount, (mut command, path)) in commands.into_iter().zip(paths).enumerate() {
             process::prepare(&mut command, servers.descriptors);
-            let entry = ServerEntry::new(config.names.get(mount).unwrap_or(path), path, command);
-            servers.entries.push(entry.settings(*config.servers.get(mount).unwrap_or(&unlisted)));
+            let entry = ServerEntry::new(config.names.get(mount).unwrap_or(path), path, command)
+                .settings(*config.servers.get(mount).unwrap_or(&unlisted));
+            servers.list.push(Mounted { mount, entry, is_served: true });
         }
         servers
     }
 
-    /// By mount.
-    pub(super) fn entries(&self) -> &[ServerEntry] {
-        &self.entries
+    /// Each with its mount.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (usize, &ServerEntry)> {
+        self.list.iter().map(|it| (it.mount, &it.entry))
     }
 
     pub(super) fn command(&mut self, mount: usize) -> &mut Command {
-        &mut self.entries[mount].command
+        let at = self.place_of(mount);
+        &mut self.list[at].entry.command
     }
 
     /// Has the bridge serve `list`, and logs what that changes.
@@ -50,19 +56,17 @@ impl Servers {
         endpoint: &mut Endpoint,
     ) {
         let mut summary = Summary::default();
-        for (mount, old) in self.entries.iter().enumerate() {
-            if self.is_served[mount] && !list.iter().any(|new| new.path == old.path) {
-                self.is_served[mount] = false;
-                bridge.remove_server(endpoint, mount);
-                summary.removed.push(old.name.clone());
+        for old in &mut self.list {
+            if old.is_served && !list.iter().any(|new| new.path == old.entry.path) {
+                old.is_served = false;
+                bridge.remove_server(endpoint, old.mount);
+                summary.removed.push(old.entry.name.clone());
             }
         }
         for mut new in list {
             process::prepare(&mut new.command, self.descriptors);
-            match self.entries.iter().position(|old| old.path == new.path) {
-                Some(mount) if self.is_served[mount] => {
-                    self.update(mount, new, bridge, endpoint, &mut summary);
-                }
+            match self.list.iter_mut().find(|old| old.entry.path == new.path) {
+                Some(old) if old.is_served => old.update(new, bridge, endpoint, &mut summary),
                 _ => {
                     summary.added.push(new.name.clone());
                     self.add(new, bridge, endpoint);
@@ -72,25 +76,29 @@ impl Servers {
         summary.log();
     }
 
-    fn add(&mut self, new: ServerEntry, bridge: &mut Bridge, endpoint: &mut Endpoint) {
-        let mount = bridge.add_server(endpoint, &new.name, &new.path, new.settings);
-        if mount < self.entries.len() {
-            (self.entries[mount], self.is_served[mount]) = (new, true);
-        } else {
-            self.entries.push(new);
-            self.is_served.push(true);
+    fn add(&mut self, entry: ServerEntry, bridge: &mut Bridge, endpoint: &mut Endpoint) {
+        let mount = bridge.add_server(endpoint, &entry.name, &entry.path, entry.settings);
+        let (at, new) = (self.place_of(mount), Mounted { mount, entry, is_served: true });
+        match self.list.get_mut(at) {
+            Some(old) if old.mount == mount => *old = new,
+            _ => self.list.insert(at, new),
         }
     }
 
+    fn place_of(&self, mount: usize) -> usize {
+        self.list.partition_point(|it| it.mount < mount)
+    }
+}
+
+impl Mounted {
     fn update(
         &mut self,
-        mount: usize,
         new: ServerEntry,
         bridge: &mut Bridge,
         endpoint: &mut Endpoint,
         summary: &mut Summary,
     ) {
-        let old = &mut self.entries[mount];
+        let (mount, old) = (self.mount, &mut self.entry);
         let (is_restarted, is_reconfigured) =
             (!new.has_children_of(old), new.settings != old.settings);
         (old.command, old.settings) = (new.command, new.settings);
