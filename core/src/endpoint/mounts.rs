@@ -144,6 +144,10 @@ impl Mounts {
         self.gatehouse().is_some()
     }
 
+    pub(super) fn has_rights(&self) -> bool {
+        self.gatehouse().is_some_and(|it| !it.shows_others)
+    }
+
     pub(super) fn merged(&self) -> Option<u32> {
         self.gatehouse()?.merged
     }

@@ -222,11 +222,11 @@ impl Relay {
             );
         }
         // First, since an older client gets a link as text.
-        let answer = answer.map(|result| endpoint.tagged_result(id, &result).unwrap_or(result));
+        let answer = answer.map(|result| endpoint.outer_result(id, &result).unwrap_or(result));
         let (method, client) = (call.kind(), call.peer().version());
         match (Return { method, client, server, from_stateless }).answer(answer) {
             // As for `respond`, the call may have just ended.
-            Ok(result) => drop(endpoint.succeed_with_tagged(id, &result)),
+            Ok(result) => drop(endpoint.succeed_as_is(id, &result)),
             Err(error) => respond(endpoint, id, Outcome::Failed(error)),
         }
     }

@@ -77,12 +77,12 @@ impl Endpoint {
 
     /// Answers with a result that is complete for its client's era, and so needs no scan.
     pub(crate) fn succeed(&mut self, call: CallId, result: &Json) -> Result<(), Gone> {
-        let tagged = self.tagged_result(call, result);
-        self.succeed_with_tagged(call, tagged.as_ref().unwrap_or(result))
+        let tagged = self.outer_result(call, result);
+        self.succeed_as_is(call, tagged.as_ref().unwrap_or(result))
     }
 
-    /// The same, for a result that has been through [`tagged_result`](Self::tagged_result).
-    pub(crate) fn succeed_with_tagged(&mut self, call: CallId, result: &Json) -> Result<(), Gone> {
+    /// The same, for a result that has been through [`outer_result`](Self::outer_result).
+    pub(crate) fn succeed_as_is(&mut self, call: CallId, result: &Json) -> Result<(), Gone> {
         let entry = self.calls.get(call).ok_or(Gone)?;
         let mut outcome = Ok(result);
         if let Some(session) = entry.call.session() {

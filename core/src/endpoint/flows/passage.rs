@@ -78,7 +78,23 @@ impl Endpoint {
     }
 
     /// The result of a call, if its client must see another.
-    pub(crate) fn tagged_result(&self, id: CallId, result: &Json) -> Option<Json> {
+    pub(crate) fn outer_result(&self, id: CallId, result: &Json) -> Option<Json> {
+        let tagged = self.tagged_result(id, result);
+        let result = tagged.as_ref().unwrap_or(result);
+        // A shared cache would show it to those who have no right to it.
+        if self.mounts.has_rights()
+            && self
+                .calls
+                .get(id)
+                .is_some_and(|it| it.call.is_stateless() && it.call.kind().is_cacheable())
+            && json::string_member(result.as_str(), "cacheScope").is_some_and(|it| it == "public")
+        {
+            return Some(result.with(&[("cacheScope", Some("\"private\""))]));
+        }
+        tagged
+    }
+
+    fn tagged_result(&self, id: CallId, result: &Json) -> Option<Json> {
         let tagger = self.mounts.tagger()?;
         let (routed, entry) = (self.merged_call(id)?, self.calls.get(id)?);
         if entry.is_inner() {

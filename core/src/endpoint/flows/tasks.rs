@@ -68,7 +68,7 @@ impl Endpoint {
         let task = self.tasks.insert(entry.served(), self.now, self.wall_time(), &mut self.secrets);
         let created = self.tasks.describe(task, Some("task"), &self.calls).ok_or(Gone)?;
         let created = self.with_server_meta(entry.served(), created);
-        let created = self.tagged_result(call, &created).unwrap_or(created);
+        let created = self.outer_result(call, &created).unwrap_or(created);
         let reply = Reply::result(entry.call.message().id(), created.as_str());
         let owner = self.calls.disown(call, lend!(self));
         self.calls.redirect_to_task(call, task);

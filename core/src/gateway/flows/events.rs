@@ -120,7 +120,7 @@ fn take_call(parts: &mut Parts, call: Call) -> Option<Call> {
     // If the call has just ended, nobody is left to tell.
     match served {
         Served::Passed(call) => return Some(call),
-        Served::Answered(result) => drop(parts.endpoint.succeed_with_tagged(id, &result)),
+        Served::Answered(result) => drop(parts.endpoint.succeed_as_is(id, &result)),
         Served::Refused(error) => drop(parts.endpoint.respond(id, Err(error))),
         Served::Later => parts.state.asks.hold(id, turn.since, &turn.awaited),
         Served::Kept => {}
