@@ -96,7 +96,7 @@ impl Bridge {
         era::probe_last_hope(parts);
     }
 
-    /// What an `on_demand` server has said of itself, for [`remember`](Self::remember) at the next
+    /// What a server has said to clients on demand, for [`remember`](Self::remember) at the next
     /// start. It has a version, and nothing of any client but versions and capabilities.
     pub fn remembered(&self, mount: usize) -> Option<Json> {
         let server = self.servers.served_at(mount)?;
@@ -112,10 +112,17 @@ impl Bridge {
         let parts = &mut self.parts(endpoint);
         let is_untouched =
             parts.servers.era(server).is_none() && parts.servers.queued(server).next().is_none();
-        if is_untouched && parts.servers.settings(server).on_demand {
-            stop_probes(parts, server);
-            parts.servers.remember(server, era, memory);
+        let settings = *parts.servers.settings(server);
+        if !is_untouched || !(settings.on_demand || parts.endpoint.has_merged_mount()) {
+            return true;
+        }
+        stop_probes(parts, server);
+        parts.servers.remember(server, era, memory);
+        // Any other server is probed as at every start, and only merged clients need not wait for that.
+        if settings.on_demand || settings.waits_for_client {
             parts.report(server);
+        } else {
+            era::probe(parts, server);
         }
         true
     }

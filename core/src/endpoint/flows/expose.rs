@@ -30,6 +30,10 @@ impl Endpoint {
         merged.map(|mount| mount as usize)
     }
 
+    pub(crate) fn has_merged_mount(&self) -> bool {
+        self.mounts.merged().is_some()
+    }
+
     pub(crate) fn expose(&mut self, mount: usize, exposure: Exposure) {
         self.mounts.entry(mount).exposure = Some(exposure);
     }

@@ -7,7 +7,7 @@ use crate::endpoint::Reach;
 use crate::gateway::listing::{Catalog, Listing};
 use crate::gateway::servers::Server;
 use crate::gateway::{names, tags};
-use crate::util::prelude::*;
+use crate::util::{Arc, prelude::*};
 use crate::wire::{RpcError, excerpt, json};
 
 /// A server, and what that calls the thing. Else what becomes of the call.
@@ -21,30 +21,24 @@ pub(super) fn named<'a>(
     name: &str,
 ) -> Found<'a> {
     let hash = names::hash_in(name).filter(|_| turn.is_merged);
-    let mut servers: Vec<&'a Server> = Vec::new();
-    for server in parts.servers.iter() {
-        if (!turn.is_merged || server.namer.may_have_made(name, hash.is_some()))
-            && parts.mount_for(turn.view, turn.rule, server).is_some()
-        {
-            servers.push(server);
-        }
-    }
-    // A tool may stop being read-only, so that is never taken from a list that has changed.
+    let may_have_it =
+        |server: &Server| !turn.is_merged || server.namer.may_have_made(name, hash.is_some());
+    let mut servers = parts.visible_where(turn, may_have_it);
+    // A tool may stop being read-only, so that is never taken from an old list.
     let is_strict = catalog == Catalog::TOOLS && parts.servers.rights(turn.rule).read_only;
     // A name that is not found may be new.
-    for age in [if is_strict { Age::Unchanged } else { Age::Known }, Age::Fresh] {
-        for server in &servers {
-            need_list(parts, turn, server, catalog, age);
-        }
-        if !turn.awaited.is_empty() || (is_strict && turn.insist()) {
-            return Err(Served::Later);
-        }
+    for age in [if is_strict { Age::Recent } else { Age::Known }, Age::Fresh] {
         let mut found = Vec::new();
         for &server in &servers {
+            let is_good = need_list(parts, turn, server, catalog, age);
             let Some(slot) = parts.state.views.slot(turn.view, server.mount) else { continue };
             let shelf = &slot.shelves[catalog.index()];
-            let is_in_doubt = is_strict && shelf.inquiry.error.is_some();
-            found.extend(shelf.listing.as_deref().filter(|_| !is_in_doubt).map(|it| (server, it)));
+            if !is_strict || (is_good && shelf.inquiry.error.is_none()) {
+                found.extend(shelf.listing.clone().map(|listing| (server, listing)));
+            }
+        }
+        if !turn.awaited.is_empty() {
+            return Err(Served::Later);
         }
         if let Some(found) = look_up(parts, turn, catalog, &found, name, hash) {
             return found;
@@ -63,12 +57,12 @@ fn look_up<'a>(
     parts: &Parts,
     turn: &Turn,
     catalog: Catalog,
-    listings: &[(&'a Server, &Listing)],
+    listings: &[(&'a Server, Arc<Listing>)],
     name: &str,
     hash: Option<u32>,
 ) -> Option<Found<'a>> {
     let mut found = Vec::new();
-    for &(server, listing) in listings {
+    for &(server, ref listing) in listings {
         let items = listing.shown_as(name);
         found.extend(
             items
@@ -85,7 +79,7 @@ fn look_up<'a>(
         }
     }
     // The name that it has in a collision is good at any time.
-    for &(server, listing) in listings.iter().filter(|_| hash.is_some()) {
+    for &(server, ref listing) in listings.iter().filter(|_| hash.is_some()) {
         for item in listing.items() {
             if Some(server.namer.hash(&item.own)) == hash
                 && server.namer.hashed(&item.own) == name

@@ -7,7 +7,7 @@ use crate::endpoint::{Call, CloseReason, Origin};
 use crate::gateway::asks::{AskId, Patience, Subject};
 use crate::gateway::listing::Catalog;
 use crate::gateway::servers::Server;
-use crate::gateway::views::{Inquiry, Slot, Stamp, ViewId};
+use crate::gateway::views::{Inquiry, Shelf, Slot, Stamp, ViewId};
 use crate::mcp::translate::OWN_INFO;
 use crate::mcp::{Peer, greeting};
 use crate::util::prelude::*;
@@ -25,8 +25,8 @@ pub(super) const LONGEST_ASK: Duration = Duration::from_secs(120);
 pub(super) enum Age {
     /// Any that the server has given.
     Known,
-    /// The server has announced no change since.
-    Unchanged,
+    /// A few seconds old at most, and the server has announced no change since.
+    Recent,
     /// As good as asking now.
     Fresh,
 }
@@ -72,55 +72,53 @@ pub(super) fn need_greeting(parts: &mut Parts, turn: &mut Turn, server: &Server)
     if slot.greeting.is_some() && (slot.session.is_some() || !slot.is_greeting_old || is_new) {
         return true;
     }
-    let has_failed =
-        slot.hello.error.is_some() && is_recent(parts, turn, slot, &slot.hello, Age::Fresh);
+    let has_failed = slot.hello.error.is_some() && is_recent(parts, turn, slot, &slot.hello);
     if !is_new && !has_failed {
         greet(parts, turn, key);
     }
     false
 }
 
-/// Has a slot's list be as new as `age`. If it is not, the turn waits, or the slot has the error.
+/// Whether a slot's list, or its error, is as new as `age`. If not, the server is asked.
 pub(super) fn need_list(
     parts: &mut Parts,
     turn: &mut Turn,
     server: &Server,
     catalog: Catalog,
     age: Age,
-) {
-    let is_good = |parts: &Parts, turn: &Turn, slot: &Slot| {
-        let shelf = &slot.shelves[catalog.index()];
-        // These cost nothing to ask for, and may change with no word.
-        let is_live = age == Age::Fresh && (catalog == Catalog::Tasks || server.entry.is_local);
-        match age {
-            Age::Known if shelf.listing.is_some() => true,
-            _ if is_live || (age == Age::Fresh && slot.last_call > shelf.inquiry.stamp.serial) => {
-                shelf.inquiry.stamp.serial > turn.since
-            }
-            _ if shelf.inquiry.error.is_some() => {
-                is_recent(parts, turn, slot, &shelf.inquiry, Age::Fresh)
-            }
-            _ => is_recent(parts, turn, slot, &shelf.inquiry, age),
+) -> bool {
+    if let Some(slot) = parts.state.views.slot(turn.view, server.mount) {
+        let Shelf { inquiry, listing } = &slot.shelves[catalog.index()];
+        // Tasks and a local server's lists may change with no word, and so may any after a call.
+        let may_differ = catalog == Catalog::Tasks
+            || server.entry.is_local
+            || slot.last_call > inquiry.stamp.serial;
+        let is_good = match age {
+            Age::Known if listing.is_some() => true,
+            Age::Fresh if may_differ => inquiry.stamp.serial > turn.since,
+            _ => is_recent(parts, turn, slot, inquiry),
+        };
+        if is_good {
+            return true;
         }
-    };
-    let key = server.mount;
-    if parts.state.views.slot(turn.view, key).is_some_and(|slot| is_good(parts, turn, slot))
-        || !need_greeting(parts, turn, server)
-    {
-        return;
     }
+    if need_greeting(parts, turn, server) {
+        ask_for_list(parts, turn, server.mount, catalog);
+    }
+    false
+}
+
+fn ask_for_list(parts: &mut Parts, turn: &mut Turn, key: usize, catalog: Catalog) {
     let Some(slot) = expected!(parts.state.views.slot(turn.view, key)) else { return };
     let shelf = &slot.shelves[catalog.index()];
     if let Some(ask) = shelf.inquiry.ask {
         return turn.wait_for(parts, ask);
     }
-    if !has_catalog(slot, catalog) {
-        return;
+    if has_catalog(slot, catalog) {
+        let (subject, is_known) = (Subject::List(catalog), shelf.listing.is_some());
+        let asked = ask(parts, turn, key, subject, catalog.method(), &Json::empty(), is_known);
+        note_asked(parts, turn, key, asked, &|slot| &mut slot.shelves[catalog.index()].inquiry);
     }
-    let is_known = shelf.listing.is_some();
-    let asked =
-        ask(parts, turn, key, Subject::List(catalog), catalog.method(), &Json::empty(), is_known);
-    note_asked(parts, turn, key, asked, &|slot| &mut slot.shelves[catalog.index()].inquiry);
 }
 
 /// A server may die of being asked for a list that it has not declared.
@@ -132,13 +130,13 @@ pub(super) fn has_catalog(slot: &Slot, catalog: Catalog) -> bool {
     }
 }
 
-fn is_recent(parts: &Parts, turn: &Turn, slot: &Slot, inquiry: &Inquiry, age: Age) -> bool {
+fn is_recent(parts: &Parts, turn: &Turn, slot: &Slot, inquiry: &Inquiry) -> bool {
     let Stamp { serial, time, changes, is_doubted } = inquiry.stamp;
     serial > turn.since
         || (serial > 0
             && !is_doubted
             && changes == parts.endpoint.list_changes(slot.mount)
-            && (age != Age::Fresh || parts.endpoint.now().since(time) < FRESH_FOR))
+            && parts.endpoint.now().since(time) < FRESH_FOR)
 }
 
 /// False if the client may not use the server.

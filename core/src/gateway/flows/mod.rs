@@ -89,18 +89,28 @@ impl<'a> Parts<'a> {
         let view = self.state.views.get(view)?;
         let mount = server.mount_for(view.principal.as_deref());
         let is_usable = server.access(rule).reach != Reach::Nothing
-            && (view.session.is_some() || !self.endpoint.keeps_sessions(mount))
-            && (Some(view.mount) == self.state.merged || view.mount == mount);
+            && match Some(view.mount) == self.state.merged {
+                true => view.session.is_some() || !self.endpoint.keeps_sessions(mount),
+                false => view.mount == mount,
+            };
         is_usable.then_some(mount)
     }
 
     /// The servers that a client may use, at the mount that it has called.
     fn visible(&self, turn: &Turn) -> Vec<&'a Server> {
+        self.visible_where(turn, |_| true)
+    }
+
+    fn visible_where(&self, turn: &Turn, is_wanted: impl Fn(&Server) -> bool) -> Vec<&'a Server> {
         let servers: &'a Servers = self.servers;
-        servers
-            .iter()
-            .filter(|server| self.mount_for(turn.view, turn.rule, server).is_some())
-            .collect()
+        let is_visible = |server: &&Server| {
+            is_wanted(server) && self.mount_for(turn.view, turn.rule, server).is_some()
+        };
+        if turn.is_merged {
+            return servers.iter().filter(is_visible).collect();
+        }
+        let own = self.state.views.get(turn.view).and_then(|view| servers.at_mount(view.mount));
+        own.into_iter().filter(is_visible).collect()
     }
 
     /// Where a view's calls to a server go, once it has a slot.

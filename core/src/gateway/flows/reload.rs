@@ -146,7 +146,7 @@ fn differs(old: &Servers, new: &Servers, mount: Option<usize>, principal: Option
         };
         shown.map(describe).collect::<Vec<_>>()
     });
-    before != after && !mount.is_some_and(|mount| new.at_mount(mount).is_none())
+    before != after && mount.is_none_or(|mount| new.at_mount(mount).is_some())
 }
 
 /// A server has come up, or come back.
