@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::flags::{self, Options};
+use crate::secret_files::Secrets;
 use crate::state::Folder;
 use crate::{Failure, launch};
 
@@ -60,7 +61,8 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
     }
     launch::start_logging(&options);
     let state = options.state_dir.as_deref().map(Folder::open).transpose()?;
-    launch::serve(options, app(), &["mcploop-demo".into()], state.as_ref(), None).map(drop)
+    let secrets = Secrets::load(&options)?;
+    launch::serve(options, secrets, app(), &["mcploop-demo".into()], state.as_ref(), None).map(drop)
 }
 
 fn app() -> App {

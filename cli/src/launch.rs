@@ -31,15 +31,16 @@ pub fn warn_of_overridden_flags(options: &Options) {
     }
 }
 
-/// Serves `application` until it is stopped. `names` has a name for each mount.
+/// Serves `application` until it is stopped. `names` is for the first mounts, and the banner shows
+/// no others. With `servers`, which only config files have, those are also served as one.
 pub fn serve<A: Application<State = ()>>(
     mut options: Options,
+    secrets: Secrets,
     application: A,
     names: &[String],
     state: Option<&Folder>,
     servers: Option<Rereading>,
 ) -> Result<Runner<A>, Failure> {
-    let secrets = Secrets::load(&options)?;
     if let (Some(0), Some(path)) = (secrets.token_count(), &options.token_file) {
         return Err(format!("{}: it has no token, so nobody could call", path.display()).into());
     }
@@ -66,12 +67,13 @@ pub fn serve<A: Application<State = ()>>(
         format!("cannot listen on {}: {error}", asked.join(" and "))
     })?;
     let local_root = root_of(address);
+    let banner = banner(&local_root, &options.config, names, servers.is_some(), has_tokens);
     let reloaders = reloaders(&options, servers, &local_root, &runner.handle());
     runner.reload_on_hangup(move |endpoint| reload::request_all(&reloaders, endpoint))?;
     if let Some(folder) = state {
         sessions::restore(folder, runner.endpoint())?;
     }
-    crate::print(&banner(&local_root, &options.config, names, has_tokens));
+    crate::print(&banner);
     warn_of_overridden_flags(&options);
     let Config { allowed_hosts, public_url, .. } = &options.config;
     if address.ip().is_unspecified() && allowed_hosts.is_empty() && public_url.is_none() {
@@ -136,7 +138,13 @@ pub fn url_of(root: &str, mount: &str) -> String {
     format!("{root}{}", utf8_percent_encode(mount, PATH_ESCAPES))
 }
 
-fn banner(local_root: &str, config: &Config, names: &[String], has_tokens: bool) -> String {
+fn banner(
+    local_root: &str,
+    config: &Config,
+    names: &[String],
+    is_merged: bool,
+    has_tokens: bool,
+) -> String {
     let headers =
         if has_tokens { r#", "headers": { "Authorization": "Bearer YOUR_TOKEN" }"# } else { "" };
     let (mut text, mut entries) = (String::new(), Vec::new());
@@ -145,13 +153,23 @@ fn banner(local_root: &str, config: &Config, names: &[String], has_tokens: bool)
         text += &format!("Listening on {root}\n");
         root = url.as_str();
     }
-    for (mount, name) in config.mounts.iter().zip(names) {
+    let mut offer = |title: &str, name: Option<&str>, mount: &str| {
         let base = url_of(root, mount);
-        let name = serde_json::Value::from(name.as_str());
-        text += &format!("Serving {name}\n");
+        text += &format!("Serving {title}\n");
         text += &format!("  Streamable HTTP  {base}/mcp\n");
         text += &format!("  HTTP+SSE         {base}/sse\n");
-        entries.push(format!(r#"    {name}: {{ "type": "http", "url": "{base}/mcp"{headers} }}"#));
+        if let Some(name) = name {
+            entries
+                .push(format!(r#"    {name}: {{ "type": "http", "url": "{base}/mcp"{headers} }}"#));
+        }
+    };
+    if is_merged {
+        offer("every server as one", Some("\"mcploop\""), "");
+    }
+    for (mount, name) in config.mounts.iter().zip(names) {
+        let name = serde_json::Value::from(name.as_str()).to_string();
+        // A client that had both would see each tool twice.
+        offer(&name, (!is_merged).then_some(&name), mount);
     }
     format!("{text}\nClient config:\n{{\n  \"mcpServers\": {{\n{}\n  }}\n}}\n", entries.join(",\n"))
 }

@@ -11,22 +11,28 @@ use crate::{reload, text_file};
 const TOKEN_VARIABLE: &str = "MCPLOOP_TOKEN";
 const SHORTEST_KEY: usize = 32;
 
+/// Each with the name of its principal.
+type Tokens = Vec<(String, Token)>;
+
 /// What is `None` is left as it is. At the start that means that anyone may call.
 #[derive(Debug)]
 pub struct Secrets {
-    tokens: Option<Vec<Token>>,
+    tokens: Option<Tokens>,
     state_keys: Option<Vec<String>>,
 }
 
 impl Secrets {
     pub fn load(options: &Options) -> Result<Self, String> {
-        Ok(Self { tokens: load_tokens(options)?, state_keys: load_keys(options)? })
+        Ok(Self {
+            tokens: load_tokens(options.token_file.as_deref())?,
+            state_keys: load_keys(options)?,
+        })
     }
 
     fn load_again(options: &Options) -> Result<Self, String> {
         let mut secrets = Self { tokens: None, state_keys: None };
         if can_be_read_again(options.token_file.as_deref()) {
-            secrets.tokens = load_tokens(options)?;
+            secrets.tokens = load_tokens(options.token_file.as_deref())?;
         }
         if can_be_read_again(options.state_key_file.as_deref()) {
             secrets.state_keys = load_keys(options)?;
@@ -38,8 +44,14 @@ impl Secrets {
         self.tokens.as_ref().map(Vec::len)
     }
 
+    /// Those who have a token, if tokens are asked for.
+    pub fn principals(&self) -> Option<Vec<String>> {
+        self.tokens.as_ref().map(names)
+    }
+
     pub fn apply(self, endpoint: &mut Endpoint) {
         if let Some(tokens) = self.tokens {
+            let tokens = tokens.into_iter().map(|(_, token)| token).collect();
             endpoint.set_authentication(Authentication::Tokens(tokens));
         }
         if let Some(keys) = self.state_keys {
@@ -64,6 +76,15 @@ pub fn rereading(options: &Options) -> Option<reload::Read> {
     }))
 }
 
+/// As [`Secrets::principals`], from the token file as it is now.
+pub fn read_principals(token_file: Option<&Path>) -> Result<Option<Vec<String>>, String> {
+    Ok(load_tokens(token_file)?.as_ref().map(names))
+}
+
+fn names(tokens: &Tokens) -> Vec<String> {
+    tokens.iter().map(|(name, _)| name.clone()).collect()
+}
+
 /// A pipe is empty the second time, and waiting for a named one would hold up the other file.
 fn can_be_read_again(path: Option<&Path>) -> bool {
     let Some(path) = path else { return true };
@@ -76,8 +97,7 @@ fn can_be_read_again(path: Option<&Path>) -> bool {
     !is_special
 }
 
-fn load_tokens(options: &Options) -> Result<Option<Vec<Token>>, String> {
-    let token_file = options.token_file.as_deref();
+fn load_tokens(token_file: Option<&Path>) -> Result<Option<Tokens>, String> {
     let mut tokens = token_file.map(|path| text_file::parse(path, parse_tokens)).transpose()?;
     if let Some(token) = std::env::var_os(TOKEN_VARIABLE) {
         // An empty value is usually a variable that failed to expand, not a wish to be open.
@@ -86,7 +106,7 @@ fn load_tokens(options: &Options) -> Result<Option<Vec<Token>>, String> {
             let rule = "must be printable ASCII without spaces, and not empty";
             return Err(format!("{TOKEN_VARIABLE} {rule}"));
         }
-        tokens.get_or_insert_default().push(Token::new("default", token));
+        tokens.get_or_insert_default().push(("default".into(), Token::new("default", token)));
     }
     Ok(tokens)
 }
@@ -103,7 +123,7 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, Vec<&str>)> {
     (1..).zip(text.lines().map(words)).filter(|(_, words)| !words.is_empty())
 }
 
-fn parse_tokens(text: &str) -> Result<Vec<Token>, String> {
+fn parse_tokens(text: &str) -> Result<Tokens, String> {
     let (mut tokens, mut owners) = (Vec::new(), HashMap::new());
     for (number, words) in lines(text) {
         let refuse = |why: &str| Err(format!("line {number}: {why}"));
@@ -117,7 +137,7 @@ fn parse_tokens(text: &str) -> Result<Vec<Token>, String> {
         if owner != name {
             return refuse(&format!("this token is also on line {first}, under another name"));
         }
-        tokens.push(Token::new(name, token));
+        tokens.push((name.into(), Token::new(name, token)));
     }
     Ok(tokens)
 }
@@ -148,7 +168,7 @@ mod tests {
     #[test]
     fn a_token_file_has_comments_and_blank_lines() {
         let tokens = parse_tokens("# staff\n\n  ci\tabc#1  # rotated\nzoë\u{a0}def\n").unwrap();
-        assert_eq!(format!("{tokens:?}"), r#"[Token("ci"), Token("zoë")]"#);
+        assert_eq!(format!("{tokens:?}"), r#"[("ci", Token("ci")), ("zoë", Token("zoë"))]"#);
     }
 
     #[test]

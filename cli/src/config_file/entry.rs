@@ -3,6 +3,7 @@
 use super::client::Client;
 use super::expand::expand;
 use super::lists::{List, URL_KEYS};
+use super::tool_filter::ToolFilter;
 use super::value::Value;
 use super::variables::{Field, Variables};
 use super::{Host, Server, environment, own_settings, switches, unenforced};
@@ -52,13 +53,17 @@ pub(super) fn read(
     let nested = entry.get("command").or(entry.get("transport"));
     let launch = nested.filter(|it| it.has("command") || it.has("path") || it.has("url"));
     let launch = launch.unwrap_or(entry);
-    let settings = own_settings::in_entry(entry, launch).map_err(Refusal::WrongSettings)?;
+    let (settings, prefix) =
+        own_settings::in_entry(entry, launch).map_err(Refusal::WrongSettings)?;
     let as_written = command_line(launch, list.client)?;
     list.switches.admit(name, &as_written).map_err(Refusal::TurnedOff)?;
 
-    let mut warnings = unenforced::in_entry(entry);
+    let mut warnings = unenforced::in_entry(entry, list.client);
+    let mut tools = ToolFilter::default();
+    tools.add(entry, list.client, &mut warnings)?;
     if !std::ptr::eq(launch, entry) {
-        warnings.extend(unenforced::in_entry(launch));
+        warnings.extend(unenforced::in_entry(launch, list.client));
+        tools.add(launch, list.client, &mut warnings)?;
         for key in ["args", "cwd", "env", "envFile"].into_iter().filter(|key| entry.has(key)) {
             warnings.push(format!("{key:?} is ignored: it belongs in the object with the command"));
         }
@@ -74,8 +79,18 @@ pub(super) fn read(
         Some(cwd) => Some(list.project.folder.join(expand(cwd, Field::Path, &mut variables)?)),
     };
     let project = list.project.owns_servers.then(|| list.project.folder.clone());
-    let server =
-        Server { name: name.into(), command, args, env, cwd, project, as_written, settings };
+    let server = Server {
+        name: name.into(),
+        command,
+        args,
+        env,
+        cwd,
+        project,
+        as_written,
+        settings,
+        prefix,
+        tools,
+    };
     Ok(Entry { server, warnings, missing: variables.into_missing() })
 }
 
@@ -98,12 +113,9 @@ fn arguments(
 
 /// The command and its arguments. It is never empty.
 fn command_line(launch: &Value, client: Client) -> Result<Vec<String>, String> {
-    let words = |key, list: &[Value]| -> Result<Vec<String>, String> {
-        list.iter().map(|word| word.word(key).map(String::from)).collect()
-    };
     let key = if client == Client::Zed && launch.has("path") { "path" } else { "command" };
     let mut line = match launch.get(key) {
-        Some(Value::List(line)) => words(key, line)?,
+        Some(line @ Value::List(_)) => line.words(key)?,
         Some(program) => vec![program.word(key)?.into()],
         None => Vec::new(),
     };
@@ -124,10 +136,8 @@ fn command_line(launch: &Value, client: Client) -> Result<Vec<String>, String> {
     {
         line = whole.split_whitespace().map(String::from).collect();
     }
-    match launch.get("args") {
-        Some(Value::List(args)) => line.extend(words("args", args)?),
-        Some(_) => return Err("\"args\" is not an array".into()),
-        None => {}
+    if let Some(args) = launch.get("args") {
+        line.extend(args.words("args")?);
     }
     Ok(line)
 }

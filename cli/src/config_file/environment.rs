@@ -63,46 +63,78 @@ pub(super) fn read(
             environment.variables.insert(name, Some(value));
         }
     }
-    for (name, value) in written(entry)? {
-        let Some(written) = value else {
-            environment.variables.insert(name.into(), None);
-            continue;
-        };
-        let field = Field::Variable(name);
-        let value = expand(written, field, variables)?;
-        if variables.passes_over(written, field)
-            || (value == written && looks_like_variable(written, list.client))
-        {
-            warnings.push(variables.misspelled(&format!("\"env.{name}\"")));
-        }
-        if name == "PATH" && list.client == Client::VsCode {
-            environment.more_path = Some(value);
-        } else {
-            environment.variables.insert(name.into(), Some(value));
+    let mut all = BTreeMap::new();
+    for key in ["env", "environment"] {
+        if let Some(table) = entry.get(key) {
+            all.extend(written(key, table)?);
         }
     }
+    environment.add(all, variables, warnings)?;
     Ok(environment)
 }
 
-fn written(entry: &Value) -> Result<BTreeMap<&str, Option<&str>>, String> {
-    let mut variables = BTreeMap::new();
-    for key in ["env", "environment"] {
-        let Some(table) = entry.get(key) else { continue };
-        if !table.is_table() {
-            return Err(format!("{key:?} is not an object"));
-        }
-        for (name, value) in table.members() {
-            if name.is_empty() || name.contains(['=', '\0']) {
-                return Err(format!("a name in {key:?} is empty or has a '='"));
-            }
-            let value = match value {
-                Value::Null => None,
-                value => Some(value.word(&format!("{key}.{name}"))?),
+impl Environment {
+    /// Expands what [`written`] gave.
+    pub(super) fn add(
+        &mut self,
+        written: BTreeMap<&str, Option<&str>>,
+        variables: &mut Variables<'_>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), String> {
+        for (name, value) in written {
+            let Some(written) = value else {
+                self.variables.insert(name.into(), None);
+                continue;
             };
-            variables.insert(name.as_str(), value);
+            let field = Field::Variable(name);
+            let value = expand(written, field, variables)?;
+            if variables.passes_over(written, field)
+                || (value == written && looks_like_variable(written, variables.client()))
+            {
+                warnings.push(variables.misspelled(&format!("\"env.{name}\"")));
+            }
+            if name == "PATH" && variables.client() == Client::VsCode {
+                self.more_path = Some(value);
+            } else {
+                self.variables.insert(name.into(), Some(value));
+            }
         }
+        Ok(())
+    }
+}
+
+/// The variables of the table under `key`, not yet expanded.
+pub(super) fn written<'a>(
+    key: &str,
+    table: &'a Value,
+) -> Result<BTreeMap<&'a str, Option<&'a str>>, String> {
+    if !table.is_table() {
+        return Err(format!("{key:?} is not an object"));
+    }
+    let mut variables = BTreeMap::new();
+    for (name, value) in table.members() {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            return Err(format!("a name in {key:?} is empty or has a '='"));
+        }
+        let value = match value {
+            Value::Null => None,
+            value => Some(value.word(&format!("{key}.{name}"))?),
+        };
+        variables.insert(name.as_str(), value);
     }
     Ok(variables)
+}
+
+/// The variables that `text` may refer to, in any client's spelling and in defaults too. Those
+/// that any program needs, such as `HOME`, are nobody's credentials and are left out.
+pub fn referred_to(text: &str) -> impl Iterator<Item = &str> {
+    let names = text.split(['$', '{']).skip(1).filter_map(|rest| {
+        let rest = rest.strip_prefix("env:").unwrap_or(rest);
+        rest.split(|c: char| !c.is_alphanumeric() && c != '_').next()
+    });
+    names.filter(|name| {
+        !(name.is_empty() || name.starts_with("XDG_") || CODEX_HANDS_ON.contains(name))
+    })
 }
 
 /// Whether all of `text` is a variable in the spelling of some other client.

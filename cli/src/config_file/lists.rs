@@ -4,7 +4,7 @@ use super::client::Client;
 use super::source::{Project, Source};
 use super::switches::Switches;
 use super::value::Value;
-use super::{Host, claude_projects};
+use super::{Host, claude_projects, principals};
 
 /// Each place, and whose it is if only one client uses it.
 const PLACES: [(&str, Option<Client>); 10] = [
@@ -68,6 +68,9 @@ pub(super) fn find<'a>(
         return Err("it is Crush's, a format that mcploop does not read".into());
     }
     let mut lists = Vec::new();
+    if principals::is_all_of(root) {
+        return Ok(lists);
+    }
     for (place, owner) in PLACES {
         for list in root.all(place) {
             let is_a_server = matches!(place, "mcp" | "servers" | "mcp.servers") && is_entry(list);

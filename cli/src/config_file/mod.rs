@@ -9,11 +9,13 @@ mod environment;
 mod expand;
 mod lists;
 mod own_settings;
+mod principals;
 mod source;
 mod switches;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod tool_filter;
 mod unenforced;
 mod value;
 mod variables;
@@ -23,9 +25,11 @@ use std::path::{Path, PathBuf};
 
 use self::client::Client;
 use self::entry::Refusal;
-pub use self::environment::Environment;
+pub use self::environment::{Environment, referred_to};
 use self::lists::List;
+pub use self::principals::Principal;
 use self::source::Source;
+use self::tool_filter::ToolFilter;
 use self::value::Value;
 use crate::server_settings::GivenSettings;
 use crate::text_file;
@@ -34,6 +38,10 @@ use crate::text_file;
 pub struct Config {
     /// In the order of the files.
     pub servers: Vec<Server>,
+    /// With `None`, everyone may use everything.
+    pub principals: Option<Vec<Principal>>,
+    /// The variables that principals' `env` refers to.
+    pub personal_variables: Vec<String>,
     /// Each names an entry that is left out, or a setting that is not enforced.
     pub warnings: Vec<String>,
     /// The name of each entry that is left out though nothing turns it off, and why.
@@ -54,6 +62,9 @@ pub struct Server {
     /// The command and its arguments before variables were expanded, so with none of their values.
     pub as_written: Vec<String>,
     pub settings: GivenSettings,
+    /// Of its merged names, if that is not its name. An empty one means none.
+    pub prefix: Option<String>,
+    pub tools: ToolFilter,
 }
 
 /// What a client would take from the way that it was started.
@@ -94,6 +105,7 @@ fn is_same(one: &Path, other: &Path) -> bool {
 
 /// Of two entries with one name the later counts, as a project's overrides a user's in a client.
 fn merge(sources: &[Source], host: &Host<'_>, mut warnings: Vec<String>) -> Result<Config, String> {
+    let principals = principals::find(sources)?;
     let mut lists = Vec::new();
     for source in sources {
         let (path, mut notes) = (source.path.display(), Vec::new());
@@ -107,7 +119,8 @@ fn merge(sources: &[Source], host: &Host<'_>, mut warnings: Vec<String>) -> Resu
         for settings in source.settings.iter().chain(own) {
             notes.extend(unenforced::in_settings(settings, client));
         }
-        if sources.len() > 1 && found.iter().all(|list| list.entries.is_empty()) {
+        let is_idle = found.iter().all(|list| list.entries.is_empty());
+        if sources.len() > 1 && is_idle && !principals::is_all_of(&source.root) {
             notes.push("it lists no servers".into());
         }
         warnings.extend(notes.iter().map(|note| format!("{path}: {note}")));
@@ -116,8 +129,8 @@ fn merge(sources: &[Source], host: &Host<'_>, mut warnings: Vec<String>) -> Resu
     let mut entries = Vec::new();
     for list in &lists {
         for (name, entry) in list.entries {
-            let is_ours =
-                list.is_whole_file() && name == own_settings::KEY && !lists::is_entry(entry);
+            let is_our_key = name.split('.').next() == Some(own_settings::KEY);
+            let is_ours = list.is_whole_file() && is_our_key && !lists::is_entry(entry);
             if !is_ours && !is_remark(name, entry) {
                 entries.push((name, entry, list));
             }
@@ -140,6 +153,11 @@ fn merge(sources: &[Source], host: &Host<'_>, mut warnings: Vec<String>) -> Resu
                 format!("a later entry, in {there}, has the same name; rename one to serve both");
             config.warnings.push(format!("server {name:?} of {here} is skipped: {why}"));
         }
+    }
+    if let Some((source, table)) = principals {
+        let listed: Vec<_> = entries.iter().map(|(name, ..)| name.as_str()).collect();
+        let read = principals::read(source, table, &listed, host, &mut config);
+        config.principals = Some(read.map_err(|why| format!("{}: {why}", source.path.display()))?);
     }
     Ok(config)
 }

@@ -2,10 +2,10 @@
 
 use super::client::Client;
 use super::lists::URL_KEYS;
-use super::own_settings;
-use super::value::{Value, is_comment};
+use super::value::{Value, is_comment, is_empty_or_false};
+use super::{own_settings, tool_filter};
 
-/// The keys of an entry that are honoured.
+/// The keys of an entry that are honoured, besides those that hide tools.
 const HONOURED: [&str; 13] = [
     "args",
     "command",
@@ -44,16 +44,7 @@ const HARMLESS: [&str; 17] = [
 ];
 
 /// Keys that restrict nothing when they are empty or false. Any other key might.
-const OFF_WHEN_EMPTY: [&str; 8] = [
-    "disabledTools",
-    "disabled_tools",
-    "excludeTools",
-    "headers",
-    "remote",
-    "sandbox",
-    "sandboxEnabled",
-    "settings",
-];
+const OFF_WHEN_EMPTY: [&str; 5] = ["headers", "remote", "sandbox", "sandboxEnabled", "settings"];
 
 /// Beside the list of servers most keys are about other things, so only these are reported.
 const RESTRICTIONS: [&str; 25] = [
@@ -85,17 +76,15 @@ const RESTRICTIONS: [&str; 25] = [
 ];
 
 /// An entry's keys are all about its server, so even one that is new to us is reported.
-pub(super) fn in_entry(entry: &Value) -> Vec<String> {
+pub(super) fn in_entry(entry: &Value, client: Client) -> Vec<String> {
     let mut warnings = Vec::new();
     for (key, value) in entry.members() {
         let key = key.as_str();
-        let allows_all_tools =
-            key == "tools" && value.items().iter().chain([value]).any(|it| it.text() == Some("*"));
         let says_nothing = matches!(value, Value::Null)
-            || allows_all_tools
+            || (key == "tools" && value.has_star())
             || (OFF_WHEN_EMPTY.contains(&key) && is_empty_or_false(value));
         let is_known = [&HONOURED[..], &HARMLESS, &URL_KEYS].iter().any(|keys| keys.contains(&key));
-        if !(is_comment(key) || says_nothing || is_known) {
+        if !(is_comment(key) || says_nothing || is_known || tool_filter::is_key(key, client)) {
             warnings.push(own_settings::misplaced(key).unwrap_or_else(|| warning(key)));
         }
     }
@@ -143,13 +132,6 @@ fn turns_tools_off(settings: &Value) -> bool {
     tools.iter().any(|(_, is_on)| is_on.text() == Some("false"))
 }
 
-fn is_empty_or_false(value: &Value) -> bool {
-    match value {
-        Value::Text(text) => matches!(text.as_str(), "" | "false"),
-        _ => value.items().is_empty() && value.members().is_empty(),
-    }
-}
-
 fn warning(key: &str) -> String {
     let lowercase = key.to_lowercase();
     let consequence = if lowercase.starts_with("startup_timeout") {
@@ -159,7 +141,7 @@ fn warning(key: &str) -> String {
     } else if lowercase.contains("sandbox") {
         "servers run in no sandbox"
     } else if lowercase.contains("tools") || lowercase.contains("permission") {
-        "every client can call every tool"
+        "it hides no tool, as an entry's \"disabledTools\" or \"includeTools\" would"
     } else {
         "mcploop ignores it"
     };

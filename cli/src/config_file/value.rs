@@ -15,6 +15,13 @@ pub(super) fn is_comment(key: &str) -> bool {
     key.starts_with(['_', '$', '/', '#'])
 }
 
+pub(super) fn is_empty_or_false(value: &Value) -> bool {
+    match value {
+        Value::Text(text) => matches!(text.as_str(), "" | "false"),
+        _ => value.items().is_empty() && value.members().is_empty(),
+    }
+}
+
 impl Value {
     /// Of duplicates the last counts, as it does in the clients. Null is as good as absent.
     pub(super) fn get(&self, path: &str) -> Option<&Self> {
@@ -66,6 +73,16 @@ impl Value {
     pub(super) fn word(&self, key: &str) -> Result<&str, String> {
         let word = self.text().filter(|text| !text.contains('\0'));
         word.ok_or_else(|| format!("{key:?} has a value that is not text"))
+    }
+
+    pub(super) fn words(&self, key: &str) -> Result<Vec<String>, String> {
+        let Self::List(items) = self else { return Err(format!("{key:?} is not an array")) };
+        items.iter().map(|item| item.word(key).map(String::from)).collect()
+    }
+
+    /// Whether it is `*`, or a list with that.
+    pub(super) fn has_star(&self) -> bool {
+        self.items().iter().chain([self]).any(|it| it.text() == Some("*"))
     }
 
     pub(super) fn word_at(&self, key: &str) -> Result<Option<&str>, String> {

@@ -16,12 +16,20 @@ const COMMONPLACE: [&str; 9] =
 pub fn inheriting(program: &OsStr, only: Option<&[String]>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
-        let is_ours = name.as_encoded_bytes().starts_with(b"MCPLOOP_");
-        if is_ours || only.is_some_and(|names| !names.iter().any(|it| name == it.as_str())) {
+        if is_ours(&name) || only.is_some_and(|names| !names.iter().any(|it| name == it.as_str())) {
             command.env_remove(name);
         }
     }
     command
+}
+
+/// Whether a child would get this variable from us, unless it is taken away.
+pub fn is_inherited(name: &str) -> bool {
+    !is_ours(name.as_ref()) && std::env::var_os(name).is_some()
+}
+
+fn is_ours(variable: &OsStr) -> bool {
+    variable.as_encoded_bytes().starts_with(b"MCPLOOP_")
 }
 
 /// The `PATH` that its process would have.

@@ -1,21 +1,29 @@
 //! `mcploop serve`: stdio servers on HTTP.
 
+mod check;
 mod command;
+mod config_files;
 mod memory;
+mod personal;
 mod rereading;
+mod rights;
 mod servers;
 mod setting_flags;
+mod token_holders;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use lexopt::Parser;
-use mcploop_mio::{BridgeConfig, Supervisor};
+use mcploop_mio::{BridgeConfig, GatewayConfig, Supervisor};
 
+use self::config_files::{ConfigFiles, Merged};
 use self::memory::Memory;
-use self::servers::{ConfigFiles, EveryChild, Server};
+use self::servers::{EveryChild, Server};
 use self::setting_flags::SettingFlags;
+use self::token_holders::TokenHolders;
 use crate::flags::{self, Flag, Options};
+use crate::secret_files::Secrets;
 use crate::state::Folder;
 use crate::units::{parse_count, parse_duration, parse_positive_duration, parse_timeout};
 use crate::{Failure, launch, usage_error};
@@ -27,12 +35,15 @@ Usage: mcploop serve [OPTIONS] -- COMMAND [ARGS...]
 Puts a stdio MCP server on HTTP at /mcp and /sse, for clients of every protocol revision.
 
 Servers:
-  --config FILE               serve each server of a client's file at /servers/NAME/mcp and
-                              /servers/NAME/sse; repeatable. The clients: Claude Desktop,
-                              Claude Code, Codex, Cursor, Gemini CLI, opencode, VS Code, Zed.
+  --config FILE               serve the servers of a client's file as one at /mcp and /sse, and
+                              each at /servers/NAME/mcp and /servers/NAME/sse; repeatable.
+                              The clients: Claude Desktop, Claude Code, Codex, Cursor,
+                              Gemini CLI, opencode, VS Code, Zed.
                               SIGHUP reads it again, and applies what has changed
   --reload-timeout TIME       for a named pipe among those files to be written again [5s]
-  --check                     print what would run, and exit
+  --list-timeout TIME         for the next server to answer, before a merged list goes without [10s]
+  --max-name-length N         of a merged name, SERVER__NAME, from 24 to 128; longer ones are cut [48]
+  --check                     print what would run and who may use it, and exit
   --env NAME=VALUE            add to the children's environment; repeatable
   --cwd DIR                   the children's working directory
   --forward-roots             let children see clients' roots
@@ -62,7 +73,10 @@ struct Request {
     options: Options,
     bridge: BridgeConfig,
     config_files: Vec<PathBuf>,
+    gateway: GatewayConfig,
     reload_timeout: Option<Duration>,
+    /// A flag that a lone command has no use for, and what it is for.
+    needs_config: Option<&'static str>,
     only_checks: bool,
     every_child: EveryChild,
     settings: SettingFlags,
@@ -73,44 +87,63 @@ pub fn run(mut parser: Parser) -> Result<(), Failure> {
     let (program, overridden) = flags::read(&mut parser, HELP, |flag| request.take(flag))?;
     request.options.overridden.extend(overridden);
     let has_entries = !request.config_files.is_empty();
-    if request.reload_timeout.is_some() && !has_entries {
-        return Err(usage_error("--reload-timeout is for the files of --config"));
+    if !has_entries && let Some(flag) = request.needs_config {
+        return Err(usage_error(format!("{flag} of --config")));
     }
-    request.every_child.settings = request.settings.finish(&request.options.config, has_entries)?;
-    launch::start_logging(&request.options);
-    let mut files = None;
-    let servers = match (has_entries, program) {
+    let Request { options, bridge, mut every_child, .. } = request;
+    every_child.settings = request.settings.finish(&options.config, has_entries)?;
+    launch::start_logging(&options);
+    let (servers, merged) = match (has_entries, program) {
         // Flags after the command's name are the command's own.
         (false, Some(program)) => {
-            vec![servers::lone(&program, parser.raw_args()?, &request.every_child)?]
+            (vec![servers::lone(&program, parser.raw_args()?, &every_child)?], None)
         }
         (false, None) => return Err(usage_error("serve needs -- COMMAND, or --config FILE")),
         (true, None) => {
-            files.insert(ConfigFiles::new(request.config_files, request.every_child)).read()?
+            let mut files = ConfigFiles::new(request.config_files, every_child, request.gateway);
+            let (servers, merged) = files.read()?;
+            (servers, Some((files, merged)))
         }
         (true, Some(_)) => return Err(usage_error("give a command or --config, not both")),
     };
     if request.only_checks {
-        launch::warn_of_overridden_flags(&request.options);
-        crate::print(&servers.iter().map(Server::describe).collect::<String>());
+        check::print(&options, &servers, merged.as_ref().map(|(_, merged)| merged));
         return Ok(());
     }
-    let state = request.options.state_dir.as_deref().map(Folder::open).transpose()?;
+    serve(options, bridge, servers, merged, request.reload_timeout.unwrap_or(RELOAD_TIMEOUT))
+}
+
+fn serve(
+    mut options: Options,
+    mut bridge: BridgeConfig,
+    servers: Vec<Server>,
+    merged: Option<(ConfigFiles, Merged)>,
+    reload_timeout: Duration,
+) -> Result<(), Failure> {
+    let state = options.state_dir.as_deref().map(Folder::open).transpose()?;
     let memory = state.as_ref().map(|folder| Memory::new(folder, &servers));
-    let names: Vec<_> = servers.iter().map(|server| server.name.clone()).collect();
-    request.bridge.names = names.clone();
-    request.bridge.servers = servers.iter().map(|server| server.settings).collect();
-    request.options.config.mounts = servers.iter().map(|server| server.mount.clone()).collect();
-    let mut supervisor = Supervisor::new(servers.into_iter().map(|it| it.command), request.bridge);
+    let mut names: Vec<_> = servers.iter().map(|server| server.name.clone()).collect();
+    bridge.names = names.clone();
+    bridge.servers = servers.iter().map(|server| server.settings).collect();
+    options.config.mounts = servers.iter().map(|server| server.mount.clone()).collect();
+    let mut supervisor = Supervisor::new(servers.into_iter().map(|it| it.command), bridge);
     if let Some(memory) = &memory {
         for (mount, said) in memory.load()? {
             supervisor = supervisor.remember(mount, said);
         }
     }
-    let timeout = request.reload_timeout.unwrap_or(RELOAD_TIMEOUT);
-    let versions = memory.as_ref().map(Memory::versions);
-    let rereading = files.map(|files| rereading::of(files, timeout, versions, supervisor.handle()));
-    let runner = launch::serve(request.options, supervisor, &names, state.as_ref(), rereading)?;
+    let secrets = Secrets::load(&options)?;
+    let mut rereading = None;
+    if let Some((files, merged)) = merged {
+        let holders = TokenHolders::new(options.token_file.clone(), secrets.principals());
+        holders.warn_of_missing(&merged.gateway);
+        names.truncate(merged.gateway.servers.len());
+        supervisor = supervisor.gateway(merged.gateway);
+        let versions = memory.as_ref().map(Memory::versions);
+        rereading =
+            Some(rereading::of(files, reload_timeout, versions, holders, supervisor.handle()));
+    }
+    let runner = launch::serve(options, secrets, supervisor, &names, state.as_ref(), rereading)?;
     if let Some(memory) = memory {
         memory.save(runner.remembered());
     }
@@ -122,7 +155,18 @@ impl Request {
         let bridge = &mut self.bridge;
         match flag.name {
             "--config" => self.config_files.push(flag.parser.value()?.into()),
-            "--reload-timeout" => self.reload_timeout = Some(flag.value(parse_timeout)?),
+            "--reload-timeout" => {
+                self.reload_timeout = Some(flag.value(parse_timeout)?);
+                self.needs_config = Some("--reload-timeout is for the files");
+            }
+            "--list-timeout" => {
+                self.gateway.list_timeout = flag.value(parse_timeout)?;
+                self.needs_config = Some("--list-timeout is for the merged lists");
+            }
+            "--max-name-length" => {
+                self.gateway.max_name_length = flag.value(parse_name_length)?;
+                self.needs_config = Some("--max-name-length is for the merged names");
+            }
             "--check" => self.only_checks = true,
             // The value may be a secret, so the error does not quote it.
             "--env" => match flag.parser.value()?.to_str().and_then(|text| text.split_once('=')) {
@@ -149,4 +193,8 @@ impl Request {
         }
         Ok(())
     }
+}
+
+fn parse_name_length(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|length| (24..=128).contains(length)).ok_or("expected 24 to 128")
 }

@@ -1,11 +1,12 @@
-//! The servers' part of a reload: reads the config files again, and hands on what they list.
+//! The servers' part of a reload: reads the config files again, and hands on the servers and rights.
 
 use std::time::Duration;
 
 use mcploop_mio::{ServerEntry, SupervisorHandle};
 
+use super::config_files::{ConfigFiles, Merged};
 use super::memory::Versions;
-use super::servers::ConfigFiles;
+use super::token_holders::TokenHolders;
 use crate::launch::{self, Rereading};
 use crate::text_file;
 
@@ -13,18 +14,23 @@ pub fn of(
     mut files: ConfigFiles,
     pipe_timeout: Duration,
     versions: Option<Versions>,
+    mut holders: TokenHolders,
     supervisor: SupervisorHandle,
 ) -> Rereading {
     Box::new(move |root| {
         text_file::give_up_on_pipes_after(pipe_timeout);
         let before = files.served().to_vec();
-        let servers = files.read()?;
+        let (servers, Merged { gateway, .. }) = files.read()?;
+        if gateway.principals.is_some() {
+            holders.read_again();
+            holders.warn_of_missing(&gateway);
+        }
         if let Some(versions) = &versions {
             versions.update(&servers);
         }
         let (mut entries, mut added) = (Vec::new(), Vec::new());
         for server in servers {
-            if !before.contains(&server.name) {
+            if files.served().contains(&server.name) && !before.contains(&server.name) {
                 added.push((server.name.clone(), launch::url_of(root, &server.mount) + "/mcp"));
             }
             let entry = ServerEntry::new(server.name, server.mount, server.command);
@@ -32,7 +38,7 @@ pub fn of(
         }
         let supervisor = supervisor.clone();
         Ok(Box::new(move |_| {
-            let outcome = supervisor.set_servers(entries);
+            let outcome = supervisor.set_servers_and_gateway(entries, gateway);
             debug_assert!(outcome.is_ok(), "a name, and so a path, is served once");
             for (server, url) in added {
                 log::info!(server = server.as_str(), url = url.as_str(); "serving");

@@ -13,11 +13,7 @@ fn a_key_of_an_entry_that_is_not_enforced_is_named() {
     for (key, value) in [
         ("sandboxEnabled", "true"),
         ("sandbox", r#"{ "network": {} }"#),
-        ("includeTools", "[]"),
-        ("excludeTools", r#"["rm"]"#),
-        ("disabledTools", r#"["rm"]"#),
-        ("enabled_tools", r#"["ls"]"#),
-        ("disabled_tools", r#"["rm"]"#),
+        ("enabledTools", r#"["ls"]"#),
         ("tools", r#"["ls"]"#),
         ("timeout", "5"),
         ("someNewPermission", "false"),

@@ -29,12 +29,6 @@ fn shown(check: &Check) -> Vec<&str> {
     check.stdout.lines().filter_map(|line| line.strip_prefix("  settings ")).collect()
 }
 
-#[track_caller]
-fn assert_fails(check: &Check, words: &[&str]) {
-    assert!(!check.passed && check.stderr.lines().count() == 1, "{check:?}");
-    check.assert_says(words);
-}
-
 #[test]
 fn settings_are_read_from_every_clients_file() {
     let ours = r#""mcploop": { "share": "everyone", "onDemand": true, "idleStop": 90,
@@ -93,7 +87,7 @@ fn a_mistake_under_our_key_names_the_server_and_the_key() {
         (r#""everyone""#, &["\"mcploop\"", "an object"]),
     ] {
         let check = check(&format!(r#""mcploop": {settings}"#), &[]);
-        assert_fails(&check, &[&["a.json", "server \"a\""], words].concat());
+        check.assert_fails(&[&["a.json", "server \"a\""], words].concat());
     }
     let agreeing = r#""mcploop": { "stateful": true, "share": "session", "idleStop": "never" }"#;
     assert_eq!(shown(&check(agreeing, &[])), ["stateful=true"]);
@@ -118,14 +112,10 @@ fn our_key_at_the_top_of_a_file_is_neither_ignored_nor_a_server() {
     let server = r#""a": { "command": "true" }"#;
     for list in [server.into(), format!(r#""mcpServers": {{ {server} }}"#)] {
         for (top, word) in [
-            (r#""mcploop": { "principals": { "*": { "allow": [] } } }"#, "not be enforced"),
-            (r#""mcploop.principals": {}"#, "not be enforced"),
-            (r#""mcpLoop": { "principals": {} }"#, "not be enforced"),
-            (r#""settings": { "mcploop": { "principals": {} } }"#, "not be enforced"),
             (r#""mcploop": { "principles": {} }"#, "\"principles\""),
             (r#""mcploop": { "share": "everyone" }"#, "its own entry"),
         ] {
-            assert_fails(&check_file(&format!("{{ {list}, {top} }}")), &["a.json", word]);
+            check_file(&format!("{{ {list}, {top} }}")).assert_fails(&["a.json", word]);
         }
         let check = check_file(&format!(r#"{{ {list}, "mcploop": {{}} }}"#));
         assert_eq!((check.servers(), &*check.stderr), (vec!["a"], ""));
@@ -145,9 +135,9 @@ fn a_lone_command_takes_its_settings_from_flags_that_agree() {
         ["--stateful", "--idle-stop=1m"],
         ["--stateful", "--stateless"],
     ] {
-        assert_fails(&check_lone(&flags), &flags.map(|flag| flag.split('=').next().unwrap()));
+        check_lone(&flags).assert_fails(&flags.map(|flag| flag.split('=').next().unwrap()));
     }
-    assert_fails(&check_lone(&["--share=all"]), &["--share", "'all'", "everyone"]);
-    assert_fails(&check_lone(&["--max-starting=0"]), &["--max-starting", "above 0"]);
-    assert_fails(&check("", &["--stateful"]), &["--stateful", "entries"]);
+    check_lone(&["--share=all"]).assert_fails(&["--share", "'all'", "everyone"]);
+    check_lone(&["--max-starting=0"]).assert_fails(&["--max-starting", "above 0"]);
+    check("", &["--stateful"]).assert_fails(&["--stateful", "entries"]);
 }

@@ -125,6 +125,13 @@ impl Check {
         self.stdout.lines().filter(|line| !line.starts_with(' ')).collect()
     }
 
+    /// It stopped with one line, which has all of `words`.
+    #[track_caller]
+    pub fn assert_fails(&self, words: &[&str]) {
+        assert!(!self.passed && self.stderr.lines().count() == 1, "{self:?}");
+        self.assert_says(words);
+    }
+
     /// One line of standard error has all of `words`.
     #[track_caller]
     pub fn assert_says(&self, words: &[&str]) {

@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 pub const ERA: &str = "FAKE_CHILD_ERA";
 /// How many milliseconds `initialize` takes.
 pub const DELAY: &str = "FAKE_CHILD_DELAY";
+/// The name of one more tool in its list.
+pub const EXTRA_TOOL: &str = "FAKE_CHILD_EXTRA_TOOL";
 
 /// No process of these tests lives longer, whatever goes wrong.
 const LIFETIME: Duration = Duration::from_secs(300);
@@ -90,8 +92,25 @@ fn serve(era: Era) -> ! {
                     "status": read("status"), "limits": read("limits"),
                 }));
             }
-            _ => fake.handle(&message).iter().for_each(|reply| println!("{reply}")),
+            _ => {
+                for mut reply in fake.handle(&message) {
+                    if let Some(listed) = reply.pointer_mut("/result/tools") {
+                        *listed = tools();
+                    }
+                    println!("{reply}");
+                }
+            }
         }
     }
     process::exit(0)
+}
+
+/// Those that it lists. Only `whoami` says that it is read-only.
+fn tools() -> Value {
+    let extra = env::var(EXTRA_TOOL).ok();
+    let tool = |name| {
+        let annotations = json!({"readOnlyHint": name == "whoami"});
+        json!({"name": name, "inputSchema": {"type": "object"}, "annotations": annotations})
+    };
+    ["whoami", "inspect", "crash"].into_iter().chain(extra.as_deref()).map(tool).collect()
 }

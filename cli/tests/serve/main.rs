@@ -3,6 +3,8 @@
 #![cfg(target_os = "linux")]
 
 mod child;
+mod folder;
+mod gateway;
 mod processes;
 mod reload;
 mod seeing;

@@ -57,6 +57,10 @@ fn a_mistake_is_one_clear_line() {
         (&[], 2, "serve needs -- COMMAND, or --config FILE"),
         (&["--config", "a.json", "sh"], 2, "not both"),
         (&["--env", "NAME", "sh"], 2, "--env needs NAME=VALUE"),
+        (&["--list-timeout", "5", "sh"], 2, "--list-timeout is for the merged lists of --config"),
+        (&["--max-name-length", "60", "sh"], 2, "is for the merged names of --config"),
+        (&["--list-timeout", "0", "--config", "a.json"], 2, "more than 0"),
+        (&["--max-name-length", "23", "--config", "a.json"], 2, "24 to 128"),
         (&["--max-children", "0", "sh"], 2, "above 0"),
     ] {
         let (status, stdout, stderr) = serve(args);
@@ -134,7 +138,7 @@ fn each_server_of_a_config_file_has_its_own_path() {
                 && rpc::text_of(&reply).contains(r#""SECRET":"hunter2""#)
         );
     }
-    for path in ["/mcp", "/servers/off/mcp", "/servers/missing/mcp"] {
+    for path in ["/servers/off/mcp", "/servers/missing/mcp"] {
         assert_eq!(server.exchange(&inspect.clone().target(path)).status, 404);
     }
 }

@@ -1,5 +1,7 @@
 //! Files that change nothing.
 
+use std::fs;
+
 use super::*;
 
 #[track_caller]
@@ -25,7 +27,7 @@ fn a_broken_file_changes_nothing_and_the_log_says_why() {
         ("{}".into(), "it lists no servers"),
         (list(&[]), "no server that can run"),
         (list(&[("a", entry(json!({"disabled": true})))]), "no server that can run"),
-        (whole.replacen('{', r#"{ "mcploop": { "principals": {} },"#, 1), "principals"),
+        (whole.replacen('{', r#"{ "mcploop": { "principals": [] },"#, 1), "principals"),
         (with(json!({"mcploop": {"shar": "everyone"}})), "did you mean"),
         (with(json!({"command": "no-such-program"})), r#"server \"a\": cannot start"#),
         (with(json!({"command": null})), r#"server \"a\": it has no \"command\""#),

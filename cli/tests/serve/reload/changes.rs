@@ -1,7 +1,12 @@
 //! What a good file changes, and what it leaves alone.
 
+use std::process::Command;
+
+use mcploop_tests::process::eventually;
+
 use super::*;
-use crate::support::wait_for_end;
+use crate::child;
+use crate::support::{MCPLOOP, wait_for_end};
 
 #[test]
 fn servers_come_go_and_restart_and_the_others_are_untouched() {

@@ -1,7 +1,11 @@
 //! Files that keep their reader waiting.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
+
+use mcploop_tests::process::eventually;
 
 use super::*;
 

@@ -1,6 +1,5 @@
 //! A restart under `--state-dir`, which takes up the edits that a reload would.
 
-use std::fs;
 use std::process::Command;
 
 use mcploop_tests::process::ServerProcess;
@@ -62,7 +61,7 @@ fn a_server_is_remembered_until_its_command_or_one_of_its_files_changes() {
     let folder = Folder::with(&with("hunter2", "script"));
     folder.write("script", "one");
     assert_eq!([(); 3].map(|()| needs_a_child(&folder)), [true, false, false]);
-    let stored = fs::read_to_string(folder.0.join("state/servers.json")).unwrap();
+    let stored = folder.read("state/servers.json");
     assert!(!stored.contains("hunter2"), "{stored}");
 
     let edits: [&dyn Fn(); 4] = [

@@ -1,0 +1,214 @@
+//! Who may use what, under `mcploop.principals`. Any doubt is an error, since going on without a
+//! part of it would give someone more than was meant.
+
+use std::collections::BTreeSet;
+
+use mcploop_mio::Rights;
+
+use super::client::Client;
+use super::environment::{self, Environment};
+use super::lists::{List, is_entry};
+use super::own_settings::{self, KEY, advice_for, is_typo_of};
+use super::source::Source;
+use super::value::{Value, is_comment};
+use super::variables::Variables;
+use super::{Config, Host};
+
+const PATH: &str = "mcploop.principals";
+const KEYS: [&str; 4] = ["allow", "deny", "readOnly", "env"];
+
+#[derive(Debug)]
+pub struct Principal {
+    pub rights: Rights,
+    /// Servers by name, each with what it gets besides its entry's when it runs for this principal.
+    pub environments: Vec<(String, Environment)>,
+}
+
+/// Whether a file has nothing to say but to mcploop, and so need not list servers.
+pub(super) fn is_all_of(root: &Value) -> bool {
+    let is_ours = |key: &str| key == KEY || key == PATH || is_comment(key);
+    !root.all(PATH).is_empty() && root.members().iter().all(|(key, _)| is_ours(key))
+}
+
+/// Reads what [`find`] gave. `config` has its servers, and `listed` names every entry, served or not.
+pub(super) fn read(
+    source: &Source,
+    table: &Value,
+    listed: &[&str],
+    host: &Host<'_>,
+    config: &mut Config,
+) -> Result<Vec<Principal>, String> {
+    // No client reads this, so `${VAR}` works even in the file of one that has no variables.
+    let client = match source.client {
+        Client::Codex | Client::Zed => Client::Other,
+        client => client,
+    };
+    Reader { list: List::new(source, client, table), listed, host }.all(table, config)
+}
+
+/// The one table of principals among all files, and its file.
+pub(super) fn find(sources: &[Source]) -> Result<Option<(&Source, &Value)>, String> {
+    let mut found: Option<(&Source, &Value)> = None;
+    for source in sources {
+        let (path, tables) = (source.path.display(), source.root.all(PATH));
+        for value in [&source.root].into_iter().chain(&source.settings) {
+            if let Some(place) = misplaced(value, &tables, false) {
+                let advice =
+                    format!("write {KEY:?}: {{ \"principals\": ... }} at the top of this file");
+                return Err(format!(
+                    "{path}: rights under {place:?} would not be enforced; {advice}"
+                ));
+            }
+        }
+        for table in tables {
+            if let Some((first, _)) = found.replace((source, table)) {
+                let first = first.path.display();
+                let advice = "list all principals in one place";
+                return Err(format!("{path}: {PATH:?} is given twice, first in {first}; {advice}"));
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// The path of what looks like principals, at any depth, and is none of the `proper` tables.
+fn misplaced(value: &Value, proper: &[&Value], is_under_our_key: bool) -> Option<String> {
+    for (key, member) in value.members() {
+        if proper.iter().any(|table| std::ptr::eq(*table, member)) {
+            continue;
+        }
+        let (before, last) = key.rsplit_once('.').unwrap_or(("", key));
+        let is_ours = last == "principals" && (is_under_our_key || before.ends_with(KEY));
+        let has_rights = |(_, it): &(String, Value)| KEYS.iter().any(|key| it.has(key));
+        let is_like_ours =
+            is_typo_of(last, "principals") && member.members().iter().any(has_rights);
+        if (is_ours || is_like_ours) && !is_entry(member) {
+            return Some(key.clone());
+        }
+        if let Some(rest) = misplaced(member, proper, is_typo_of(last, KEY)) {
+            return Some(format!("{key}.{rest}"));
+        }
+    }
+    None
+}
+
+struct Reader<'a> {
+    /// For its rules of variables.
+    list: List<'a>,
+    listed: &'a [&'a str],
+    host: &'a Host<'a>,
+}
+
+impl Reader<'_> {
+    fn all(&self, table: &Value, config: &mut Config) -> Result<Vec<Principal>, String> {
+        let mut principals = Vec::new();
+        for (name, settings) in members(table, PATH, "principals by name")? {
+            // A principal's name may well begin as a comment does.
+            if is_comment(name) && settings.text().is_some() {
+                continue;
+            }
+            let principal = self.one(name, settings, config);
+            principals.push(principal.map_err(|why| format!("principal {name:?}: {why}"))?);
+        }
+        if principals.is_empty() {
+            config.warnings.push(format!("{PATH:?} is empty, so nobody may use anything"));
+        }
+        Ok(principals)
+    }
+
+    fn one(&self, name: &str, settings: &Value, config: &mut Config) -> Result<Principal, String> {
+        let (mut rights, mut environments) = (Rights::new(name), Vec::new());
+        for (key, value) in members(settings, name, "allow, deny, readOnly and env")? {
+            match key.as_str() {
+                "allow" => rights.allow = value.words(key)?,
+                "deny" => rights.deny = value.words(key)?,
+                "readOnly" => {
+                    let switch = own_settings::parse_switch(value.text().unwrap_or(""));
+                    rights.read_only =
+                        switch.map_err(|why| format!("{key:?} has a wrong value: {why}"))?;
+                }
+                "env" => environments = self.environments(name, value, config)?,
+                _ if is_comment(key) => {}
+                _ => return Err(format!("{key:?} is no setting; {}", advice_for(key, &KEYS))),
+            }
+        }
+        if !settings.has("allow") {
+            let why = "it has no \"allow\", so it may use nothing; [\"*\"] allows all";
+            config.warnings.push(format!("principal {name:?}: {why}"));
+        }
+        Ok(Principal { rights, environments })
+    }
+
+    fn environments(
+        &self,
+        principal: &str,
+        servers: &Value,
+        config: &mut Config,
+    ) -> Result<Vec<(String, Environment)>, String> {
+        if principal == "*" {
+            let advice = "list each by name, or put what they share in the server's own \"env\"";
+            return Err(format!("\"env\" is for one principal's own credentials; {advice}"));
+        }
+        let mut environments = Vec::new();
+        for (server, table) in members(servers, "env", "servers by name")? {
+            if !self.listed.contains(&server.as_str()) {
+                if is_comment(server) && table.text().is_some() {
+                    continue;
+                }
+                return Err(self.no_such_server(server, table));
+            }
+            // Also for a server that is off, since the others would inherit them all the same.
+            for (_, value) in members(table, &format!("env.{server}"), "variables")? {
+                let names = environment::referred_to(value.text().unwrap_or(""));
+                config.personal_variables.extend(names.map(String::from));
+            }
+            if config.servers.iter().any(|served| served.name == *server) {
+                let mut warnings = Vec::new();
+                let environment = self.environment(table, &mut warnings);
+                let place = |why: String| format!("server {server:?}: {why}");
+                environments.push((server.clone(), environment.map_err(place)?));
+                for warning in warnings {
+                    config.warnings.push(format!("principal {principal:?}: {}", place(warning)));
+                }
+            }
+        }
+        Ok(environments)
+    }
+
+    /// A variable that is not set is an error in any client's file: without that credential, the
+    /// server may well fall back on one that is not this person's.
+    fn environment(
+        &self,
+        table: &Value,
+        warnings: &mut Vec<String>,
+    ) -> Result<Environment, String> {
+        let mut environment = Environment::default();
+        let mut variables = Variables::new(&self.list, self.host);
+        environment.add(environment::written("env", table)?, &mut variables, warnings)?;
+        variables.into_missing().into_iter().next().map_or(Ok(environment), Err)
+    }
+
+    fn no_such_server(&self, name: &str, value: &Value) -> String {
+        let advice = match self.listed.iter().find(|server| is_typo_of(name, server)) {
+            _ if !value.is_table() => r#"write "env": { "SERVER": { "NAME": "value" } }"#.into(),
+            Some(meant) => format!("did you mean {meant:?}?"),
+            None => format!("the servers are {}", self.listed.join(", ")),
+        };
+        format!("{name:?} under \"env\" is no server's name; {advice}")
+    }
+}
+
+/// Those of the table at `place`. A client would take the last of two with one name.
+fn members<'a>(table: &'a Value, place: &str, of: &str) -> Result<&'a [(String, Value)], String> {
+    if !table.is_table() {
+        return Err(format!("{place:?} must be an object of {of}"));
+    }
+    let mut seen = BTreeSet::new();
+    for (key, value) in table.members() {
+        let is_remark = is_comment(key) && value.text().is_some();
+        if !is_remark && !seen.insert(key.clone()) {
+            return Err(format!("{key:?} is given twice under {place:?}"));
+        }
+    }
+    Ok(table.members())
+}

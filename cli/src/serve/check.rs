@@ -1,0 +1,81 @@
+//! What `--check` prints. It has no value of a variable.
+
+use mcploop_mio::GatewayServer;
+
+use super::config_files::Merged;
+use super::rights;
+use super::servers::Server;
+use super::token_holders::TokenHolders;
+use crate::flags::Options;
+use crate::{launch, secret_files, server_settings};
+
+pub fn print(options: &Options, servers: &[Server], merged: Option<&Merged>) {
+    launch::warn_of_overridden_flags(options);
+    let Some(Merged { gateway, principals, withheld }) = merged else {
+        return crate::print(&servers.iter().map(describe).collect::<String>());
+    };
+    let mut text = String::new();
+    for (server, merged) in servers.iter().zip(&gateway.servers) {
+        text += &(describe(server) + &describe_merging(merged));
+        if principals.is_none() {
+            text += &line("for", "every caller");
+        }
+    }
+    if let Some(principals) = principals {
+        text += &rights::describe(principals, &gateway.servers);
+        match secret_files::read_principals(options.token_file.as_deref()) {
+            Ok(names) => TokenHolders::new(None, names).warn_of_missing(gateway),
+            Err(why) => log::warn!("{why}"),
+        }
+    }
+    if !withheld.is_empty() {
+        text += &format!("variables that no server inherits\n  {}\n", quote_all(withheld));
+    }
+    crate::print(&text);
+}
+
+fn describe(server: &Server) -> String {
+    let Server { name, mount, command, .. } = server;
+    let mut text = quote(name) + "\n";
+    text += &line("path", &format!("{}/mcp", mount.escape_debug()));
+    text += &line("command", &quote_all(&server.shown));
+    if let Some(cwd) = command.get_current_dir() {
+        text += &line("cwd", &quote(&cwd.display().to_string()));
+    }
+    let names: Vec<_> = (command.get_envs())
+        .filter_map(|(name, value)| value.map(|_| name.display().to_string()))
+        .filter(|name| !server.hidden_names.contains(name))
+        .collect();
+    text += &line("env", &quote_all(&names));
+    text + &line("settings", &server_settings::describe(&server.settings).join(" "))
+}
+
+fn describe_merging(server: &GatewayServer) -> String {
+    let prefix = match server.prefix.as_deref() {
+        None => String::new(),
+        Some("") => "none".into(),
+        Some(prefix) => format!("{prefix}__"),
+    };
+    let tools = match server.include_tools.as_deref() {
+        None => String::new(),
+        Some([]) => "none".into(),
+        Some(tools) => format!("only {}", quote_all(tools)),
+    };
+    line("prefix", &prefix)
+        + &line("tools", &tools)
+        + &line("hides", &quote_all(&server.exclude_tools))
+}
+
+/// One line of a block, or none if there is nothing to say.
+pub fn line(label: &str, text: &str) -> String {
+    if text.is_empty() { String::new() } else { format!("  {label:8} {text}\n") }
+}
+
+pub fn quote(word: &str) -> String {
+    let is_special = |c: char| c.is_whitespace() || c.is_control() || "\"'\\".contains(c);
+    if word.is_empty() || word.contains(is_special) { format!("{word:?}") } else { word.into() }
+}
+
+pub fn quote_all(words: &[String]) -> String {
+    words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,58 @@
+//! A server once more for each principal that has credentials of its own for it.
+
+use std::collections::BTreeSet;
+
+use mcploop_mio::Reach;
+
+use super::servers::{self, EveryChild, Server};
+use crate::config_file::{self, Environment, Principal};
+
+/// The one that stands in for `entry`, if `principal` has one. It is an error if that cannot run,
+/// since the principal would then get the server that has others' credentials.
+pub fn server(
+    entry: &config_file::Server,
+    principal: &Principal,
+    flags: &EveryChild,
+    warnings: &mut Vec<String>,
+) -> Result<Option<Server>, String> {
+    let (name, owner) = (&entry.name, &principal.rights.principal);
+    let Some((_, own)) = principal.environments.iter().find(|(server, _)| server == name) else {
+        return Ok(None);
+    };
+    let place = |why: &str| format!("principal {owner:?}: server {name:?}: {why}");
+    if principal.rights.reach(name) == Reach::Nothing {
+        warnings.push(place("its \"env\" is not used, since it may use nothing of that server"));
+        return Ok(None);
+    }
+    if let Some(variable) = filled_in_for_all(entry, own) {
+        let why = "is already filled in among the server's \"args\", with a value that all share";
+        warnings.push(place(&format!("{variable} {why}")));
+    }
+    let mut server = servers::listed(entry, flags);
+    servers::set_variables(&mut server.command, own);
+    server.check().map_err(|why| place(&why))?;
+    server.name = format!("{name}@{owner}");
+    // No entry's name has an empty segment, so no other pair gives this path.
+    server.mount = format!("/personal/{name}//{owner}");
+    server.settings.waits_for_client = true;
+    Ok(Some(server))
+}
+
+/// One of a principal's variables that the command line has been given our own value of.
+fn filled_in_for_all<'a>(entry: &'a config_file::Server, own: &Environment) -> Option<&'a str> {
+    let changed = entry.as_written[1..].iter().zip(&entry.args).filter(|(old, new)| old != new);
+    let mut names = changed.flat_map(|(written, _)| config_file::referred_to(written));
+    names.find(|name| own.variables.contains_key(*name))
+}
+
+/// The log, the metrics and the state folder tell servers apart by name.
+pub fn check_names(servers: &[Server]) -> Result<(), String> {
+    let mut names = BTreeSet::new();
+    match servers.iter().find(|server| !names.insert(server.name.clone())) {
+        None => Ok(()),
+        Some(Server { name, .. }) => {
+            let why = "one that runs with a principal's \"env\" is called SERVER@PRINCIPAL";
+            Err(format!("two servers would be called {name:?}, since {why}; rename an entry"))
+        }
+    }
+}

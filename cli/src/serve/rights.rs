@@ -1,0 +1,94 @@
+//! What an operator is told of who may use what: the table of `--check`, and the warnings.
+
+use mcploop_mio::{GatewayConfig, GatewayServer, Reach, Rights};
+
+use super::check::{line, quote, quote_all};
+use crate::config_file::Principal;
+
+/// A block for each principal, and last for those that are not listed.
+pub fn describe(principals: &[Principal], servers: &[GatewayServer]) -> String {
+    let (mut text, mut others) = (String::new(), line("may use", "nothing"));
+    for principal in principals {
+        match principal.rights.principal.as_str() {
+            "*" => others = describe_one(principal, servers),
+            name => {
+                text += &format!("principal {}\n{}", quote(name), describe_one(principal, servers))
+            }
+        }
+    }
+    text + "any other principal\n" + &others
+}
+
+fn describe_one(
+    Principal { rights, environments }: &Principal,
+    servers: &[GatewayServer],
+) -> String {
+    let mut text = String::new();
+    for (key, patterns) in [("allow", &rights.allow), ("deny", &rights.deny)] {
+        text += &line(key, &quote_all(patterns));
+    }
+    let mut uses = String::new();
+    for GatewayServer { name, .. } in servers {
+        let is_some_denied = rights.deny.iter().any(|pattern| Rights::is_about(pattern, name));
+        let mut what = String::from(match rights.reach(name) {
+            Reach::All if is_some_denied => "all but what is denied",
+            Reach::All => "all",
+            Reach::Part => "part, with no resources",
+            _ => continue,
+        });
+        if rights.read_only {
+            what += "; read-only";
+        }
+        if let Some((_, own)) = environments.iter().find(|(server, _)| server == name) {
+            what += "; own children";
+            let set = own.variables.iter().filter(|(_, value)| value.is_some());
+            for (at, (variable, _)) in set.enumerate() {
+                what += if at == 0 { ", with " } else { " " };
+                what += &quote(variable);
+            }
+        }
+        uses += &line("may use", &format!("{}: {what}", quote(name)));
+    }
+    text + &if uses.is_empty() { line("may use", "nothing") } else { uses }
+}
+
+/// A warning for each pattern that does not do what it seems to.
+pub fn doubtful_patterns(gateway: &GatewayConfig) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for rights in gateway.principals.iter().flatten() {
+        for (key, patterns) in [("allow", &rights.allow), ("deny", &rights.deny)] {
+            for pattern in patterns {
+                if let Some(doubt) = doubt(pattern, &gateway.servers) {
+                    let principal = &rights.principal;
+                    warnings
+                        .push(format!("principal {principal:?}: {pattern:?} in {key:?} {doubt}"));
+                }
+            }
+        }
+    }
+    warnings
+}
+
+fn doubt(pattern: &str, servers: &[GatewayServer]) -> Option<String> {
+    if servers.iter().any(|server| Rights::is_about(pattern, &server.name)) {
+        let (_, name) = pattern.split_once("__")?;
+        let is_foreign = name.contains(['?', '[', '{', '|', ',']) || name.starts_with(".*");
+        return (is_foreign || name.trim() != name)
+            .then(|| "is taken letter for letter, since only * is special in a pattern".into());
+    }
+    for GatewayServer { name, prefix, .. } in servers {
+        // As it is in the names that clients see.
+        let unfit = |c: char| !c.is_ascii_alphanumeric() && c != '-';
+        let prefix = prefix.as_ref().unwrap_or(name).replace(unfit, "_");
+        let rest = match pattern.strip_prefix(&prefix) {
+            _ if pattern == name => return Some(format!("matches no server; write \"{name}__*\"")),
+            Some(rest) if !prefix.is_empty() && matches!(rest, "" | "*") => "__*",
+            Some(rest) if !prefix.is_empty() && rest.starts_with("__") && rest != "__" => rest,
+            _ => continue,
+        };
+        let why = "a pattern takes a server's name in the file, and not its prefix";
+        return Some(format!("matches no server: {why}; write {:?}", [name, rest].concat()));
+    }
+    let why = "a pattern is SERVER__NAME, with the name of an entry that is served";
+    Some(format!("matches no server: {why}"))
+}
