@@ -309,7 +309,10 @@ fn a_reload_applies_rights_names_and_credentials_to_open_sessions() {
         reload(&server);
         assert_eq!(merged.env("b__inspect")["KEY"], key);
         assert_eq!(merged.tools(), "b__inspect");
-        assert_eq!(single.post(rpc::call(1, "whoami", json!({}))).status, 404);
+        // A session outlasts its rights, since they may come back. No other client finds the server.
+        single.assert_unknown("whoami");
+        let newcomer = Caller::stateless(&server, "ann", single.path);
+        assert_eq!(newcomer.post(rpc::call(1, "whoami", json!({}))).status, 404);
     }
     assert!(!server.log().contains("/personal"), "{}", server.log());
 }
