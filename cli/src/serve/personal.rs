@@ -45,7 +45,7 @@ fn filled_in_for_all<'a>(entry: &'a config_file::Server, own: &Environment) -> O
     names.find(|name| own.variables.contains_key(*name))
 }
 
-/// The log, the metrics and the state folder tell servers apart by name.
+/// The metrics and the state folder tell servers apart by name.
 pub fn check_names(servers: &[Server]) -> Result<(), String> {
     let mut names = BTreeSet::new();
     match servers.iter().find(|server| !names.insert(server.name.clone())) {
