@@ -2,7 +2,7 @@
 
 use super::gather::{abandon, close_branch};
 use super::{Parts, listen, lists, subscriptions};
-use crate::endpoint::{Endpoint, Patience, Reach};
+use crate::endpoint::{CloseReason, Endpoint, Patience, Reach, Target};
 use crate::gateway::pages::{Pages, own_meta};
 use crate::gateway::servers::{Server, Servers};
 use crate::gateway::views::{Slot, ViewId};
@@ -43,6 +43,7 @@ impl Gateway {
             revise(parts, view, &old);
             reconnect(parts, view);
         }
+        dismiss_moved(parts);
         announce_changes(parts, &old);
     }
 }
@@ -99,6 +100,24 @@ fn reconnect(parts: &mut Parts, id: ViewId) {
         };
         let turn = &mut parts.turn(id, origin);
         listen::feed(parts, turn, listen);
+    }
+}
+
+/// Ends the sessions and listens at a server's own route whose principal now has a personal server.
+fn dismiss_moved(parts: &mut Parts) {
+    for topic in Topic::LISTS {
+        for (target, mount, principal) in parts.endpoint.list_watchers(&topic) {
+            let server = parts.servers.at_mount(mount);
+            if server.is_none_or(|server| server.mount_for(principal.as_deref()) == mount) {
+                continue;
+            }
+            match target {
+                Target::Session(id) => {
+                    drop(parts.endpoint.close_session(id, CloseReason::Shutdown))
+                }
+                Target::Call(id) => parts.endpoint.end_listen(id),
+            }
+        }
     }
 }
 
