@@ -4,9 +4,13 @@
 //! another has happened.
 
 mod connections;
+#[cfg(unix)]
+mod gateway;
 mod pauses;
 mod promises;
 mod rust_client;
 mod server;
 #[cfg(unix)]
 mod supervisor;
+#[cfg(unix)]
+mod with_app;
