@@ -21,6 +21,7 @@ pub(crate) fn probe(parts: &mut Parts, server: ServerId) {
 /// a load balancer would then keep their first clients away for good.
 pub(super) fn probe_last_hope(parts: &mut Parts) {
     if !parts.endpoint.is_draining()
+        && !parts.endpoint.has_local_mount()
         && let Some(server) = parts.servers.last_hope()
     {
         start_probe(parts, server, ProbeStep::Discover);

@@ -105,7 +105,7 @@ impl Parts<'_> {
             None => ServerState::Starting,
         };
         self.endpoint.set_server_state(server.mount(), state);
-        self.endpoint.set_healthy(self.servers.is_any_healthy());
+        self.endpoint.set_healthy(self.servers.is_any_healthy() || self.endpoint.has_local_mount());
     }
 
     /// Starts the time of a call that an upstream has just been given, if it has a limit.

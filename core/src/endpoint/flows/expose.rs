@@ -43,10 +43,18 @@ impl Endpoint {
         let mount = self.add_mount(path);
         self.describe_mount(mount, name, false);
         self.server_report(mount).state = ServerState::Ready;
+        if !self.has_local_mount() {
+            self.set_healthy(true);
+        }
         if let Some(gatehouse) = expected!(self.mounts.gatehouse.as_mut()) {
             gatehouse.local = Some(mount as u32);
         }
         mount
+    }
+
+    /// Such a server cannot fail to start, so the endpoint is of use whatever the others do.
+    pub(crate) fn has_local_mount(&self) -> bool {
+        self.mounts.gatehouse.as_ref().is_some_and(|gatehouse| gatehouse.local.is_some())
     }
 
     /// Whether a mount's server is `stateful`. For the merged mount, whether any is.
