@@ -5,6 +5,8 @@ use std::io;
 
 use mcploop_core::{Bridge, Endpoint, Event, Gateway, GatewayConfig, GatewayServer, Time};
 
+pub(super) const ROOT_TAKEN: &str = "the empty path is the gateway's: give each server a mount";
+
 /// A [`Gateway`]. Only [`Plan::new`] names that type, so a program that asks for none links none.
 pub(super) trait Merging: Debug + Send + Sync {
     fn set_config(&mut self, endpoint: &mut Endpoint, config: GatewayConfig);
@@ -115,7 +117,7 @@ fn check(servers: &[GatewayServer], app: Option<&str>) -> Result<(), String> {
     for (at, server @ GatewayServer { name, .. }) in servers.iter().enumerate() {
         for path in paths_of(server) {
             if path.is_empty() {
-                return Err("the empty path is the gateway's: give each server a mount".into());
+                return Err(ROOT_TAKEN.into());
             }
             if paths.contains(&path) {
                 return Err(format!("two servers have the path {path:?}"));

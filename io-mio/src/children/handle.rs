@@ -7,7 +7,7 @@ use std::task::Waker;
 use mcploop_core::GatewayConfig;
 
 use super::entry::ServerEntry;
-use super::gateway::{Place, Plan, invalid};
+use super::gateway::{Place, Plan, ROOT_TAKEN, invalid};
 use crate::mailbox::Mailbox;
 
 /// Changes what a [`Supervisor`](super::Supervisor) serves, from any thread or between steps.
@@ -29,6 +29,8 @@ struct Asked {
     plan: Option<Plan>,
     /// The name of the app that runs beside the servers.
     app: Option<String>,
+    /// A server has had the empty path. It keeps that mount for good, so no gateway can have it.
+    is_root_taken: bool,
 }
 
 pub(super) struct Reload {
@@ -78,6 +80,9 @@ impl SupervisorHandle {
     /// Like [`set_servers`](Self::set_servers), and in the same step gives the
     /// [gateway](super::Supervisor::gateway) a new config, or starts one. So no request meets a new
     /// server under the old rights. Open sessions go on, under the new ones.
+    ///
+    /// It fails, and changes nothing, where [`Runner::new`](crate::Runner::new) would with these,
+    /// and if any server has ever had the empty path.
     pub fn set_servers_and_gateway(
         &self,
         servers: impl IntoIterator<Item = ServerEntry>,
@@ -94,10 +99,12 @@ impl SupervisorHandle {
         }
         let (places, mut asked) = (places_of(&servers), self.asked());
         let plan = match &new {
+            Some(_) if asked.is_root_taken => return Err(invalid(ROOT_TAKEN.into())),
             Some(new) => Some(new.fit_anew(&places, asked.app.as_deref())?),
             None => asked.fit_kept(&places)?,
         };
         asked.plan = new.or(asked.plan.take());
+        asked.is_root_taken |= places.iter().any(|it| it.path.is_empty());
         self.0.reloads.put(Reload { servers, plan });
         drop(asked);
         if let Some(waker) = self.0.waker.get() {
@@ -122,6 +129,10 @@ impl SupervisorHandle {
         let fitted =
             first.as_ref().map(|it| it.fit_anew(places, asked.app.as_deref())).transpose()?;
         asked.plan = asked.plan.take().or(first);
+        asked.is_root_taken |= places.iter().any(|it| it.path.is_empty());
+        if asked.is_root_taken && asked.plan.is_some() {
+            return Err(invalid(ROOT_TAKEN.into()));
+        }
         // A list that came before the start knew of no gateway.
         if let Some(Reload { servers, .. }) = self.take_newest() {
             let plan = asked.fit_kept(&places_of(&servers))?;

@@ -172,9 +172,10 @@ impl Driven<()> for Supervisor {
         if let Some(plan) = &self.plan {
             plan.name_the_rest(&mut self.config.names, paths);
         }
-        let places = self.config.names.iter().zip(paths).map(|(name, path)| Place { name, path });
-        let plan =
-            self.handle.start(waker.clone(), self.plan.take(), &places.collect::<Vec<_>>())?;
+        let name_at = |mount| self.config.names.get(mount).map_or("", String::as_str);
+        let places: Vec<_> =
+            paths.iter().enumerate().map(|(at, path)| Place { name: name_at(at), path }).collect();
+        let plan = self.handle.start(waker.clone(), self.plan.take(), &places)?;
         if self.authenticator.hook.is_some() {
             host.endpoint.set_authentication(Authentication::Host);
         }
@@ -182,8 +183,7 @@ impl Driven<()> for Supervisor {
         let mut running = Running::start(host.lend(), commands, self.config.clone())?;
         for (mount, said) in std::mem::take(&mut self.remembered) {
             if !running.bridge.remember(host.endpoint, mount, &said) {
-                let server = self.config.names.get(mount).map_or("", String::as_str);
-                log::warn!(server; "what the server said before cannot be read; it is asked again");
+                log::warn!(server = name_at(mount); "what the server said before cannot be read; it is asked again");
             }
         }
         self.running = Some(running);
