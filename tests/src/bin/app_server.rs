@@ -17,6 +17,7 @@ struct Delay {
 fn app() -> App {
     App::new("app_server", "1")
         .tool("echo", "Returns the text", |_, Text { text }| Ok(text))
+        .tool("pid", "Returns its process id", |_, NoArguments| Ok(std::process::id().to_string()))
         .tool("ask", "Returns what the user types", |cx, NoArguments| {
             Ok(cx.elicit("text", "Type")?.accepted().map(|Text { text }| text).unwrap_or_default())
         })

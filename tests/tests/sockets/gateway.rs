@@ -34,9 +34,12 @@ pub fn entry(name: &str) -> ServerEntry {
     ServerEntry::new(name, format!("/servers/{name}"), child())
 }
 
-/// A token is its principal's name, and its one scope.
+/// A token is its principal's name, and then any scopes, each after a dot.
 pub fn admit(applicant: Applicant) {
-    let grant = applicant.credential().token().map(|name| Grant::new(name).scopes([name]));
+    let grant = applicant.credential().token().map(|token| {
+        let mut parts = token.split('.');
+        Grant::new(parts.next().unwrap()).scopes(parts)
+    });
     applicant.decide(grant.map_or(Verdict::Deny, Verdict::Grant));
 }
 
@@ -245,6 +248,11 @@ fn what_cannot_be_merged_is_refused_with_its_cause_and_changes_nothing() {
     };
     let at_root = "the empty path is the gateway's: give each server a mount";
     assert_eq!(refusal(supervisor().gateway(GatewayConfig::default()), Config::default()), at_root);
+    let once_at_root = supervisor();
+    let handle = once_at_root.handle();
+    let _runner = Runner::new(once_at_root, Config::default()).unwrap();
+    let refused = handle.set_servers_and_gateway([entry("child")], GatewayConfig::default());
+    assert_eq!(refused.unwrap_err().to_string(), at_root);
 
     let running = supervisor().gateway(GatewayConfig::default());
     let handle = running.handle();

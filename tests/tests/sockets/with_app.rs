@@ -5,8 +5,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use mcploop_mio::{
-    App, BridgeConfig, Context, GatewayConfig, GatewayServer, Handler, NoArguments, Remote,
-    Resource, Result, Runner, ServerEntry, Supervisor, TaskMode, Tool, Topic,
+    App, BridgeConfig, CloseReason, Context, GatewayConfig, GatewayServer, Handler, Level,
+    NoArguments, Remote, Resource, Result, Runner, ServerEntry, Supervisor, TaskMode, Tool, Topic,
 };
 use mcploop_tests::client::PATIENCE;
 use mcploop_tests::process::eventually;
@@ -350,7 +350,7 @@ fn a_clients_notification_reaches_it() {
 fn its_authenticator_guards_the_child_too_and_its_permits_see_the_grant() {
     let beside = Beside::with(supervisor(), |app| {
         app.authenticator(|scope, applicant| scope.run_blocking(|| admit(applicant)))
-            .permit(|_, call, item| item.name() != "tick" || call.has_scope("ann"))
+            .permit(|_, call, item| item.name() != "tick" || call.has_scope("clock"))
     });
     for target in ["/mcp", "/servers/local/mcp", "/servers/child/mcp"] {
         let request = Request::stateless(call("", "echo")).target(target);
@@ -358,13 +358,118 @@ fn its_authenticator_guards_the_child_too_and_its_permits_see_the_grant() {
     }
     for (mount, prefix) in ROUTES {
         let tick = format!("{prefix}tick");
-        for ann in beside.serving.users(mount, "ann") {
+        for ann in beside.serving.users(mount, "ann.clock") {
             assert_eq!((ann.tools("tick"), ann.text(&tick)), (vec![tick.clone()], "hi".into()));
         }
-        for bob in beside.serving.users(mount, "bob") {
-            assert_eq!(bob.tools("tick"), [""; 0]);
-            assert_eq!(bob.call(&tick)["error"]["code"], -32602);
+        for lesser in beside.serving.users(mount, "ann") {
+            assert_eq!(lesser.call(&tick)["error"]["code"], -32602);
+            assert_eq!(lesser.tools("tick"), [""; 0]);
         }
+        assert_eq!(beside.serving.stateless(mount, "ann.clock").text(&tick), "hi");
+    }
+}
+
+#[test]
+fn a_missing_scope_is_a_challenge() {
+    let beside = Beside::with(supervisor().authenticator(admit), |app| {
+        app.tool("write", "", |cx, _: Text| Ok(cx.require_scope("write")?))
+    });
+    for (user, prefix) in beside.users() {
+        let refused = user.send(call(prefix, "write")).response();
+        assert_eq!(refused.status, 403);
+        assert!(refused.header("www-authenticate").unwrap().contains(r#"scope="write""#));
+    }
+}
+
+#[test]
+fn it_logs_at_the_clients_level_and_completes() {
+    let beside = Beside::with(supervisor(), |app| {
+        app.completion(Handler::inline(|_, _| Ok(vec!["hint".into()]))).tool(
+            "log",
+            "",
+            |cx, _: Text| {
+                cx.log(Level::Info, "low")?;
+                Ok(cx.log(Level::Error, "high")?)
+            },
+        )
+    });
+    for (user, prefix) in beside.users() {
+        let mut logging = call(prefix, "log");
+        match user.session {
+            Some(_) => drop(user.ask("logging/setLevel", json!({"level": "error"}))),
+            None => logging = rpc::with_meta(logging, "io.modelcontextprotocol/logLevel", "error"),
+        }
+        assert_eq!(user.send(logging).message()["params"]["data"], "high");
+        let prompt = json!({"type": "ref/prompt", "name": format!("{prefix}greet")});
+        let typed = json!({"ref": prompt, "argument": {"name": "text", "value": "h"}});
+        let completed = user.ask("completion/complete", typed);
+        assert_eq!(completed["result"]["completion"]["values"], json!(["hint"]));
+    }
+}
+
+#[test]
+fn outside_a_call_it_asks_a_session_and_closes_it() {
+    let beside = Beside::with(supervisor(), |app| {
+        app.tool("later", "", |cx, _: Text| {
+            let session = cx.session().ok_or("No session")?;
+            cx.scope().after(Duration::ZERO, move |scope| {
+                scope.endpoint().request(session, "ping", None).unwrap();
+            });
+            Ok(())
+        })
+        .tool("leave", "", |cx, _: Text| {
+            let session = cx.session().ok_or("No session")?;
+            cx.scope().after(Duration::ZERO, move |scope| {
+                scope.endpoint().close_session(session, CloseReason::Application).unwrap();
+                scope.state.send(Seen::Notified("closed".into())).unwrap();
+            });
+            Ok(())
+        })
+        .on_answer(|scope, _, answer| {
+            scope.state.send(Seen::Notified(answer.unwrap().as_str().into())).unwrap();
+        })
+    });
+    for (mount, prefix) in ROUTES {
+        let user = beside.serving.session(mount, "ann");
+        let mut stream = user.start(Request::listen(user.session.as_deref().unwrap()));
+        stream.head();
+        user.call(&format!("{prefix}later"));
+        user.send(rpc::result(stream.message()["id"].clone(), json!({"said": 1}))).response();
+        assert_eq!(beside.next_note(), r#"{"said":1}"#);
+
+        assert_eq!(user.text(&format!("{prefix}count")), "1");
+        user.call(&format!("{prefix}leave"));
+        assert_eq!(beside.next_note(), "closed");
+        match mount {
+            "" => assert_eq!(user.text("local__count"), "1", "only its own part has ended"),
+            _ => assert_eq!(user.status(), 404),
+        }
+    }
+}
+
+#[test]
+fn a_session_that_it_refuses_still_has_the_child() {
+    let beside = Beside::with(supervisor(), |app| {
+        app.on_open(Handler::inline(|_, NoArguments| Err("Not today".into())))
+    });
+    let user = beside.serving.session("", "ann");
+    assert_eq!(user.tools("echo"), ["child__echo"]);
+    let refused = user.call("local__echo");
+    assert!(refused["error"]["message"].as_str().unwrap().contains("Not today"), "{refused}");
+}
+
+#[test]
+fn clients_of_http_sse_are_served_too() {
+    let beside = Beside::start();
+    for (mount, prefix) in ROUTES {
+        let mut stream = beside.serving.send(&Request::sse().target(&format!("{mount}/sse")));
+        let target = format!("{mount}/{}", stream.event().data.unwrap());
+        let post =
+            |message| beside.serving.send(&Request::post(message).target(&target)).response();
+        post(rpc::initialize(V2024_11, json!({})));
+        assert_eq!(stream.message()["result"]["protocolVersion"], V2024_11);
+        post(call(prefix, "work"));
+        assert_eq!(text_of(&stream.message()), "hi");
     }
 }
 
@@ -425,7 +530,7 @@ fn a_graceful_stop_waits_for_its_calls_and_then_for_its_clean_up() {
         app.on_close(|scope, closed| drop(scope.state.send(Seen::Closing(closed))))
     });
     let user = beside.serving.session("", "ann");
-    assert_eq!(user.text("child__echo"), "hi");
+    let child = user.text("child__pid");
     let mut waiting = user.send(call("local__", "wait"));
     let reply = beside.next_reply();
     beside.serving.handle.shut_down();
@@ -436,12 +541,14 @@ fn a_graceful_stop_waits_for_its_calls_and_then_for_its_clean_up() {
 
     let Seen::Closing(closed) = beside.next_seen() else { panic!("expected a close") };
     assert_eq!(closed.reason().as_str(), "shutdown");
-    // The loop still runs once the last child has gone.
-    eventually("the children to end", || {
-        let status = beside.serving.send(&Request::new("GET", "/status")).response().json();
-        (status["servers"][0]["children"] == 0).then_some(())
-    });
-    assert!(!beside.serving.has_stopped());
+    // The loop reaps its last child, and is then still there to run something.
+    let is_there = || Command::new("sh").args(["-c", "kill -0 $0", &child]).output().unwrap();
+    eventually("the child to end", || (!is_there().status.success()).then_some(()));
+    for _ in 0..3 {
+        let (tell, told) = mpsc::channel();
+        beside.serving.handle.run_on_loop(move |_| tell.send(()).unwrap());
+        told.recv_timeout(PATIENCE).unwrap();
+    }
     drop(closed);
     eventually("the stop", || beside.serving.has_stopped().then_some(()));
 }
