@@ -9,7 +9,8 @@ use crate::Runner;
 
 impl Supervisor {
     /// Takes back what [`Runner::remembered`] gave, for a mount whose command is still the same.
-    /// An `on_demand` server is then not started until a request needs it.
+    /// An `on_demand` server is then not started until a request needs it. With a
+    /// [`gateway`](Self::gateway), no merged list has to wait for any other server either.
     #[must_use]
     pub fn remember(mut self, mount: usize, said: Json) -> Self {
         self.remembered.push((mount, said));
@@ -22,8 +23,8 @@ impl Supervisor {
 }
 
 impl Runner<Supervisor> {
-    /// The name and command of each `on_demand` server, with what it has said of itself. This can
-    /// be asked after a stop too.
+    /// The name and command of each server that was used on demand, as all are through a gateway,
+    /// with what it has said of itself. This can be asked after a stop too.
     pub fn remembered(&self) -> Vec<(&str, &Command, Json)> {
         self.application.remembered()
     }

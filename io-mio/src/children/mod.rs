@@ -181,15 +181,16 @@ impl Driven<()> for Supervisor {
         }
         self.authenticator.waker = waker;
         let mut running = Running::start(host.lend(), commands, self.config.clone())?;
+        // First, since the bridge keeps what any server has said only if there are merged clients.
+        if let Some(plan) = plan {
+            plan.apply(&mut self.gateway, host.endpoint);
+        }
         for (mount, said) in std::mem::take(&mut self.remembered) {
             if !running.bridge.remember(host.endpoint, mount, &said) {
                 log::warn!(server = name_at(mount); "what the server said before cannot be read; it is asked again");
             }
         }
         self.running = Some(running);
-        if let Some(plan) = plan {
-            plan.apply(&mut self.gateway, host.endpoint);
-        }
         Ok(())
     }
 

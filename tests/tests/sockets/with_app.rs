@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use mcploop_mio::{
     App, BridgeConfig, CloseReason, Context, GatewayConfig, GatewayServer, Handler, Level,
-    NoArguments, Remote, Resource, Result, Runner, ServerEntry, Supervisor, TaskMode, Tool, Topic,
+    NoArguments, Remote, Resource, Result, Runner, ServerEntry, Supervisor, SupervisorWithApp,
+    TaskMode, Tool, Topic,
 };
 use mcploop_tests::client::PATIENCE;
 use mcploop_tests::process::eventually;
@@ -122,6 +123,20 @@ fn watch(user: &User) -> (Client, Value) {
     let mut stream = user.start(Request::listen(session));
     assert_eq!(stream.head().status, 200);
     (stream, uri)
+}
+
+/// Steps a runner on this thread, while a client runs on another.
+fn step_through<S: 'static, T: Send + 'static>(
+    runner: &mut Runner<SupervisorWithApp<S>>,
+    state: &mut S,
+    client: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    let client = std::thread::spawn(client);
+    eventually("the client", || {
+        runner.step(state, Duration::ZERO).unwrap();
+        client.is_finished().then_some(())
+    });
+    client.join().unwrap()
 }
 
 #[test]
@@ -564,12 +579,48 @@ fn a_host_with_a_loop_of_its_own_lends_its_state_and_changes_the_lists() {
     });
     runner.scope(&mut total).add_tool(Tool::new("add", ""), add).unwrap();
     let request = Request::stateless(call("local__", "add"));
-    let client = std::thread::spawn(move || Client::start(address, &request).response());
-    eventually("the call", || {
-        runner.step(&mut total, Duration::ZERO).unwrap();
-        client.is_finished().then_some(())
+    let response =
+        step_through(&mut runner, &mut total, move || Client::start(address, &request).response());
+    assert_eq!((response.status, total), (200, 42));
+}
+
+#[test]
+fn a_merged_session_and_what_the_child_said_outlive_the_process() {
+    let start = |supervisor: Supervisor| {
+        let app = app().on_open(Handler::inline(|cx: &mut Context<Test>, NoArguments| {
+            *cx.session_state::<u32>().ok_or("No session")? = 10;
+            Ok(())
+        }));
+        let mut runner = Runner::new(supervisor.with_app("local", app), config()).unwrap();
+        runner.endpoint().save_sessions_at_stop();
+        (runner.listen("127.0.0.1:0").unwrap(), runner, mpsc::channel().0)
+    };
+    let list_and_count = |address, session: &str| {
+        let ask = |message| {
+            Client::start(address, &Request::post(message).session(session)).response().reply()
+        };
+        let listed = ask(rpc::request(1, "tools/list", json!({}))).to_string();
+        assert!(listed.contains("child__echo"), "{listed}");
+        assert_eq!(text_of(&ask(call("local__", "count"))), "11");
+    };
+    let (address, mut first, mut test) = start(supervisor());
+    let session = step_through(&mut first, &mut test, move || {
+        let session = Client::connect(address).initialize(V2025_11);
+        list_and_count(address, &session);
+        session
     });
-    assert_eq!((client.join().unwrap().status, total), (200, 42));
+    first.handle().shut_down();
+    first.run(&mut test).unwrap();
+    let (said, saved) = (first.remembered().remove(0).2, first.endpoint().take_saved_sessions());
+
+    // This child never answers, so its tools can only come from memory.
+    let mut mute = Command::new("sh");
+    mute.args(["-c", "while read -r line; do :; done"]);
+    let (address, mut second, mut test) =
+        start(Supervisor::new([mute], BridgeConfig::default()).remember(0, said));
+    let endpoint = second.endpoint();
+    endpoint.restore_sessions(endpoint.now(), &saved.unwrap()).unwrap();
+    step_through(&mut second, &mut test, move || list_and_count(address, &session));
 }
 
 #[test]
