@@ -2,7 +2,7 @@
 //!
 //! Which arguments a tool mirrors is learned from the `tools/list` results that pass through.
 
-use crate::endpoint::Call;
+use crate::endpoint::{Call, Endpoint};
 use crate::mcp::mirror::Mirror;
 use crate::util::{Map, prelude::*};
 use crate::wire::{Json, RpcResult, json};
@@ -34,10 +34,11 @@ impl Mirrors {
     }
 
     /// For a `tools/call`.
-    pub(super) fn check(&self, call: &Call) -> RpcResult {
+    pub(super) fn check(&self, endpoint: &Endpoint, call: &Call) -> RpcResult {
         let Some(mirrors) = call.name().and_then(|name| self.0.get(&*name)) else { return Ok(()) };
         let Some(head) = call.mirroring_head() else { return Ok(()) };
-        let arguments = call.arguments().unwrap_or(Json::empty());
+        let arguments =
+            endpoint.arguments_as_sent(call).or_else(|| call.arguments()).unwrap_or(Json::empty());
         mirrors.iter().try_for_each(|mirror| mirror.check(head, &arguments))
     }
 }

@@ -6,7 +6,7 @@ use super::tags;
 use crate::mcp::Method;
 use crate::mcp::stateless::{self, CacheHint};
 use crate::mcp::translate::OWN_INFO;
-use crate::util::{Arc, Map, prelude::*};
+use crate::util::{Arc, Map, Set, prelude::*};
 use crate::wire::{Json, Object, json, meta_key};
 
 /// Of one list for one rule. Kinds of client differ a little, and so do a list's older states.
@@ -95,7 +95,7 @@ pub(super) fn build<'a>(
             *uses.get_or_insert_with(item.shown.clone(), || 0) += 1;
         }
     }
-    let (mut array, mut collisions) = (String::from("["), Vec::new());
+    let (mut array, mut collisions, mut owned) = (String::from("["), Vec::new(), Set::default());
     for (server, item) in shown {
         let mut text = item.text.clone();
         if is_merged {
@@ -104,6 +104,13 @@ pub(super) fn build<'a>(
         let name = match uses.get(&item.shown) {
             None => None,
             Some(1) => Some(item.shown.clone()),
+            // It is that tool's hash, which another server has copied.
+            Some(_)
+                if server.namer.hashed(&item.own) == item.shown
+                    && owned.insert(item.shown.clone()) =>
+            {
+                Some(item.shown.clone())
+            }
             // Neither keeps the name, or it would mean the other whenever one of them is down.
             Some(_) => {
                 let hashed =

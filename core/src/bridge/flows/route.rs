@@ -22,7 +22,8 @@ pub(crate) fn take_call(parts: &mut Parts, call: Call) {
         return;
     }
     if call.kind() == Method::CallTool
-        && let Err(error) = parts.servers.mirrors(ServerId::of_mount(call.mount())).check(&call)
+        && let Err(error) =
+            parts.servers.mirrors(ServerId::of_mount(call.mount())).check(parts.endpoint, &call)
     {
         return parts.answer(id, Err(error));
     }

@@ -114,6 +114,14 @@ impl Endpoint {
         watchers
     }
 
+    /// Says `list_changed` to a client, also to one that has just lost its server.
+    pub(crate) fn announce_list_change(&mut self, target: Target, topic: &Topic) {
+        if let Ok(Some(stream)) = self.stream_for(target) {
+            let message = self.frame_notification(target, topic.method(), None);
+            self.deliver(stream, topic.method(), message);
+        }
+    }
+
     /// Whether a client's own session or listen has asked to hear of `topic`.
     pub(crate) fn is_subscribed(&self, target: Target, topic: &Topic) -> bool {
         self.subscribers.contains(target, topic)

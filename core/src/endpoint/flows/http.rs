@@ -61,8 +61,9 @@ impl Endpoint {
         arguments: &Json,
     ) -> RpcResult {
         if let (Some(head), Some(http)) = (call.mirroring_head(), self.linked.http) {
+            let sent = self.arguments_as_sent(call);
             for mirror in mirrors {
-                (http.check_mirror)(mirror, head, arguments)?;
+                (http.check_mirror)(mirror, head, sent.as_ref().unwrap_or(arguments))?;
             }
         }
         Ok(())

@@ -30,9 +30,9 @@ impl Endpoint {
     }
 
     /// Whether a client still has the right to a message of the server that `target` is at. A call
-    /// that is running may finish, and anyone may hear that a list has changed.
+    /// that is running may finish.
     pub(super) fn may_hear(&self, target: Target, method: &str) -> bool {
-        if !self.mounts.has_gateway() || Topic::is_about_a_list(method) {
+        if !self.mounts.has_gateway() {
             return true;
         }
         let reach = match target {
@@ -102,6 +102,14 @@ impl Endpoint {
         }
         let asked = if routed.kind() == Method::ReadResource { entry.call.name() } else { None };
         tagger(result, self.mounts.tag(routed.received.mount), asked.as_deref())
+    }
+
+    /// The arguments that a call's headers mirror: its client's own, from which no tag was taken.
+    pub(crate) fn arguments_as_sent(&self, call: &Call) -> Option<Json> {
+        if !self.mounts.has_gateway() || !call.received.is_merged {
+            return None;
+        }
+        self.calls.get(call.id())?.call.arguments()
     }
 
     fn merged_call(&self, id: CallId) -> Option<&Call> {

@@ -18,7 +18,8 @@ impl Endpoint {
         let Some(subject) = expected!(self.sessions.get(id)).map(Subject::of_session) else {
             return;
         };
-        self.tally(subject.mount).count_session_opened();
+        let is_branch = self.sessions.trunk_of(id) != id;
+        self.tally(subject.mount).count_session_opened(is_branch);
         let level = self.level_in_outage(&subject, level);
         self.log_about(&subject, level, title, |endpoint, record| {
             let Some(session) = endpoint.sessions.get(id) else { return };
@@ -37,9 +38,10 @@ impl Endpoint {
         reason: CloseReason,
     ) {
         let subject = Subject::of_session(session);
-        self.tally(subject.mount).count_session_closed(reason);
+        let is_branch = session.transport == Transport::Branch;
+        self.tally(subject.mount).count_session_closed(is_branch, reason);
         let level = match reason {
-            _ if session.transport == Transport::Branch => Level::Debug,
+            _ if is_branch => Level::Debug,
             CloseReason::Failed => self.level_in_outage(&subject, Level::Info),
             _ => Level::Info,
         };

@@ -70,6 +70,12 @@ fn look_up<'a>(
                 .map(|it| (server, it)),
         );
     }
+    // A name that is a tool's hash stays that tool's, though another server has copied it.
+    if found.len() > 1
+        && let Some(&owner) = found.iter().find(|(server, it)| server.namer.hashed(&it.own) == name)
+    {
+        found = [owner].into();
+    }
     match found[..] {
         [] => {}
         [(server, item)] => return Some(Ok((server, item.own.clone()))),

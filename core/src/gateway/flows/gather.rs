@@ -23,7 +23,7 @@ pub(super) const LONGEST_ASK: Duration = Duration::from_secs(120);
 /// How new a list must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Age {
-    /// Any that the server has given.
+    /// Any that the server has given since it was restarted.
     Known,
     /// A few seconds old at most, and the server has announced no change since.
     Recent,
@@ -94,7 +94,7 @@ pub(super) fn need_list(
             || server.entry.is_local
             || slot.last_call > inquiry.stamp.serial;
         let is_good = match age {
-            Age::Known if listing.is_some() => true,
+            Age::Known if listing.is_some() && !inquiry.stamp.is_doubted => true,
             Age::Fresh if may_differ => inquiry.stamp.serial > turn.since,
             _ => is_recent(parts, turn, slot, inquiry),
         };

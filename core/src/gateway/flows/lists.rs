@@ -2,7 +2,7 @@
 
 use super::gather::{Age, need_list};
 use super::{Parts, Served, Turn};
-use crate::endpoint::{Call, Patience, Target};
+use crate::endpoint::{Call, Target};
 use crate::gateway::listing::Catalog;
 use crate::gateway::pages::{self, Audience, Collision};
 use crate::gateway::views::ViewId;
@@ -76,7 +76,6 @@ pub(super) fn announce(parts: &mut Parts, view: ViewId, topic: &Topic) {
     let listens = view.listens.iter().map(|&listen| Target::Call(listen));
     let listens = listens.filter(|&listen| parts.endpoint.is_subscribed(listen, topic));
     for target in listens.chain(session.map(Target::Session)).collect::<Vec<_>>() {
-        let _ =
-            parts.endpoint.relay_notification(target, topic.method(), None, Patience::CannotWait);
+        parts.endpoint.announce_list_change(target, topic);
     }
 }

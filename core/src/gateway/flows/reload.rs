@@ -2,7 +2,7 @@
 
 use super::gather::{abandon, close_branch};
 use super::{Parts, listen, lists, subscriptions};
-use crate::endpoint::{CloseReason, Endpoint, Patience, Reach, Target};
+use crate::endpoint::{CloseReason, Endpoint, Reach, Target};
 use crate::gateway::pages::{Pages, own_meta};
 use crate::gateway::servers::{Server, Servers};
 use crate::gateway::views::{Slot, ViewId};
@@ -134,12 +134,7 @@ fn announce_changes(parts: &mut Parts, old: &Servers) {
                 )
             });
             if has_changed {
-                let _ = parts.endpoint.relay_notification(
-                    target,
-                    topic.method(),
-                    None,
-                    Patience::CannotWait,
-                );
+                parts.endpoint.announce_list_change(target, &topic);
             }
         }
     }

@@ -66,6 +66,8 @@ pub(crate) struct Tally {
     calls: [[u64; Ending::NAMES.len()]; Method::NAMES.len()],
     durations: [u64; BUCKETS_MS.len() + 1],
     total_duration: Duration,
+    /// Merged sessions that are open here. Each counts as opened and closed once, for no server.
+    branches: u32,
     sessions_opened: u64,
     sessions_closed: [u64; CloseReason::NAMES.len()],
     /// By reason, of which there are a few dozen at most.
@@ -84,11 +86,17 @@ impl Tally {
         }
     }
 
-    pub(crate) fn count_session_opened(&mut self) {
+    pub(crate) fn count_session_opened(&mut self, is_branch: bool) {
+        if is_branch {
+            return self.branches += 1;
+        }
         self.sessions_opened += 1;
     }
 
-    pub(crate) fn count_session_closed(&mut self, reason: CloseReason) {
+    pub(crate) fn count_session_closed(&mut self, is_branch: bool, reason: CloseReason) {
+        if is_branch {
+            return self.branches = self.branches.saturating_sub(1);
+        }
         self.sessions_closed[reason as usize] += 1;
     }
 
@@ -101,6 +109,7 @@ impl Tally {
 
     pub(in crate::endpoint) fn open_sessions(&self) -> u64 {
         self.sessions_opened.saturating_sub(self.sessions_closed.iter().sum())
+            + u64::from(self.branches)
     }
 }
 
