@@ -10,9 +10,8 @@ mod caller;
 mod crossing;
 #[path = "bridge/rig.rs"]
 mod rig;
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+#[path = "bridge/tally.rs"]
+mod tally;
 
 use mcploop_tests::fake_child::Era;
 use mcploop_tests::request::Request;
@@ -24,54 +23,15 @@ use crate::crossing::{
     answer, call, client, input_required, last_read, scripted, scripted_with, start_child_of,
 };
 use crate::rig::Rig;
+use crate::tally::tally;
 
 const LIST_BYTES: usize = 200_000;
 /// The rig's own copies count, and a text that grows by doubling exists twice as it moves.
 const MOST_COPIES: usize = 12;
 
-#[derive(Clone, Copy)]
-struct Tally {
-    live: isize,
-    peak: isize,
-    total: usize,
-}
-
-const NOTHING: Tally = Tally { live: 0, peak: 0, total: 0 };
-
-thread_local!(static TALLY: Cell<Tally> = const { Cell::new(NOTHING) });
-
-struct Counting;
-
-fn count(bytes: isize) {
-    let Tally { live, peak, total } = TALLY.get();
-    let total = total + bytes.max(0).unsigned_abs();
-    TALLY.set(Tally { live: live + bytes, peak: peak.max(live + bytes), total });
-}
-
-#[allow(unsafe_code)]
-// SAFETY: every request goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        count(layout.size().cast_signed());
-        // SAFETY: the caller's conditions are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        count(-layout.size().cast_signed());
-        // SAFETY: the caller's conditions are the same.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
 /// The most that `code` holds at once, in multiples of the list.
 fn copies(code: impl FnOnce()) -> usize {
-    TALLY.set(NOTHING);
-    code();
-    TALLY.get().peak.unsigned_abs() / LIST_BYTES
+    tally(code).peak.unsigned_abs() / LIST_BYTES
 }
 
 fn list_of(element: Value) -> Value {
@@ -146,8 +106,7 @@ fn a_long_name_is_not_copied_for_each_property_below_it() {
         let mut rig = scripted(Era::Stateless);
         let request = rpc::request(1, "tools/list", json!({}));
         client(&mut rig, V2026_07, json!({})).send(&mut rig, request);
-        copies(|| answer(&mut rig, result));
-        let allocated = TALLY.get().total / LIST_BYTES;
+        let allocated = tally(|| answer(&mut rig, result)).total / LIST_BYTES;
         assert!(allocated < 100, "{leaf}: {allocated}");
     }
 }

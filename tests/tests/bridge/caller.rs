@@ -16,7 +16,7 @@ pub enum Kind {
 
 pub struct Caller {
     pub kind: Kind,
-    /// The session id, or the URL of HTTP+SSE.
+    /// The session id, or the URL of HTTP+SSE. Empty if the server gave none.
     pub id: String,
     user: &'static str,
     capabilities: Value,
@@ -24,6 +24,9 @@ pub struct Caller {
     pub listener: Option<usize>,
     /// The path of its server.
     mount: &'static str,
+    version: &'static str,
+    /// It sends each message as a batch of one.
+    pub is_batching: bool,
 }
 
 /// Where the messages about one request will be: a connection, and how many came before.
@@ -74,11 +77,27 @@ impl Caller {
         user: &'static str,
         capabilities: Value,
     ) -> Self {
-        let initialize = rpc::initialize(rpc::V2025_11, capabilities.clone());
-        let mut caller =
-            Self { kind, id: String::new(), user, capabilities, listener: None, mount };
+        let (caller, greeting) = Self::open(rig, mount, kind, rpc::V2025_11, user, capabilities);
+        if kind != Kind::Stateless {
+            assert_eq!(greeting["result"]["serverInfo"]["name"], "fake", "{greeting}");
+            assert!(!caller.id.is_empty());
+        }
+        caller
+    }
+
+    /// Also returns the response to its `initialize`, if it sends one.
+    pub fn open(
+        rig: &mut Rig,
+        mount: &'static str,
+        kind: Kind,
+        version: &'static str,
+        user: &'static str,
+        capabilities: Value,
+    ) -> (Self, Value) {
+        let initialize = rpc::initialize(version, capabilities.clone());
+        let mut caller = Self { kind, capabilities, mount, version, ..Self::unopened(user) };
         let ticket = match kind {
-            Kind::Stateless => return caller,
+            Kind::Stateless => return (caller, Value::Null),
             Kind::Session => Ticket(rig.send(&caller.addressed(Request::post(initialize))), 0),
             Kind::Sse => {
                 let stream = rig.send(&Request::sse().target(&format!("{mount}/sse")).bearer(user));
@@ -89,24 +108,40 @@ impl Caller {
         };
         wait_for(rig, ticket);
         let reply = ticket.messages(rig).into_iter().find(|it| it["method"].is_null()).unwrap();
-        assert_eq!(reply["result"]["serverInfo"]["name"], "fake", "{reply}");
         if kind == Kind::Session {
-            caller.id = rig.finished(ticket.0).header("mcp-session-id").unwrap().into();
+            caller.id = rig.finished(ticket.0).header("mcp-session-id").unwrap_or_default().into();
         }
         caller.send(rig, rpc::initialized());
-        caller
+        (caller, reply)
+    }
+
+    fn unopened(user: &'static str) -> Self {
+        Self {
+            kind: Kind::Session,
+            id: String::new(),
+            user,
+            capabilities: json!({}),
+            listener: None,
+            mount: "",
+            version: rpc::V2025_11,
+            is_batching: false,
+        }
     }
 
     /// The client that got this response to its `initialize`.
     #[track_caller]
     pub fn of_session(user: &'static str, opened: &Response) -> Self {
         let id = opened.header("mcp-session-id").unwrap_or_else(|| panic!("{opened:?}")).into();
-        Self { kind: Kind::Session, id, user, capabilities: json!({}), listener: None, mount: "" }
+        Self { id, ..Self::unopened(user) }
     }
 
     pub fn request(&self, message: Value) -> Request {
         let request = match self.kind {
             Kind::Sse => return Request::sse_post(&self.id, message).bearer(self.user),
+            Kind::Session if self.id.is_empty() => {
+                Request::post(message).header("MCP-Protocol-Version", self.version)
+            }
+            Kind::Session if self.is_batching => Request::post(json!([message])).session(&self.id),
             Kind::Session => Request::post(message).session(&self.id),
             Kind::Stateless => Request::stateless(rpc::with_meta(
                 message,

@@ -26,6 +26,7 @@ mod questions;
 mod refused_listens;
 mod reload;
 mod restored;
+#[allow(dead_code, reason = "the gateway's tests use the rest")]
 mod rig;
 mod rounds;
 mod running;

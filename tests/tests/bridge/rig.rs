@@ -1,11 +1,12 @@
-//! A host for a server and a bridge, with no OS under it.
+//! A host for a server, a bridge and perhaps a gateway, with no OS under it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
 use std::time::Duration;
 
 use mcploop_core::{
-    Authentication, Bridge, BridgeConfig, ChildId, ChildIo, Config, ConnectionId, Endpoint, Io,
-    Json, Level, Server, Time, Token, Wire,
+    App, Authentication, Bridge, BridgeConfig, ChildId, ChildIo, Config, ConnectionId, Endpoint,
+    Event, Gateway, GatewayConfig, Io, Json, Level, Server, Time, Token, Wire,
 };
 use mcploop_tests::fake_child::{Era, FakeChild};
 use mcploop_tests::request::Request;
@@ -25,6 +26,16 @@ pub enum Quirk {
 /// The lines that a child writes for a message, or `None` to leave that message to its fake.
 pub type Habit = fn(&mut Process, &Value) -> Option<Vec<String>>;
 
+/// What sets one mount's server apart from the others.
+#[derive(Clone)]
+pub struct Program {
+    pub era: Era,
+    pub quirks: Vec<(&'static str, Quirk)>,
+    pub start_ms: u64,
+    /// Only a habit gives it a meaning.
+    pub script: Rc<Value>,
+}
+
 pub struct Setup {
     pub config: Config,
     pub bridge: BridgeConfig,
@@ -34,13 +45,18 @@ pub struct Setup {
     pub start_ms: u64,
     /// Mounts whose command cannot be started.
     pub broken: Vec<usize>,
-    /// Lets in `alice` and `bob`, whose tokens are their names.
+    /// Lets in `alice`, `bob` and `carol`, whose tokens are their names.
     pub has_users: bool,
     pub log_level: Level,
     /// Which release of the server each new process runs. Only a habit gives it a meaning.
     pub release: u32,
     /// What the process before this one has left.
     pub legacy: Option<Legacy>,
+    /// By mount. A program's era and start take the place of the rig's.
+    pub programs: BTreeMap<usize, Program>,
+    pub gateway: Option<GatewayConfig>,
+    /// The gateway's local server.
+    pub app: Option<App>,
 }
 
 /// The saved sessions, and what each mount's server had said.
@@ -55,6 +71,7 @@ pub struct Process {
     pub mount: usize,
     pub release: u32,
     pub fake: FakeChild,
+    pub script: Rc<Value>,
     /// Every line of its stdin.
     pub lines: Vec<String>,
     output: VecDeque<(Time, Vec<u8>)>,
@@ -82,9 +99,10 @@ struct Connection {
 pub struct Rig {
     pub server: Server,
     bridge: Bridge,
+    gateway: Option<Gateway>,
     pub era: Era,
     pub setup: Setup,
-    now: Time,
+    pub now: Time,
     connections: Vec<Connection>,
     /// In the order of their start. The first is the probe.
     pub processes: Vec<Process>,
@@ -109,16 +127,20 @@ impl Rig {
             log_level: Level::Debug,
             release: 1,
             legacy: None,
+            programs: BTreeMap::new(),
+            gateway: None,
+            app: None,
         };
         configure(&mut setup);
         let seed = if setup.legacy.is_some() { 8 } else { 7 };
         let mut server = Server::new(setup.config.clone(), [seed; 32]);
         server.endpoint_mut().set_log_level(Some(setup.log_level));
         if setup.has_users {
-            let tokens = ["alice", "bob"].map(|name| Token::new(name, name));
+            let tokens = ["alice", "bob", "carol"].map(|name| Token::new(name, name));
             server.endpoint_mut().set_authentication(Authentication::Tokens(tokens.into()));
         }
         let mut bridge = Bridge::new(setup.bridge.clone(), server.endpoint_mut());
+        let gateway = setup.gateway.clone().map(|it| Gateway::new(it, server.endpoint_mut()));
         if let Some(Legacy { sessions, said }) = &setup.legacy {
             for (mount, said) in said.iter().enumerate() {
                 assert!(said.iter().all(|it| bridge.remember(server.endpoint_mut(), mount, it)));
@@ -126,15 +148,27 @@ impl Rig {
             server.endpoint_mut().restore_sessions(Time::ZERO, sessions).unwrap();
         }
         let (connections, processes, log) = Default::default();
-        let mut rig =
-            Self { server, bridge, era, setup, now: Time::ZERO, connections, processes, log };
+        let mut rig = Self {
+            server,
+            bridge,
+            gateway,
+            era,
+            setup,
+            now: Time::ZERO,
+            connections,
+            processes,
+            log,
+        };
         rig.run();
         rig
     }
 
-    /// Does to the bridge what a host does at a reload.
+    /// Does what a host does at a reload. The gateway gets the setup's config.
     pub fn change<T>(&mut self, act: impl FnOnce(&mut Bridge, &mut Endpoint) -> T) -> T {
         let outcome = act(&mut self.bridge, self.server.endpoint_mut());
+        if let (Some(gateway), Some(config)) = (&mut self.gateway, &self.setup.gateway) {
+            gateway.set_config(self.server.endpoint_mut(), config.clone());
+        }
         self.run();
         self.check_invariants();
         outcome
@@ -191,6 +225,11 @@ impl Rig {
         self.run();
     }
 
+    /// Lets go of all that a connection's client has read.
+    pub fn forget(&mut self, connection: usize) {
+        self.connections[connection].reader = Default::default();
+    }
+
     /// Makes a client stop reading, or read again.
     pub fn stall(&mut self, connection: usize, is_stalled: bool) {
         self.connections[connection].is_stalled = is_stalled;
@@ -242,6 +281,9 @@ impl Rig {
     pub fn check_invariants(&self) {
         self.server.endpoint().check_invariants();
         self.bridge.check_invariants(self.server.endpoint());
+        if let Some(gateway) = &self.gateway {
+            gateway.check_invariants(self.server.endpoint());
+        }
     }
 
     pub fn logged(&self, text: &str) -> usize {
@@ -252,7 +294,8 @@ impl Rig {
         let end = self.now + Duration::from_millis(millis);
         while self.now < end {
             let outputs = self.processes.iter().filter_map(|it| Some(it.output.front()?.0));
-            let timers = [self.server.next_deadline(), self.bridge.next_deadline()];
+            let gateway = self.gateway.as_ref().and_then(Gateway::next_deadline);
+            let timers = [self.server.next_deadline(), self.bridge.next_deadline(), gateway];
             let timers = timers.into_iter().chain(self.processes.iter().map(|it| it.up_at));
             let due = timers.flatten().chain(outputs.filter(|&at| at > self.now));
             self.now = due.min().map_or(end, |due| due.clamp(self.now, end));
@@ -264,6 +307,9 @@ impl Rig {
             }
             self.server.handle_timeout(self.now);
             self.bridge.handle_timeout(self.server.endpoint_mut(), self.now);
+            if let Some(gateway) = &mut self.gateway {
+                gateway.handle_timeout(self.server.endpoint_mut(), self.now);
+            }
             self.run();
         }
     }
@@ -272,7 +318,7 @@ impl Rig {
     pub fn run(&mut self) {
         loop {
             if let Some(event) = self.server.endpoint_mut().poll_event() {
-                self.bridge.handle_event(self.server.endpoint_mut(), event);
+                self.hand_over(event);
             } else if let Some(io) = self.bridge.poll_io(self.server.endpoint_mut()) {
                 self.carry_out(io);
             } else if let Some(io) = self.server.poll_io() {
@@ -287,6 +333,18 @@ impl Rig {
         while let Some(record) = self.server.endpoint_mut().poll_log() {
             let fields = record.fields().map(|(name, value)| format!(" {name}={value}"));
             self.log.push(format!("{}{}", record.message(), fields.collect::<String>()));
+        }
+    }
+
+    fn hand_over(&mut self, event: Event) {
+        let endpoint = self.server.endpoint_mut();
+        let Some(gateway) = &mut self.gateway else {
+            self.bridge.handle_event(endpoint, event);
+            return;
+        };
+        let left = gateway.handle_event(endpoint, &mut self.bridge, event);
+        if let (Some(event), Some(app)) = (left, &mut self.setup.app) {
+            app.take_event(endpoint, &mut (), event);
         }
     }
 
@@ -340,14 +398,17 @@ impl Rig {
         if self.setup.broken.contains(&mount) {
             return self.bridge.spawn_failed(endpoint, self.now, id, "no such file");
         }
-        let (number, start) = (self.processes.len(), Duration::from_millis(self.setup.start_ms));
+        let program = self.setup.programs.get(&mount);
+        let start = Duration::from_millis(program.map_or(self.setup.start_ms, |it| it.start_ms));
+        let number = self.processes.len();
         self.bridge.spawned(endpoint, self.now, id, 100 + number as u32);
         self.processes.push(Process {
             id,
             number,
             mount,
             release: self.setup.release,
-            fake: FakeChild::new(self.era, number),
+            fake: FakeChild::new(program.map_or(self.era, |it| it.era), number),
+            script: program.map(|it| it.script.clone()).unwrap_or_default(),
             lines: vec![],
             output: VecDeque::new(),
             up_at: (!start.is_zero()).then_some(self.now + start),
@@ -372,7 +433,8 @@ impl Rig {
             let process = &mut self.processes[number];
             process.lines.push(line.into());
             let Ok(message) = serde_json::from_str::<Value>(line) else { continue };
-            let quirk = self.setup.quirks.iter().find(|(method, _)| message["method"] == *method);
+            let own = self.setup.programs.get(&process.mount).into_iter().flat_map(|it| &it.quirks);
+            let quirk = own.chain(&self.setup.quirks).find(|it| message["method"] == it.0);
             let delay = match quirk.map(|&(_, quirk)| quirk) {
                 Some(Quirk::Ignores) => continue,
                 Some(Quirk::Dies) => return self.exit(number, "exit code 1"),
@@ -406,6 +468,7 @@ impl Drop for Rig {
             let skipped = self.log.len().saturating_sub(40);
             return eprintln!("{}", self.log[skipped..].join("\n"));
         }
+        self.check_invariants();
         self.server.endpoint_mut().shut_down();
         self.run();
         self.advance(20_000);

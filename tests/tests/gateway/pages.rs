@@ -1,0 +1,75 @@
+//! Each server's pages are followed to their end, within a bound, and answered as one.
+
+use mcploop_tests::rpc;
+use serde_json::json;
+
+use crate::scripted::{LISTS, tools};
+use crate::team::*;
+use crate::verbs::*;
+
+#[test]
+fn all_pages_are_one_before_and_after_the_client_has_a_child() {
+    for case in cases() {
+        let own: Vec<_> = (0..50).map(|n| format!("t{n}")).collect();
+        let members = pair().map(|it| it.tools(&own).with("pageSize", 1));
+        let mut rig = case.rig(members);
+        let caller = case.join(&mut rig);
+        let all = ["git", "files"]
+            .map(|to| own.iter().map(|it| format!("{to}__{it}")).collect::<Vec<_>>())
+            .concat();
+        for _ in 0..2 {
+            assert_eq!(caller.tools(&mut rig), all);
+            assert_eq!(caller.list(&mut rig, "resources").len(), 4);
+            assert_eq!(caller.gist(&mut rig, call("git__t49")), "git t49");
+        }
+    }
+}
+
+#[test]
+fn pages_without_end_cost_a_bounded_number_of_requests_and_keep_what_came() {
+    let again = json!({"result": {"tools": tools(["read", "write"]), "nextCursor": "again"}});
+    for git in [server("git").with("isEndless", true), server("git").with("tools/list", again)] {
+        for case in cases_of([Client::Session, Client::Stateless]) {
+            let mut rig = case.rig([git.clone(), server("files")]);
+            assert_eq!(case.join(&mut rig).tools(&mut rig), BOTH);
+            rig.advance(60_000);
+            // A scout's hundred pages, and the gateway's thousand.
+            let asked = rig.read_by(0, "tools/list").len();
+            assert!(asked <= 1101, "{asked}");
+        }
+    }
+}
+
+#[test]
+fn a_cursor_that_is_null_or_of_another_type_ends_the_list() {
+    for cursor in [json!(null), json!(5), json!({})] {
+        let page = json!({"result": {"tools": tools(["read", "write"]), "nextCursor": cursor}});
+        let mut rig = PLAIN.rig([server("git").with("tools/list", page), server("files")]);
+        assert_eq!(PLAIN.join(&mut rig).tools(&mut rig), BOTH);
+    }
+}
+
+#[test]
+fn a_list_of_more_bytes_than_the_bound_costs_only_its_own_server() {
+    let huge = (0..90).map(|n| json!({"name": format!("t{n}"), "description": "x".repeat(3000)}));
+    let git = server("git").with("tools", huge.collect::<Vec<_>>()).with("pageSize", 1);
+    let mut rig = PLAIN.rig_with([git, server("files")], |setup| {
+        (setup.config.limits.stream_bytes, setup.config.limits.total_bytes) = (4096, 200_000);
+    });
+    let names = PLAIN.join(&mut rig).tools(&mut rig);
+    assert!(names.len() < 90 && names.ends_with(&[BOTH[2].into(), BOTH[3].into()]), "{names:?}");
+}
+
+#[test]
+fn a_cursor_that_the_gateway_never_gave_is_refused() {
+    for (case, route, _) in routed(cases_of([Client::Session, Client::Stateless])) {
+        let mut rig = case.ruled(pair().map(|it| it.with("pageSize", 1)), &["alice * -git__write"]);
+        let caller = case.join_at(&mut rig, route, "alice");
+        for (method, _) in &LISTS[..2] {
+            assert_eq!(
+                caller.gist(&mut rig, rpc::request(1, method, json!({"cursor": "1"}))),
+                "-32602"
+            );
+        }
+    }
+}

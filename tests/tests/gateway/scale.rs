@@ -1,0 +1,87 @@
+//! What many servers, tools and clients cost, in requests to children and in bytes allocated.
+
+use mcploop_core::Level;
+
+use crate::caller::Caller;
+use crate::rig::Rig;
+use crate::tally::tally;
+use crate::team::*;
+use crate::verbs::*;
+
+fn serving(case: Case, servers: usize, tools: usize) -> Rig {
+    let members = (0..servers)
+        .map(|n| server(&format!("s{n:03}")).tools((0..tools).map(|n| format!("t{n:03}"))));
+    case.rig_with(members, |setup| {
+        (setup.bridge.max_children, setup.log_level) = (300, Level::Error);
+        setup.gateway.as_mut().unwrap().principals = rights(&["* * -*__secret"]);
+    })
+}
+
+/// The bytes that one more list allocates, in multiples of its length. The client's copies count.
+fn copies_per_list(rig: &mut Rig, caller: &Caller) -> usize {
+    let (request, mut length) = (caller.request(bare("tools/list")), 0);
+    let allocated = tally(|| {
+        let connection = rig.send(&request);
+        length = rig.response(connection).unwrap().body.len();
+    });
+    assert!(length > 50_000, "{length}");
+    allocated.total / length
+}
+
+#[test]
+fn a_list_of_a_thousand_tools_is_not_asked_for_or_rebuilt_at_each_request() {
+    for case in cases_of([Client::Session, Client::Stateless, Client::Sessionless]).step_by(2) {
+        let mut rig = serving(case, 10, 100);
+        let caller = case.join(&mut rig);
+        caller.ask(&mut rig, call("s000__t000"));
+        assert_eq!(caller.tools(&mut rig).len(), 1000);
+        let asked =
+            |rig: &Rig| (0..10).map(|mount| rig.read_by(mount, "tools/list").len()).sum::<usize>();
+        let before = asked(&rig);
+        for _ in 0..20 {
+            rig.advance(100);
+            let copies = copies_per_list(&mut rig, &caller);
+            assert!(copies <= 8, "{copies}");
+        }
+        assert_eq!(asked(&rig), before);
+    }
+}
+
+#[test]
+fn clients_that_see_the_same_tools_share_one_list() {
+    let mut rig = serving(PLAIN, 10, 100);
+    let mut list = || {
+        let caller = PLAIN.join(&mut rig);
+        let connection = rig.send(&caller.request(bare("tools/list")));
+        let length = rig.response(connection).unwrap().body.len();
+        rig.forget(connection);
+        length
+    };
+    let length = list();
+
+    let kept = tally(|| (0..20).for_each(|_| _ = list())).live.unsigned_abs() / 20;
+    assert!(kept < length / 2, "{kept} a client, for a list of {length}");
+}
+
+#[test]
+fn ten_thousand_tools_on_a_hundred_servers_cost_in_proportion_and_a_call_costs_the_same() {
+    for client in [Client::Session, Client::Stateless] {
+        let case = Case { client, ..PLAIN };
+        let [few, many] = [10, 100].map(|servers| {
+            let (mut rig, mut caller) = (serving(case, servers, 100), None);
+            let first = tally(|| {
+                assert_eq!(caller.insert(case.join(&mut rig)).tools(&mut rig).len(), servers * 100);
+            });
+            let (caller, lines) =
+                (caller.unwrap(), rig.processes.iter().map(|it| it.lines.len()).sum());
+            let mut one_call =
+                || assert_eq!(caller.gist(&mut rig, call("s009__t099")), "s009 t099");
+            one_call();
+            // The least of several, since a table or the rig's own may grow during any one.
+            let call = (0..5).map(|_| tally(&mut one_call).total).min().unwrap();
+            ([first.total, first.peak.unsigned_abs(), first.live.unsigned_abs(), lines], call)
+        });
+        assert!(few.0.iter().zip(many.0).all(|(few, many)| many <= 12 * few), "{few:?} {many:?}");
+        assert!(many.1 <= few.1 + few.1 / 10, "{few:?} {many:?}");
+    }
+}
