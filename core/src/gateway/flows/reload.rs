@@ -113,7 +113,7 @@ fn dismiss_moved(parts: &mut Parts) {
             }
             match target {
                 Target::Session(id) => {
-                    drop(parts.endpoint.close_session(id, CloseReason::Shutdown))
+                    let _ = parts.endpoint.close_session(id, CloseReason::Shutdown);
                 }
                 Target::Call(id) => parts.endpoint.end_listen(id),
             }
