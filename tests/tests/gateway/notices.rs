@@ -49,25 +49,25 @@ fn an_update_names_the_uri_as_its_subscriber_did() {
 }
 
 #[test]
-fn a_subscription_outlasts_its_child_and_ends_when_its_client_says() {
+fn a_subscription_ends_as_on_its_server_s_own_route() {
     for case in hearing() {
-        let mut rig = case.rig(lively_pair());
-        let (mut caller, uri) = (case.join(&mut rig), tagged("a:b", "git"));
-        caller.watch(&mut rig, &uri);
-        let child = caller.child_of(&mut rig, "git__");
-        rig.crash(child);
-        rig.advance(15_000);
-        assert_eq!(caller.updates(&mut rig, |rig| rig.touch(0, "a:b")), [&*uri]);
-        match case.client {
-            Client::Stateless => rig.disconnect(caller.listener.unwrap()),
-            _ => assert_eq!(caller.gist(&mut rig, about("resources/unsubscribe", &uri)), "{}"),
-        }
-        assert_eq!(caller.updates(&mut rig, |rig| rig.touch(0, "a:b")), NONE);
-        let mut notices =
-            rig.children(0).filter(|it| it.is_alive).flat_map(|it| it.fake.touch("a:b"));
+        let [merged, single] = ROUTES.map(|(route, _)| {
+            let mut rig = case.rig(pair());
+            let (mut caller, uri) = (case.join_at(&mut rig, route, "alice"), shown(route, "a:b"));
+            caller.watch(&mut rig, &uri);
+
+            assert_eq!(caller.updates(&mut rig, |rig| rig.touch(0, "a:b")), [&*uri]);
+            match case.client {
+                Client::Stateless => rig.disconnect(caller.listener.unwrap()),
+                _ => assert_eq!(caller.gist(&mut rig, about("resources/unsubscribe", &uri)), "{}"),
+            }
+            assert_eq!(caller.updates(&mut rig, |rig| rig.touch(0, "a:b")), NONE);
+            let mut notices =
+                rig.children(0).filter(|it| it.is_alive).flat_map(|it| it.fake.touch("a:b"));
+            notices.any(|it| it["params"]["uri"].is_string())
+        });
         // The bridge ends a 2026 child's listens in its own time.
-        let is_watching = notices.any(|it| it["params"]["uri"].is_string());
-        assert!(!is_watching || case.era != PLAIN.era);
+        assert!(merged == single && !(merged && case.era == PLAIN.era), "{merged} {single}");
     }
 }
 
@@ -173,4 +173,36 @@ fn what_one_session_s_child_lists_is_not_shown_to_another() {
     assert_eq!(other.tools(&mut rig), usual);
     assert_eq!(other.gist(&mut rig, call("git__private")), "-32602");
     assert_eq!(PLAIN.join_at(&mut rig, MERGED, "bob").tools(&mut rig), usual);
+}
+
+#[test]
+fn one_resource_can_be_watched_under_both_its_uris() {
+    for case in sessions() {
+        let mut rig = case.rig(pair());
+        let (mut caller, uris) =
+            (case.join(&mut rig), [tagged("git://own", "git"), "git://own".into()]);
+        for (ended, kept) in [(0, 1), (1, 0)] {
+            uris.iter().for_each(|uri| caller.watch(&mut rig, uri));
+            assert_eq!(caller.gist(&mut rig, about("resources/unsubscribe", &uris[ended])), "{}");
+            assert_eq!(caller.updates(&mut rig, |rig| rig.touch(0, "git://own")), [&*uris[kept]]);
+        }
+    }
+}
+
+#[test]
+fn an_update_is_tagged_though_another_server_s_uri_is_watched_with_no_tag() {
+    for case in hearing() {
+        let mut rig = case.rig(pair());
+        let (mut caller, uris) =
+            (case.join(&mut rig), ["git://own".into(), tagged("git://own", "files")]);
+        if case.client == Client::Stateless {
+            caller.listener =
+                Some(caller.send(&mut rig, listen(json!({"resourceSubscriptions": uris}))).0);
+        } else {
+            uris.iter().for_each(|uri| caller.watch(&mut rig, uri));
+        }
+        for (mount, uri) in uris.iter().enumerate() {
+            assert_eq!(caller.updates(&mut rig, |rig| rig.touch(mount, "git://own")), [&**uri]);
+        }
+    }
 }

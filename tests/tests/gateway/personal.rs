@@ -95,7 +95,7 @@ fn nobody_else_reaches_it_by_its_path_its_tag_or_its_name() {
 fn its_notices_reach_only_its_principal() {
     for (case, route, _) in routed(hearing()) {
         let mut rig = case.rig(members(Share::Everyone));
-        let uri = if route == MERGED { tagged("a:b", "git") } else { "a:b".into() };
+        let uri = shown(route, "a:b");
         let callers = ["carol", "alice"].map(|user| {
             let mut caller = case.join_at(&mut rig, route, user);
             caller.watch(&mut rig, &uri);
@@ -175,5 +175,23 @@ fn what_it_said_stays_its_principal_s_after_a_restart() {
             format!("{prefix}common")
         );
         assert_eq!(alice.gist(&mut rig, call(&format!("{prefix}read"))), "git@alice read");
+    }
+}
+
+#[test]
+fn what_a_principal_has_open_at_the_common_server_s_route_ends_when_it_gets_its_own() {
+    for case in hearing() {
+        let mut rig = case.rig([server("git")]);
+        let streams = ["alice", "bob"].map(|user| {
+            let mut caller = case.join_at(&mut rig, GIT, user);
+            caller.watch(&mut rig, "a:b");
+            caller.listener.unwrap()
+        });
+        rig.add(2, server("git@alice"));
+        assert_eq!(streams.map(|it| rig.is_finished(it)), [true, false]);
+        assert_eq!(
+            rig.server.endpoint().usage().sessions,
+            usize::from(case.client != Client::Stateless)
+        );
     }
 }

@@ -4,6 +4,7 @@ use mcploop_tests::fake_child::text;
 use mcploop_tests::rpc;
 
 use crate::caller::tool;
+use crate::rig::Rig;
 use crate::scripted::tools;
 use crate::team::*;
 use crate::verbs::*;
@@ -15,7 +16,7 @@ fn open_clients_are_told_of_each_change_and_see_it_at_once() {
         let mut caller = case.join(&mut rig);
         caller.follow(&mut rig);
         assert_eq!(caller.gist(&mut rig, call("git__read")), "git read");
-        let mut expect = |act: fn(&mut crate::rig::Rig), names: &[&str], gone: &str| {
+        let mut expect = |act: fn(&mut Rig), names: &[&str], gone: &str| {
             caller.tools(&mut rig);
             assert!(caller.hears(&mut rig, act).contains(&"tools".into()), "{names:?}");
             assert_eq!(caller.gist(&mut rig, call(gone)), "-32602");
@@ -112,5 +113,42 @@ fn a_session_outlasts_its_last_server() {
         assert_eq!(case.join(&mut rig).list(&mut rig, "resources"), NONE);
         rig.add(2, server("files"));
         assert_eq!(caller.gist(&mut rig, call("files__read")), "files read");
+    }
+}
+
+#[test]
+fn a_subscription_is_there_again_when_its_server_is() {
+    let absences: [fn(&mut Rig); 5] = [
+        |rig| (0..rig.processes.len()).for_each(|child| rig.crash(child)),
+        |rig| rig.change(|bridge, endpoint| bridge.restart_server(endpoint, 0)),
+        |rig| {
+            rig.remove(0);
+            rig.advance(15_000);
+            rig.add(0, server("git"));
+        },
+        |rig| {
+            rig.remove(0);
+            rig.add(0, server("git"));
+        },
+        |rig| {
+            rig.rule(&["alice files__*"]);
+            rig.rule(&["alice *"]);
+        },
+    ];
+    for case in hearing() {
+        for uri in [tagged("git://own", "git"), "git://own".into()] {
+            let mut rig = case.rig(pair());
+            let mut caller = case.join(&mut rig);
+            caller.watch(&mut rig, &uri);
+            for (number, absence) in absences.into_iter().enumerate() {
+                absence(&mut rig);
+                rig.advance(15_000);
+                assert_eq!(
+                    caller.updates(&mut rig, |rig| rig.touch(0, "git://own")),
+                    [&*uri],
+                    "{number}"
+                );
+            }
+        }
     }
 }

@@ -49,7 +49,7 @@ fn a_restored_session_has_the_rights_of_the_new_process() {
     for (case, route, prefix) in routed(cases_of([Client::Session])) {
         let mut rig = case.rig(pair());
         let mut caller = case.join_at(&mut rig, route, "alice");
-        caller.watch(&mut rig, &if route == MERGED { tagged("a:b", "git") } else { "a:b".into() });
+        caller.watch(&mut rig, &shown(route, "a:b"));
         let mut rig = restart(case, rig, pair(), "alice git__read");
         caller.listener = None;
         caller.listen(&mut rig);
@@ -115,4 +115,17 @@ fn a_stop_ends_a_listen_at_once_and_waits_for_the_retry_of_a_held_child() {
     rig.advance(9000);
     assert_eq!(gist(&caller.call(&mut rig, again)), "{}");
     assert_eq!(rig.alive(), 0);
+}
+
+#[test]
+fn what_the_servers_have_said_serves_merged_clients_before_they_are_up() {
+    for case in cases() {
+        let mut rig = case.rig(pair());
+        case.join(&mut rig).tools(&mut rig);
+        let legacy = Some(rig.stop());
+        let members = pair().map(|it| it.starts_in(8000));
+        let mut rig = case.rig_with(members, |setup| setup.legacy = legacy);
+        assert_eq!(case.join_at(&mut rig, MERGED, "bob").tools(&mut rig), BOTH);
+        assert_eq!(rig.ms(), 0);
+    }
 }

@@ -1,5 +1,6 @@
 //! A change of rights takes effect on open sessions, listens and questions.
 
+use mcploop_core::{Authentication, Token};
 use mcploop_tests::rpc;
 use serde_json::json;
 
@@ -49,7 +50,7 @@ fn nothing_more_of_a_server_reaches_one_who_has_lost_it() {
         for rule in ["alice files__*", "alice git__whoami"] {
             let mut rig = case.rig(lively_pair());
             let mut caller = case.join_at(&mut rig, route, "alice");
-            let uri = if route == MERGED { tagged("a:b", "git") } else { "a:b".into() };
+            let uri = shown(route, "a:b");
             caller.watch(&mut rig, &uri);
             let child = caller.child_of(&mut rig, prefix);
             assert_eq!(caller.updates(&mut rig, |rig| rig.touch(0, "a:b")), [&*uri]);
@@ -135,5 +136,17 @@ fn a_tool_that_no_longer_says_it_only_reads_is_lost_to_a_reader() {
         rig.rescript(0, "tools", changed);
         rig.touch(0, "");
         assert_eq!(caller.gist(&mut rig, call(&name)), "-32602");
+    }
+}
+
+#[test]
+fn a_token_that_is_withdrawn_ends_its_merged_session_and_the_children() {
+    for case in sessions() {
+        let mut rig = case.rig(lively_pair());
+        let child = case.join(&mut rig).child_of(&mut rig, "git__");
+        let tokens = Authentication::Tokens(vec![Token::new("bob", "bob")]);
+        rig.change(|_, endpoint| endpoint.set_authentication(tokens));
+        assert_eq!(rig.server.endpoint().usage().sessions, 0);
+        assert!(case.era != PLAIN.era || !rig.processes[child].is_alive);
     }
 }

@@ -162,13 +162,12 @@ fn resources_need_all_of_a_server_and_unknown_methods_also_need_the_right_to_wri
         for (case, route, prefix) in routed(cases().step_by(2)) {
             let mut rig = case.ruled(pair(), &[rule]);
             let caller = case.join_at(&mut rig, route, "alice");
-            let shown = |uri: &str| if route == MERGED { tagged(uri, "git") } else { uri.into() };
             for (request, is_allowed) in [
                 (prompt(&format!("{prefix}plan")), has_prompt),
                 (complete(&format!("{prefix}plan")), has_prompt),
-                (read(&shown("git://own")), has_resources),
+                (read(&shown(route, "git://own")), has_resources),
                 (read("git://items/1"), has_resources),
-                (complete(&shown("git://items/{id}")), has_resources),
+                (complete(&shown(route, "git://items/{id}")), has_resources),
                 (bare("vendor/odd"), has_others && route == GIT),
             ] {
                 let method = request["method"].as_str().unwrap();
@@ -189,7 +188,7 @@ fn resources_need_all_of_a_server_and_unknown_methods_also_need_the_right_to_wri
                     "{method}"
                 );
             }
-            let uri = shown("git://watched");
+            let uri = shown(route, "git://watched");
             caller.send(
                 &mut rig,
                 match case.client {

@@ -3,6 +3,7 @@
 use mcploop_tests::request::Request;
 use mcploop_tests::rpc;
 
+use crate::rig::Rig;
 use crate::team::*;
 use crate::verbs::*;
 
@@ -94,4 +95,50 @@ fn under_never_sessions_are_given_only_while_there_is_such_a_server() {
     assert!(!case.join(&mut rig).id.is_empty());
     rig.remove(0);
     assert!(case.join(&mut rig).id.is_empty());
+}
+
+#[test]
+fn its_client_is_told_also_if_the_server_was_away_meanwhile_or_its_child_was_evicted() {
+    let losses: [fn(&mut Rig); 3] = [
+        |rig| {
+            rig.rule(&["alice files__*"]);
+            rig.rule(&["alice files__whoami"]);
+            rig.rule(&["alice *"]);
+        },
+        |rig| {
+            rig.remove(0);
+            rig.advance(15_000);
+            rig.add(0, lively("git").stateful());
+        },
+        |rig| {
+            rig.advance(15_000);
+            let others = [(); 2].map(|()| PLAIN.join_at(rig, MERGED, "bob"));
+            others.iter().for_each(|it| _ = it.child_of(rig, "git__"));
+            others.iter().for_each(|it| it.delete(rig));
+        },
+    ];
+    for (number, lose) in losses.into_iter().enumerate() {
+        let mut rig = PLAIN.rig_with(members(), |setup| setup.bridge.max_children = 2);
+        let caller = PLAIN.join(&mut rig);
+        let child = caller.child_of(&mut rig, "git__");
+        lose(&mut rig);
+        assert!(!rig.processes[child].is_alive, "{number}");
+        let reply = caller.ask(&mut rig, call("git__whoami"));
+        assert!(reply.to_string().contains("is gone"), "{number}: {reply}");
+        caller.child_of(&mut rig, "git__");
+    }
+}
+
+#[test]
+fn a_server_that_becomes_stateful_gives_each_open_session_a_child_of_its_own() {
+    let shared = lively("git").edit(|it| it.settings.share = mcploop_core::Share::Everyone);
+    let mut rig = PLAIN.rig([shared]);
+    let callers = [(); 2].map(|()| PLAIN.join(&mut rig));
+    let children = |rig: &mut Rig| callers.each_ref().map(|it| it.child_of(rig, "git__"));
+    let [one, other] = children(&mut rig);
+    assert_eq!(one, other);
+    let settings = lively("git").stateful().settings;
+    rig.change(|bridge, endpoint| bridge.set_server_settings(endpoint, 0, settings));
+    let [one, other] = children(&mut rig);
+    assert_ne!(one, other);
 }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::caller::tool;
 use crate::rig::Quirk;
+use crate::scripted::tools;
 use crate::team::*;
 use crate::verbs::*;
 
@@ -183,5 +184,50 @@ fn a_server_s_own_error_passes_as_it_is() {
         let error = json!({"code": 12, "message": "No", "data": {"why": [1]}});
         let mut rig = case.rig([server("git").with("tools/call", json!({"error": error}))]);
         assert_eq!(case.join(&mut rig).ask(&mut rig, call("git__read"))["error"], error);
+    }
+}
+
+#[test]
+fn a_list_that_has_failed_once_is_announced_when_it_can_be_had() {
+    for case in hearing() {
+        let refusal = json!({"error": {"code": -32603, "message": "Not yet"}});
+        let mut rig = case.rig([server("git").with("tools/list", refusal), server("files")]);
+        let mut caller = case.join(&mut rig);
+        caller.follow(&mut rig);
+        assert_eq!(caller.tools(&mut rig), BOTH[2..]);
+        rig.rescript(0, "tools/list", json!({"result": {"tools": tools(["read", "write"])}}));
+        rig.advance(6000);
+        let heard = caller.hears(&mut rig, |rig| {
+            assert_eq!(caller.gist(rig, call("git__read")), "git read");
+        });
+        assert!(heard.contains(&"tools".into()));
+        assert_eq!(caller.tools(&mut rig), BOTH);
+    }
+}
+
+#[test]
+fn a_name_that_nobody_has_is_refused_without_waiting_long_for_a_hung_server() {
+    for case in cases_of([Client::Session, Client::Stateless]) {
+        let hung = server("git").prefix("").quirk("tools/list", Quirk::Ignores);
+        let mut rig = case.rig([hung, server("files")]);
+        let caller = case.join(&mut rig);
+        caller.tools(&mut rig);
+        let before = rig.ms();
+        assert_eq!(caller.gist(&mut rig, call("files__read")), "files read");
+        assert_eq!(caller.gist(&mut rig, call("files__nothing")), "-32602");
+        assert!(rig.ms() - before <= 1000, "{}", rig.ms() - before);
+    }
+}
+
+#[test]
+fn an_idle_child_is_stopped_and_its_client_notices_nothing() {
+    for case in cases() {
+        let git = lively("git").edit(|it| it.settings.idle_stop = Duration::from_secs(20));
+        let mut rig = case.rig([git]);
+        let caller = case.join(&mut rig);
+        let child = caller.child_of(&mut rig, "git__");
+        rig.advance(30_000);
+        assert_eq!((caller.tools(&mut rig).len(), rig.alive()), (7, 0));
+        assert_ne!(caller.child_of(&mut rig, "git__"), child);
     }
 }

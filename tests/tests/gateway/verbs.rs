@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::caller::{Caller, Kind, Ticket, tool, wait_for};
 use crate::rig::Rig;
 use crate::scripted::LISTS;
+use crate::team::MERGED;
 
 pub const NONE: [&str; 0] = [];
 /// The tools of [`pair`](crate::team::pair).
@@ -14,6 +15,11 @@ pub const BOTH: [&str; 4] = ["git__read", "git__write", "files__read", "files__w
 /// A URI or task id as the merged route shows it.
 pub fn tagged(own: &str, server: &str) -> String {
     format!("{own}#mcp-server={server}")
+}
+
+/// A URI of `git`, as one of its routes shows it.
+pub fn shown(route: &str, uri: &str) -> String {
+    if route == MERGED { tagged(uri, "git") } else { uri.into() }
 }
 
 pub fn bare(method: &str) -> Value {

@@ -71,10 +71,12 @@ impl Endpoint {
         }
         let tagged = tagger(params, self.mounts.tag(mount), None)?;
         // A client that has subscribed with no tag would not know its resource with one.
-        let is_plain = json::string_member(params.as_str(), "uri").is_some_and(|uri| {
-            self.subscribers.contains(self.outer_target(to), &Topic::Resource(uri.into()))
-        });
-        (!is_plain).then_some(tagged)
+        let is_watched = |params: &Json| {
+            json::string_member(params.as_str(), "uri").is_some_and(|uri| {
+                self.subscribers.contains(self.outer_target(to), &Topic::Resource(uri.into()))
+            })
+        };
+        (!is_watched(params) || is_watched(&tagged)).then_some(tagged)
     }
 
     /// The result of a call, if its client must see another.

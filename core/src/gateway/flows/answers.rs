@@ -164,11 +164,11 @@ fn take_list(parts: &mut Parts, ask: Ask, catalog: Catalog, mut outcome: RpcResu
         Some(old) => !Arc::ptr_eq(old, new),
         None => !new.items().is_empty(),
     });
+    // Clients have been served without it.
+    let is_missed = ask.patience == Patience::Over || shelf.inquiry.error.is_some();
     shelf.inquiry = inquiry;
     shelf.listing = listing.or(shelf.listing.take());
-    if let (true, Patience::Over, Catalog::Of(list)) =
-        (has_changed && turn.is_merged, ask.patience, catalog)
-    {
+    if let (true, Catalog::Of(list)) = (has_changed && is_missed && turn.is_merged, catalog) {
         lists::announce(parts, view, &list.topic());
     }
     subscriptions::pay_untagged(parts, &turn, key);

@@ -26,11 +26,18 @@ pub(super) fn named<'a>(
     let mut servers = parts.visible_where(turn, may_have_it);
     // A tool may stop being read-only, so that is never taken from an old list.
     let is_strict = catalog == Catalog::TOOLS && parts.servers.rights(turn.rule).read_only;
+    let has_prefix = |server: &&Server| server.entry.prefix.as_deref() != Some("");
+    let is_claimed = servers.iter().any(has_prefix);
     // A name that is not found may be new.
     for age in [if is_strict { Age::Recent } else { Age::Known }, Age::Fresh] {
         let mut found = Vec::new();
         for &server in &servers {
+            let overdue = turn.overdue;
             let is_good = need_list(parts, turn, server, catalog, age);
+            // A name with another server's prefix is not worth a long wait for this one.
+            if is_claimed && !has_prefix(&server) {
+                turn.overdue = overdue;
+            }
             let Some(slot) = parts.state.views.slot(turn.view, server.mount) else { continue };
             let shelf = &slot.shelves[catalog.index()];
             if !is_strict || (is_good && shelf.inquiry.error.is_none()) {
@@ -48,7 +55,7 @@ pub(super) fn named<'a>(
         return Err(Served::Later);
     }
     // A server with no prefix is no more likely to have it than not.
-    servers.retain(|server| !turn.is_merged || server.entry.prefix.as_deref() != Some(""));
+    servers.retain(|server| !turn.is_merged || has_prefix(server));
     let failure = servers.iter().find_map(|server| failure_of(parts, turn, server, Some(catalog)));
     Err(Served::Refused(failure.unwrap_or_else(|| unknown(catalog, name))))
 }

@@ -7,7 +7,7 @@ use crate::endpoint::{Call, Endpoint};
 use crate::gateway::listing::Catalog;
 use crate::gateway::servers::Server;
 use crate::gateway::{greeting, tags};
-use crate::mcp::{Method, stateless};
+use crate::mcp::{Method, Topic, stateless};
 use crate::util::prelude::*;
 use crate::wire::{Field, Json, Message, Object, RpcError, RpcResult, json};
 
@@ -96,6 +96,9 @@ fn route(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Result<Served, Serv
         (Method::Unsubscribe, _) => match find::resource(parts, turn, &text) {
             // The session can still forget it.
             Err(Served::Refused(_)) => return Ok(Served::Answered(Json::empty())),
+            Ok((server, own)) if is_watched_twice(parts, turn, call, server, &own, &text)? => {
+                return Ok(Served::Answered(Json::empty()));
+            }
             found => found?,
         },
         _ => find::resource(parts, turn, &text)?,
@@ -113,6 +116,26 @@ fn route(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Result<Served, Serv
         message = named.with(Field::Params, &params);
     }
     pass(parts, turn, call, server, message)
+}
+
+/// Whether a session that gives up `uri` still watches that resource, with or without its tag.
+fn is_watched_twice(
+    parts: &mut Parts,
+    turn: &mut Turn,
+    call: &Call,
+    server: &Server,
+    own: &str,
+    uri: &str,
+) -> Result<bool, Served> {
+    let other = if uri == own { tags::add(own, &server.tag) } else { own.into() };
+    let topic = Topic::Resource(other.clone());
+    if !call.session().is_some_and(|it| parts.endpoint.is_subscribed(it.into(), &topic)) {
+        return Ok(false);
+    }
+    match find::resource(parts, turn, &other) {
+        Err(Served::Later) => Err(Served::Later),
+        found => Ok(found.is_ok_and(|(owner, _)| owner.mount == server.mount)),
+    }
 }
 
 fn reference<'a>(kind: &str, key: &str, found: Found<'a>) -> Result<(&'a Server, Json), Served> {

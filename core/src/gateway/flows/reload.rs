@@ -81,9 +81,9 @@ fn revise(parts: &mut Parts, id: ViewId, old: &Servers) {
         }
         let Some(view) = parts.state.views.get_mut(id) else { return };
         view.slots.remove(&key);
-        if let (Some(mount), true) =
-            (mount, has_lost_state && Some(view.mount) == parts.state.merged)
-        {
+        // The server may come back, and its client is then still to be told.
+        if has_lost_state && Some(view.mount) == parts.state.merged {
+            let mount = mount.unwrap_or(key);
             view.slots.insert(key, Box::new(Slot { mount, has_lost_state, ..Slot::default() }));
         }
     }
