@@ -5,8 +5,10 @@ use mcploop_tests::rpc::{self, META_CAPABILITIES, V2025_06, V2025_11, V2026_07};
 use serde_json::json;
 
 use crate::crossing::{answer, call, client, cross, last_read, scripted, scripted_with};
+use crate::rig::Quirk;
 
 const EXTENSION: &str = "io.modelcontextprotocol/tasks";
+const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
 #[test]
 fn a_2026_child_hears_of_tasks_only_from_a_client_that_can_poll_them() {
@@ -75,4 +77,40 @@ fn the_status_of_a_client_s_task_reaches_only_its_own_handshake_child() {
         caller.send(&mut rig, rpc::notification(STATUS, json!({"taskId": "t"})));
         assert_eq!(rig.received(rig.newest(), STATUS).len(), count);
     }
+}
+
+#[test]
+fn the_id_of_a_2026_child_s_task_leads_to_its_replica() {
+    let mut rig = scripted_with(Era::Stateless, |setup| {
+        setup.config.node_id = Some("a".parse().unwrap());
+        setup.quirks.push(("tasks/get", Quirk::Ignores));
+        setup.habit = |process, message| {
+            let mut said = (message["method"] == "server/discover")
+                .then(|| process.fake.handle(message).remove(0))?;
+            said["result"]["capabilities"]["extensions"] = json!({EXTENSION: {}});
+            Some(vec![said.to_string()])
+        };
+    });
+    let caller = client(&mut rig, V2026_07, json!({"extensions": {EXTENSION: {}}}));
+    for (kind, id) in [("task", "a.t.1"), ("complete", "t.1")] {
+        let ticket = caller.send(&mut rig, call());
+        answer(&mut rig, json!({"resultType": kind, "taskId": "t.1", "status": "working"}));
+        assert_eq!(ticket.last(&rig)["result"]["taskId"], id);
+    }
+    for id in ["a.t.1", "b.t.1"] {
+        let ticket = caller.send(&mut rig, rpc::request(2, "tasks/get", json!({"taskId": id})));
+        assert_eq!(last_read(&rig)["params"]["taskId"], "t.1");
+        answer(&mut rig, json!({"resultType": "complete", "taskId": "t.1", "status": "working"}));
+        assert_eq!(ticket.last(&rig)["result"]["taskId"], "a.t.1");
+    }
+
+    let filter = json!({"notifications": {"taskIds": ["a.t.1", "b.t.2"]}});
+    let listen = caller.send(&mut rig, rpc::request(3, "subscriptions/listen", filter));
+    let asked = last_read(&rig);
+    assert_eq!(asked["params"]["notifications"]["taskIds"], json!(["t.1"]));
+    assert_eq!(listen.last(&rig)["params"]["notifications"]["taskIds"], json!(["a.t.1"]));
+    let state =
+        json!({"taskId": "t.1", "status": "completed", "_meta": {META_SUBSCRIPTION: asked["id"]}});
+    rig.say(rig.newest(), rpc::notification("notifications/tasks", state));
+    assert_eq!(listen.last(&rig)["params"]["taskId"], "a.t.1");
 }

@@ -6,7 +6,7 @@
 
 use super::{Parts, ServerId, UpstreamId, UpstreamSession, greeting_for};
 use crate::bridge::pools::PoolId;
-use crate::bridge::relay::Stage;
+use crate::bridge::relay::{Stage, own_topic};
 use crate::client::Readiness;
 use crate::endpoint::{Call, CallId, SessionId, Subscribers, Target};
 use crate::mcp::{Method, Topic, greeting};
@@ -76,7 +76,8 @@ fn listen_topics(parts: &mut Parts, call: &Call, pool: PoolId) -> RpcResult<Vec<
     let is_offered = |topic: &&Topic| {
         (has_tasks || !matches!(topic, Topic::Task(_))) && offers(parts, pool, topic)
     };
-    Ok(parts.endpoint.requested_topics(call)?.iter().filter(is_offered).cloned().collect())
+    let topics = parts.endpoint.requested_topics(call)?;
+    Ok(topics.iter().filter(is_offered).filter_map(|it| own_topic(parts.endpoint, it)).collect())
 }
 
 fn offers(parts: &Parts, pool: PoolId, topic: &Topic) -> bool {

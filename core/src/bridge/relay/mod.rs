@@ -8,6 +8,7 @@ mod forwarded;
 mod input_required;
 mod notices;
 mod required_urls;
+mod task_ids;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use core::time::Duration;
 pub(super) use self::deferred::{DeferredQuestions, Retry};
 pub(super) use self::forwarded::ForwardedQuestions;
 pub(super) use self::required_urls::{Consent, RequiredUrls};
+pub(super) use self::task_ids::own_topic;
 use super::Share;
 use super::alarms::Alarms;
 use super::ids::{ServerId, UpstreamId, UpstreamSession};
@@ -167,7 +169,11 @@ impl Relay {
             log_level: log_level.unwrap_or(None),
             ..self.crossing(call)
         };
-        let request = session.call(call.id(), call.method(), crossing.params().as_ref());
+        let mut params = crossing.params();
+        if to_stateless {
+            params = params.map(|it| task_ids::own_params(endpoint, call, &it).unwrap_or(it));
+        }
+        let request = session.call(call.id(), call.method(), params.as_ref());
         self.set_stage(call.id(), Stage::Sent(upstream, request));
         request
     }
@@ -204,7 +210,7 @@ impl Relay {
         &mut self,
         endpoint: &mut Endpoint,
         id: CallId,
-        answer: RpcResult<Json>,
+        mut answer: RpcResult<Json>,
         server: &ServerProfile,
         from_stateless: bool,
     ) {
@@ -221,6 +227,9 @@ impl Relay {
                 questions.map_or_else(Outcome::Failed, Outcome::NeedsInput),
             );
         }
+        if from_stateless {
+            answer = answer.map(|it| task_ids::outer_result(endpoint, &call, &it).unwrap_or(it));
+        }
         // First, since an older client gets a link as text.
         let answer = answer.map(|result| endpoint.outer_result(id, &result).unwrap_or(result));
         let (method, client) = (call.kind(), call.peer().version());
@@ -234,6 +243,7 @@ impl Relay {
     /// Acknowledges a `subscriptions/listen`. It stays a job until it is cancelled.
     pub(super) fn open_listen(&mut self, endpoint: &mut Endpoint, id: CallId, topics: Vec<Topic>) {
         self.set_stage(id, Stage::Listening);
+        let topics = topics.into_iter().map(|it| task_ids::outer_topic(endpoint, it)).collect();
         // If this fails, `Cancelled` follows.
         let _ = endpoint.open_listen(id, Ok(topics));
     }

@@ -1,10 +1,10 @@
 //! An upstream's notifications, on their way to clients.
 
-use super::{Relay, Stage, Undelivered};
+use super::{Relay, Stage, Undelivered, task_ids};
 use crate::bridge::ids::{UpstreamId, UpstreamSession};
 use crate::endpoint::{CallId, Endpoint, Subscribers, Target, Unsent};
 use crate::mcp::Topic;
-use crate::util::Set;
+use crate::util::{Set, prelude::*};
 use crate::wire::{Field, Json, Message, json};
 
 impl From<Unsent> for Undelivered {
@@ -28,7 +28,13 @@ impl Relay {
     ) {
         let source =
             format!("{} {}", id.to_bits(), notice.present(Field::Meta).unwrap_or_default());
-        endpoint.broadcast(&source, notice.method(), params, &|_| {
+        let outer = match params {
+            Some(task) if notice.method() == Topic::Task(String::new()).method() => {
+                task_ids::outer_task(endpoint, task)
+            }
+            _ => None,
+        };
+        endpoint.broadcast(&source, notice.method(), outer.as_ref().or(params), &|_| {
             let mut targets = Set::default();
             Topic::for_each_affected(notice, |topic| {
                 if session.reports(topic, notice) {
