@@ -1,10 +1,19 @@
 //! An `App` as one more server.
 
-use mcploop_core::{App, GatewayServer, Handler, NoArguments, Resource, Tool, Topic};
+use mcploop_core::{App, GatewayServer, Handler, NoArguments, Resource, TaskMode, Tool, Topic};
+use mcploop_tests::rpc;
+use serde_json::{Value, json};
 
+use crate::caller::{askable, retry};
 use crate::rig::Rig;
+use crate::scripted::TASKS;
 use crate::team::*;
 use crate::verbs::*;
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Consent {
+    is_given: bool,
+}
 
 fn serving(case: Case, rule: &str) -> Rig {
     let app = App::new("notes", "1")
@@ -17,6 +26,13 @@ fn serving(case: Case, rule: &str) -> Rig {
             cx.publish(&Topic::Resource("notes://all".into()));
             Ok("notes write")
         })
+        .with_tool(
+            Tool::new("ask", "Asks").task(TaskMode::Optional),
+            Handler::inline(|cx, NoArguments| {
+                let answer = cx.elicit::<Consent>("q", "Sure?")?;
+                Ok(format!("{:?}", answer.accepted().map(|it| it.is_given)))
+            }),
+        )
         .resource(Resource::new("notes://all", "all"), |_, NoArguments| Ok("all notes"));
     case.rig_with([server("git")], |setup| {
         let (config, mut local) =
@@ -27,8 +43,8 @@ fn serving(case: Case, rule: &str) -> Rig {
     })
 }
 
-fn plain(name: &str) -> serde_json::Value {
-    mcploop_tests::rpc::call(7, name, serde_json::json!({}))
+fn plain(name: &str) -> Value {
+    rpc::call(7, name, json!({}))
 }
 
 #[test]
@@ -41,7 +57,7 @@ fn local_tools_run_beside_bridged_ones() {
         let (mut caller, uri) = (case.join(&mut rig), tagged("notes://all", "notes"));
         assert_eq!(
             caller.tools(&mut rig),
-            ["git__read", "git__write", "notes__read", "notes__write"]
+            ["git__read", "git__write", "notes__ask", "notes__read", "notes__write"]
         );
         for (request, said) in [
             (plain("notes__read"), "notes read"),
@@ -71,4 +87,48 @@ fn rights_hold_for_local_tools_on_both_routes() {
             assert_eq!(caller.tools(&mut rig), [format!("{prefix}read")]);
         }
     }
+}
+
+fn consent() -> Value {
+    json!({"action": "accept", "content": {"is_given": true}})
+}
+
+#[test]
+fn a_local_tool_asks_a_merged_client() {
+    for client in [Client::Session, Client::Stateless] {
+        let case = Case { client, ..PLAIN };
+        let mut rig = serving(case, "* *");
+        let caller = case.join_with(&mut rig, MERGED, "alice", askable());
+        let mut ticket = caller.send(&mut rig, plain("notes__ask"));
+        let asked = ticket.last(&rig);
+        match client {
+            Client::Stateless => {
+                ticket = caller.send(&mut rig, retry(plain("notes__ask"), &asked, consent()))
+            }
+            _ => _ = caller.send(&mut rig, rpc::result(asked["id"].clone(), consent())),
+        }
+        assert_eq!(gist(&ticket.last(&rig)), "Some(true)");
+    }
+}
+
+#[test]
+fn a_local_task_is_followed_to_its_end_by_its_tagged_id() {
+    let case = Case { client: Client::Stateless, ..PLAIN };
+    let mut rig = serving(case, "* *");
+    let capabilities = json!({"elicitation": {}, "extensions": {TASKS: {}}});
+    let caller = case.join_with(&mut rig, MERGED, "alice", capabilities);
+    let made = caller.ask(&mut rig, plain("notes__ask"));
+    let id = made["result"]["taskId"].as_str().unwrap_or_else(|| panic!("{made}"));
+    assert!(id.ends_with(&tagged("", "notes")), "{id}");
+    let get = rpc::request(1, "tasks/get", json!({"taskId": id}));
+    let waiting = caller.ask(&mut rig, get.clone())["result"].take();
+    assert_eq!([&waiting["taskId"], &waiting["status"]], [id, "input_required"]);
+    let key = waiting["inputRequests"].as_object().unwrap().keys().next().unwrap();
+    let update = json!({"taskId": id, "inputResponses": {key: consent()}});
+    caller.ask(&mut rig, rpc::request(2, "tasks/update", update));
+    assert_eq!(
+        case.join_at(&mut rig, MERGED, "bob").ask(&mut rig, get.clone())["result"],
+        Value::Null
+    );
+    assert_eq!(gist(&caller.ask(&mut rig, get)["result"]), "Some(true)");
 }

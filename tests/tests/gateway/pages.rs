@@ -73,3 +73,17 @@ fn a_cursor_that_the_gateway_never_gave_is_refused() {
         }
     }
 }
+
+#[test]
+fn lists_that_together_are_more_than_is_kept_are_still_whole_and_routed() {
+    for case in cases_of([Client::Session, Client::Stateless]) {
+        let members =
+            (0..10).map(|n| server(&format!("s{n}")).tools((0..100).map(|n| format!("t{n}"))));
+        let mut rig = case.rig_with(members, |setup| setup.config.limits.total_bytes = 400_000);
+        let callers = ["alice", "bob"].map(|user| case.join_at(&mut rig, MERGED, user));
+        for caller in callers.iter().chain(&callers) {
+            assert_eq!(caller.tools(&mut rig).len(), 1000);
+            assert_eq!(caller.gist(&mut rig, call("s3__t4")), "s3 t4");
+        }
+    }
+}

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::caller::tool;
 use crate::rig::Quirk;
-use crate::scripted::tools;
+use crate::scripted::{scripted, tools};
 use crate::team::*;
 use crate::verbs::*;
 
@@ -229,5 +229,39 @@ fn an_idle_child_is_stopped_and_its_client_notices_nothing() {
         rig.advance(30_000);
         assert_eq!((caller.tools(&mut rig).len(), rig.alive()), (7, 0));
         assert_ne!(caller.child_of(&mut rig, "git__"), child);
+    }
+}
+
+#[test]
+fn a_server_that_lists_slowly_still_serves_a_reader() {
+    for (case, route, prefix) in routed(cases()) {
+        let slow = server("git").quirk("tools/list", Quirk::TakesMs(6000));
+        let mut rig = case.ruled([slow], &["alice * readOnly"]);
+        let caller = case.join_at(&mut rig, route, "alice");
+        for _ in 0..3 {
+            assert_eq!(caller.gist(&mut rig, call(&format!("{prefix}read"))), "git read");
+            rig.advance(6000);
+        }
+    }
+}
+
+#[test]
+fn a_server_that_announces_a_change_with_each_list_cannot_keep_a_client_waiting() {
+    for case in hearing() {
+        let mut rig = case.ruled(pair(), &["alice * readOnly"]);
+        let mut caller = case.join(&mut rig);
+        caller.follow(&mut rig);
+        caller.ask(&mut rig, call("git__read"));
+        rig.setup.habit = |process, message| {
+            let mut lines = scripted(process, message)?;
+            if message["method"] == "tools/list" && process.lines.len() < 1000 {
+                lines.splice(..0, process.fake.touch("").iter().map(ToString::to_string));
+            }
+            Some(lines)
+        };
+        assert_eq!(caller.tools(&mut rig), [BOTH[0], BOTH[2]]);
+        assert_eq!(caller.gist(&mut rig, call("git__read")), "git read");
+        let asked = rig.read_by(0, "tools/list").len();
+        assert!(asked < 20, "{asked}");
     }
 }
