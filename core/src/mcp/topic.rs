@@ -45,6 +45,7 @@ impl Topic {
         signals.iter().any(|topic| topic.method() == method)
     }
 
+    #[cfg(feature = "bridge")]
     pub(crate) fn is_about_a_list(method: &str) -> bool {
         Self::FILTER_KEYS.iter().any(|(topic, _)| topic.method() == method)
     }

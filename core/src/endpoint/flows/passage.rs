@@ -107,6 +107,7 @@ impl Endpoint {
     }
 
     /// The arguments that a call's headers mirror: its client's own, from which no tag was taken.
+    #[cfg(any(feature = "app", feature = "bridge"))]
     pub(crate) fn arguments_as_sent(&self, call: &Call) -> Option<Json> {
         if !self.mounts.has_gateway() || !call.received.is_merged {
             return None;
