@@ -39,14 +39,24 @@ pub(super) struct Ask {
     pub(super) stamp: Stamp,
     pub(super) patience: Patience,
     pub(super) pages: Vec<Json>,
+    /// When the first of its waiters will have waited long enough, for this ask and earlier ones.
+    pub(super) limit: Time,
     waiters: Vec<CallId>,
     alarm: Time,
 }
 
+/// When a client's call first came.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Arrival {
+    /// Whatever was asked after that is new enough for it.
+    pub(super) serial: u64,
+    /// When it stops waiting for servers that it can do without.
+    pub(super) limit: Time,
+}
+
 #[derive(Debug)]
 struct Wait {
-    /// The serial of the call's arrival. Whatever was asked after that is new enough for it.
-    since: u64,
+    arrival: Arrival,
     asks_left: usize,
 }
 
@@ -68,8 +78,9 @@ impl Asks {
     ) -> AskId {
         let (id, (view, server), patience) = (AskId(call.id()), at, Patience::Over);
         self.by_call.insert(call.id(), id);
-        let (pages, waiters, alarm) = (Vec::new(), Vec::new(), Time::NEVER);
-        let ask = Ask { call, view, server, subject, stamp, patience, pages, waiters, alarm };
+        let (pages, waiters, alarm, limit) = (Vec::new(), Vec::new(), Time::NEVER, Time::NEVER);
+        let ask =
+            Ask { call, view, server, subject, stamp, patience, pages, limit, waiters, alarm };
         self.open.insert(id, Box::new(ask));
         id
     }
@@ -121,8 +132,8 @@ impl Asks {
     // Calls that wait.
 
     /// Has a call wait until each of `asks` has released it.
-    pub(super) fn hold(&mut self, call: CallId, since: u64, asks: &[AskId]) {
-        self.waits.insert(call, Wait { since, asks_left: asks.len() });
+    pub(super) fn hold(&mut self, call: CallId, arrival: Arrival, asks: &[AskId]) {
+        self.waits.insert(call, Wait { arrival, asks_left: asks.len() });
         for id in asks {
             let Some(ask) = expected!(self.open.get_mut(id)) else { continue };
             // Calls that were cancelled do not pile up on a server that hangs.
@@ -131,6 +142,11 @@ impl Asks {
                 ask.waiters.reserve(ask.waiters.len());
             }
             ask.waiters.push(call);
+            ask.limit = ask.limit.min(arrival.limit);
+            let (patience, limit) = (ask.patience, ask.limit);
+            if patience != Patience::Over && limit < ask.alarm {
+                self.set_alarm(*id, patience, limit);
+            }
         }
     }
 
@@ -147,9 +163,9 @@ impl Asks {
         waiters
     }
 
-    /// Ends a call's wait, and returns the serial of its arrival. `None` if it has not waited.
-    pub(super) fn end_wait(&mut self, call: CallId) -> Option<u64> {
-        self.waits.remove(&call).map(|wait| wait.since)
+    /// Ends a call's wait, and returns its arrival. `None` if it has not waited.
+    pub(super) fn end_wait(&mut self, call: CallId) -> Option<Arrival> {
+        self.waits.remove(&call).map(|wait| wait.arrival)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (AskId, &Ask)> {

@@ -59,6 +59,8 @@ pub(super) struct Slot {
     pub(super) shelves: [Shelf; Catalog::COUNT],
     /// The serial of the last call that was routed here. 0 if there was none.
     pub(super) last_call: u64,
+    /// It was called while it was `stateful`, which a reload may since have changed.
+    pub(super) has_state: bool,
     /// A `stateful` server's child has ended, and its client has yet to be told.
     pub(super) has_lost_state: bool,
     /// The branch is new, and its trunk has subscribed to URIs with no tag.

@@ -37,12 +37,12 @@ fn take_alarm(parts: &mut Parts, id: AskId) {
     let (due, timeout) = (parts.endpoint.timers_due_by(), parts.state.list_timeout);
     // Many servers that start at once are all slow, and none of them has hung.
     let progress = parts.state.views.get(ask.view).map_or(asked_at, |view| view.last_progress);
-    let extended = (progress + timeout).min(asked_at + timeout.saturating_mul(3));
+    let extended = (progress + timeout).min(asked_at + timeout.saturating_mul(3)).min(ask.limit);
     match patience {
         Patience::Long if extended > due => {
             return parts.state.asks.set_alarm(id, patience, extended);
         }
-        Patience::Long if parts.state.late.insert(call.mount()) => {
+        Patience::Long if asked_at + timeout <= due && parts.state.late.insert(call.mount()) => {
             let cause = "it has not answered within `list_timeout` (--list-timeout), so clients are \
                          served without it, and are told when it has";
             warn(parts, &call, "server is late", cause);

@@ -4,6 +4,7 @@ use super::gather::{abandon, lose_branch};
 use super::{Parts, Served, answers, listen, merged, reload, single, subscriptions};
 use crate::bridge::Bridge;
 use crate::endpoint::{Call, Endpoint, Event, Inner, Notification, Reach, SessionId, Target};
+use crate::gateway::asks::Arrival;
 use crate::gateway::servers::Access;
 use crate::gateway::{Gateway, State, tags};
 use crate::mcp::translate::TASK_STATUS_METHOD;
@@ -93,7 +94,7 @@ fn take(parts: &mut Parts, event: Event) -> Option<Event> {
 
 fn take_call(parts: &mut Parts, call: Call) -> Option<Call> {
     let (id, is_merged) = (call.id(), Some(call.mount()) == parts.state.merged);
-    let since = parts.state.asks.end_wait(id);
+    let arrival = parts.state.asks.end_wait(id);
     let access =
         if is_merged { None } else { limited_access(parts, call.mount(), call.peer().principal()) };
     if !is_merged && access.is_none() {
@@ -112,7 +113,9 @@ fn take_call(parts: &mut Parts, call: Call) -> Option<Call> {
         return None;
     };
     let turn = &mut parts.turn(view, call.origin());
-    turn.since = since.unwrap_or(turn.since);
+    let limit = parts.endpoint.now() + parts.state.list_timeout.saturating_mul(3);
+    let arrival = arrival.unwrap_or(Arrival { serial: turn.since, limit });
+    turn.since = arrival.serial;
     let served = match access {
         Some(access) => single::serve(parts, turn, &call, access),
         None => merged::serve(parts, turn, &call),
@@ -122,7 +125,7 @@ fn take_call(parts: &mut Parts, call: Call) -> Option<Call> {
         Served::Passed(call) => return Some(call),
         Served::Answered(result) => drop(parts.endpoint.succeed_as_is(id, &result)),
         Served::Refused(error) => drop(parts.endpoint.respond(id, Err(error))),
-        Served::Later => parts.state.asks.hold(id, turn.since, &turn.awaited),
+        Served::Later => parts.state.asks.hold(id, arrival, &turn.awaited),
         Served::Kept => {}
     }
     None

@@ -249,7 +249,7 @@ pub(super) fn call_server(
 /// A slot's branch has ended, or is about to. The next request opens another.
 pub(super) fn lose_branch(parts: &mut Parts, view: ViewId, key: usize) {
     let Some(slot) = parts.state.views.slot_mut(view, key) else { return };
-    slot.has_lost_state |= slot.last_call > 0 && parts.endpoint.keeps_sessions(slot.mount);
+    slot.has_lost_state |= core::mem::take(&mut slot.has_state);
     (slot.session, slot.greeting, slot.last_call) = (None, None, 0);
     slot.doubt();
 }

@@ -163,6 +163,7 @@ fn pass(
         }
         if is_ready {
             slot.last_call = serial;
+            slot.has_state |= parts.endpoint.keeps_sessions(slot.mount);
         }
     }
     match parts.address(turn.view, server.mount) {

@@ -67,8 +67,7 @@ fn revise(parts: &mut Parts, id: ViewId, old: &Servers) {
             continue;
         }
         let is_retired = parts.endpoint.is_mount_retired(slot.mount);
-        let has_lost_state = slot.has_lost_state
-            || (slot.last_call > 0 && parts.endpoint.keeps_sessions(slot.mount));
+        let has_lost_state = slot.has_lost_state || slot.has_state;
         for ask in slot.asks().collect::<Vec<_>>() {
             abandon(parts, ask);
         }
