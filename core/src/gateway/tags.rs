@@ -44,11 +44,19 @@ pub(super) fn split(tagged: &str) -> Option<(&str, &str)> {
 /// the URI `except`. `None` if that changes nothing.
 pub(super) fn add_to_all(value: &Json, tag: &str, except: Option<&str>) -> Option<Json> {
     // The search is many times quicker than the walk that it spares most results.
-    let has = |part: &str| memmem::find(value.as_str().as_bytes(), part.as_bytes()).is_some();
+    let has = |part: &str| contains(value.as_str(), part);
     if !(has("ri\"") || has("skId\"") || has("Template\"")) {
         return None;
     }
     add_within(value, tag, except, DEEPEST)
+}
+
+/// `memmem` is the quicker only on a text that makes up for its preparation.
+fn contains(text: &str, part: &str) -> bool {
+    if text.len() < 1024 {
+        return text.contains(part);
+    }
+    memmem::find(text.as_bytes(), part.as_bytes()).is_some()
 }
 
 fn add_within(object: &Json, tag: &str, except: Option<&str>, depth: usize) -> Option<Json> {
@@ -80,6 +88,9 @@ fn add_within(object: &Json, tag: &str, except: Option<&str>, depth: usize) -> O
 /// A client's parameters, with the tag taken off each string that is just a URI or id with it. A
 /// model passes a tool the links that it was given. `None` if there is none.
 pub(super) fn remove_from_all(params: &str, tag: &str) -> Option<String> {
+    if !contains(params, MARK) {
+        return None;
+    }
     let (mut text, mut copied) = (String::new(), 0);
     for at in memmem::find_iter(params.as_bytes(), tag.as_bytes()) {
         let end = at + tag.len();

@@ -1,5 +1,6 @@
 //! What a client is sent by a child that speaks a later revision.
 
+use mcploop_core::Share;
 use mcploop_tests::fake_child::Era;
 use mcploop_tests::rpc::{self, V2024_11, V2025_03, V2025_06, V2025_11, V2026_07};
 use serde_json::{Value, json};
@@ -9,6 +10,7 @@ use crate::crossing::{
     answer, audio, call, client, cross, fail, input_required, last_read, scripted, scripted_with,
     text,
 };
+use crate::running::serving;
 
 fn list() -> Value {
     rpc::request(1, "tools/list", json!({}))
@@ -44,6 +46,24 @@ fn a_boolean_schema_of_a_property_is_spelled_as_an_object() {
     };
     let listed = cross(Era::Stateless, V2025_11, list(), tool(json!(true), json!(false)));
     assert_eq!(listed, tool(json!({}), json!({"not": {}})));
+}
+
+#[test]
+fn a_remembered_list_is_fitted_for_each_session() {
+    let mut rig = serving(Era::Stateless, Share::Session, |settings, setup| {
+        (settings.on_demand, setup.has_users) = (true, false);
+        setup.habit = |_, message| {
+            let listed = json!({"tools": [tool_with(json!({"type": "array"}))]});
+            let reply = rpc::result(message["id"].clone(), listed);
+            (message["method"] == "tools/list").then(|| vec![reply.to_string()])
+        };
+    });
+    for _ in 0..2 {
+        let ticket = client(&mut rig, V2025_11, json!({})).send(&mut rig, list());
+        let plain = json!({"name": "t", "inputSchema": {"type": "object"}});
+        assert_eq!(ticket.last(&rig)["result"]["tools"], json!([plain]));
+    }
+    assert_eq!(rig.received(rig.newest(), "tools/list").len(), 1);
 }
 
 #[test]

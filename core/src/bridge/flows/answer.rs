@@ -5,6 +5,7 @@ use core::time::Duration;
 use super::dispatch::{dispatch, end_lease};
 use super::schedule::serve_pool;
 use super::{Parts, ServerId, UpstreamId};
+use crate::bridge::memory::KeptList;
 use crate::bridge::pools::Need;
 use crate::bridge::relay::{Consent, RequiredUrls};
 use crate::endpoint::{Call, CallId};
@@ -54,13 +55,16 @@ pub(super) fn pass(parts: &mut Parts, id: UpstreamId, call: CallId, answer: RpcR
 pub(super) fn pass_remembered(
     parts: &mut Parts,
     call: &Call,
-    mut answer: RpcResult<Json>,
+    KeptList { mut answer, is_fit, .. }: KeptList,
     from_stateless: bool,
 ) {
     let server = ServerId::of_mount(call.mount());
     if call.kind() == Method::ListTools {
         let has_tasks = has_tasks(parts, call, from_stateless);
         answer = answer.map(|list| take_tools(parts, server, list, has_tasks, None));
+    }
+    if is_fit && !call.is_stateless() {
+        return parts.answer(call.id(), answer);
     }
     let profile = parts.servers.profile(server);
     parts.relay.pass_answer(parts.endpoint, call.id(), answer, profile, from_stateless);

@@ -5,7 +5,7 @@ use super::dispatch::{answer_from_greeting, answer_with_greeting};
 use super::era::probe_if_put_off;
 use super::schedule::serve_pool;
 use super::{Parts, ServerId, answer, greeting_for, subscriptions};
-use crate::bridge::memory::{ClientKind, Digest};
+use crate::bridge::memory::ClientKind;
 use crate::bridge::pools::{Pool, PoolId, Role};
 use crate::client::{Era, Readiness};
 use crate::endpoint::Call;
@@ -66,13 +66,13 @@ fn recall(parts: &mut Parts, call: &Call, id: PoolId, kind: &ClientKind) -> Reca
     said.is_for_pools |= is_common;
     let (is_blank, scout) = (said.is_blank(), said.scout());
     let recalled = match (list, said.greeting.clone()) {
-        (Some(list), _) if let Some(answer) = said.list(list).cloned() => {
+        (Some(list), _) if let Some(kept) = said.kept_list(list).cloned() => {
             match parts.pools.get_mut(id) {
-                Some(pool) if is_common => pool.told.add(list, Digest::of(list, &answer)),
-                Some(pool) => pool.told.set(list, Digest::of(list, &answer)),
+                Some(pool) if is_common => pool.told.add(list, kept.digest),
+                Some(pool) => pool.told.set(list, kept.digest),
                 None => {}
             }
-            answer::pass_remembered(parts, call, answer, kind.is_stateless());
+            answer::pass_remembered(parts, call, kept, kind.is_stateless());
             Recalled::Answered
         }
         (None, Some(said)) if call.kind() == Method::Initialize && !is_common => {

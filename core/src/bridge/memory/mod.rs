@@ -11,7 +11,7 @@ use core::time::Duration;
 pub(super) use self::told::{Digest, Told};
 use super::pools::PoolId;
 use crate::client::{Era, initialize_params};
-use crate::mcp::translate::OWN_INFO;
+use crate::mcp::translate::{OWN_INFO, is_fit_tool_list};
 use crate::mcp::{Abilities, List, Version, greeting};
 use crate::util::{Time, prelude::*};
 use crate::wire::json::respell::canonical;
@@ -94,7 +94,7 @@ pub(super) struct Said {
     pub(super) is_refused: bool,
     /// A common pool has asked, and could use the scout afterwards.
     pub(super) is_for_pools: bool,
-    lists: [Option<RpcResult<Json>>; List::ALL.len()],
+    lists: [Option<KeptList>; List::ALL.len()],
     /// The pool of its latest scout, which may have ended.
     scout: Option<PoolId>,
     /// How often that scout has been asked again, after it told of a change.
@@ -106,6 +106,22 @@ pub(super) struct Said {
     is_doubted: bool,
     /// How old it must be for a doubt to count.
     patience: Duration,
+}
+
+/// A list, and what would otherwise take a pass over it for each client.
+#[derive(Clone, Debug)]
+pub(super) struct KeptList {
+    pub(super) answer: RpcResult<Json>,
+    pub(super) digest: Digest,
+    /// It is a list of tools that a client of the handshake era can take as it is.
+    pub(super) is_fit: bool,
+}
+
+impl KeptList {
+    fn new(list: List, answer: RpcResult<Json>) -> Self {
+        let is_fit = list == List::Tools && answer.as_ref().is_ok_and(is_fit_tool_list);
+        Self { digest: Digest::of(list, &answer), is_fit, answer }
+    }
 }
 
 impl Said {
@@ -135,6 +151,10 @@ impl Said {
     }
 
     pub(super) fn list(&self, list: List) -> Option<&RpcResult<Json>> {
+        Some(&self.kept_list(list)?.answer)
+    }
+
+    pub(super) fn kept_list(&self, list: List) -> Option<&KeptList> {
         self.lists[list as usize].as_ref()
     }
 
@@ -219,15 +239,18 @@ impl Memory {
         answer: Option<RpcResult<Json>>,
     ) -> bool {
         // Most servers list the same for every kind of client, and one copy will do.
-        let mut known = self.0.iter().map(|said| &said.lists[list as usize]);
-        let answer = known.find(|other| **other == answer).cloned().unwrap_or(answer);
+        let kept = answer.map(|answer| {
+            let mut known = self.0.iter().filter_map(|said| said.kept_list(list));
+            let same = known.find(|other| other.answer == answer).cloned();
+            same.unwrap_or_else(|| KeptList::new(list, answer))
+        });
         let Some(said) = self.scouted_by(scout) else { return false };
-        let digest = |answer: Option<&RpcResult<Json>>| answer.map(|it| Digest::of(list, it));
-        let has_changed = digest(said.list(list)) != digest(answer.as_ref());
+        let digest = |kept: Option<&KeptList>| kept.map(|it| it.digest);
+        let has_changed = digest(said.kept_list(list)) != digest(kept.as_ref());
         if has_changed {
             said.patience = said.patience.min(SHORTEST_PATIENCE);
         }
-        said.lists[list as usize] = answer;
+        said.lists[list as usize] = kept;
         has_changed
     }
 

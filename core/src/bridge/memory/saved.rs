@@ -7,7 +7,7 @@
 //! }]}
 //! ```
 
-use super::{ClientKind, MOST_KINDS, Memory, Said};
+use super::{ClientKind, KeptList, MOST_KINDS, Memory, Said};
 use crate::client::Era;
 use crate::mcp::{List, Version};
 use crate::util::{Time, prelude::*};
@@ -74,10 +74,11 @@ impl Said {
         said.greeting = Some(object(entry, "greeting")?);
         for list in List::ALL {
             let Some(answer) = entry.get(list.member()) else { continue };
-            said.lists[list as usize] = Some(match object(&answer, "result") {
+            let answer = match object(&answer, "result") {
                 Some(result) => Ok(result),
                 None => Err(RpcError::from_json(object(&answer, "error")?)),
-            });
+            };
+            said.lists[list as usize] = Some(KeptList::new(list, answer));
         }
         Some(said)
     }

@@ -110,6 +110,12 @@ impl Return<'_> {
     }
 }
 
+/// Whether [`Return`] would give any client of the handshake era this list of tools as it is.
+pub(crate) fn is_fit_tool_list(result: &Json) -> bool {
+    json::string_member(result.as_str(), "resultType").is_none_or(|kind| kind == "complete")
+        && tool::list(result).is_none()
+}
+
 /// A list without the tools that run only as tasks of 2025-11-25, each of which is named to `note`.
 pub(crate) fn without_task_only_tools(list: Json, note: &mut dyn FnMut(&str)) -> Json {
     let shorter = edit_list(&list, "tools", &mut |tool, _| {

@@ -141,7 +141,18 @@ impl Message {
         let (text, at) = (self.text.as_str(), self.spans[field as usize].range());
         let at = expected!(at).ok_or_else(|| invalid("a member is missing"))?;
         let text = Json::trusted([&text[..at.start], value, &text[at.end..]].concat());
-        Self::parse(text).map_err(|malformed| malformed.error)
+        if !matches!(field, Field::Name | Field::Uri | Field::TaskId) {
+            return Self::parse(text).map_err(|malformed| malformed.error);
+        }
+        // These hold no other routed member, so the rest only move.
+        let moved = |place| if place >= at.end { place - at.len() + value.len() } else { place };
+        let mut spans = self.spans;
+        for span in &mut spans {
+            if let Some(range) = span.range() {
+                *span = Span::new(moved(range.start)..moved(range.end));
+            }
+        }
+        Ok(Self { text, spans, kind: self.kind, unescaped_method: self.unescaped_method.clone() })
     }
 
     fn of_frame(frame: Bytes) -> RpcResult<Self> {
@@ -349,6 +360,17 @@ mod tests {
             Ok(Payload::Single(message)) => Ok(message),
             Ok(Payload::Batch(_)) => panic!("a batch"),
             Err(malformed) => Err(malformed.error.code()),
+        }
+    }
+
+    #[test]
+    #[cfg(feature = "bridge")]
+    fn a_message_with_another_name_reads_as_if_it_had_come_so() {
+        let text = r#"{"jsonrpc":"2.0","params":{"uri":"u","name":"a__b","_meta":{"progressToken":1}},"method":"m","id":7}"#;
+        for name in ["\"\"", "\"a longer one\""] {
+            let changed = parse(text).unwrap().with(Field::Name, name).unwrap();
+            let expected = parse(&text.replace("\"a__b\"", name)).unwrap();
+            assert_eq!((changed.text, changed.spans), (expected.text, expected.spans));
         }
     }
 
