@@ -45,7 +45,7 @@ pub(super) fn split(tagged: &str) -> Option<(&str, &str)> {
 pub(super) fn add_to_all(value: &Json, tag: &str, except: Option<&str>) -> Option<Json> {
     // The search is many times quicker than the walk that it spares most results.
     let has = |part: &str| contains(value.as_str(), part);
-    if !(has("ri\"") || has("skId\"") || has("Template\"")) {
+    if !(has("ri\"") || has("skId\"") || has("Template\"") || has("\\u00")) {
         return None;
     }
     add_within(value, tag, except, DEEPEST)
@@ -94,14 +94,16 @@ pub(super) fn remove_from_all(params: &str, tag: &str) -> Option<String> {
     let (mut text, mut copied) = (String::new(), 0);
     for at in memmem::find_iter(params.as_bytes(), tag.as_bytes()) {
         let end = at + tag.len();
-        if !params[end..].starts_with('"') {
-            continue;
-        }
+        let Some(after) = params[end..].strip_prefix('"') else { continue };
+        let start = params[..at].rfind('"').unwrap_or(0);
+        // A key would become one that no check has seen.
+        let is_value = !after.trim_ascii_start().starts_with(':');
         // Prose that ends in such a link is the user's own.
-        let start = params[..at].rfind(['"', ' ', '\\']).unwrap_or(0);
-        if let Some(string) = params[start..end].strip_prefix('"')
+        let is_link = |string: &str| !string.contains(char::is_whitespace);
+        if is_value
             && !params[..start].ends_with('\\')
-            && let Some((own, _)) = split(string)
+            && json::string(&params[start..=end]).is_some_and(|string| is_link(&string))
+            && let Some((own, _)) = split(&params[start + 1..end])
         {
             text.extend([&params[copied..=start], own]);
             copied = end;

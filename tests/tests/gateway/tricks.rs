@@ -189,3 +189,17 @@ fn a_retry_is_good_only_for_the_call_and_the_principal_that_were_asked() {
         assert_eq!(alice.gist(&mut rig, again("git__ask")), "{}");
     }
 }
+
+#[test]
+fn a_key_with_a_tag_does_not_become_a_second_name() {
+    for (mut rig, caller, prefix) in guarded(cases()) {
+        let (allowed, name) = (call(&format!("{prefix}read")), format!(r#""name":"{prefix}read""#));
+        for key in ["Name", "name", "_meta"] {
+            let both = format!(r#"{name},"{}" :"write""#, tagged(key, "git"));
+            rig.send(&respelled(&caller, allowed.clone(), &name, &both));
+            let params = rig.read_by(0, "tools/call").pop().unwrap()["params"].take();
+            assert_ne!(params[key], "write");
+            assert_eq!(params[tagged(key, "git")], "write");
+        }
+    }
+}
