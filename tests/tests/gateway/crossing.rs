@@ -256,3 +256,14 @@ fn a_call_is_resumed_on_the_merged_route() {
         (2, &json!(2), "done".into())
     );
 }
+
+#[test]
+fn a_client_cannot_cancel_the_list_that_its_other_calls_wait_for() {
+    let slow = server("git").quirk("tools/list", crate::rig::Quirk::TakesMs(300));
+    let mut rig = PLAIN.ruled([slow], &["alice git__read"]);
+    let caller = PLAIN.join_at(&mut rig, GIT, "alice");
+    let [_, kept] = [0, 1].map(|id| caller.send(&mut rig, tool(id, "read", "")));
+    caller.send(&mut rig, rpc::notification("notifications/cancelled", json!({"requestId": 0})));
+    rig.advance(1000);
+    assert_eq!(gist(&reply(&rig, kept, 1)), "git read");
+}

@@ -315,6 +315,7 @@ impl Endpoint {
             for call in self.calls.owned_by(owner, &self.sessions) {
                 if let Some(entry) = self.calls.get(call)
                     && entry.call.kind() != Method::Initialize
+                    && !entry.is_inner()
                     && json::same_id(entry.call.message().id(), id)
                 {
                     self.abandon_call(call, None);
