@@ -1,10 +1,9 @@
 //! The gateway's own calls that are open, and the clients' calls that wait for them.
 
-use super::listing::Catalog;
+use super::listing::{Catalog, Draft};
 use super::views::{Stamp, ViewId};
 use crate::endpoint::{Call, CallId};
 use crate::util::{Map, Schedule, Time, prelude::*};
-use crate::wire::Json;
 
 /// An ask is known by its first inner call, also while a later one fetches a further page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +37,7 @@ pub(super) struct Ask {
     pub(super) subject: Subject,
     pub(super) stamp: Stamp,
     pub(super) patience: Patience,
-    pub(super) pages: Vec<Json>,
+    pub(super) draft: Draft,
     /// When the first of its waiters will have waited long enough, for this ask and earlier ones.
     pub(super) limit: Time,
     waiters: Vec<CallId>,
@@ -56,6 +55,7 @@ pub(super) struct Arrival {
 
 #[derive(Debug)]
 struct Wait {
+    view: ViewId,
     arrival: Arrival,
     asks_left: usize,
 }
@@ -78,9 +78,10 @@ impl Asks {
     ) -> AskId {
         let (id, (view, server), patience) = (AskId(call.id()), at, Patience::Over);
         self.by_call.insert(call.id(), id);
-        let (pages, waiters, alarm, limit) = (Vec::new(), Vec::new(), Time::NEVER, Time::NEVER);
+        let (draft, waiters, alarm, limit) =
+            (Draft::default(), Vec::new(), Time::NEVER, Time::NEVER);
         let ask =
-            Ask { call, view, server, subject, stamp, patience, pages, limit, waiters, alarm };
+            Ask { call, view, server, subject, stamp, patience, draft, limit, waiters, alarm };
         self.open.insert(id, Box::new(ask));
         id
     }
@@ -132,8 +133,8 @@ impl Asks {
     // Calls that wait.
 
     /// Has a call wait until each of `asks` has released it.
-    pub(super) fn hold(&mut self, call: CallId, arrival: Arrival, asks: &[AskId]) {
-        self.waits.insert(call, Wait { arrival, asks_left: asks.len() });
+    pub(super) fn hold(&mut self, call: CallId, view: ViewId, arrival: Arrival, asks: &[AskId]) {
+        self.waits.insert(call, Wait { view, arrival, asks_left: asks.len() });
         for id in asks {
             let Some(ask) = expected!(self.open.get_mut(id)) else { continue };
             // Calls that were cancelled do not pile up on a server that hangs.
@@ -166,6 +167,11 @@ impl Asks {
     /// Ends a call's wait, and returns its arrival. `None` if it has not waited.
     pub(super) fn end_wait(&mut self, call: CallId) -> Option<Arrival> {
         self.waits.remove(&call).map(|wait| wait.arrival)
+    }
+
+    /// The view of each call that waits, or is about to arrive again.
+    pub(super) fn waiting_views(&self) -> impl Iterator<Item = ViewId> {
+        self.waits.values().map(|wait| wait.view)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (AskId, &Ask)> {

@@ -1,12 +1,19 @@
 //! One list of one server, read whole: the table by which names are routed.
 
 use super::names::Namer;
+use super::rights::fits;
 use crate::mcp::{List, Method};
 use crate::util::{Arc, Map, prelude::*};
-use crate::wire::{Json, json};
+use crate::wire::{Json, Object, json};
 
 /// What each item and each entry of the table cost, besides their text.
 const ITEM_BYTES: usize = 256;
+/// Of one list. A tiny item costs many times its text.
+const MOST_ITEMS: usize = 50_000;
+/// A server whose cursors never end must not be asked for ever.
+const MOST_PAGES: usize = 1000;
+/// A URI is compared with each template, so a longer one needs its tag.
+const LONGEST_MATCHED_URI: usize = 8192;
 /// For one server. A team's clients see a few, but a server may list anew for each of them.
 const MOST_LISTINGS: usize = 1024;
 
@@ -46,6 +53,10 @@ impl Catalog {
         matches!(self, Self::TOOLS | Self::PROMPTS)
     }
 
+    fn items_in(self, page: &Json) -> impl Iterator<Item = &str> {
+        json::each_element(json::member(page.as_str(), self.member()).unwrap_or_default())
+    }
+
     fn key(self) -> &'static str {
         match self {
             Self::TOOLS | Self::PROMPTS => "name",
@@ -53,6 +64,36 @@ impl Catalog {
             Self::TEMPLATES => "uriTemplate",
             Self::Tasks => "taskId",
         }
+    }
+}
+
+/// The pages of a list that have come so far.
+#[derive(Debug, Default)]
+pub(super) struct Draft {
+    pages: Vec<Json>,
+    bytes: usize,
+}
+
+impl Draft {
+    /// Keeps as many of a page's items as fit into `most_bytes`. False if that is not all of them.
+    pub(super) fn add(&mut self, catalog: Catalog, page: &Json, most_bytes: usize) -> bool {
+        let room = most_bytes.saturating_sub(self.bytes);
+        self.bytes += page.len();
+        if page.len() <= room {
+            self.pages.push(page.clone());
+            return true;
+        }
+        let mut bytes = 0;
+        let items = json::array(catalog.items_in(page).take_while(|item| {
+            bytes += item.len() + 1;
+            bytes <= room
+        }));
+        self.pages.push(Object::new().raw(catalog.member(), &items).finish());
+        false
+    }
+
+    pub(super) fn takes_more(&self) -> bool {
+        self.pages.len() < MOST_PAGES
     }
 }
 
@@ -82,8 +123,10 @@ impl Listing {
         let (mut items, mut by_shown) = (Vec::<Item>::new(), Map::<_, Vec<usize>>::default());
         let mut by_own = Map::default();
         for page in &pages {
-            let array = json::member(page.as_str(), catalog.member()).unwrap_or_default();
-            for text in json::each_element(array) {
+            for text in catalog.items_in(page) {
+                if items.len() == MOST_ITEMS {
+                    break;
+                }
                 let Some(own) = json::string_member(text, catalog.key()) else { continue };
                 let annotations = json::member(text, "annotations").unwrap_or_default();
                 let is_read_only = json::member(annotations, "readOnlyHint") == Some("true");
@@ -111,6 +154,26 @@ impl Listing {
         self.by_shown.get(name).into_iter().flatten().map(|&at| &self.items[at])
     }
 
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.by_shown.contains_key(name)
+    }
+
+    /// Whether a URI could be one of these templates, filled in or not.
+    pub(super) fn has_template_for(&self, uri: &str) -> bool {
+        let is_made_from = |template: &str| {
+            let mut pieces = template.split('{').map(|it| it.split_once('}').map_or(it, |it| it.1));
+            fits(&mut pieces, uri)
+        };
+        self.has(uri)
+            || (uri.len() <= LONGEST_MATCHED_URI
+                && self.items.iter().any(|template| is_made_from(&template.own)))
+    }
+
+    /// Whether its pages may have items that it has not.
+    pub(super) fn is_full(&self) -> bool {
+        self.items.len() == MOST_ITEMS
+    }
+
     pub(super) fn first_page(&self) -> Option<&Json> {
         self.pages.first()
     }
@@ -133,7 +196,7 @@ impl Listings {
         mount: usize,
         catalog: Catalog,
         namer: Option<&Namer>,
-        pages: Vec<Json>,
+        Draft { pages, .. }: Draft,
     ) -> Arc<Listing> {
         let known = self.by_mount.get_or_insert_with(mount, Vec::new);
         let is_same = |it: &&Arc<Listing>| {
@@ -183,7 +246,8 @@ mod tests {
     #[test]
     fn equal_lists_are_kept_once_and_only_while_they_are_held() {
         let mut listings = Listings::default();
-        let mut share = |text| listings.share(0, Catalog::TOOLS, None, pages(&[text]));
+        let draft = |text| Draft { pages: pages(&[text]), bytes: 0 };
+        let mut share = |text| listings.share(0, Catalog::TOOLS, None, draft(text));
         let held = share("{}");
         assert!(Arc::ptr_eq(&held, &share("{}")));
         for text in [r#"{"a":1}"#, r#"{"a":2}"#] {

@@ -2,13 +2,14 @@
 //!
 //! It stands between the endpoint's events and the applications. A call to the merged mount is
 //! answered here or routed to one server's mount, and a call to a server's own mount is checked.
-//! The parts (`servers`, `views`, `asks`, `listens`, `listing` and `pages`) own their state, and
+//! The parts (`servers`, `views`, `asks`, `lateness`, `listens`, `listing` and `pages`) own their state, and
 //! `flows` carries each input from part to part.
 
 mod asks;
 mod config;
 mod flows;
 mod greeting;
+mod lateness;
 mod listens;
 mod listing;
 mod names;
@@ -22,6 +23,7 @@ use core::time::Duration;
 
 use self::asks::{Asks, Subject};
 pub use self::config::{GatewayConfig, GatewayServer};
+use self::lateness::Lateness;
 use self::listens::{Feed, Listens};
 use self::listing::Listings;
 use self::pages::Pages;
@@ -30,6 +32,9 @@ use self::servers::Servers;
 use self::views::{ViewId, Views};
 use crate::endpoint::{Endpoint, SessionId};
 use crate::util::{Map, Set, prelude::*};
+
+/// So that a server which keeps making up names cannot fill the memory or the log.
+const MOST_REPORTED: usize = 1024;
 
 /// Serves all servers of a [`Bridge`](crate::Bridge) as one, at `/mcp` and `/sse`, and enforces
 /// [`Rights`] there and on each server's own route.
@@ -77,8 +82,7 @@ struct State {
     branches: Map<SessionId, (ViewId, usize)>,
     /// The sessions that the host has been told of.
     local_sessions: Set<SessionId>,
-    /// The mounts whose servers have kept clients waiting in vain, and have not answered since.
-    late: Set<usize>,
+    lateness: Lateness,
     /// What the log has been told once.
     reported: Set<String>,
     serial: u64,
@@ -88,6 +92,11 @@ impl State {
     fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
+    }
+
+    /// Whether the log has yet to be told of something. It is true once until the next reload.
+    fn is_news(&mut self, key: String) -> bool {
+        self.reported.len() < MOST_REPORTED && self.reported.insert(key)
     }
 }
 

@@ -62,12 +62,12 @@ impl Rights {
 }
 
 fn matches(pattern: &str, server: &str, name: &str) -> bool {
-    Rights::is_about(pattern, server) && fits(pattern, &[server, "__", name].concat())
+    Rights::is_about(pattern, server)
+        && fits(&mut pattern.split('*'), &[server, "__", name].concat())
 }
 
-/// Whether `text` is `pattern` with some text in place of each `*`.
-pub(super) fn fits(pattern: &str, text: &str) -> bool {
-    let mut pieces = pattern.split('*');
+/// Whether `text` is these pieces, with some text between each and the next.
+pub(super) fn fits(pieces: &mut dyn DoubleEndedIterator<Item = &str>, text: &str) -> bool {
     let Some(mut rest) = text.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
     let Some(last) = pieces.next_back() else { return rest.is_empty() };
     for piece in pieces {

@@ -1,14 +1,14 @@
 //! What each client has been told by each server.
 //!
 //! A session has a view of its own. Clients without one share a view if they have the same mount,
-//! principal, version and capabilities, which is all that a server can tell them apart by.
+//! principal, grant, version and capabilities, which is all that a server can tell them apart by.
 
 use super::asks::AskId;
 use super::listing::{Catalog, Listing};
-use crate::endpoint::{CallId, SessionId};
+use crate::endpoint::{CallId, Grant, SessionId};
 use crate::mcp::{Peer, Principal};
 use crate::util::{Arc, Key, Map, Set, Table, Time, lend_for_reading, prelude::*};
-use crate::wire::{Json, RpcError};
+use crate::wire::{Json, RpcError, json};
 
 /// A team has a few for each person, but anyone can make up more.
 const MOST_SHARED: usize = 1024;
@@ -45,6 +45,13 @@ pub(super) struct Shelf {
     pub(super) listing: Option<Arc<Listing>>,
 }
 
+impl Shelf {
+    /// Has the next request ask again, also one that is waiting now.
+    pub(super) fn clear(&mut self) {
+        (self.listing, self.inquiry.stamp, self.inquiry.error) = (None, Stamp::default(), None);
+    }
+}
+
 /// One server, as one view has it.
 #[derive(Debug, Default)]
 pub(super) struct Slot {
@@ -72,6 +79,16 @@ impl Slot {
         self.hello.ask.into_iter().chain(self.shelves.iter().filter_map(|it| it.inquiry.ask))
     }
 
+    pub(super) fn listing(&self, catalog: Catalog) -> Option<&Arc<Listing>> {
+        self.shelves[catalog.index()].listing.as_ref()
+    }
+
+    pub(super) fn clear_shelves(&mut self) {
+        for shelf in &mut self.shelves {
+            shelf.clear();
+        }
+    }
+
     /// Has the next request ask again. What was said is kept until then.
     pub(super) fn doubt(&mut self) {
         self.hello.stamp.is_doubted = true;
@@ -95,6 +112,12 @@ pub(super) struct View {
     /// What finds a shared one.
     key: String,
     last_use: u64,
+}
+
+impl View {
+    fn is_busy(&self) -> bool {
+        !self.listens.is_empty() || self.slots.values().any(|slot| slot.asks().next().is_some())
+    }
 }
 
 #[derive(Debug, Default)]
@@ -136,9 +159,10 @@ impl Views {
         &mut self,
         mount: usize,
         peer: &Peer,
+        grant: Option<&Grant>,
         serial: u64,
     ) -> Option<ViewId> {
-        self.write_key(mount, peer);
+        self.write_key(mount, peer, grant);
         let id = match self.by_key.get(&self.key) {
             Some(&id) => id,
             None => {
@@ -155,12 +179,18 @@ impl Views {
         Some(id)
     }
 
-    fn write_key(&mut self, mount: usize, peer: &Peer) {
+    fn write_key(&mut self, mount: usize, peer: &Peer, grant: Option<&Grant>) {
         let (mut digits, abilities) = (itoa::Buffer::new(), || peer.abilities().to_capabilities());
         let short = (peer.raw_capabilities().len() > LONGEST_CAPABILITIES).then(abilities);
         let capabilities = short.as_ref().map_or(peer.raw_capabilities(), Json::as_str);
         self.key.clear();
         self.key.extend([digits.format(mount), " ", peer.version().as_str(), capabilities]);
+        if let Some(grant) = grant {
+            self.key.push_str(grant.claim_set().map_or("", Json::as_str));
+            for scope in grant.scope_names() {
+                json::push_string(&mut self.key, scope);
+            }
+        }
         // No JSON has this character, so no client can pass for another principal.
         if let Some(principal) = peer.principal() {
             self.key.extend(["\0", principal]);
@@ -168,14 +198,13 @@ impl Views {
     }
 
     fn least_used(&self) -> Option<ViewId> {
-        let views = self.by_key.values().filter_map(|&id| Some((id, self.table.get(id)?)));
-        let is_busy = |view: &View| {
-            !view.listens.is_empty() || view.slots.values().any(|slot| slot.asks().next().is_some())
-        };
-        views
-            .filter(|(_, view)| !is_busy(view))
-            .min_by_key(|(_, view)| view.last_use)
-            .map(|it| it.0)
+        let (mut oldest, mut last_use) = (None, u64::MAX);
+        for (id, view) in self.by_key.values().filter_map(|&id| Some((id, self.table.get(id)?))) {
+            if view.last_use < last_use && !view.is_busy() {
+                (oldest, last_use) = (Some(id), view.last_use);
+            }
+        }
+        oldest
     }
 
     pub(super) fn remove(&mut self, id: ViewId) -> Option<View> {
@@ -187,13 +216,12 @@ impl Views {
         Some(view)
     }
 
-    /// Lets go of every listing but those of one view.
-    pub(super) fn forget_listings(&mut self, kept: Option<ViewId>) {
-        for id in self.table.keys().into_iter().filter(|&id| Some(id) != kept) {
+    /// Lets go of every listing but those of some views.
+    pub(super) fn forget_listings(&mut self, kept: &Set<ViewId>) {
+        for id in self.table.keys().into_iter().filter(|id| !kept.contains(id)) {
             for server in self.servers_of(id) {
-                let Some(slot) = self.slot_mut(id, server) else { continue };
-                for shelf in &mut slot.shelves {
-                    (shelf.listing, shelf.inquiry.stamp.is_doubted) = (None, true);
+                if let Some(slot) = self.slot_mut(id, server) {
+                    slot.clear_shelves();
                 }
             }
         }

@@ -1,11 +1,14 @@
 //! An `App` as one more server.
 
-use mcploop_core::{App, GatewayServer, Handler, NoArguments, Resource, TaskMode, Tool, Topic};
+use mcploop_core::{
+    App, Authentication, GatewayServer, Grant, Handler, NoArguments, Resource, TaskMode, Tool,
+    Topic, Verdict,
+};
 use mcploop_tests::rpc;
 use serde_json::{Value, json};
 
 use crate::caller::{askable, retry};
-use crate::rig::Rig;
+use crate::rig::{Quirk, Rig};
 use crate::scripted::TASKS;
 use crate::team::*;
 use crate::verbs::*;
@@ -131,4 +134,30 @@ fn a_local_task_is_followed_to_its_end_by_its_tagged_id() {
         Value::Null
     );
     assert_eq!(gist(&caller.ask(&mut rig, get)["result"]), "Some(true)");
+}
+
+#[test]
+fn a_list_that_goes_by_a_token_s_scopes_is_not_shown_to_its_principal_s_other_token() {
+    let case = Case { client: Client::Stateless, ..PLAIN };
+    let app = App::new("notes", "1")
+        .tool("write", "Writes", |_, NoArguments| Ok(""))
+        .authenticator(|scope, applicant| {
+            let grant = Grant::new("alice").scopes(applicant.credential().token());
+            let exchange = applicant.credential().exchange();
+            scope.endpoint().authenticate(exchange, Verdict::Grant(grant)).unwrap();
+        })
+        .permit(|_, call, _| call.has_scope("wide"));
+    let mut rig =
+        case.rig_with([server("git").quirk("tools/list", Quirk::TakesMs(300))], |setup| {
+            let mut local = GatewayServer::new("notes", "/servers/notes");
+            local.is_local = true;
+            setup.gateway.as_mut().unwrap().servers.push(local);
+            setup.app = Some(app);
+        });
+    rig.server.endpoint_mut().set_authentication(Authentication::Host);
+    let tickets = ["narrow", "wide"]
+        .map(|token| case.join_at(&mut rig, MERGED, token).send(&mut rig, bare("tools/list")));
+    rig.advance(9000);
+    let has_it = tickets.map(|it| reply(&rig, it, 7).to_string().contains("notes__write"));
+    assert_eq!(has_it, [false, true]);
 }

@@ -3,6 +3,7 @@
 use mcploop_tests::rpc;
 use serde_json::json;
 
+use crate::rig::Quirk;
 use crate::scripted::{LISTS, tools};
 use crate::team::*;
 use crate::verbs::*;
@@ -85,5 +86,39 @@ fn lists_that_together_are_more_than_is_kept_are_still_whole_and_routed() {
             assert_eq!(caller.tools(&mut rig).len(), 1000);
             assert_eq!(caller.gist(&mut rig, call("s3__t4")), "s3 t4");
         }
+    }
+}
+
+#[test]
+fn a_list_that_waits_is_whole_though_another_client_s_lists_fill_the_memory_meanwhile() {
+    let case = Case { client: Client::Stateless, ..PLAIN };
+    let members = (0..10).map(|n| server(&format!("s{n}")).tools((0..40).map(|n| format!("t{n}"))));
+    let slow = server("slow").quirk("tools/list", Quirk::TakesMs(300));
+    let mut rig =
+        case.rig_with(members.chain([slow]), |setup| setup.config.limits.total_bytes = 400_000);
+    let tickets = ["alice", "bob"].map(|user| {
+        let caller = case.join_with(&mut rig, MERGED, user, json!({"experimental": {user: {}}}));
+        caller.send(&mut rig, bare("tools/list"))
+    });
+    rig.advance(2000);
+    for ticket in tickets {
+        assert_eq!(reply(&rig, ticket, 7)["result"]["tools"].as_array().unwrap().len(), 402);
+    }
+}
+
+#[test]
+fn the_bound_holds_for_one_page_too_and_for_many_tiny_items() {
+    let huge = (0..90).map(|n| json!({"name": format!("t{n}"), "description": "x".repeat(3000)}));
+    let tiny = (0..60_000).map(|n| json!({"name": n.to_string()}));
+    for (all, total_bytes, most) in
+        [(huge.collect::<Vec<_>>(), 1_600_000, 100_000 / 3000), (tiny.collect(), 1 << 28, 50_000)]
+    {
+        let members = [server("git").with("tools", all), server("files")];
+        let mut rig =
+            PLAIN.rig_with(members, |setup| setup.config.limits.total_bytes = total_bytes);
+        let names = PLAIN.join(&mut rig).tools(&mut rig);
+        assert!((most - 1..=most).contains(&(names.len() - 2)), "{}", names.len());
+        assert_eq!(names[names.len() - 2..], BOTH[2..]);
+        assert_eq!(rig.logged("list cut short"), 1);
     }
 }

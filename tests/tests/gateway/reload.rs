@@ -2,9 +2,10 @@
 
 use mcploop_tests::fake_child::text;
 use mcploop_tests::rpc;
+use serde_json::json;
 
 use crate::caller::tool;
-use crate::rig::Rig;
+use crate::rig::{Quirk, Rig};
 use crate::scripted::tools;
 use crate::team::*;
 use crate::verbs::*;
@@ -95,10 +96,7 @@ fn a_list_does_not_wait_for_a_server_that_is_removed_meanwhile() {
         let mut rig = case.rig([server("git").starts_in(8000), server("files")]);
         let ticket = case.join(&mut rig).send(&mut rig, bare("prompts/list"));
         rig.remove(0);
-        assert_eq!(
-            reply(&rig, ticket, 7)["result"]["prompts"],
-            serde_json::json!([{"name": "files__plan"}])
-        );
+        assert_eq!(reply(&rig, ticket, 7)["result"]["prompts"], json!([{"name": "files__plan"}]));
     }
 }
 
@@ -150,5 +148,33 @@ fn a_subscription_is_there_again_when_its_server_is() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn a_list_that_waits_is_whole_though_a_prefix_changes_meanwhile() {
+    let case = Case { client: Client::Stateless, ..PLAIN };
+    let mut rig =
+        case.rig([server("git"), server("files").quirk("prompts/list", Quirk::TakesMs(300))]);
+    let ticket = case.join(&mut rig).send(&mut rig, bare("prompts/list"));
+    rig.reconfigure(|it| it.servers[0].prefix = Some("g".into()));
+    rig.advance(9000);
+    assert_eq!(
+        reply(&rig, ticket, 7)["result"]["prompts"],
+        json!([{"name": "g__plan"}, {"name": "files__plan"}])
+    );
+}
+
+#[test]
+fn a_list_that_a_restarted_server_no_longer_has_is_gone() {
+    for case in cases() {
+        let mut rig = case.rig(pair());
+        let caller = case.join(&mut rig);
+        assert_eq!(caller.list(&mut rig, "prompts"), ["git__plan", "files__plan"]);
+        rig.rescript(0, "capabilities", json!({"tools": {}}));
+        rig.rescript(0, "prompts/list", json!({"error": {"code": -32601, "message": "No"}}));
+        rig.change(|bridge, endpoint| bridge.restart_server(endpoint, 0));
+        rig.advance(15_000);
+        assert_eq!(caller.list(&mut rig, "prompts"), ["files__plan"]);
     }
 }

@@ -199,3 +199,51 @@ fn a_request_that_names_nothing_is_refused() {
         }
     }
 }
+
+#[test]
+fn a_link_loses_its_tag_however_its_client_escapes_it() {
+    let mut rig = PLAIN.rig(pair());
+    let caller = PLAIN.join(&mut rig);
+    for (spelled, own) in
+        [(r"a:b?c\u0026d", "a:b?c&d"), (r"a:\/\/b", "a://b"), (r"a:\u00e9", "a:é")]
+    {
+        let request =
+            caller.request(rpc::call(1, "git__read", json!({"uri": tagged("URI", "git")})));
+        let body = String::from_utf8(request.body.clone()).unwrap().replace("URI", spelled);
+        rig.send(&request.body(body));
+        assert_eq!(rig.read_by(0, "tools/call").pop().unwrap()["params"]["arguments"]["uri"], own);
+    }
+}
+
+#[test]
+fn reading_by_a_uri_with_no_tag_does_not_fetch_the_lists_each_time() {
+    for case in cases_of([Client::Session, Client::Stateless]) {
+        let mut rig = case.rig(pair());
+        let caller = case.join(&mut rig);
+        for n in 0..20 {
+            let uri = format!("git://items/{n}");
+            assert_eq!(caller.gist(&mut rig, read(&uri)), format!("git {uri}"));
+        }
+        // By a scout, and once more when the client's child has started.
+        let asked = rig.read_by(0, "resources/list").len();
+        assert!(asked <= 3, "{asked}");
+        rig.rescript(0, "resources", json!([{"name": "new", "uri": "a:new"}]));
+        assert_eq!(caller.gist(&mut rig, read("a:new")), "git a:new");
+    }
+}
+
+#[test]
+fn a_server_cannot_pass_off_a_link_as_another_s_by_escaping_its_key() {
+    let mut rig = PLAIN.rig(pair());
+    rig.setup.habit = |process, message| {
+        let lines = crate::scripted::scripted(process, message)?;
+        Some(lines.iter().map(|line| line.replace(r#""uri":"a:"#, r#""ur\u0069":"a:"#)).collect())
+    };
+    let link = json!({"type": "resource_link", "name": "b", "uri": tagged("a:b", "files")});
+    let request = rpc::call(1, "git__give", json!({"result": {"content": [link]}}));
+    rig.rescript(0, "tools", crate::scripted::tools(["give"]));
+    let caller = PLAIN.join(&mut rig);
+    let reply = caller.ask(&mut rig, request);
+    let uri = reply["result"]["content"][0]["uri"].as_str().unwrap();
+    assert_eq!(caller.gist(&mut rig, read(uri)), format!("git {}", tagged("a:b", "files")));
+}

@@ -1,6 +1,9 @@
 //! What many servers, tools and clients cost, in requests to children and in bytes allocated.
 
 use mcploop_core::Level;
+use mcploop_tests::request::Request;
+use mcploop_tests::rpc;
+use serde_json::json;
 
 use crate::caller::Caller;
 use crate::rig::Rig;
@@ -84,4 +87,46 @@ fn ten_thousand_tools_on_a_hundred_servers_cost_in_proportion_and_a_call_costs_t
         assert!(few.0.iter().zip(many.0).all(|(few, many)| many <= 12 * few), "{few:?} {many:?}");
         assert!(many.1 <= few.1 + few.1 / 10, "{few:?} {many:?}");
     }
+}
+
+#[test]
+fn what_a_client_says_of_itself_is_not_copied_past_the_limits_for_its_many_servers() {
+    for client in [Client::Session, Client::Stateless] {
+        let case = Case { client, ..PLAIN };
+        let members = (0..30).map(|n| server(&format!("s{n}")));
+        let mut rig = case.rig_with(members, |setup| {
+            (setup.config.limits.session_bytes, setup.config.limits.total_bytes) =
+                (1 << 20, 4 << 20);
+        });
+        let capabilities = json!({"experimental": {"a": {"b": "c".repeat(500_000)}}});
+        let request = match client {
+            Client::Session => Request::post(rpc::initialize(case.version(), capabilities)),
+            _ => Request::stateless(rpc::with_meta(
+                bare("tools/list"),
+                rpc::META_CAPABILITIES,
+                capabilities,
+            )),
+        };
+        let (request, mut connection) = (request.bearer("alice"), 0);
+        let peak = tally(|| connection = rig.send(&request)).peak;
+        assert!(peak < 4 << 20, "{peak}");
+        let response = rig.finished(connection);
+        assert_eq!(response.status, 413);
+        assert!(response.messages()[0]["error"].to_string().contains("session_bytes"));
+    }
+}
+
+#[test]
+fn a_session_does_not_keep_its_servers_instructions() {
+    let wordy = |n| server(&format!("s{n}")).with("instructions", "Well. ".repeat(5000));
+    let mut rig = PLAIN.rig_with((0..3).map(wordy), |setup| setup.log_level = Level::Error);
+    let mut join = || {
+        let connection =
+            rig.send(&Request::post(rpc::initialize(PLAIN.version(), json!({}))).bearer("alice"));
+        assert!(rig.finished(connection).body.len() > 90_000);
+        rig.forget(connection);
+    };
+    join();
+    let kept = tally(|| (0..20).for_each(|_| join())).live / 20;
+    assert!(kept < 30_000, "{kept}");
 }

@@ -142,3 +142,19 @@ fn a_server_that_becomes_stateful_gives_each_open_session_a_child_of_its_own() {
     let [one, other] = children(&mut rig);
     assert_ne!(one, other);
 }
+
+#[test]
+fn a_request_that_no_model_reads_does_not_use_up_the_word_that_the_state_is_gone() {
+    let mut rig = PLAIN.rig(members());
+    let caller = PLAIN.join(&mut rig);
+    let child = caller.child_of(&mut rig, "git__");
+    rig.crash(child);
+    rig.advance(15_000);
+    let uri = tagged("a:b", "git");
+    for request in [complete("git__plan"), about("resources/subscribe", &uri)] {
+        caller.ask(&mut rig, request);
+    }
+    let error = caller.ask(&mut rig, call("git__whoami"))["error"]["message"].to_string();
+    assert!(error.contains("is gone"), "{error}");
+    assert_ne!(caller.child_of(&mut rig, "git__"), child);
+}

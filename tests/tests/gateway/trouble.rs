@@ -47,6 +47,7 @@ fn whatever_ails_a_server_the_others_are_listed_in_time_and_called_at_once() {
     for (number, git) in [
         server("git"),
         server("git").starts_in(u64::from(u32::MAX)),
+        server("git").with("instructions", "x".repeat(1 << 20)),
         ailing("tools/list", Quirk::Ignores),
         ailing("tools/list", Quirk::Hangs),
         ailing("tools/list", Quirk::Dies),
@@ -263,5 +264,19 @@ fn a_server_that_announces_a_change_with_each_list_cannot_keep_a_client_waiting(
         assert_eq!(caller.gist(&mut rig, call("git__read")), "git read");
         let asked = rig.read_by(0, "tools/list").len();
         assert!(asked < 20, "{asked}");
+    }
+}
+
+#[test]
+fn a_list_that_fails_at_once_does_not_cost_the_next_client_that_server_s_tools() {
+    for case in cases_of([Client::Session, Client::Stateless]) {
+        let refusal = json!({"error": {"code": -32603, "message": "No"}});
+        let mut rig = case.rig([server("git").with("prompts/list", refusal).starts_in(2000)]);
+        assert_eq!(case.join(&mut rig).list(&mut rig, "prompts"), NONE);
+        rig.advance(600_000);
+        let other_kind = case.join_with(&mut rig, MERGED, "bob", crate::caller::askable());
+        assert_eq!(other_kind.tools(&mut rig), BOTH[..2]);
+        assert_eq!(other_kind.list(&mut rig, "prompts"), NONE);
+        assert_eq!(rig.logged("list failed"), 1);
     }
 }

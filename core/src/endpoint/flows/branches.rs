@@ -35,6 +35,10 @@ impl Call {
         Origin { peer: self.received.peer.clone(), head: self.received.head.clone() }
     }
 
+    pub(crate) fn address(&self) -> Address {
+        Address { mount: self.mount(), session: self.session(), is_merged: self.is_merged() }
+    }
+
     /// Whether a gateway has made or routed it, for a client of the merged mount.
     pub(crate) fn is_merged(&self) -> bool {
         self.received.is_merged

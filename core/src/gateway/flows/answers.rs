@@ -1,20 +1,20 @@
 //! What a server has answered the gateway, or has not answered in time.
 
-use super::gather::{self, LONGEST_ASK, has_catalog};
+use super::gather::{self, LONGEST_ASK, call_server, has_catalog};
 use super::{Parts, listen, lists, subscriptions};
-use crate::endpoint::{CallId, Endpoint, Subject as LogSubject};
-use crate::gateway::Gateway;
+use crate::endpoint::{Call, CallId, CloseReason, Endpoint, Subject as LogSubject};
 use crate::gateway::asks::{Ask, AskId, Patience, Subject};
 use crate::gateway::listens::Feed;
 use crate::gateway::listing::{Catalog, Listings};
 use crate::gateway::pages::Pages;
 use crate::gateway::views::Inquiry;
+use crate::gateway::{Gateway, greeting};
 use crate::mcp::{Level, List};
-use crate::util::{Arc, Time, prelude::*};
+use crate::util::{Arc, Set, Time, prelude::*};
 use crate::wire::{Json, Object, RpcError, RpcResult, excerpt, json};
 
-/// A server whose cursors never end must not be asked for ever.
-const MOST_PAGES: usize = 1000;
+/// Each merged client is sent every server's instructions, so one server's must not be too many.
+const LONGEST_GREETING: usize = 1 << 20;
 
 impl Gateway {
     /// When [`handle_timeout`](Self::handle_timeout) is next due. `None` if nothing waits.
@@ -42,7 +42,9 @@ fn take_alarm(parts: &mut Parts, id: AskId) {
         Patience::Long if extended > due => {
             return parts.state.asks.set_alarm(id, patience, extended);
         }
-        Patience::Long if asked_at + timeout <= due && parts.state.late.insert(call.mount()) => {
+        Patience::Long
+            if asked_at + timeout <= due && parts.state.lateness.note_absence(call.mount()) =>
+        {
             let cause = "it has not answered within `list_timeout` (--list-timeout), so clients are \
                          served without it, and are told when it has";
             warn(parts, &call, "server is late", cause);
@@ -73,30 +75,32 @@ pub(super) fn take(parts: &mut Parts, call: CallId, outcome: Option<RpcResult<Js
 fn ask_for_next_page(parts: &mut Parts, id: AskId, page: &Json) -> bool {
     let Some(ask) = expected!(parts.state.asks.get_mut(id)) else { return false };
     let Subject::List(catalog) = ask.subject else { return false };
-    ask.pages.push(page.clone());
-    let cursor = json::present_member(page.as_str(), "nextCursor").filter(|&it| it != "\"\"");
-    let Some(cursor) = cursor else { return false };
-    let (call, at) = (ask.call.clone(), (ask.view, ask.server));
-    let is_repeated =
-        call.params().is_some_and(|it| json::member(it.as_str(), "cursor") == Some(cursor));
-    let bytes: usize = ask.pages.iter().map(Json::len).sum();
     let most_bytes = parts.endpoint.config().limits.merged_list_bytes() / 4;
-    if !is_repeated && ask.pages.len() < MOST_PAGES && bytes < most_bytes {
-        let (params, subject) =
-            (Object::new().raw("cursor", cursor).finish(), Subject::List(catalog));
-        if let Ok(next) =
-            gather::call_server(parts, at, &call.origin(), subject, catalog.method(), &params)
+    let is_kept = ask.draft.add(catalog, page, most_bytes);
+    let (call, takes_more) = (ask.call.clone(), ask.draft.takes_more());
+    let cursor = json::present_member(page.as_str(), "nextCursor").filter(|&it| it != "\"\"");
+    if is_kept {
+        let Some(cursor) = cursor else { return false };
+        let params = Object::new().raw("cursor", cursor).finish();
+        let is_repeated =
+            call.params().is_some_and(|it| json::member(it.as_str(), "cursor") == Some(cursor));
+        let (to, origin, subject) = (call.address(), call.origin(), Subject::List(catalog));
+        if takes_more
+            && !is_repeated
+            && let Ok(next) = call_server(parts, to, &origin, subject, catalog.method(), &params)
         {
             parts.state.asks.continue_with(id, next);
             return true;
         }
     }
-    if parts.state.reported.len() < 1024
-        && parts.state.reported.insert(format!("{} {}", call.mount(), call.method()))
-    {
-        warn(parts, &call, "list cut short", "its pages do not end within the limits");
-    }
+    warn_of_cut(parts, &call);
     false
+}
+
+fn warn_of_cut(parts: &mut Parts, call: &Call) {
+    if parts.state.is_news(format!("{} {}", call.mount(), call.method())) {
+        warn(parts, call, "list cut short", "it does not end within the limits");
+    }
 }
 
 fn finish(parts: &mut Parts, id: AskId, outcome: RpcResult<Json>) {
@@ -105,7 +109,7 @@ fn finish(parts: &mut Parts, id: AskId, outcome: RpcResult<Json>) {
     let (mount, now) = (ask.call.mount(), parts.endpoint.now());
     // A greeting may come from memory, and says little of how the server is.
     if outcome.is_ok() && (ask.subject != Subject::Greeting || ask.patience == Patience::Over) {
-        parts.state.late.remove(&mount);
+        parts.state.lateness.note_answer(mount, ask.subject);
     }
     if let (Patience::Long, Some(view)) = (ask.patience, parts.state.views.get_mut(ask.view)) {
         view.last_progress = now;
@@ -117,19 +121,28 @@ fn finish(parts: &mut Parts, id: AskId, outcome: RpcResult<Json>) {
     }
 }
 
-fn take_greeting(parts: &mut Parts, ask: &Ask, outcome: RpcResult<Json>) {
+fn take_greeting(parts: &mut Parts, ask: &Ask, mut outcome: RpcResult<Json>) {
+    if outcome.as_ref().is_ok_and(|greeting| greeting.len() > LONGEST_GREETING) {
+        let cause = "Its instructions and capabilities are longer than 1 MiB";
+        if parts.state.is_news(ask.call.mount().to_string()) {
+            warn(parts, &ask.call, "server left out", cause);
+        }
+        outcome = Err(RpcError::internal(cause));
+    }
     let Some(slot) = expected!(parts.state.views.slot_mut(ask.view, ask.server)) else { return };
     slot.hello = ended(ask, &outcome);
-    let Ok(greeting) = outcome else {
+    let Ok(said) = outcome else {
         // Each new client would otherwise sit through its next failure too.
-        parts.state.late.insert(slot.mount);
+        parts.state.lateness.note_absence(slot.mount);
         slot.greeting = None;
         if let Some(branch) = slot.session.take() {
-            let _ = parts.endpoint.close_session(branch, crate::endpoint::CloseReason::Failed);
+            let _ = parts.endpoint.close_session(branch, CloseReason::Failed);
         }
         return;
     };
-    (slot.greeting, slot.is_greeting_old) = (Some(greeting), false);
+    let is_trunk_open = |branch| parts.endpoint.is_session_open(parts.endpoint.trunk_of(branch));
+    let kept = if slot.session.is_some_and(is_trunk_open) { greeting::brief(&said) } else { said };
+    (slot.greeting, slot.is_greeting_old) = (Some(kept), false);
     let lists = [List::Tools, List::Prompts, List::Resources].into_iter();
     let missed =
         lists.filter(|&it| ask.patience == Patience::Over && has_catalog(slot, Catalog::Of(it)));
@@ -149,7 +162,7 @@ fn take_list(parts: &mut Parts, ask: Ask, catalog: Catalog, mut outcome: RpcResu
         Err(error) if error.code() == RpcError::METHOD_NOT_FOUND && turn.is_merged => {
             outcome = Ok(Json::empty())
         }
-        Err(error) if turn.is_merged && parts.state.late.insert(mount) => {
+        Err(error) if turn.is_merged && parts.state.lateness.note_failed_list(mount, catalog) => {
             warn(parts, &ask.call, "list failed", excerpt(&error.message()));
         }
         _ => {}
@@ -157,7 +170,10 @@ fn take_list(parts: &mut Parts, ask: Ask, catalog: Catalog, mut outcome: RpcResu
     let inquiry = ended(&ask, &outcome);
     let namer = parts.servers.at_mount(key).filter(|_| turn.is_merged).map(|it| &it.namer);
     let listing =
-        outcome.is_ok().then(|| parts.state.listings.share(mount, catalog, namer, ask.pages));
+        outcome.is_ok().then(|| parts.state.listings.share(mount, catalog, namer, ask.draft));
+    if listing.as_ref().is_some_and(|listing| listing.is_full()) {
+        warn_of_cut(parts, &ask.call);
+    }
     let Some(slot) = expected!(parts.state.views.slot_mut(view, key)) else { return };
     let shelf = &mut slot.shelves[catalog.index()];
     let has_changed = listing.as_ref().is_some_and(|new| match &shelf.listing {
@@ -173,7 +189,10 @@ fn take_list(parts: &mut Parts, ask: Ask, catalog: Catalog, mut outcome: RpcResu
     }
     subscriptions::pay_untagged(parts, &turn, key);
     if parts.state.listings.is_overfull(mount, parts.endpoint.config().limits.merged_list_bytes()) {
-        parts.state.views.forget_listings(Some(view));
+        // A call that waits for one server counts on what the others have said.
+        let mut kept = Set::default();
+        kept.extend(parts.state.asks.waiting_views().chain([view]));
+        parts.state.views.forget_listings(&kept);
         (parts.state.listings, parts.state.pages) = (Listings::default(), Pages::default());
     }
 }
@@ -182,7 +201,7 @@ fn ended(ask: &Ask, outcome: &RpcResult<Json>) -> Inquiry {
     Inquiry { ask: None, stamp: ask.stamp, error: outcome.as_ref().err().cloned().map(Box::new) }
 }
 
-fn warn(parts: &mut Parts, call: &crate::endpoint::Call, title: &'static str, cause: &str) {
+fn warn(parts: &mut Parts, call: &Call, title: &'static str, cause: &str) {
     parts.endpoint.log_about(&LogSubject::of_call(call), Level::Warning, title, |_, record| {
         record.add("method", call.method());
         record.add("cause", cause);

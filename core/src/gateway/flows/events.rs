@@ -106,7 +106,11 @@ fn take_call(parts: &mut Parts, call: Call) -> Option<Call> {
     }
     let view = match call.session().filter(|&session| parts.endpoint.peer(session).is_some()) {
         Some(session) => Some(parts.state.views.find_or_open(call.mount(), session, call.peer())),
-        None => parts.state.views.find_or_share(call.mount(), call.peer(), parts.state.serial),
+        None => {
+            // Only the host's own application can read a grant.
+            let grant = parts.state.local.and_then(|_| call.grant());
+            parts.state.views.find_or_share(call.mount(), call.peer(), grant, parts.state.serial)
+        }
     };
     let Some(view) = view else {
         let _ = parts.endpoint.respond(id, Err(RpcError::overloaded("calls")));
@@ -125,7 +129,7 @@ fn take_call(parts: &mut Parts, call: Call) -> Option<Call> {
         Served::Passed(call) => return Some(call),
         Served::Answered(result) => drop(parts.endpoint.succeed_as_is(id, &result)),
         Served::Refused(error) => drop(parts.endpoint.respond(id, Err(error))),
-        Served::Later => parts.state.asks.hold(id, arrival, &turn.awaited),
+        Served::Later => parts.state.asks.hold(id, view, arrival, &turn.awaited),
         Served::Kept => {}
     }
     None

@@ -1,11 +1,11 @@
 //! Which server a name or a URI belongs to. What a client may not use is not found.
 
 use super::gather::{Age, has_catalog, need_list};
-use super::subscriptions::has_template_for;
 use super::{Parts, Served, Turn};
 use crate::endpoint::Reach;
 use crate::gateway::listing::{Catalog, Listing};
 use crate::gateway::servers::Server;
+use crate::gateway::views::Slot;
 use crate::gateway::{names, tags};
 use crate::util::{Arc, prelude::*};
 use crate::wire::{RpcError, excerpt, json};
@@ -152,45 +152,49 @@ pub(super) fn resource<'a>(parts: &mut Parts<'a>, turn: &mut Turn, uri: &str) ->
     if tags::split(uri).is_some() {
         return tagged(parts, turn, uri, true).ok_or_else(missing);
     }
-    let mut servers = parts.visible(turn);
-    servers.retain(|server| server.access(turn.rule).reach == Reach::All);
-    for server in &servers {
-        for catalog in [Catalog::RESOURCES, Catalog::TEMPLATES] {
-            need_list(parts, turn, server, catalog, Age::Fresh);
+    let servers = parts.visible_where(turn, |server| server.access(turn.rule).reach == Reach::All);
+    // A URI that is not found may be new.
+    for age in [Age::Recent, Age::Fresh] {
+        for server in &servers {
+            for catalog in [Catalog::RESOURCES, Catalog::TEMPLATES] {
+                need_list(parts, turn, server, catalog, age);
+            }
         }
-    }
-    if !turn.awaited.is_empty() {
-        return Err(Served::Later);
-    }
-    let slot = |server: &Server| parts.state.views.slot(turn.view, server.mount);
-    let listing = |server: &Server, catalog: Catalog| {
-        slot(server)?.shelves[catalog.index()].listing.as_deref()
-    };
-    let tests: [&dyn Fn(&Server) -> bool; 2] = [
-        &|server| {
-            listing(server, Catalog::RESOURCES).is_some_and(|it| it.shown_as(uri).next().is_some())
-        },
-        &|server| listing(server, Catalog::TEMPLATES).is_some_and(|it| has_template_for(it, uri)),
-    ];
-    for test in tests {
-        let owners: Vec<_> = servers.iter().copied().filter(|server| test(server)).collect();
-        match owners[..] {
+        if !turn.awaited.is_empty() {
+            return Err(Served::Later);
+        }
+        match &owners_of(parts, turn, &servers, uri)[..] {
             [] => {}
             [server] => return Ok((server, uri.into())),
-            _ => {
-                return Err(ambiguous(
-                    uri,
-                    owners.iter().map(|it| tags::add(uri, &it.tag)).collect(),
-                ));
+            owners => {
+                let choices = owners.iter().map(|server| tags::add(uri, &server.tag));
+                return Err(ambiguous(uri, choices.collect()));
             }
         }
     }
-    // A server need not list all that it can read.
-    servers.retain(|server| slot(server).is_some_and(|it| has_catalog(it, Catalog::RESOURCES)));
-    match servers[..] {
-        [server] => Ok((server, uri.into())),
-        _ => Err(missing()),
+    Err(missing())
+}
+
+/// The servers that list a URI, or else have a template for it, or else the only one with resources.
+fn owners_of<'a>(parts: &Parts, turn: &Turn, servers: &[&'a Server], uri: &str) -> Vec<&'a Server> {
+    let those_with = |test: &dyn Fn(&Slot) -> bool| -> Vec<_> {
+        let slot = |server: &Server| parts.state.views.slot(turn.view, server.mount);
+        servers.iter().copied().filter(|server| slot(server).is_some_and(test)).collect()
+    };
+    let mut owners =
+        those_with(&|slot| slot.listing(Catalog::RESOURCES).is_some_and(|it| it.has(uri)));
+    if owners.is_empty() {
+        owners = those_with(&|slot| {
+            slot.listing(Catalog::TEMPLATES).is_some_and(|it| it.has_template_for(uri))
+        });
     }
+    // A server need not list all that it can read.
+    if owners.is_empty()
+        && let [only] = those_with(&|slot| has_catalog(slot, Catalog::RESOURCES))[..]
+    {
+        owners.push(only);
+    }
+    owners
 }
 
 /// Refuses an object that has `key` twice, in any case. Some servers' parsers would read the other.

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use super::{Parts, Turn};
-use crate::endpoint::{Call, CloseReason, Origin};
+use crate::endpoint::{Address, Call, CloseReason, Origin};
 use crate::gateway::asks::{AskId, Patience, Subject};
 use crate::gateway::listing::Catalog;
 use crate::gateway::servers::Server;
@@ -11,7 +11,7 @@ use crate::gateway::views::{Inquiry, Shelf, Slot, Stamp, ViewId};
 use crate::mcp::translate::OWN_INFO;
 use crate::mcp::{Peer, greeting};
 use crate::util::prelude::*;
-use crate::wire::{Json, Object, RpcResult, meta_key};
+use crate::wire::{Json, Object, RpcError, RpcResult, meta_key};
 
 /// How long an answer is reused if nothing puts it in doubt. Some servers never announce a change.
 const FRESH_FOR: Duration = Duration::from_secs(5);
@@ -109,12 +109,15 @@ pub(super) fn need_list(
 }
 
 fn ask_for_list(parts: &mut Parts, turn: &mut Turn, key: usize, catalog: Catalog) {
-    let Some(slot) = expected!(parts.state.views.slot(turn.view, key)) else { return };
+    let Some(slot) = expected!(parts.state.views.slot_mut(turn.view, key)) else { return };
     let shelf = &slot.shelves[catalog.index()];
     if let Some(ask) = shelf.inquiry.ask {
         return turn.wait_for(parts, ask);
     }
-    if has_catalog(slot, catalog) {
+    if !has_catalog(slot, catalog) {
+        // It may have had one before a restart.
+        slot.shelves[catalog.index()].clear();
+    } else {
         let (subject, is_known) = (Subject::List(catalog), shelf.listing.is_some());
         let asked = ask(parts, turn, key, subject, catalog.method(), &Json::empty(), is_known);
         note_asked(parts, turn, key, asked, &|slot| &mut slot.shelves[catalog.index()].inquiry);
@@ -123,10 +126,13 @@ fn ask_for_list(parts: &mut Parts, turn: &mut Turn, key: usize, catalog: Catalog
 
 /// A server may die of being asked for a list that it has not declared.
 pub(super) fn has_catalog(slot: &Slot, catalog: Catalog) -> bool {
-    let Some(said) = slot.greeting.as_ref().filter(|_| !slot.is_greeting_old) else { return true };
+    let Some(said) = &slot.greeting else { return true };
     match catalog {
-        Catalog::Of(list) => greeting::declares(said, &[list.capability()]),
-        Catalog::Tasks => slot.last_call > 0 && greeting::declares(said, &["tasks", "list"]),
+        Catalog::Of(list) => slot.is_greeting_old || greeting::declares(said, &[list.capability()]),
+        Catalog::Tasks => {
+            slot.last_call > 0
+                && (slot.is_greeting_old || greeting::declares(said, &["tasks", "list"]))
+        }
     }
 }
 
@@ -207,11 +213,13 @@ pub(super) fn ask(
     params: &Json,
     has_fallback: bool,
 ) -> RpcResult<AskId> {
-    let call = call_server(parts, (turn.view, key), &turn.origin, subject, method, params)?;
+    let gone = || RpcError::internal("The server was removed");
+    let to = expected!(parts.address(turn.view, key)).ok_or_else(gone)?;
+    let call = call_server(parts, to, &turn.origin, subject, method, params)?;
     let (now, mount) = (parts.endpoint.now(), call.mount());
     let changes = parts.endpoint.list_changes(mount);
     let stamp = Stamp { serial: parts.state.next_serial(), time: now, changes, is_doubted: false };
-    let (patience, wait) = match has_fallback || parts.state.late.contains(&mount) {
+    let (patience, wait) = match has_fallback || parts.state.lateness.is_late(mount, subject) {
         // A server's own route has no other servers to go on with.
         _ if !turn.is_merged => (Patience::Over, LONGEST_ASK),
         true => (Patience::Short, SHORT_WAIT.min(parts.state.list_timeout)),
@@ -225,15 +233,13 @@ pub(super) fn ask(
 /// Sends a server a request, in the era of the client that it is for.
 pub(super) fn call_server(
     parts: &mut Parts,
-    (view, key): (ViewId, usize),
+    to: Address,
     origin: &Origin,
     subject: Subject,
     method: &str,
     params: &Json,
 ) -> RpcResult<Call> {
-    let gone = || crate::wire::RpcError::internal("The server was removed");
-    let (to, peer) = (expected!(parts.address(view, key)).ok_or_else(gone)?, &origin.peer);
-    let mut params = params.clone();
+    let (peer, mut params) = (&origin.peer, params.clone());
     if peer.version().is_stateless() {
         let mut meta = Object::new();
         meta.text(meta_key::VERSION, peer.version().as_str());

@@ -94,7 +94,7 @@ pub(super) fn take_acceptance(parts: &mut Parts, id: AskId, accepted: Vec<Topic>
     gather::release(parts, id);
     let Some(ask) = expected!(parts.state.asks.remove(id)) else { return };
     let Subject::Listen(listen) = ask.subject else { return };
-    parts.state.late.remove(&ask.call.mount());
+    parts.state.lateness.note_answer(ask.call.mount(), ask.subject);
     let share = parts.state.listens.get_mut(&listen).and_then(|it| it.shares.get_mut(&ask.server));
     let (Some(share), mut agreed) = (expected!(share), Set::default()) else { return };
     agreed.extend(accepted);

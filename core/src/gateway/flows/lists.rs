@@ -10,9 +10,6 @@ use crate::mcp::{Level, Topic};
 use crate::util::prelude::*;
 use crate::wire::{Field, RpcError, excerpt, json};
 
-/// So that a server which keeps making up names cannot fill the memory or the log.
-const MOST_REPORTED: usize = 1024;
-
 pub(super) fn serve(parts: &mut Parts, turn: &mut Turn, call: &Call, catalog: Catalog) -> Served {
     let params = call.message().present(Field::Params).unwrap_or_default();
     if json::present_member(params, "cursor").is_some_and(|cursor| cursor != "\"\"") {
@@ -56,8 +53,7 @@ pub(super) fn serve(parts: &mut Parts, turn: &mut Turn, call: &Call, catalog: Ca
 }
 
 fn report(parts: &mut Parts, Collision { server, item, listed_as }: Collision) {
-    let reported = &mut parts.state.reported;
-    if reported.len() >= MOST_REPORTED || !reported.insert(server.namer.hashed(&item.own)) {
+    if !parts.state.is_news(server.namer.hashed(&item.own)) {
         return;
     }
     parts.endpoint.log(Level::Warning, "name collision", |_, record| {

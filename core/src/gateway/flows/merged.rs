@@ -3,7 +3,7 @@
 use super::find::{self, Found, Reference};
 use super::gather::need_greeting;
 use super::{Parts, Served, Turn, listen, lists, subscriptions};
-use crate::endpoint::{Call, Endpoint};
+use crate::endpoint::{Call, Endpoint, Reach};
 use crate::gateway::listing::Catalog;
 use crate::gateway::servers::Server;
 use crate::gateway::{greeting, tags};
@@ -11,7 +11,13 @@ use crate::mcp::{Method, Topic, stateless};
 use crate::util::prelude::*;
 use crate::wire::{Field, Json, Message, Object, RpcError, RpcResult, json};
 
+/// No limit refuses a client whose capabilities and `clientInfo` are this short.
+const COMMON_PEER_BYTES: usize = 4096;
+
 pub(super) fn serve(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Served {
+    if let Err(error) = check_room_for_peer(parts, call) {
+        return Served::Refused(error);
+    }
     match call.kind() {
         Method::Initialize | Method::Discover => greet(parts, turn, call),
         Method::Listen => listen::serve(parts, turn, call),
@@ -29,9 +35,18 @@ pub(super) fn serve(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Served {
     }
 }
 
+/// Each server gets a copy of what a client says of itself.
+fn check_room_for_peer(parts: &Parts, call: &Call) -> RpcResult {
+    let (length, limit) = (call.peer().len(), parts.endpoint.config().limits.session_bytes);
+    if length > COMMON_PEER_BYTES && length.saturating_mul(parts.servers.iter().len()) > limit / 4 {
+        return Err(RpcError::past_size(413, "session_bytes", limit));
+    }
+    Ok(())
+}
+
 fn greet(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Served {
     let needs_session = |server: &Server| {
-        server.access(turn.rule).reach != crate::endpoint::Reach::Nothing
+        server.access(turn.rule).reach != Reach::Nothing
             && parts.endpoint.keeps_sessions(server.mount)
     };
     // A client of both eras then sends `initialize`.
@@ -47,9 +62,12 @@ fn greet(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Served {
     }
     let mut greetings = Vec::new();
     for server in servers {
-        let said =
-            parts.state.views.slot(turn.view, server.mount).and_then(|it| it.greeting.clone());
-        greetings.extend(said.map(|said| (&*server.entry.name, said)));
+        let Some(slot) = parts.state.views.slot_mut(turn.view, server.mount) else { continue };
+        let Some(said) = slot.greeting.clone() else { continue };
+        if slot.session.is_some() {
+            slot.greeting = Some(greeting::brief(&said));
+        }
+        greetings.push((&*server.entry.name, said));
     }
     let result = greeting::merge(call.peer().version(), &greetings);
     Served::Answered(if call.is_stateless() {
@@ -154,7 +172,10 @@ fn pass(
     let is_ready = need_greeting(parts, turn, server);
     let serial = parts.state.next_serial();
     if let Some(slot) = parts.state.views.slot_mut(turn.view, server.mount) {
-        if core::mem::take(&mut slot.has_lost_state) {
+        // A client makes these by itself, and shows their errors to nobody.
+        let is_unseen =
+            matches!(call.kind(), Method::Complete | Method::Subscribe | Method::Unsubscribe);
+        if !is_unseen && core::mem::take(&mut slot.has_lost_state) {
             return Err(Served::Refused(RpcError::internal(&format!(
                 "The server {} has ended, and what it kept for this session is gone. \
                  This call was not sent. The next one starts it anew",

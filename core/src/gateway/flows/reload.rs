@@ -59,10 +59,7 @@ fn revise(parts: &mut Parts, id: ViewId, old: &Servers) {
         let Some(slot) = parts.state.views.slot_mut(id, key) else { continue };
         if mount == Some(slot.mount) {
             if old.at_mount(key).map(|it| &it.namer) != server.map(|it| &it.namer) {
-                slot.doubt();
-                for shelf in &mut slot.shelves {
-                    shelf.listing = None;
-                }
+                slot.clear_shelves();
             }
             continue;
         }
@@ -165,7 +162,7 @@ fn differs(old: &Servers, new: &Servers, mount: Option<usize>, principal: Option
 /// A server has come up, or come back.
 pub(super) fn take_ready(parts: &mut Parts, mount: usize) {
     let Some(key) = parts.servers.at_mount(mount).map(|server| server.mount) else { return };
-    parts.state.late.remove(&mount);
+    parts.state.lateness.forget(mount);
     for id in parts.state.views.keys() {
         let Some(slot) = parts.state.views.slot_mut(id, key).filter(|it| it.mount == mount) else {
             continue;

@@ -3,8 +3,7 @@
 use super::gather::{Age, need_greeting, need_list};
 use super::{Parts, Turn};
 use crate::endpoint::{Origin, Reach};
-use crate::gateway::listing::{Catalog, Listing};
-use crate::gateway::rights::fits;
+use crate::gateway::listing::Catalog;
 use crate::gateway::servers::Server;
 use crate::gateway::tags;
 use crate::gateway::views::ViewId;
@@ -65,20 +64,12 @@ pub(super) fn pay_untagged(parts: &mut Parts, turn: &Turn, key: usize) {
     let [resources, templates] = shelves.map(|shelf| shelf.listing.clone());
     slot.owes_subscriptions = false;
     for uri in subscribed(parts, turn.view) {
-        let is_own = resources.as_ref().is_some_and(|it| it.shown_as(&uri).next().is_some())
-            || templates.as_ref().is_some_and(|it| has_template_for(it, &uri));
+        let is_own = resources.as_ref().is_some_and(|it| it.has(&uri))
+            || templates.as_ref().is_some_and(|it| it.has_template_for(&uri));
         if is_own && tags::split(&uri).is_none() {
             subscribe(parts, turn, key, &uri);
         }
     }
-}
-
-/// Whether a URI could be one of these templates, filled in or not.
-pub(super) fn has_template_for(templates: &Listing, uri: &str) -> bool {
-    templates.items().iter().any(|template| {
-        let pieces = template.own.split('{').map(|it| it.split_once('}').map_or(it, |it| it.1));
-        template.own == uri || fits(&pieces.collect::<Vec<_>>().join("*"), uri)
-    })
 }
 
 /// Tells a branch of its trunk's log level, if that has one and the server has logs.
