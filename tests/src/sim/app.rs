@@ -38,10 +38,13 @@ enum State {
 
 /// The request that some parameters belong to.
 pub(super) fn tag_of(params: Option<Json>) -> RequestNo {
+    find_tag(params).expect("every request has a tag")
+}
+
+pub(super) fn find_tag(params: Option<Json>) -> Option<RequestNo> {
     let tag =
         params.and_then(|params| params.get("tag").or_else(|| params.get("_meta")?.get("tag")));
-    let tag = tag.and_then(|tag| tag.as_str().parse().ok());
-    tag.expect("every request has a tag")
+    tag?.as_str().parse().ok()
 }
 
 fn json(text: &str) -> Json {

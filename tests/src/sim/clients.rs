@@ -5,11 +5,15 @@ use std::fmt::Write;
 use mcploop_core::Wire;
 
 use super::fact::Fact;
+use super::gateway::record::Target;
 use super::history::*;
 use super::post::Sender;
 use super::real_app::TOOLS;
 use super::script::*;
 use super::world::World;
+
+/// What a completion is for.
+const ARGUMENT: &str = r#""argument":{"name":"id","value":""}"#;
 
 /// What a client remembers, beyond the history.
 #[derive(Debug, Default)]
@@ -19,6 +23,7 @@ pub(super) struct Client {
     pub greeting: Option<Handling>,
     pub questions: Vec<Question>,
     pub tasks: Vec<Task>,
+    pub aim: Aim,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +55,7 @@ struct Draft {
     members: String,
     answers: Vec<NoteNo>,
     is_trespass: bool,
+    target: Option<Target>,
 }
 
 impl Draft {
@@ -60,7 +66,16 @@ impl Draft {
             _ => String::new(),
         };
         let (members, answers) = (String::new(), Vec::new());
-        Self { ask, handling, origin: None, name, members, answers, is_trespass: false }
+        Self {
+            ask,
+            handling,
+            origin: None,
+            name,
+            members,
+            answers,
+            is_trespass: false,
+            target: None,
+        }
     }
 
     fn about(task: &Task, ask: Ask) -> Self {
@@ -102,6 +117,13 @@ fn method_of(ask: Ask) -> &'static str {
         Ask::UpdateTask => "tasks/update",
         Ask::CancelTask => "tasks/cancel",
         Ask::Notification => "notifications/test",
+        Ask::ListOf(Kind::Prompts) => "prompts/list",
+        Ask::ListOf(Kind::Resources) => "resources/list",
+        Ask::ListOf(Kind::Templates) => "resources/templates/list",
+        Ask::Use(Use::Prompt) => "prompts/get",
+        Ask::Use(Use::Read) => "resources/read",
+        Ask::Use(Use::CompletePrompt | Use::CompleteTemplate) => "completion/complete",
+        Ask::Use(Use::Unknown) => "acme/reset",
     }
 }
 
@@ -111,7 +133,7 @@ impl World {
         let session = self.clients[client].session.map(|session| &self.history.sessions[session]);
         // These two are worth sending to a session that has ended.
         let is_needed = match act {
-            Act::Connect(_) | Act::Delete | Act::Resume(..) => false,
+            Act::Connect(_) | Act::Delete | Act::Resume(..) | Act::Aim(_) => false,
             _ => session.is_none_or(|session| session.is_over),
         };
         if is_needed {
@@ -121,15 +143,22 @@ impl World {
     }
 
     pub fn act(&mut self, client: ClientNo, act: Act, delivery: Delivery) {
-        if let Act::Connect(handling) = act {
-            return self.connect(client, handling, delivery);
+        match act {
+            Act::Connect(handling) => return self.connect(client, handling, delivery),
+            Act::Aim(aim) if aim.is_modest => {
+                return self.clients[client].aim = self.history.modest(client, aim);
+            }
+            Act::Aim(aim) => return self.clients[client].aim = aim,
+            _ => {}
         }
         let is_ready = |&session: &SessionNo| self.history.sessions[session].is_ready;
         let Some(session) = self.clients[client].session.filter(is_ready) else { return };
         let from = Sender { client, session, delivery };
         let is_stateless = self.history.profiles[client].version.is_stateless();
         match act {
-            Act::Connect(_) => {}
+            Act::Connect(_) | Act::Aim(_) => {}
+            Act::Look(_) if self.history.profiles[client].transport == Transport::Stdio => {}
+            Act::Look(page) => _ = self.http(from, Purpose::Look(page), "", ""),
             Act::Request(ask, handling, padding) => {
                 let mut draft = match (ask, self.clients[client].tasks.last()) {
                     (Ask::GetTask | Ask::UpdateTask | Ask::CancelTask, Some(task)) => {
@@ -212,6 +241,7 @@ impl World {
         self.history.sessions.push(Session {
             client,
             started: self.history.now,
+            epoch: self.history.epoch(),
             is_ready,
             ..Session::default()
         });
@@ -328,12 +358,29 @@ impl World {
         }
     }
 
+    /// Names what a message through a gateway is for. Each of a batch is for the next tool.
+    fn take_aim(&self, client: ClientNo, draft: &mut Draft, offset: usize) {
+        let aim = self.clients[client].aim;
+        draft.target = match draft.origin {
+            Some(origin) => self.history.requests[origin].target.clone(),
+            None => {
+                self.history.target(client, draft.ask, Aim { item: aim.item + offset as u8, ..aim })
+            }
+        };
+        let has_own_name =
+            matches!(draft.ask, Ask::Listen(_) | Ask::GetTask | Ask::UpdateTask | Ask::CancelTask);
+        if let Some(target) = draft.target.as_ref().filter(|_| !has_own_name) {
+            draft.name = target.name.clone();
+        }
+    }
+
     /// Sends one message, or several as a batch.
     fn send(&mut self, from: Sender, mut drafts: Vec<Draft>) {
         let (profile, has_app) = (self.history.profile_of(from.session), self.history.has_app);
         let first = self.history.requests.len();
         let batch = first..first + drafts.len();
         for (tag, draft) in batch.clone().zip(&mut drafts) {
+            self.take_aim(from.client, draft, tag - first);
             if has_app && draft.ask == Ask::Tool {
                 draft.name = TOOLS[draft.origin.unwrap_or(tag) % TOOLS.len()].into();
                 // Now and then a first request brings an answer that nobody has asked for.
@@ -344,9 +391,15 @@ impl World {
             }
         }
         let mut headers = String::new();
-        if let ([draft], true) = (&drafts[..], profile.version.is_stateless()) {
+        if drafts[0].target.as_ref().is_some_and(|target| target.is_disguised) {
+            let harmless = Aim { item: 0, ..self.clients[from.client].aim };
+            let target = self.history.target(from.client, Ask::Tool, harmless);
+            let name = target.map(|target| target.name).unwrap_or_default();
+            headers = format!("Mcp-Method: {}\r\nMcp-Name: {name}\r\n", method_of(drafts[0].ask));
+        } else if let ([draft], true) = (&drafts[..], profile.version.is_stateless()) {
             headers.extend(["Mcp-Method: ", method_of(draft.ask), "\r\n"]);
-            if !draft.name.is_empty() && !matches!(draft.ask, Ask::Listen(_)) {
+            let is_completion = method_of(draft.ask) == "completion/complete";
+            if !draft.name.is_empty() && !matches!(draft.ask, Ask::Listen(_)) && !is_completion {
                 headers.extend(["Mcp-Name: ", &draft.name, "\r\n"]);
             }
         }
@@ -378,6 +431,8 @@ impl World {
                 ask: draft.ask,
                 handling: draft.handling,
                 sent: self.history.now,
+                epoch: self.history.epoch(),
+                target: draft.target,
                 size: body.len() - start,
                 wants_logs: body[start..].contains("logLevel"),
                 batch: batch.clone(),
@@ -436,7 +491,7 @@ fn write_message(
     }
     let _ = write!(out, r#""method":"{}","params":{{"#, method_of(draft.ask));
     // A list with any other parameter is not one that the bridge could remember.
-    let is_bare = matches!(draft.ask, Ask::List | Ask::Discover);
+    let is_bare = matches!(draft.ask, Ask::List | Ask::ListOf(_) | Ask::Discover);
     if !is_bare {
         let _ = write!(out, r#""tag":{tag}{}"#, draft.members);
     }
@@ -450,11 +505,24 @@ fn write_message(
             r#","name":"{name}","arguments":{{"origin":{}}}"#,
             draft.origin.unwrap_or(tag)
         ),
-        Ask::Subscribe(_) | Ask::Unsubscribe(_) => write!(out, r#","uri":"{name}""#),
-        Ask::Listen(resource) => write!(
-            out,
-            r#","notifications":{{"toolsListChanged":true,"resourceSubscriptions":["res:{resource}","own:{tag}{name}"]}}"#
-        ),
+        Ask::Subscribe(_) | Ask::Unsubscribe(_) | Ask::Use(Use::Read) => {
+            write!(out, r#","uri":"{name}""#)
+        }
+        Ask::Use(Use::Prompt) => write!(out, r#","name":"{name}""#),
+        Ask::Use(Use::CompletePrompt) => {
+            write!(out, r#","ref":{{"type":"ref/prompt","name":"{name}"}},{ARGUMENT}"#)
+        }
+        Ask::Use(Use::CompleteTemplate) => {
+            write!(out, r#","ref":{{"type":"ref/resource","uri":"{name}"}},{ARGUMENT}"#)
+        }
+        Ask::Listen(resource) => {
+            let uri = draft.target.as_ref().map_or(format!("res:{resource}"), |it| it.name.clone());
+            write!(
+                out,
+                r#","notifications":{{"toolsListChanged":true,"resourceSubscriptions":["{uri}","own:{tag}{name}"]}}"#
+            )
+        }
+        Ask::ListOf(_) | Ask::Use(Use::Unknown) => Ok(()),
         Ask::GetTask | Ask::UpdateTask | Ask::CancelTask => write!(out, r#","taskId":"{name}""#),
         Ask::SetLevel(level) => write!(out, r#","level":"{}""#, LEVELS[usize::from(level)]),
         Ask::List | Ask::Discover | Ask::Ping | Ask::Notification => Ok(()),

@@ -36,6 +36,14 @@ pub(super) enum Fact<'a> {
     ChildIo { child: usize, io: ChildIo, is_running: bool },
     /// A child reads a client's message.
     Reached { child: usize, mount: usize, request: RequestNo, is_stateless: bool },
+    /// A child behind a gateway reads a request or notification.
+    Read { child: usize, method: &'a str, params: &'a Value },
+    /// Such a child announces a change, to the resource with this number or to its tools.
+    Announced { child: usize, resource: Option<u8> },
+    /// The gateway's host has carried out a plan. The history has it already.
+    Adopted,
+    /// A client gets a page that it looked at.
+    Page { exchange: ExchangeNo, text: &'a str },
     /// A child reads an `initialize`.
     Greeted { child: usize, params: &'a Value },
     /// A child reads a `tools/call`, having been told this much.

@@ -91,10 +91,11 @@ pub fn bridge_script(source: &mut Source<'_>) -> Script {
     script(source, auth, Some(Bridged { config, servers }))
 }
 
-fn script(source: &mut Source<'_>, auth: Auth, bridged: Option<Bridged>) -> Script {
+pub(super) fn script(source: &mut Source<'_>, auth: Auth, bridged: Option<Bridged>) -> Script {
     let mut config = config(source);
     config.mounts.truncate(bridged.as_ref().map_or(2, |bridged| bridged.servers.len()));
-    let clients: Vec<_> = (0..=source.below(4)).map(|_| profile(source, &config)).collect();
+    let mounts = config.mounts.len().max(1);
+    let clients: Vec<_> = (0..=source.below(4)).map(|_| profile(source, mounts)).collect();
     // Leaving some kinds of step out of a run lets the others go deep.
     let mut weights = WEIGHTS;
     (0..source.below(16)).for_each(|_| weights[1 + source.below(WEIGHTS.len() - 1)] = 0);
@@ -116,6 +117,7 @@ fn script(source: &mut Source<'_>, auth: Auth, bridged: Option<Bridged>) -> Scri
         config,
         auth,
         bridged,
+        merging: None,
         has_app: false,
         is_operated: false,
         clients,
@@ -165,7 +167,7 @@ fn config(source: &mut Source<'_>) -> Config {
     config
 }
 
-fn profile(source: &mut Source<'_>, config: &Config) -> Profile {
+pub(super) fn profile(source: &mut Source<'_>, mounts: usize) -> Profile {
     use Transport::*;
     use Version::*;
     let (transport, version) = source.pick(&[
@@ -188,7 +190,7 @@ fn profile(source: &mut Source<'_>, config: &Config) -> Profile {
         version,
         accept: [Accept::Both, Accept::Json, Accept::Events][source.weighted(&[8, 1, 1])],
         principal: source.below(2) as u8,
-        mount: source.weighted(&[5, 1][..config.mounts.len()]) as u8,
+        mount: source.weighted(&[5, 1][..mounts]) as u8,
         is_capable: !source.one_in(8),
     }
 }

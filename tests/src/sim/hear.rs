@@ -14,7 +14,7 @@ impl World {
         let record = &mut self.history.exchanges[exchange];
         (record.status, record.awaits_verdict) = (Some(status), false);
         let session = &mut self.history.sessions[record.session];
-        if record.is_trespass {
+        if record.is_trespass || matches!(record.purpose, Purpose::Look(_)) {
             return;
         }
         if let Some(id) = session_id.filter(|_| session.id.is_none()) {
@@ -34,6 +34,9 @@ impl World {
 
     /// Takes an event, a line or a JSON body.
     pub fn hear_data(&mut self, exchange: ExchangeNo, event_id: Option<&str>, data: &str) {
+        if let Purpose::Look(_) = self.history.exchanges[exchange].purpose {
+            return self.observe(Fact::Page { exchange, text: data });
+        }
         if event_id == Some(INVITATION) {
             self.history.sessions[self.history.exchanges[exchange].session].is_invited_back = true;
             return;
@@ -114,6 +117,7 @@ impl World {
             self.history.sessions[session].heard_anonymous_error |= is_response && is_on_channel;
             return;
         };
+        self.history.learn_names(session, &message["result"]);
         let record = &mut self.history.requests[request];
         (record.is_answered, record.has_result) = (true, message.get("result").is_some());
         let (origin, result, client) =

@@ -11,7 +11,8 @@ use std::ops::Range;
 use mcploop_core::{BridgeConfig, Config, Limits, SessionId, Time};
 
 use super::coverage::Coverage;
-use super::script::{Accept, Ask, Auth, Handling, Profile, Script, Step, Transport};
+use super::gateway::record::{Epoch, Record, Target};
+use super::script::{Accept, Ask, Auth, Handling, MERGED, Profile, Script, Step, Transport};
 use super::servers::{ChildNo, Served, Spawned, Taken};
 
 /// How many resources there are to subscribe to.
@@ -52,6 +53,8 @@ pub(super) struct History {
     pub handles: BTreeMap<SessionId, SessionNo>,
     /// The steps since the loop last slept with every event taken.
     pub latest_steps: Vec<Step>,
+    pub gateway: Record,
+    /// By mount, or with a gateway by place.
     pub servers: Vec<Served>,
     pub spawned: Vec<Spawned>,
     pub children: usize,
@@ -85,6 +88,7 @@ pub(super) struct Link {
 pub(super) struct Session {
     pub client: ClientNo,
     pub started: Time,
+    pub epoch: Epoch,
     pub id: Option<String>,
     /// The one stream of HTTP+SSE or stdio.
     pub channel: Option<ExchangeNo>,
@@ -117,6 +121,7 @@ pub(super) struct Exchange {
     pub session: SessionNo,
     pub link: LinkNo,
     pub process: usize,
+    pub epoch: Epoch,
     pub purpose: Purpose,
     /// The exchange that began the stream: this one, unless it resumes.
     pub origin: ExchangeNo,
@@ -148,6 +153,8 @@ pub(super) enum Purpose {
     Resume,
     Delete,
     Channel,
+    /// Gets the page at this path.
+    Look(&'static str),
 }
 
 #[derive(Debug)]
@@ -159,6 +166,8 @@ pub(super) struct Request {
     pub ask: Ask,
     pub handling: Handling,
     pub sent: Time,
+    pub epoch: Epoch,
+    pub target: Option<Target>,
     /// Its bytes.
     pub size: usize,
     /// It is stateless, and names a log level.
@@ -225,6 +234,7 @@ impl History {
             process_began: now,
             handles: BTreeMap::new(),
             latest_steps: Vec::new(),
+            gateway: Record::default(),
             servers: Vec::new(),
             spawned: Vec::new(),
             children: 0,
@@ -251,7 +261,7 @@ impl History {
     pub fn identity(&self, client: ClientNo) -> (Option<u8>, u8) {
         let Profile { transport, principal, mount, .. } = self.profiles[client];
         match transport {
-            Transport::Stdio => (None, 0),
+            Transport::Stdio => (None, if self.has_gateway() { MERGED } else { 0 }),
             _ => ((self.auth != Auth::Open).then_some(principal), mount),
         }
     }

@@ -9,6 +9,7 @@ mod check;
 mod clients;
 mod coverage;
 mod fact;
+pub mod gateway;
 pub mod generate;
 mod hear;
 mod history;
@@ -36,8 +37,15 @@ use self::world::World;
 /// The seeds from this one on have an [`operator`].
 pub const FIRST_OPERATED_SEED: u64 = 1_000_000;
 
-/// The script of a seed: for the bridge if it is odd, and else by turns for raw events and an `App`.
+/// The seeds from this one on have a [`gateway`].
+pub const FIRST_GATEWAY_SEED: u64 = 2_000_000;
+
+/// The script of a seed. Below the gateway's, it is for the bridge if it is odd, and else by turns
+/// for raw events and an `App`.
 pub fn script_of(seed: u64) -> Script {
+    if seed >= FIRST_GATEWAY_SEED {
+        return gateway::generate::gateway_script(&mut Source::Seed(seed));
+    }
     let generate = match seed % 4 {
         0 => generate::server_script,
         2 => generate::app_script,
@@ -68,6 +76,9 @@ pub fn trace(script: &Script) -> String {
     if let Some(bridged) = &script.bridged {
         let _ = writeln!(text, "{bridged:?}");
     }
+    if let Some(merging) = &script.merging {
+        let _ = writeln!(text, "{:?}", merging.plans[0]);
+    }
     for (client, profile) in script.clients.iter().enumerate() {
         let _ = writeln!(text, "client {client}: {profile:?}");
     }
@@ -97,7 +108,7 @@ fn play(script: &Script, is_traced: bool) -> World {
             }
             None => world.run(script, &mut app::App::default()),
             Some(bridged) => {
-                let mut host = bridge::Host::new(bridged, &mut world);
+                let mut host = bridge::Host::new(bridged, script.merging.as_ref(), &mut world);
                 world.run(script, &mut host)
             }
         }));
@@ -113,7 +124,7 @@ fn play(script: &Script, is_traced: bool) -> World {
     let mut split = play_once(script, true);
     if !split.unserved.is_empty() {
         let mut plain = script.clone();
-        plain.steps.retain(|step| matches!(step, Step::Reload(..)));
+        plain.steps.retain(|step| matches!(step, Step::Reload(..) | Step::Adopt(_)));
         let unharmed = play_once(&plain, true).unserved;
         let mut failures = std::mem::take(&mut split.unserved).into_iter();
         if let Some((kind, error)) =

@@ -118,12 +118,12 @@ fn reload(source: &mut Source<'_>, mount: u8) -> Step {
     Step::Reload(if source.one_in(4) { 1 - mount } else { mount }, change)
 }
 
-fn handover(source: &mut Source<'_>) -> Handover {
+pub(super) fn handover(source: &mut Source<'_>) -> Handover {
     use Handover::*;
     [Everything, Sessions, Upgrade, Crash][source.weighted(&[4, 1, 2, 1])]
 }
 
-fn program(source: &mut Source<'_>) -> Program {
+pub(super) fn program(source: &mut Source<'_>) -> Program {
     use Start::*;
     let era = source.pick(&[Era::Handshake, Era::Handshake, Era::Stateless, Era::Dual]);
     let start = [Prompt, Slow, DiesOfProbe, IgnoresProbe, Dies][source.weighted(&[14, 2, 1, 1, 1])];
@@ -134,7 +134,7 @@ fn lists(source: &mut Source<'_>) -> Lists {
     source.pick(&[Lists::Fixed, Lists::ByClient, Lists::Paged, Lists::Personal, Lists::Growing])
 }
 
-fn settings(source: &mut Source<'_>) -> ServerSettings {
+pub(super) fn settings(source: &mut Source<'_>) -> ServerSettings {
     let (never, seconds) = (Duration::MAX, Duration::from_secs);
     let mut settings = ServerSettings::default();
     settings.share =

@@ -4,6 +4,7 @@
 
 use std::fmt::Write;
 
+use super::gateway::plan::path_of;
 use super::history::{ClientNo, Exchange, ExchangeNo, LinkNo, Purpose, SessionNo};
 use super::script::{Accept, Auth, Delivery, Transport};
 use super::world::World;
@@ -44,11 +45,12 @@ impl World {
         body: &str,
     ) -> ExchangeNo {
         let link = self.find_link(from.client, from.delivery);
-        let (method, is_channel) = match purpose {
-            Purpose::Listen | Purpose::Resume => ("GET", false),
-            Purpose::Channel => ("GET", true),
-            Purpose::Delete => ("DELETE", false),
-            _ => ("POST", false),
+        let (method, page) = match purpose {
+            Purpose::Listen | Purpose::Resume => ("GET", None),
+            Purpose::Channel => ("GET", Some("/sse")),
+            Purpose::Look(page) => ("GET", Some(page)),
+            Purpose::Delete => ("DELETE", None),
+            _ => ("POST", None),
         };
         let exchange = self.add_exchange(from, link, purpose);
         let (own, theirs) =
@@ -56,9 +58,14 @@ impl World {
         let id = self.history.sessions[from.session].id.as_deref();
 
         let mut text = String::with_capacity(300 + body.len());
-        text.extend([method, " ", ["", "/other"][usize::from(own.mount)]]);
+        text.extend([method, " "]);
+        match self.history.exchanges[exchange].purpose {
+            Purpose::Look(_) => {}
+            _ if self.history.has_gateway() => text.push_str(&path_of(own.mount.into())),
+            _ => text.push_str(["", "/other"][usize::from(own.mount)]),
+        }
         match (theirs.transport, id) {
-            _ if is_channel => text.push_str("/sse"),
+            _ if let Some(page) = page => text.push_str(page),
             // `/messages` at the root is every mount's. This path is only the stranger's own.
             (Transport::Sse, Some(id)) if own.mount != theirs.mount => {
                 text.extend(["/sse/messages?sessionId=", id])
@@ -110,8 +117,10 @@ impl World {
         let session = &mut self.history.sessions[from.session];
         let is_stranger = session.client != from.client;
         session.has_sent_delete |= purpose == Purpose::Delete && !is_stranger;
-        let is_trespass = is_stranger || (session.is_deleted && purpose != Purpose::Delete);
-        let names_session = session.id.is_some();
+        let is_look = matches!(purpose, Purpose::Look(_));
+        let is_late = session.is_deleted && purpose != Purpose::Delete && !is_look;
+        let (is_trespass, names_session) =
+            (is_stranger || is_late, session.id.is_some() && !is_look);
         self.log(format_args!(
             "client {} begins exchange {exchange} ({purpose:?}) of session {} on link {link}",
             from.client, from.session
@@ -121,6 +130,7 @@ impl World {
             session: from.session,
             link,
             process: self.history.process,
+            epoch: self.history.epoch(),
             purpose,
             origin: exchange,
             is_trespass,

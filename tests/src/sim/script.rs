@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use mcploop_core::{BridgeConfig, Config, ServerSettings, Version};
 
+pub use super::gateway::plan::{Aim, Entry, Flaw, MERGED, Merging, Plan, Spelling};
+
 /// Chooses among whatever exists when the step runs. Zero is the newest.
 pub type Pick = u8;
 
@@ -19,6 +21,8 @@ pub struct Script {
     pub auth: Auth,
     /// Set if children serve the calls, through the bridge.
     pub bridged: Option<Bridged>,
+    /// Set if a gateway is above the bridge. Its plans then say which servers there are.
+    pub merging: Option<Merging>,
     /// Whether a real `App` serves them. With neither, an application on raw events does.
     pub has_app: bool,
     /// Whether it may reload and restart. If so a stop saves the sessions, clients give their
@@ -56,6 +60,7 @@ impl Script {
             config,
             auth: Auth::Open,
             bridged: None,
+            merging: None,
             has_app: false,
             is_operated: false,
             clients,
@@ -77,7 +82,7 @@ pub struct Bridged {
 }
 
 /// What a server's command runs.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Program {
     /// What it speaks.
     pub era: Era,
@@ -107,6 +112,12 @@ pub enum Lists {
     Personal,
     /// A tool that its first call makes.
     Growing,
+    /// Behind a gateway: it never answers a list.
+    Mute,
+    /// Behind a gateway: it answers each with an error.
+    Refused,
+    /// Behind a gateway: there is always another page.
+    Endless,
 }
 
 /// What a child speaks.
@@ -184,7 +195,7 @@ pub struct Profile {
     pub accept: Accept,
     /// Whose token it has.
     pub principal: u8,
-    /// Which mount it calls.
+    /// Which mount it calls. With a gateway: which server, or [`MERGED`].
     pub mount: u8,
     /// Whether it declares elicitation and tasks.
     pub is_capable: bool,
@@ -244,6 +255,8 @@ pub enum Step {
     ShutDownNow,
     /// The bridged server at this mount changes.
     Reload(u8, Change),
+    /// The gateway's plan with this number takes effect.
+    Adopt(u8),
     /// The process ends, and another takes its place.
     Restart(Handover),
 }
@@ -299,6 +312,10 @@ pub enum Act {
     Delete,
     /// Uses an id that belongs to the client with this index.
     Borrow(u8, Borrowed),
+    /// Chooses what its requests through a gateway are about.
+    Aim(Aim),
+    /// Gets the page at this path.
+    Look(&'static str),
 }
 
 /// A request's method.
@@ -330,6 +347,36 @@ pub enum Ask {
     CancelTask,
     /// A notification, which is tracked like a request.
     Notification,
+    /// Another list than the tools.
+    ListOf(Kind),
+    /// Another request that a gateway must route.
+    Use(Use),
+}
+
+/// What is listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// `prompts/list`
+    Prompts,
+    /// `resources/list`
+    Resources,
+    /// `resources/templates/list`
+    Templates,
+}
+
+/// What is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    /// `prompts/get`
+    Prompt,
+    /// `resources/read`
+    Read,
+    /// `completion/complete`, for a prompt.
+    CompletePrompt,
+    /// The same, for a template.
+    CompleteTemplate,
+    /// A method that MCP does not define.
+    Unknown,
 }
 
 /// What the server's side does with a call when it arrives.

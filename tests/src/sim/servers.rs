@@ -2,6 +2,7 @@
 
 use mcploop_core::{Limits, ServerSettings, Share, Time};
 
+use super::gateway::plan::at;
 use super::history::{History, RequestNo, SessionNo};
 use super::script::{Ask, Program};
 
@@ -61,6 +62,7 @@ pub(super) struct Spawned {
 pub(super) struct Taken {
     pub call: mcploop_core::CallId,
     pub at: Time,
+    pub mount: usize,
     pub has_session: bool,
     pub server: Served,
 }
@@ -68,6 +70,13 @@ pub(super) struct Taken {
 impl History {
     pub fn mount_of(&self, session: SessionNo) -> usize {
         self.identity(self.sessions[session].client).1.into()
+    }
+
+    /// Whether a session is on the route of this mount's server, or of the one that it stands in for.
+    pub fn may_use(&self, session: SessionNo, mount: usize) -> bool {
+        let own = self.mount_of(session);
+        let stands_in = self.has_gateway() && at(mount) == (own, self.principal_of(session));
+        own == mount || stands_in
     }
 
     /// `None` without a bridge, or before a reload has added one.

@@ -9,6 +9,7 @@ use super::app::tag_of;
 use super::check::{self, Checker, Violation};
 use super::clients::Client;
 use super::fact::Fact;
+use super::gateway::plan::PRINCIPALS;
 use super::history::History;
 use super::net::Socket;
 use super::script::{Auth, Change, Ending, Fault, Handover, Mishap, Pick, Script, Step, Work};
@@ -47,6 +48,8 @@ pub(super) trait Backend {
 
     fn reload(&mut self, _world: &mut World, _mount: usize, _change: Change) {}
 
+    fn adopt(&mut self, _world: &mut World, _plan: usize) {}
+
     /// Begins again, on the new server of a new process.
     fn restart(&mut self, world: &mut World, handover: Handover);
 
@@ -71,7 +74,7 @@ pub(super) struct World {
     pub violation: Option<Violation>,
     pub unserved: Vec<Unserved>,
     checkers: Vec<Box<dyn Checker>>,
-    revoked: [bool; 2],
+    revoked: [bool; PRINCIPALS],
     seed: u8,
 }
 
@@ -87,7 +90,7 @@ impl World {
             violation: None,
             unserved: Vec::new(),
             checkers: check::all(script),
-            revoked: [false; 2],
+            revoked: [false; PRINCIPALS],
             seed: script.splits,
         };
         world.set_up_server();
@@ -96,8 +99,14 @@ impl World {
 
     /// Puts a server with the same settings and other secrets in place of the present one.
     pub fn replace_server(&mut self) {
-        self.seed = self.seed.wrapping_add(1);
-        self.server = Server::new(self.server.endpoint().config().clone(), [self.seed; 32]);
+        self.replace_server_at(self.server.endpoint().config().mounts.clone());
+    }
+
+    /// The same, with these mounts.
+    pub fn replace_server_at(&mut self, mounts: Vec<String>) {
+        let mut config = self.server.endpoint().config().clone();
+        (config.mounts, self.seed) = (mounts, self.seed.wrapping_add(1));
+        self.server = Server::new(config, [self.seed; 32]);
         self.set_up_server();
     }
 
@@ -227,6 +236,7 @@ impl World {
                 self.server.endpoint_mut().shut_down_now();
             }
             Step::Reload(mount, change) => backend.reload(self, mount.into(), change),
+            Step::Adopt(plan) => backend.adopt(self, plan.into()),
             Step::Restart(handover) => self.restart(handover, backend),
         }
         self.check_invariants(backend);
@@ -243,7 +253,7 @@ impl World {
     }
 
     fn install_authentication(&mut self) {
-        let valid = (0..2).filter(|&principal| !self.revoked[principal]);
+        let valid = (0..PRINCIPALS).filter(|&principal| !self.revoked[principal]);
         let tokens =
             valid.map(|principal| Token::new(&format!("{principal}"), format!("t{principal}")));
         self.server.endpoint_mut().set_authentication(match self.history.auth {
@@ -258,6 +268,8 @@ impl World {
     }
 
     pub fn wake_at(&mut self, time: Time, backend: &mut dyn Backend) {
+        let is_busy = |step: &Step| !matches!(step, Step::Wait(_) | Step::NextDeadline);
+        self.history.gateway.has_lagged |= self.history.latest_steps.iter().any(is_busy);
         self.history.now = self.history.now.max(time);
         self.server.handle_timeout(self.history.now);
         backend.handle_timeout(self);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mcploop_tests::sim::{self, FIRST_OPERATED_SEED};
+use mcploop_tests::sim::{self, FIRST_GATEWAY_SEED, FIRST_OPERATED_SEED};
 
 /// Runs the seeds, and requires that between them they reach each of `situations`.
 fn sweep(seeds: impl Iterator<Item = u64>, situations: &[&str]) {
@@ -133,8 +133,36 @@ fn the_bridge_keeps_its_promises_through_reloads_and_restarts() {
 }
 
 #[test]
+fn the_gateway_keeps_its_promises() {
+    let situations = [
+        "bare URI routed",
+        "batch answered",
+        "child's question answered",
+        "hashed name routed",
+        "hidden thing refused",
+        "input required",
+        "list complete",
+        "listed beside a server in trouble",
+        "merged request waited",
+        "page looked at",
+        "personal child called",
+        "prompt routed",
+        "resource routed",
+        "session restored",
+        "task routed",
+        "told of a resource",
+        "told of new tools",
+        "told that the state is gone",
+        "tool routed",
+        "visitor served",
+    ];
+    sweep((FIRST_GATEWAY_SEED..).take(300), &situations);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
-    for seed in (0..10).chain(FIRST_OPERATED_SEED..FIRST_OPERATED_SEED + 10) {
+    for seed in [0, FIRST_OPERATED_SEED, FIRST_GATEWAY_SEED].into_iter().flat_map(|it| it..it + 10)
+    {
         let trace = sim::trace(&sim::script_of(seed));
         assert!(trace.contains("the server is stopped"), "{trace}");
         assert_eq!(trace, sim::trace(&sim::script_of(seed)));

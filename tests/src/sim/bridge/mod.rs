@@ -1,6 +1,7 @@
 //! The bridge as the server's side: its host, and processes that misbehave.
 
 mod child;
+mod merge;
 mod operate;
 
 use std::time::Duration;
@@ -8,11 +9,12 @@ use std::time::Duration;
 use mcploop_core::{Bridge, BridgeConfig, ChildIo, Event, ServerSettings, Share, Time};
 
 use self::child::Child;
+use self::merge::Merger;
 use super::app::tag_of;
 use super::fact::Fact;
 use super::history::{RequestNo, choose};
 use super::net::{Excerpt, next_piece};
-use super::script::{Ask, Bridged, Change, Handover, Mishap, Pick, Work};
+use super::script::{Ask, Bridged, Change, Handover, Merging, Mishap, Pick, Work};
 use super::servers::{Spawned, Taken};
 use super::world::{Backend, World};
 
@@ -21,6 +23,7 @@ const PATIENCE: usize = 22;
 
 pub(super) struct Host {
     bridge: Bridge,
+    merger: Option<Merger>,
     config: BridgeConfig,
     children: Vec<Child>,
     is_paused: bool,
@@ -40,17 +43,14 @@ impl Backend for Host {
             if let Event::SessionClosed(..) | Event::Cancelled(_) = event {
                 world.log(format_args!("bridge takes {event:?}"));
             }
-            if let Event::Call(call) = &event {
-                let (at, server) = (world.history.now, world.history.servers[call.mount()]);
-                world.history.requests[tag_of(call.params())].taken = Some(Taken {
-                    call: call.id(),
-                    at,
-                    has_session: call.session().is_some(),
-                    server,
-                });
+            if self.merger.as_mut().is_none_or(|merger| merger.is_from_client(&event)) {
+                self.show(world, &event);
             }
-            world.observe(Fact::Event(&event));
-            self.bridge.handle_event(world.server.endpoint_mut(), event);
+            let endpoint = world.server.endpoint_mut();
+            match &mut self.merger {
+                Some(merger) => _ = merger.gateway.handle_event(endpoint, &mut self.bridge, event),
+                None => _ = self.bridge.handle_event(endpoint, event),
+            }
         }
         while let Some(io) = self.bridge.poll_io(world.server.endpoint_mut()) {
             self.obey(world, io);
@@ -94,8 +94,9 @@ impl Backend for Host {
             Work::Publish(resource, count) => {
                 for _ in 0..count {
                     let resource = super::history::resource(resource);
-                    self.children.iter_mut().for_each(|child| child.publish(resource));
-                    if self.is_calm(world)
+                    self.children.iter_mut().for_each(|child| child.announce(world, resource));
+                    if self.merger.is_none()
+                        && self.is_calm(world)
                         && self.is_settled
                         && self.children.iter().all(Child::is_flowing)
                     {
@@ -145,6 +146,7 @@ impl Backend for Host {
             Mishap::Crash => {
                 child.stdout.extend_from_slice(br#"{"jsonrpc":"2.0","met"#);
                 self.exit(world, no);
+                self.merger.iter().for_each(|merger| merger.notice_crash(world));
             }
             Mishap::CloseStdout => self.close_stdout(world, no),
             Mishap::CloseStdin => {
@@ -159,6 +161,10 @@ impl Backend for Host {
 
     fn reload(&mut self, world: &mut World, mount: usize, change: Change) {
         self.change(world, mount, change);
+    }
+
+    fn adopt(&mut self, world: &mut World, plan: usize) {
+        self.adopt_plan(world, plan);
     }
 
     fn restart(&mut self, world: &mut World, handover: Handover) {
@@ -190,7 +196,7 @@ impl Backend for Host {
             return false;
         }
         self.healed_for = Some(waited + 1);
-        if let Some(deadline) = self.bridge.next_deadline() {
+        if let Some(deadline) = self.next_deadline() {
             world.wake_at(
                 deadline.max(world.history.now + Duration::from_millis(1 << waited)),
                 self,
@@ -201,7 +207,7 @@ impl Backend for Host {
 
     fn recover(&mut self) {
         (self.failing_spawns, self.healed_for) = (0, Some(0));
-        self.children.iter_mut().for_each(|child| child.is_deaf = false);
+        self.children.iter_mut().for_each(|child| _ = child.recover());
     }
 
     fn is_paused(&self) -> bool {
@@ -209,15 +215,22 @@ impl Backend for Host {
     }
 
     fn next_deadline(&self) -> Option<Time> {
-        self.bridge.next_deadline()
+        let gateway = self.merger.as_ref().and_then(|merger| merger.gateway.next_deadline());
+        self.bridge.next_deadline().into_iter().chain(gateway).min()
     }
 
     fn handle_timeout(&mut self, world: &mut World) {
         self.bridge.handle_timeout(world.server.endpoint_mut(), world.history.now);
+        if let Some(merger) = &mut self.merger {
+            merger.handle_timeout(world);
+        }
     }
 
     fn check_invariants(&self, world: &World) {
         self.bridge.check_invariants(world.server.endpoint());
+        if let Some(merger) = &self.merger {
+            merger.gateway.check_invariants(world.server.endpoint());
+        }
     }
 
     fn is_finished(&self) -> bool {
@@ -226,7 +239,7 @@ impl Backend for Host {
 }
 
 impl Host {
-    pub fn new(setup: &Bridged, world: &mut World) -> Self {
+    pub fn new(setup: &Bridged, merging: Option<&Merging>, world: &mut World) -> Self {
         world.history.bridge = Some(setup.config.clone());
         let mut unlisted = ServerSettings::default();
         unlisted.share = if setup.config.shared { Share::Principal } else { Share::Session };
@@ -234,8 +247,13 @@ impl Host {
             let settings = setup.config.servers.get(mount).copied().unwrap_or(unlisted);
             operate::install(&mut world.history, mount, program, settings);
         }
+        let (merger, bridge) = match merging.map(|it| Merger::start(it, &setup.config, world)) {
+            Some((merger, bridge)) => (Some(merger), bridge),
+            None => (None, Bridge::new(setup.config.clone(), world.server.endpoint_mut())),
+        };
         Self {
-            bridge: Bridge::new(setup.config.clone(), world.server.endpoint_mut()),
+            bridge,
+            merger,
             config: setup.config.clone(),
             children: Vec::new(),
             is_paused: false,
@@ -246,12 +264,31 @@ impl Host {
         }
     }
 
+    /// What the history calls a mount.
+    fn place_of(&self, mount: usize) -> usize {
+        self.merger.as_ref().map_or(mount, |merger| merger.place_of(mount))
+    }
+
+    fn show(&self, world: &mut World, event: &Event) {
+        if let Event::Call(call) = event {
+            let mount = self.place_of(call.mount());
+            world.history.requests[tag_of(call.params())].taken = Some(Taken {
+                call: call.id(),
+                at: world.history.now,
+                has_session: call.session().is_some(),
+                mount,
+                server: world.history.servers[mount],
+            });
+        }
+        world.observe(Fact::Event(event));
+    }
+
     fn obey(&mut self, world: &mut World, io: ChildIo) {
         use ChildIo::*;
         let now = world.history.now;
         let id = match io {
             Spawn(id, mount) if self.failing_spawns > 0 => {
-                world.history.servers[mount].is_troubled = true;
+                world.history.servers[self.place_of(mount)].is_troubled = true;
                 self.failing_spawns -= 1;
                 return self.bridge.spawn_failed(
                     world.server.endpoint_mut(),
@@ -261,6 +298,7 @@ impl Host {
                 );
             }
             Spawn(id, mount) => {
+                let mount = self.place_of(mount);
                 self.children.push(Child::spawn(world, id, mount, self.healed_for.is_some()));
                 world.history.most_children =
                     world.history.most_children.max(self.bridge.children());
@@ -445,6 +483,10 @@ impl Host {
             let is_behind = self.children.iter().zip(&history.spawned).any(is_left_unread);
             let own = (0..self.children.len()).find(is_own).map(|no| &self.children[no]);
             let is_excused = match own {
+                // The `waits` checker says for how long, and `supply` for which server.
+                _ if self.merger.is_some() => {
+                    !is_calm || self.children.iter().any(|child| !child.is_flowing())
+                }
                 // Nothing but its own child may hold a session up.
                 Some(child) => !child.is_flowing() || !child.is_ready,
                 _ => {

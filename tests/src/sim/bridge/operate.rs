@@ -7,14 +7,13 @@ use mcploop_core::{Bridge, ServerSettings};
 use super::Host;
 use crate::sim::fact::Fact;
 use crate::sim::history::History;
-use crate::sim::script::{Change, Handover, Program, Start};
+use crate::sim::script::{Change, Handover, Lists, Program, Start};
 use crate::sim::servers::Served;
 use crate::sim::world::World;
 
 impl Host {
     pub(super) fn change(&mut self, world: &mut World, mount: usize, change: Change) {
-        let (endpoint, history) = (world.server.endpoint_mut(), &mut world.history);
-        let old = history.servers.get(mount).copied().filter(|it| it.removed_at.is_none());
+        let endpoint = world.server.endpoint_mut();
         match change {
             Change::Add(_, settings) => {
                 let path = endpoint.config().mounts.get(mount).cloned().unwrap_or("/other".into());
@@ -25,6 +24,13 @@ impl Host {
             Change::Restart(_) => self.bridge.restart_server(endpoint, mount),
             Change::Set(settings) => self.bridge.set_server_settings(endpoint, mount, settings),
         }
+        self.note_change(world, mount, change);
+    }
+
+    /// Puts in the history what the bridge has been told.
+    pub(super) fn note_change(&mut self, world: &mut World, mount: usize, change: Change) {
+        let history = &mut world.history;
+        let old = history.servers.get(mount).copied().filter(|it| it.removed_at.is_none());
         match (change, old) {
             (Change::Add(program, settings), _) => install(history, mount, program, settings),
             (_, None) => return,
@@ -48,7 +54,7 @@ impl Host {
             old.is_some_and(|old| old.settings.stateful && old.generation != server.generation);
         if has_lost_state || server.removed_at.is_some() {
             for session in 0..history.sessions.len() {
-                history.sessions[session].is_ended_by_reload |= history.mount_of(session) == mount;
+                history.sessions[session].is_ended_by_reload |= history.may_use(session, mount);
             }
         }
         // Clients are told that the lists have changed.
@@ -59,16 +65,28 @@ impl Host {
         for no in 0..self.children.len() {
             self.children[no].end_with_host(world);
         }
-        self.config.servers = world.history.servers.iter().map(|it| it.settings).collect();
-        let new = Bridge::new(self.config.clone(), world.server.endpoint_mut());
-        let old = std::mem::replace(&mut self.bridge, new);
+        match self.merger {
+            Some(_) => self.merge_again(world, handover),
+            None => self.bridge_again(world, handover),
+        }
         for mount in 0..world.history.servers.len() {
             begin_generation(&mut world.history, mount);
             let server = &mut world.history.servers[mount];
             server.edition += usize::from(handover == Handover::Upgrade);
             (server.changes, server.may_have_rested) = (server.changes + 1, true);
-            server.is_troubled = server.program.start != Start::Prompt;
-            if server.removed_at.is_some() {
+            server.is_troubled = is_troublesome(server.program);
+        }
+        self.had_trouble = false;
+        (self.is_paused, self.is_settled, self.failing_spawns) = (false, false, 0);
+        world.observe(Fact::Burst);
+    }
+
+    fn bridge_again(&mut self, world: &mut World, handover: Handover) {
+        self.config.servers = world.history.servers.iter().map(|it| it.settings).collect();
+        let new = Bridge::new(self.config.clone(), world.server.endpoint_mut());
+        let old = std::mem::replace(&mut self.bridge, new);
+        for mount in 0..world.history.servers.len() {
+            if world.history.servers[mount].removed_at.is_some() {
                 self.bridge.remove_server(world.server.endpoint_mut(), mount);
             } else if let (Handover::Everything, Some(said)) = (handover, old.remembered(mount)) {
                 world.observe(Fact::Remembered(&said));
@@ -76,10 +94,12 @@ impl Host {
                 assert!(is_read, "what was remembered cannot be read: {said}");
             }
         }
-        self.had_trouble = false;
-        (self.is_paused, self.is_settled, self.failing_spawns) = (false, false, 0);
-        world.observe(Fact::Burst);
     }
+}
+
+fn is_troublesome(program: Program) -> bool {
+    program.start != Start::Prompt
+        || matches!(program.lists, Lists::Mute | Lists::Refused | Lists::Endless)
 }
 
 /// Records a new command for a mount, or for the next one.
@@ -89,7 +109,7 @@ pub(super) fn install(
     program: Program,
     settings: ServerSettings,
 ) {
-    let is_troubled = program.start != Start::Prompt;
+    let is_troubled = is_troublesome(program);
     let Some(old) = history.servers.get_mut(mount) else {
         return history.servers.push(Served {
             program,

@@ -86,7 +86,7 @@ impl Changes {
             Some("notifications/tools/list_changed") => None,
             Some("notifications/resources/updated") => message["params"]["uri"]
                 .as_str()
-                .and_then(|uri| uri.strip_prefix("res:")?.parse().ok()),
+                .and_then(|uri| uri.strip_prefix("res:")?.split('#').next()?.parse().ok()),
             _ => return Ok(()),
         };
         let is_wanted = |request| is_named(request) && covers(request, resource, history);

@@ -59,10 +59,9 @@ impl Checker for Children {
                 let first = *record.first_session.get_or_insert(spawned.owner.unwrap_or(session));
                 record.is_private |=
                     spawned.owner.is_some() || history.requests[request].ask == Ask::Initialize;
-                let identity =
-                    |session: SessionNo| history.identity(history.sessions[session].client);
+                let identity = |session: SessionNo| history.principal_of(session);
                 ensure!(
-                    usize::from(identity(session).1) == mount,
+                    history.may_use(session, mount) || history.is_merged(session),
                     "request {request} reached the server of mount {mount}"
                 );
                 ensure!(

@@ -67,7 +67,11 @@ impl Isolation {
             !record.is_trespass || record.ask == Ask::GetTask,
             "request {request} trespasses, and was admitted"
         );
-        let seen = (call.peer().principal().and_then(|name| name.parse().ok()), call.mount() as u8);
+        let mount = record.taken.map_or(call.mount(), |taken| taken.mount);
+        // The `reach` checker knows which copy of a server is whose.
+        let is_copy = history.has_gateway() && history.may_use(record.session, mount);
+        let mount = if is_copy { history.mount_of(record.session) } else { mount };
+        let seen = (call.peer().principal().and_then(|name| name.parse().ok()), mount as u8);
         let true_identity = history.identity(history.sessions[record.session].client);
         ensure!(seen == true_identity, "request {request} of {true_identity:?} came as {seen:?}");
         self.check_session(call.session(), request, history)

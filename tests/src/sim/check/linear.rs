@@ -43,7 +43,7 @@ impl Checker for Linear {
                     "child {child} got {sent} bytes of subscriptions, past {bound}"
                 );
             }
-            Fact::Burst => self.bursts += 1,
+            Fact::Burst | Fact::Adopted => self.bursts += 1,
             Fact::Heard { exchange, message, .. }
                 if message["method"].as_str().is_some_and(|it| {
                     it.ends_with("/updated") || it.ends_with("/list_changed")

@@ -9,6 +9,7 @@ mod changes;
 mod children;
 mod delay;
 mod failures;
+mod gateway;
 mod handlers;
 mod hangs;
 mod isolation;
@@ -75,6 +76,11 @@ pub(super) fn all(script: &Script) -> Vec<Box<dyn Checker>> {
         Box::<shedding::Shedding>::default(),
         Box::<linear::Linear>::default(),
     ];
+    // The operator's checkers know one server for each session.
+    if script.merging.is_some() {
+        all.splice(0..0, gateway::all());
+        return all;
+    }
     if script.is_operated {
         all.push(Box::<restarts::Restarts>::default());
     }

@@ -165,6 +165,8 @@ impl Sessions {
 
 fn is_justified(reason: CloseReason, record: &Record, history: &History) -> bool {
     match reason {
+        // It is one of a gateway's own, or has had no request.
+        _ if history.has_gateway() && record.session.is_none() => true,
         CloseReason::Deleted => {
             record.session.is_some_and(|session| history.sessions[session].has_sent_delete)
         }

@@ -19,6 +19,8 @@ pub(in crate::sim::bridge) struct Call {
     pub origin: RequestNo,
     /// Its result, if it asks about the server itself.
     description: Option<Value>,
+    /// More members of any other result.
+    members: String,
     token: String,
     is_stateless: bool,
     wants_logs: bool,
@@ -70,6 +72,7 @@ impl Child {
             request,
             origin,
             description: self.catalog.as_ref().and_then(|it| it.describe(method, params)?.ok()),
+            members: self.wares.as_ref().map(|it| it.members(method, params)).unwrap_or_default(),
             token: params["_meta"]["progressToken"].to_string(),
             is_stateless,
             wants_logs: !is_stateless || params["_meta"].get(LOG_LEVEL).is_some(),
@@ -81,10 +84,23 @@ impl Child {
         if let Handling::Chat(count) | Handling::Stream(count) = handling {
             self.report_progress(world, at, count, 0);
         }
+        let is_lost_task =
+            params["taskId"].as_str().is_some_and(|id| !self.tasks.iter().any(|it| it == id));
         match handling {
+            _ if is_lost_task && self.wares.is_some() => self.fail(at),
             Handling::Answer | Handling::Stream(_) => self.answer(world, at, 0),
             Handling::Fail => self.fail(at),
             Handling::Question(count) => self.ask(world, at, count),
+            Handling::Task(_) if self.wares.is_some() && takes_tasks(method, params) => {
+                let (id, task) = (self.calls.remove(at).id, format!("task-{origin}"));
+                self.respond(
+                    &id,
+                    format_args!(
+                        r#""result":{{"resultType":"task","taskId":"{task}","status":"working"}}"#
+                    ),
+                );
+                self.tasks.push(task);
+            }
             Handling::Task(count) => self.log(world, at, count, 0),
             Handling::Hold | Handling::Chat(_) => {}
         }
@@ -127,14 +143,17 @@ impl Child {
     }
 
     pub(super) fn answer(&mut self, world: &World, at: usize, padding: u16) {
-        let Call { id, request, description, .. } = self.calls.remove(at);
+        let Call { id, request, description, members, .. } = self.calls.remove(at);
         self.is_ready |= world.history.requests[request].ask == Ask::Initialize && !self.owes_probe;
         if let Some(mut result) = description {
             result["_meta"]["tag"] = request.into();
             return self.respond(&id, format_args!(r#""result":{result}"#));
         }
         let padding = "x".repeat(padding.into());
-        self.respond(&id, format_args!(r#""result":{{"tag":{request},"pad":"{padding}"}}"#));
+        self.respond(
+            &id,
+            format_args!(r#""result":{{"tag":{request},"pad":"{padding}"{members}}}"#),
+        );
     }
 
     fn fail(&mut self, at: usize) {
@@ -214,4 +233,9 @@ impl Child {
             format_args!(r#""result":{{"resultType":"input_required","requestState":"state {origin}","inputRequests":{{{questions}}}}}"#),
         );
     }
+}
+
+fn takes_tasks(method: &str, params: &Value) -> bool {
+    let extensions = &params["_meta"][crate::rpc::META_CAPABILITIES]["extensions"];
+    method == "tools/call" && extensions.get("io.modelcontextprotocol/tasks").is_some()
 }

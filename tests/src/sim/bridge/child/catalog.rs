@@ -38,7 +38,7 @@ impl Catalog {
             None => (&self.opening["protocolVersion"], &self.opening["capabilities"]),
         };
         let second = match self.lists {
-            Lists::Fixed => None,
+            Lists::Fixed | Lists::Mute | Lists::Refused | Lists::Endless => None,
             Lists::ByClient | Lists::Paged => {
                 let is_capable = capabilities.get("elicitation").is_some();
                 Some(format!("for-{}-{is_capable}", version.as_str().unwrap_or_default()))

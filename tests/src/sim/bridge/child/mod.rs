@@ -2,6 +2,7 @@
 
 mod calls;
 mod catalog;
+mod wares;
 
 use std::fmt;
 use std::io::Write;
@@ -11,11 +12,13 @@ use serde_json::Value;
 
 use self::calls::Call;
 use self::catalog::Catalog;
+use self::wares::Wares;
 use crate::rpc;
 use crate::sim::app::is_live;
 use crate::sim::fact::{Fact, Setup};
+use crate::sim::gateway::plan::at;
 use crate::sim::history::{NoteNo, RequestNo, SessionNo, named_in, number};
-use crate::sim::script::{Ask, Era, Handling, Program, Start};
+use crate::sim::script::{Ask, Era, Handling, Lists, Program, Start};
 use crate::sim::servers::Spawned;
 use crate::sim::world::World;
 
@@ -32,6 +35,8 @@ pub(super) struct Child {
     start: Start,
     /// Without an operator it has none, and says as little of itself as it can.
     catalog: Option<Catalog>,
+    /// Behind a gateway it has these in place of its catalog's lists.
+    wares: Option<Wares>,
     level: Option<String>,
     has_heard_initialized: bool,
     pub is_running: bool,
@@ -55,6 +60,7 @@ pub(super) struct Child {
     owes_probe: bool,
     last_answered: Option<String>,
     notes: Vec<NoteNo>,
+    tasks: Vec<String>,
     /// The URIs that were subscribed to, each with the id of its listen if it has one.
     subscriptions: Vec<(Option<String>, Option<String>)>,
 }
@@ -65,6 +71,10 @@ impl Child {
         let (server, history) = (world.history.servers[mount], &mut world.history);
         let Program { era, start, lists } = server.program;
         let start = if is_healed { Start::Prompt } else { start };
+        let wares = history.gateway.plans.last().map(|plan| {
+            let edition = plan.entries[at(mount).0].as_ref().map_or(0, |entry| entry.edition);
+            Wares::new(mount, edition, if is_healed { Lists::Fixed } else { lists })
+        });
         history.spawned.push(Spawned {
             mount,
             server,
@@ -82,6 +92,7 @@ impl Child {
             era,
             start,
             catalog: history.is_operated.then(|| Catalog::new(lists, server.edition)),
+            wares,
             level: None,
             has_heard_initialized: false,
             is_running: true,
@@ -100,6 +111,7 @@ impl Child {
             owes_probe: false,
             last_answered: None,
             notes: Vec::new(),
+            tasks: Vec::new(),
             subscriptions: Vec::new(),
         }
     }
@@ -142,6 +154,9 @@ impl Child {
             if message["method"].as_str().is_some_and(|method| method.contains("subscri")) {
                 world.observe(Fact::Subscribed { child: self.no, bytes: line.len() });
             }
+            if let (Some(method), Some(_)) = (message["method"].as_str(), &self.wares) {
+                world.observe(Fact::Read { child: self.no, method, params: &message["params"] });
+            }
             match (message["method"].as_str(), message.get("id")) {
                 _ if self.has_given_up => {}
                 _ if self.start == Start::Dies => return false,
@@ -176,7 +191,20 @@ impl Child {
         self.respond(&id, format_args!(r#""result":{{"stale":0}}"#));
     }
 
-    pub fn publish(&mut self, resource: Option<u8>) {
+    /// Changes something, and tells those who have subscribed.
+    pub fn announce(&mut self, world: &mut World, resource: Option<u8>) {
+        if let Some(wares) = self.wares.as_mut().filter(|_| !self.has_given_up) {
+            if resource.is_none() {
+                wares.change();
+            }
+            if self.is_flowing() {
+                world.observe(Fact::Announced { child: self.no, resource });
+            }
+        }
+        self.publish(resource);
+    }
+
+    fn publish(&mut self, resource: Option<u8>) {
         let uri = resource.map(|resource| format!("res:{resource}"));
         for (_, listen) in self.subscriptions.clone().iter().filter(|(watched, _)| *watched == uri)
         {
@@ -192,9 +220,16 @@ impl Child {
         }
     }
 
+    /// Reads and lists again. False if it had been doing so.
+    pub fn recover(&mut self) -> bool {
+        let ignored = self.wares.as_mut().map(Wares::recover).unwrap_or_default();
+        ignored.iter().for_each(|(id, method)| self.serve_bridge(method, id, &Value::Null));
+        std::mem::take(&mut self.is_deaf) || !ignored.is_empty()
+    }
+
     /// False if it had nothing to do.
     pub fn heal(&mut self, world: &mut World) -> bool {
-        let has_work = std::mem::take(&mut self.is_deaf) || !self.calls.is_empty();
+        let has_work = self.recover() || !self.calls.is_empty();
         while !self.calls.is_empty() {
             self.answer(world, 0, 0);
         }
@@ -220,7 +255,7 @@ impl Child {
             }
             return;
         }
-        let uri = params["uri"].as_str().map(String::from);
+        let uri = params["uri"].as_str().filter(|_| method != "resources/read").map(String::from);
         self.subscriptions.retain(|(watched, _)| uri.is_none() || *watched != uri);
         match method {
             "initialize" => self.take_opening(world, params),
@@ -229,6 +264,15 @@ impl Child {
             _ => {}
         }
         let tag = number(&params["tag"]).or(number(&params["_meta"]["tag"]));
+        // A gateway asks these for itself, whoever has made it do so.
+        let is_about_itself =
+            matches!(method, "initialize" | "server/discover") || method.ends_with("/list");
+        if self.wares.is_some() && is_about_itself {
+            self.is_ready |= method == "initialize"
+                && world.history.spawned[self.no].owner.is_some()
+                && !self.owes_probe;
+            return self.serve_bridge(method, &id, params);
+        }
         if method == "initialize" && self.catalog.is_some() && !is_awaited(world, tag) {
             return self.answer_opening(world, &id, tag);
         }
@@ -288,13 +332,24 @@ impl Child {
         world.observe(Fact::Called { child: self.no, request, setup: &setup });
         if catalog.take_call(request) {
             world.observe(Fact::Burst);
-            self.publish(None);
+            self.announce(world, None);
         }
     }
 
     /// Answers a request of the bridge's own.
     fn serve_bridge(&mut self, method: &str, id: &str, params: &Value) {
-        match self.catalog.as_ref().and_then(|catalog| catalog.describe(method, params)) {
+        let mut described = self.catalog.as_ref().and_then(|it| it.describe(method, params));
+        if self.wares.as_mut().is_some_and(|wares| wares.ignores(id, method)) {
+            return;
+        }
+        match (&self.wares, &mut described) {
+            (Some(wares), _) if let Some(page) = wares.list(method, params) => {
+                described = Some(page)
+            }
+            (Some(wares), Some(Ok(greeting))) => wares.add_to_greeting(greeting),
+            _ => {}
+        }
+        match described {
             Some(Ok(result)) => return self.respond(id, format_args!(r#""result":{result}"#)),
             Some(Err(error)) => return self.respond(id, format_args!(r#""error":{error}"#)),
             None => {}
