@@ -1,14 +1,16 @@
 //! Whose each event is: the gateway's, the bridge's or the host's.
 
 use super::gather::{abandon, lose_branch};
-use super::{Parts, Served, answers, listen, merged, reload, single, subscriptions};
+use super::{Parts, Served, answers, listen, lists, merged, reload, single, subscriptions};
 use crate::bridge::Bridge;
-use crate::endpoint::{Call, Endpoint, Event, Inner, Notification, Reach, SessionId, Target};
+use crate::endpoint::{
+    Call, CloseReason, Endpoint, Event, Inner, Notification, Reach, SessionId, Target,
+};
 use crate::gateway::asks::Arrival;
 use crate::gateway::servers::Access;
 use crate::gateway::{Gateway, State, tags};
 use crate::mcp::translate::TASK_STATUS_METHOD;
-use crate::mcp::{Method, PROGRESS_METHOD};
+use crate::mcp::{Method, PROGRESS_METHOD, Topic};
 use crate::wire::RpcError;
 
 const INITIALIZED_METHOD: &str = "notifications/initialized";
@@ -85,7 +87,7 @@ fn take(parts: &mut Parts, event: Event) -> Option<Event> {
             return None;
         }
         Event::SessionOpened(id) if parts.endpoint.is_inner(id) => note_branch(parts, id),
-        Event::SessionClosed(id, _) if end_session(parts, id) => return None,
+        Event::SessionClosed(id, reason) if end_session(parts, id, reason) => return None,
         Event::Writable(Target::Session(id)) if is_merged(parts, id) => return None,
         _ => {}
     }
@@ -195,11 +197,19 @@ fn note_branch(parts: &mut Parts, branch: SessionId) {
 }
 
 /// Returns whether the session was a merged one, which no server knows.
-fn end_session(parts: &mut Parts, session: SessionId) -> bool {
+fn end_session(parts: &mut Parts, session: SessionId, reason: CloseReason) -> bool {
     if let Some((view, key)) = parts.state.branches.remove(&session)
-        && parts.state.views.slot(view, key).is_some_and(|slot| slot.session == Some(session))
+        && let Some(slot) = parts.state.views.slot(view, key)
     {
-        lose_branch(parts, view, key);
+        if slot.session == Some(session) {
+            lose_branch(parts, view, key);
+        }
+        // A reload ends the sessions of a `stateful` server, where it would tell another's.
+        if reason == CloseReason::Shutdown {
+            for topic in &Topic::LISTS {
+                lists::announce(parts, view, topic);
+            }
+        }
     }
     let view = parts.state.views.of_session(session).and_then(|id| parts.state.views.remove(id));
     let Some(view) = view else { return false };
