@@ -267,3 +267,16 @@ fn a_client_cannot_cancel_the_list_that_its_other_calls_wait_for() {
     rig.advance(1000);
     assert_eq!(gist(&reply(&rig, kept, 1)), "git read");
 }
+
+#[test]
+fn a_server_that_asks_without_end_leaves_room_for_another_s_question() {
+    let mut rig = PLAIN.rig(lively_pair().map(|it| it.era(PLAIN.era)));
+    let mut caller = PLAIN.join_with(&mut rig, MERGED, "alice", askable());
+    caller.follow(&mut rig);
+    let child = caller.child_of(&mut rig, "git__");
+    let form = json!({"message": "?", "requestedSchema": {"type": "object", "properties": {}}});
+    for id in 0..300 {
+        rig.say(child, rpc::request(id, "elicitation/create", form.clone()));
+    }
+    assert_eq!(caller.call(&mut rig, call("files__ask"))["method"], "elicitation/create");
+}

@@ -206,3 +206,16 @@ fn an_update_is_tagged_though_another_server_s_uri_is_watched_with_no_tag() {
         }
     }
 }
+
+#[test]
+fn a_subscription_with_no_tag_ends_though_its_resource_is_no_longer_listed() {
+    for case in sessions() {
+        let mut rig = case.rig(pair());
+        let mut caller = case.join(&mut rig);
+        caller.watch(&mut rig, "git://own");
+        rig.rescript(0, "resources", json!([]));
+        rig.advance(6000);
+        assert_eq!(caller.gist(&mut rig, about("resources/unsubscribe", "git://own")), "{}");
+        assert_eq!(caller.updates(&mut rig, |rig| rig.touch(0, "git://own")), NONE);
+    }
+}

@@ -1,6 +1,6 @@
 //! The requests of a handshake-era upstream to the one session that it serves.
 
-use super::Delivery;
+use super::{Delivery, Undelivered};
 use crate::bridge::ids::UpstreamId;
 use crate::endpoint::{Endpoint, Patience, RequestId, SessionId, Target};
 use crate::mcp::downgrade::multiple_choice;
@@ -34,6 +34,12 @@ impl ForwardedQuestions {
         message: &Message,
         patience: Patience,
     ) -> Delivery {
+        // The servers of a merged session share its room for requests.
+        let most = endpoint.config().limits.unanswered_requests().div_ceil(2);
+        if endpoint.is_inner(session) && self.open.get(&upstream).is_some_and(|it| it.len() >= most)
+        {
+            return Err(Undelivered::Refused("its client has too many of its requests open"));
+        }
         let (params, replaced_form) = match endpoint.peer(session).and_then(|it| fit(message, it)) {
             Some(SessionQuestion { params, replaced_form }) => (Some(params), replaced_form),
             None => (message.json(Field::Params), None),

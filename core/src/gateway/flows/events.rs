@@ -154,7 +154,7 @@ fn take_notification(parts: &mut Parts, notice: &Notification) -> bool {
     let (Some(mount), Some(peer)) =
         (parts.endpoint.mount_of(session), parts.endpoint.peer(session))
     else {
-        return true;
+        return false;
     };
     let method = notice.method();
     if Some(mount) != parts.state.merged {

@@ -111,14 +111,7 @@ fn route(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Result<Served, Serv
         (Method::Other, _) => find::tagged(parts, turn, &text, true)
             .filter(|(server, _)| server.access(turn.rule).allows_unknown(call.method()))
             .ok_or_else(|| not_found(call))?,
-        (Method::Unsubscribe, _) => match find::resource(parts, turn, &text) {
-            // The session can still forget it.
-            Err(Served::Refused(_)) => return Ok(Served::Answered(Json::empty())),
-            Ok((server, own)) if is_watched_twice(parts, turn, call, server, &own, &text)? => {
-                return Ok(Served::Answered(Json::empty()));
-            }
-            found => found?,
-        },
+        (Method::Unsubscribe, _) => find_subscription(parts, turn, call, &text)?,
         _ => find::resource(parts, turn, &text)?,
     };
     if field == Field::Name && server.access(turn.rule).hides_tools {
@@ -134,6 +127,33 @@ fn route(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Result<Served, Serv
         message = named.with(Field::Params, &params);
     }
     pass(parts, turn, call, server, message)
+}
+
+/// Where a session's subscription is to be ended. If nowhere, the session just forgets it.
+fn find_subscription<'a>(
+    parts: &mut Parts<'a>,
+    turn: &mut Turn,
+    call: &Call,
+    uri: &str,
+) -> Found<'a> {
+    let forgotten = || Served::Answered(Json::empty());
+    let (server, own) = match find::resource(parts, turn, uri) {
+        // Its server may no longer list it.
+        Err(Served::Refused(_)) => {
+            let topic = Topic::Resource(uri.into());
+            let is_watching = |server: &Server| {
+                let branch = parts.address(turn.view, server.mount).and_then(|to| to.session);
+                branch.is_some_and(|it| parts.endpoint.is_subscribed(it.into(), &topic))
+            };
+            let server = parts.visible_where(turn, is_watching).pop().ok_or_else(forgotten)?;
+            (server, uri.into())
+        }
+        found => found?,
+    };
+    if is_watched_twice(parts, turn, call, server, &own, uri)? {
+        return Err(forgotten());
+    }
+    Ok((server, own))
 }
 
 /// Whether a session that gives up `uri` still watches that resource, with or without its tag.
