@@ -7,6 +7,8 @@ use core::any::Any;
 use super::front::Credential;
 use super::questions::{Questions, Round};
 use super::state::{CallEntry, Exchange, SentRequest, Session};
+#[cfg(feature = "bridge")]
+use crate::mcp::Topic;
 use crate::mcp::{Level, Method, Peer};
 use crate::util::{Arc, Attachments, Map, handle, prelude::*};
 use crate::wire::{Field, Json, Message, RequestHead, RpcError, RpcResult};
@@ -72,7 +74,7 @@ pub(crate) enum Inner {
     /// An inner call has ended: with no outcome, if it was cancelled.
     Ended(CallId, Option<RpcResult<Json>>),
     /// An inner `subscriptions/listen` was accepted for these topics.
-    Listening(CallId, Vec<crate::mcp::Topic>),
+    Listening(CallId, Vec<Topic>),
     /// The server of this mount has come up.
     Ready(usize),
 }

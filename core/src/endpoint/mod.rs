@@ -49,6 +49,8 @@ pub use self::flows::Restored;
 pub(crate) use self::flows::{Address, Origin, Patience, Unsent};
 use self::flows::{Drain, Linked};
 use self::front::Auth;
+#[cfg(feature = "bridge")]
+pub(crate) use self::front::sessions_only;
 pub use self::front::{Authentication, Credential, Grant, Token, Verdict};
 pub use self::limits::Limits;
 use self::mounts::Mounts;

@@ -122,6 +122,7 @@ impl Listing {
     fn read(catalog: Catalog, namer: Option<&Namer>, pages: Vec<Json>) -> Self {
         let (mut items, mut by_shown) = (Vec::<Item>::new(), Map::<_, Vec<usize>>::default());
         let mut by_own = Map::default();
+        let renamer = if catalog.has_names() { namer } else { None };
         for page in &pages {
             for text in catalog.items_in(page) {
                 if items.len() == MOST_ITEMS {
@@ -137,8 +138,7 @@ impl Listing {
                     first.is_read_only &= is_read_only;
                     continue;
                 }
-                let namer = namer.filter(|_| catalog.has_names());
-                let shown = namer.map_or_else(|| own.clone(), |namer| namer.plain(&own));
+                let shown = renamer.map_or_else(|| own.clone(), |namer| namer.plain(&own));
                 by_shown.get_or_insert_with(shown.clone(), Vec::new).push(at);
                 items.push(Item { text: page.slice(text), own, shown, is_read_only });
             }

@@ -133,11 +133,12 @@ pub(super) fn build<'a>(
 fn wrap(audience: Audience, sources: &Sources, array: &str) -> Json {
     let mut result = Object::with_capacity(array.len() + 256);
     result.raw(audience.catalog.member(), array);
-    let own_page = sources.first().filter(|_| !audience.is_merged).and_then(|it| it.1.first_page());
-    match own_page.and_then(|page| page.get("_meta")) {
-        Some(meta) => drop(result.raw("_meta", meta.as_str())),
-        None if audience.is_stateless => drop(result.raw("_meta", own_meta().as_str())),
-        None => {}
+    let mut meta = None;
+    if !audience.is_merged {
+        meta = sources.first().and_then(|(_, listing)| listing.first_page()?.get("_meta"));
+    }
+    if let Some(meta) = meta.or_else(|| audience.is_stateless.then(own_meta)) {
+        result.raw("_meta", meta.as_str());
     }
     if audience.is_stateless {
         // It depends on who asks, so no cache may share it.

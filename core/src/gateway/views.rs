@@ -52,7 +52,7 @@ impl Shelf {
     }
 }
 
-/// One server, as one view has it.
+/// One server, as one view has it. Its *key* is the mount of the server's own path.
 #[derive(Debug, Default)]
 pub(super) struct Slot {
     /// The mount that serves this client, which may be a personal one.
@@ -81,6 +81,16 @@ impl Slot {
 
     pub(super) fn listing(&self, catalog: Catalog) -> Option<&Arc<Listing>> {
         self.shelves[catalog.index()].listing.as_ref()
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.hello.error.is_some() || self.shelves.iter().any(|it| it.inquiry.error.is_some())
+    }
+
+    pub(super) fn lose_branch(&mut self) {
+        self.has_lost_state |= core::mem::take(&mut self.has_state);
+        (self.session, self.greeting, self.last_call) = (None, None, 0);
+        self.doubt();
     }
 
     pub(super) fn clear_shelves(&mut self) {

@@ -4,6 +4,8 @@ use crate::wire::Field;
 
 pub(crate) const ELICIT_METHOD: &str = "elicitation/create";
 pub(crate) const ROOTS_METHOD: &str = "roots/list";
+#[cfg(feature = "bridge")]
+pub(crate) const ROOTS_CHANGED_METHOD: &str = "notifications/roots/list_changed";
 pub(crate) const SAMPLE_METHOD: &str = "sampling/createMessage";
 pub(crate) const LOG_METHOD: &str = "notifications/message";
 pub(crate) const PROGRESS_METHOD: &str = "notifications/progress";

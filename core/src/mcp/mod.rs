@@ -23,6 +23,8 @@ pub(crate) use self::abilities::Abilities;
 pub use self::level::Level;
 #[cfg(feature = "bridge")]
 pub(crate) use self::list::List;
+#[cfg(feature = "bridge")]
+pub(crate) use self::method::ROOTS_CHANGED_METHOD;
 #[cfg(any(feature = "app", feature = "bridge"))]
 pub(crate) use self::method::{ELICIT_METHOD, ROOTS_METHOD, SAMPLE_METHOD};
 pub(crate) use self::method::{LOG_METHOD, Method, PROGRESS_METHOD};

@@ -11,10 +11,8 @@ use crate::bridge::upstreams::PATIENCE;
 use crate::client::INITIALIZED_METHOD;
 use crate::endpoint::{Call, CallId, Endpoint, Notification, SessionId};
 use crate::mcp::translate::TASK_STATUS_METHOD;
-use crate::mcp::{Method, PROGRESS_METHOD};
+use crate::mcp::{Method, PROGRESS_METHOD, ROOTS_CHANGED_METHOD};
 use crate::wire::{RpcError, frame};
-
-const ROOTS_CHANGED_METHOD: &str = "notifications/roots/list_changed";
 
 pub(crate) fn take_call(parts: &mut Parts, call: Call) {
     let id = call.id();

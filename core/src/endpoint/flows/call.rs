@@ -1,6 +1,8 @@
 //! A call, from admission to its one ending.
 
 use super::Reply;
+#[cfg(feature = "bridge")]
+use crate::endpoint::Inner;
 use crate::endpoint::event::Received;
 use crate::endpoint::ops::{Ending, Subject};
 use crate::endpoint::state::{Conclusion, Sink, StreamKey, lend};
@@ -168,7 +170,7 @@ impl Endpoint {
             #[cfg(feature = "bridge")]
             Sink::Inner(_) => {
                 let outcome = outcome.map(Result::<&Json, _>::cloned);
-                self.report_inner(crate::endpoint::Inner::Ended(id, outcome));
+                self.report_inner(Inner::Ended(id, outcome));
             }
             Sink::Task(task) => {
                 if let Some(tasks) = expected!(self.linked.tasks) {

@@ -66,11 +66,6 @@ impl Endpoint {
         self.mounts.entry(mount).keeps_sessions = keeps_sessions;
     }
 
-    /// What `server/discover` gets where a client should send `initialize`.
-    pub(crate) fn sessions_only() -> crate::wire::RpcError {
-        crate::endpoint::front::sessions_only()
-    }
-
     /// Notes that a server may now list something else, to any of its clients.
     pub(crate) fn note_list_change(&mut self, mount: usize) {
         if let Some(record) = self.mounts.get_mut(mount as u32) {

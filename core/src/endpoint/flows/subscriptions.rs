@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 
+#[cfg(feature = "bridge")]
+use crate::endpoint::Inner;
 use crate::endpoint::ops::Ending;
 use crate::endpoint::state::{Activity, Session, StreamKey, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Event, Gone, Target};
@@ -130,9 +132,11 @@ impl Endpoint {
         let owner = entry.owner.and_then(|owner| self.sessions.get(owner));
         let is_ending = !owner.is_none_or(Session::takes_input) || self.is_draining();
         #[cfg(feature = "bridge")]
-        if let (true, Ok(topics)) = (entry.is_inner(), &requested) {
+        if entry.is_inner()
+            && let Ok(topics) = &requested
+        {
             self.calls.listen(call, topics, lend!(self));
-            self.report_inner(crate::endpoint::Inner::Listening(call, topics.clone()));
+            self.report_inner(Inner::Listening(call, topics.clone()));
             return Ok(topics.clone());
         }
         let requested = requested.and_then(|topics| match self.stream_for(call.into()) {

@@ -92,7 +92,7 @@ pub(super) fn check_version_header(
 }
 
 /// What a stateless request gets from a server that gives every client a session.
-pub(in crate::endpoint) fn sessions_only() -> RpcError {
+pub(crate) fn sessions_only() -> RpcError {
     let message = "Unsupported protocol version: this server keeps sessions. Send initialize";
     let supported = stateless::versions_of_era(false);
     // Not -32022: a client would take that for a server of the stateless era.

@@ -27,7 +27,7 @@ use self::auth::Access;
 pub(super) use self::auth::Auth;
 pub use self::auth::{Authentication, Credential, Token, Verdict};
 #[cfg(feature = "bridge")]
-pub(super) use self::era::sessions_only;
+pub(crate) use self::era::sessions_only;
 pub use self::grant::Grant;
 pub(super) use self::not_found::server_removed;
 use self::oauth::Called;

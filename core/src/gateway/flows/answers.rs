@@ -7,7 +7,7 @@ use crate::gateway::asks::{Ask, AskId, Patience, Subject};
 use crate::gateway::listens::Feed;
 use crate::gateway::listing::{Catalog, Listings};
 use crate::gateway::pages::Pages;
-use crate::gateway::views::Inquiry;
+use crate::gateway::views::{Inquiry, ViewId};
 use crate::gateway::{Gateway, greeting};
 use crate::mcp::{Level, List};
 use crate::util::{Arc, Set, Time, prelude::*};
@@ -111,7 +111,9 @@ fn finish(parts: &mut Parts, id: AskId, outcome: RpcResult<Json>) {
     if outcome.is_ok() && (ask.subject != Subject::Greeting || ask.patience == Patience::Over) {
         parts.state.lateness.note_answer(mount, ask.subject);
     }
-    if let (Patience::Long, Some(view)) = (ask.patience, parts.state.views.get_mut(ask.view)) {
+    if ask.patience == Patience::Long
+        && let Some(view) = parts.state.views.get_mut(ask.view)
+    {
         view.last_progress = now;
     }
     match ask.subject {
@@ -143,11 +145,13 @@ fn take_greeting(parts: &mut Parts, ask: &Ask, mut outcome: RpcResult<Json>) {
     let is_trunk_open = |branch| parts.endpoint.is_session_open(parts.endpoint.trunk_of(branch));
     let kept = if slot.session.is_some_and(is_trunk_open) { greeting::brief(&said) } else { said };
     (slot.greeting, slot.is_greeting_old) = (Some(kept), false);
-    let lists = [List::Tools, List::Prompts, List::Resources].into_iter();
-    let missed =
-        lists.filter(|&it| ask.patience == Patience::Over && has_catalog(slot, Catalog::Of(it)));
-    for list in missed.collect::<Vec<_>>() {
-        lists::announce(parts, ask.view, &list.topic());
+    // Clients have been served without it.
+    if ask.patience == Patience::Over {
+        let mut missed = Vec::from([List::Tools, List::Prompts, List::Resources]);
+        missed.retain(|&list| has_catalog(slot, Catalog::Of(list)));
+        for list in missed {
+            lists::announce(parts, ask.view, &list.topic());
+        }
     }
     if let Some(server) = parts.servers.at_mount(ask.server) {
         let turn = &mut parts.turn(ask.view, ask.call.origin());
@@ -168,7 +172,7 @@ fn take_list(parts: &mut Parts, ask: Ask, catalog: Catalog, mut outcome: RpcResu
         _ => {}
     }
     let inquiry = ended(&ask, &outcome);
-    let namer = parts.servers.at_mount(key).filter(|_| turn.is_merged).map(|it| &it.namer);
+    let namer = if turn.is_merged { parts.servers.at_mount(key).map(|it| &it.namer) } else { None };
     let listing =
         outcome.is_ok().then(|| parts.state.listings.share(mount, catalog, namer, ask.draft));
     if listing.as_ref().is_some_and(|listing| listing.is_full()) {
@@ -184,10 +188,19 @@ fn take_list(parts: &mut Parts, ask: Ask, catalog: Catalog, mut outcome: RpcResu
     let is_missed = ask.patience == Patience::Over || shelf.inquiry.error.is_some();
     shelf.inquiry = inquiry;
     shelf.listing = listing.or(shelf.listing.take());
-    if let (true, Catalog::Of(list)) = (has_changed && is_missed && turn.is_merged, catalog) {
+    if has_changed
+        && is_missed
+        && turn.is_merged
+        && let Catalog::Of(list) = catalog
+    {
         lists::announce(parts, view, &list.topic());
     }
     subscriptions::pay_untagged(parts, &turn, key);
+    forget_if_overfull(parts, view, mount);
+}
+
+/// `view` has just been given a listing of the server at `mount`.
+fn forget_if_overfull(parts: &mut Parts, view: ViewId, mount: usize) {
     if parts.state.listings.is_overfull(mount, parts.endpoint.config().limits.merged_list_bytes()) {
         // A call that waits for one server counts on what the others have said.
         let mut kept = Set::default();

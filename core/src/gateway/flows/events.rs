@@ -3,6 +3,7 @@
 use super::gather::{abandon, lose_branch};
 use super::{Parts, Served, answers, listen, lists, merged, reload, single, subscriptions};
 use crate::bridge::Bridge;
+use crate::client::INITIALIZED_METHOD;
 use crate::endpoint::{
     Call, CloseReason, Endpoint, Event, Inner, Notification, Reach, SessionId, Target,
 };
@@ -10,11 +11,8 @@ use crate::gateway::asks::Arrival;
 use crate::gateway::servers::Access;
 use crate::gateway::{Gateway, State, tags};
 use crate::mcp::translate::TASK_STATUS_METHOD;
-use crate::mcp::{Method, PROGRESS_METHOD, Topic};
+use crate::mcp::{Method, PROGRESS_METHOD, ROOTS_CHANGED_METHOD, Topic};
 use crate::wire::RpcError;
-
-const INITIALIZED_METHOD: &str = "notifications/initialized";
-const ROOTS_CHANGED_METHOD: &str = "notifications/roots/list_changed";
 
 impl Gateway {
     /// Takes each of the endpoint's events, in place of [`Bridge::handle_event`], and gives the

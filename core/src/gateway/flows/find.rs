@@ -20,7 +20,7 @@ pub(super) fn named<'a>(
     catalog: Catalog,
     name: &str,
 ) -> Found<'a> {
-    let hash = names::hash_in(name).filter(|_| turn.is_merged);
+    let hash = if turn.is_merged { names::hash_in(name) } else { None };
     let may_have_it =
         |server: &Server| !turn.is_merged || server.namer.may_have_made(name, hash.is_some());
     let mut servers = parts.visible_where(turn, may_have_it);
@@ -92,9 +92,10 @@ fn look_up<'a>(
         }
     }
     // The name that it has in a collision is good at any time.
-    for &(server, ref listing) in listings.iter().filter(|_| hash.is_some()) {
+    let hash = hash?;
+    for &(server, ref listing) in listings {
         for item in listing.items() {
-            if Some(server.namer.hash(&item.own)) == hash
+            if server.namer.hash(&item.own) == hash
                 && server.namer.hashed(&item.own) == name
                 && parts.servers.shows(server, turn.rule, catalog, item)
             {
@@ -133,26 +134,27 @@ pub(super) fn failure_of(
     Some(RpcError::internal(&format!("The server {name} is not available. {cause}")))
 }
 
-/// Finds the server whose tag a URI or a task id has, if the client may use that much of it.
+/// Finds the server whose tag a URI or a task id has, if the client may use any of it.
 pub(super) fn tagged<'a>(
     parts: &Parts<'a>,
     turn: &Turn,
     text: &str,
-    needs_all: bool,
 ) -> Option<(&'a Server, String)> {
     let (own, tag) = tags::split(text)?;
     let server = parts.servers.with_tag(tag)?;
     parts.mount_for(turn.view, turn.rule, server)?;
-    (!needs_all || server.access(turn.rule).reach == Reach::All).then(|| (server, own.into()))
+    Some((server, own.into()))
 }
 
 /// Finds a resource or a template. One with no tag may come from a tool's text, or from a person.
 pub(super) fn resource<'a>(parts: &mut Parts<'a>, turn: &mut Turn, uri: &str) -> Found<'a> {
     let missing = || Served::Refused(RpcError::resource_not_found(uri));
+    let rule = turn.rule;
+    let has_all = |server: &Server| server.access(rule).reach == Reach::All;
     if tags::split(uri).is_some() {
-        return tagged(parts, turn, uri, true).ok_or_else(missing);
+        return tagged(parts, turn, uri).filter(|(server, _)| has_all(server)).ok_or_else(missing);
     }
-    let servers = parts.visible_where(turn, |server| server.access(turn.rule).reach == Reach::All);
+    let servers = parts.visible_where(turn, has_all);
     // A URI that is not found may be new.
     for age in [Age::Recent, Age::Fresh] {
         for server in &servers {

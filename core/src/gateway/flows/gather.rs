@@ -9,7 +9,7 @@ use crate::gateway::listing::Catalog;
 use crate::gateway::servers::Server;
 use crate::gateway::views::{Inquiry, Shelf, Slot, Stamp, ViewId};
 use crate::mcp::translate::OWN_INFO;
-use crate::mcp::{Peer, greeting};
+use crate::mcp::{Method, Peer, greeting};
 use crate::util::prelude::*;
 use crate::wire::{Json, Object, RpcError, RpcResult, meta_key};
 
@@ -149,7 +149,7 @@ fn is_recent(parts: &Parts, turn: &Turn, slot: &Slot, inquiry: &Inquiry) -> bool
 pub(super) fn open_slot(parts: &mut Parts, turn: &Turn, server: &Server) -> bool {
     let Some(mount) = parts.mount_for(turn.view, turn.rule, server) else { return false };
     let Some(view) = parts.state.views.get_mut(turn.view) else { return false };
-    let session = view.session.filter(|_| !turn.is_merged);
+    let session = if turn.is_merged { None } else { view.session };
     view.slots
         .get_or_insert_with(server.mount, || Box::new(Slot { mount, session, ..Slot::default() }));
     true
@@ -158,11 +158,12 @@ pub(super) fn open_slot(parts: &mut Parts, turn: &Turn, server: &Server) -> bool
 fn greet(parts: &mut Parts, turn: &mut Turn, key: usize) {
     let asked = open_branch(parts, turn.view, key).and_then(|()| {
         let peer = &turn.origin.peer;
-        let (method, params) = match peer.version().is_stateless() {
-            true => ("server/discover", Json::empty()),
-            false => ("initialize", introduction(peer)),
+        let (method, params) = if peer.version().is_stateless() {
+            (Method::Discover, Json::empty())
+        } else {
+            (Method::Initialize, introduction(peer))
         };
-        ask(parts, turn, key, Subject::Greeting, method, &params, false)
+        ask(parts, turn, key, Subject::Greeting, method.as_str(), &params, false)
     });
     if asked.is_err() {
         close_branch(parts, turn.view, key);
@@ -219,11 +220,13 @@ pub(super) fn ask(
     let (now, mount) = (parts.endpoint.now(), call.mount());
     let changes = parts.endpoint.list_changes(mount);
     let stamp = Stamp { serial: parts.state.next_serial(), time: now, changes, is_doubted: false };
-    let (patience, wait) = match has_fallback || parts.state.lateness.is_late(mount, subject) {
+    let (patience, wait) = if !turn.is_merged {
         // A server's own route has no other servers to go on with.
-        _ if !turn.is_merged => (Patience::Over, LONGEST_ASK),
-        true => (Patience::Short, SHORT_WAIT.min(parts.state.list_timeout)),
-        false => (Patience::Long, parts.state.list_timeout),
+        (Patience::Over, LONGEST_ASK)
+    } else if has_fallback || parts.state.lateness.is_late(mount, subject) {
+        (Patience::Short, SHORT_WAIT.min(parts.state.list_timeout))
+    } else {
+        (Patience::Long, parts.state.list_timeout)
     };
     let id = parts.state.asks.open(call, (turn.view, key), subject, stamp);
     parts.state.asks.set_alarm(id, patience, now + wait);
@@ -254,10 +257,9 @@ pub(super) fn call_server(
 
 /// A slot's branch has ended, or is about to. The next request opens another.
 pub(super) fn lose_branch(parts: &mut Parts, view: ViewId, key: usize) {
-    let Some(slot) = parts.state.views.slot_mut(view, key) else { return };
-    slot.has_lost_state |= core::mem::take(&mut slot.has_state);
-    (slot.session, slot.greeting, slot.last_call) = (None, None, 0);
-    slot.doubt();
+    if let Some(slot) = parts.state.views.slot_mut(view, key) {
+        slot.lose_branch();
+    }
 }
 
 pub(super) fn close_branch(parts: &mut Parts, view: ViewId, key: usize) {

@@ -45,7 +45,7 @@ fn share_out(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Result<Listen, 
                 found => found.ok().map(|(server, own)| (server, Topic::Resource(own))),
             },
             Topic::Task(id) => {
-                find::tagged(parts, turn, id, false).map(|(it, own)| (it, Topic::Task(own)))
+                find::tagged(parts, turn, id).map(|(it, own)| (it, Topic::Task(own)))
             }
             list => {
                 lists.push(list.clone());

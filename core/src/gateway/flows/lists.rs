@@ -27,7 +27,9 @@ pub(super) fn serve(parts: &mut Parts, turn: &mut Turn, call: &Call, catalog: Ca
     for server in servers {
         let Some(slot) = parts.state.views.slot(turn.view, server.mount) else { continue };
         let shelf = &slot.shelves[catalog.index()];
-        if let (false, Some(error)) = (turn.is_merged, &shelf.inquiry.error) {
+        if !turn.is_merged
+            && let Some(error) = &shelf.inquiry.error
+        {
             return Served::Refused((**error).clone());
         }
         sources.extend(shelf.listing.clone().map(|listing| (server, listing)));

@@ -6,6 +6,7 @@
 //! | `events` | whose each event is |
 //! | `single` | a call to one server's own route |
 //! | `merged` | a call to the merged mount |
+//! | `route` | such a call that is for one server |
 //! | `answers` | what a server has answered the gateway, or has not in time |
 //! | `listen` | `subscriptions/listen` on the merged mount |
 //! | `find` | which server a name or a URI belongs to |
@@ -24,6 +25,7 @@ mod listen;
 mod lists;
 mod merged;
 mod reload;
+mod route;
 mod single;
 mod subscriptions;
 
@@ -78,22 +80,26 @@ enum Served {
 impl<'a> Parts<'a> {
     /// A turn for a view, with no call or before one has waited.
     fn turn(&mut self, view: ViewId, origin: Origin) -> Turn {
-        let is_merged = self.state.views.get(view).map(|it| it.mount) == self.state.merged;
+        let is_merged = self.is_merged(view);
         let (rule, since) =
             (self.servers.rule_of(origin.peer.principal()), self.state.next_serial());
         Turn { view, rule, origin, is_merged, since, awaited: Vec::new(), overdue: None }
+    }
+
+    fn is_merged(&self, view: ViewId) -> bool {
+        self.state.views.get(view).is_some_and(|view| Some(view.mount) == self.state.merged)
     }
 
     /// The mount at which a view's client may use a server. `None` if it may not.
     fn mount_for(&self, view: ViewId, rule: Rule, server: &Server) -> Option<usize> {
         let view = self.state.views.get(view)?;
         let mount = server.mount_for(view.principal.as_deref());
-        let is_usable = server.access(rule).reach != Reach::Nothing
-            && match Some(view.mount) == self.state.merged {
-                true => view.session.is_some() || !self.endpoint.keeps_sessions(mount),
-                false => view.mount == mount,
-            };
-        is_usable.then_some(mount)
+        let is_served = if Some(view.mount) == self.state.merged {
+            view.session.is_some() || !self.endpoint.keeps_sessions(mount)
+        } else {
+            view.mount == mount
+        };
+        (is_served && server.access(rule).reach != Reach::Nothing).then_some(mount)
     }
 
     /// The servers that a client may use, at the mount that it has called.
@@ -116,7 +122,7 @@ impl<'a> Parts<'a> {
     /// Where a view's calls to a server go, once it has a slot.
     fn address(&self, view: ViewId, server: usize) -> Option<Address> {
         let slot = self.state.views.slot(view, server)?;
-        let is_merged = self.state.views.get(view).map(|it| it.mount) == self.state.merged;
+        let is_merged = self.is_merged(view);
         Some(Address { mount: slot.mount, session: slot.session, is_merged })
     }
 }

@@ -167,13 +167,13 @@ pub(super) fn take_ready(parts: &mut Parts, mount: usize) {
         let Some(slot) = parts.state.views.slot_mut(id, key).filter(|it| it.mount == mount) else {
             continue;
         };
-        let has_failed =
-            slot.hello.error.is_some() || slot.shelves.iter().any(|it| it.inquiry.error.is_some());
         // It may have another command now.
         slot.is_greeting_old = slot.greeting.is_some();
         slot.doubt();
-        for topic in Topic::LISTS.iter().filter(|_| has_failed) {
-            lists::announce(parts, id, topic);
+        if slot.has_failed() {
+            for topic in &Topic::LISTS {
+                lists::announce(parts, id, topic);
+            }
         }
         reconnect(parts, id);
     }

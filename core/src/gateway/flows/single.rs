@@ -25,9 +25,11 @@ fn check(parts: &mut Parts, turn: &mut Turn, call: &Call, access: Access) -> Res
     let params = call.message().present(Field::Params).unwrap_or_default();
     let (has_any, has_all) = (access.reach != Reach::Nothing, access.reach == Reach::All);
     let name = call.name().unwrap_or_default();
-    let mut look_up = |catalog, name: &str| match access.hides(catalog) {
-        true => find::named(parts, turn, catalog, name).map(drop),
-        false => Ok(()),
+    let mut look_up = |catalog, name: &str| {
+        if access.hides(catalog) {
+            find::named(parts, turn, catalog, name)?;
+        }
+        Ok(())
     };
     let missing = |uri: &str| Err(Served::Refused(RpcError::resource_not_found(uri)));
     match call.kind() {
@@ -35,10 +37,10 @@ fn check(parts: &mut Parts, turn: &mut Turn, call: &Call, access: Access) -> Res
             find::check_only_one(params, "name")?;
             look_up(Catalog::TOOLS, &name)?;
             let serial = parts.state.next_serial();
-            for key in parts.state.views.servers_of(turn.view) {
-                if let Some(slot) = parts.state.views.slot_mut(turn.view, key) {
-                    slot.last_call = serial;
-                }
+            if let Some(server) = parts.servers.at_mount(call.mount())
+                && let Some(slot) = parts.state.views.slot_mut(turn.view, server.mount)
+            {
+                slot.last_call = serial;
             }
             Ok(())
         }

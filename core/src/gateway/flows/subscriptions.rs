@@ -2,7 +2,8 @@
 
 use super::gather::{Age, need_greeting, need_list};
 use super::{Parts, Turn};
-use crate::endpoint::{Origin, Reach};
+use crate::client::INITIALIZED_METHOD;
+use crate::endpoint::Reach;
 use crate::gateway::listing::Catalog;
 use crate::gateway::servers::Server;
 use crate::gateway::tags;
@@ -32,7 +33,7 @@ pub(super) fn catch_up(parts: &mut Parts, turn: &mut Turn, server: &Server) {
     let Some(branch) = parts.address(turn.view, server.mount).and_then(|to| to.session) else {
         return;
     };
-    parts.endpoint.notify_from(branch, "notifications/initialized", None);
+    parts.endpoint.notify_from(branch, INITIALIZED_METHOD, None);
     pass_log_level(parts, turn, server.mount);
     if server.access(turn.rule).reach != Reach::All {
         return;
@@ -45,8 +46,7 @@ pub(super) fn catch_up(parts: &mut Parts, turn: &mut Turn, server: &Server) {
             None => has_untagged = true,
         }
     }
-    if let (true, Some(slot)) = (has_untagged, parts.state.views.slot_mut(turn.view, server.mount))
-    {
+    if has_untagged && let Some(slot) = parts.state.views.slot_mut(turn.view, server.mount) {
         slot.owes_subscriptions = true;
         for catalog in [Catalog::RESOURCES, Catalog::TEMPLATES] {
             need_list(parts, turn, server, catalog, Age::Fresh);
@@ -76,29 +76,22 @@ pub(super) fn pay_untagged(parts: &mut Parts, turn: &Turn, key: usize) {
 pub(super) fn pass_log_level(parts: &mut Parts, turn: &Turn, key: usize) {
     let Some(slot) = parts.state.views.slot(turn.view, key) else { return };
     let has_logs = slot.greeting.as_ref().is_some_and(|it| greeting::declares(it, &["logging"]));
-    if let (true, Some(level)) =
-        (has_logs, slot.session.and_then(|it| parts.endpoint.chosen_log_level(it)))
+    if has_logs && let Some(level) = slot.session.and_then(|it| parts.endpoint.chosen_log_level(it))
     {
         let params = Object::new().text("level", level.as_str()).finish();
-        tell(parts, (turn.view, key), &turn.origin, Method::SetLevel, &params);
+        tell(parts, turn, key, Method::SetLevel, &params);
     }
 }
 
 fn subscribe(parts: &mut Parts, turn: &Turn, key: usize, uri: &str) {
     let params = Object::new().text("uri", uri).finish();
-    tell(parts, (turn.view, key), &turn.origin, Method::Subscribe, &params);
+    tell(parts, turn, key, Method::Subscribe, &params);
 }
 
 /// Makes a call that no client waits for.
-fn tell(
-    parts: &mut Parts,
-    (view, key): (ViewId, usize),
-    origin: &Origin,
-    method: Method,
-    params: &Json,
-) {
-    if let Some(to) = parts.address(view, key) {
-        let _ = parts.endpoint.begin_inner((origin, to), method.as_str(), params, None);
+fn tell(parts: &mut Parts, turn: &Turn, key: usize, method: Method, params: &Json) {
+    if let Some(to) = parts.address(turn.view, key) {
+        let _ = parts.endpoint.begin_inner((&turn.origin, to), method.as_str(), params, None);
     }
 }
 
