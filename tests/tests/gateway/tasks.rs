@@ -72,6 +72,18 @@ fn a_task_is_polled_and_cancelled_at_the_server_that_made_it() {
 }
 
 #[test]
+fn a_2026_client_needs_the_extension_for_tasks_and_has_no_tasks_result() {
+    let mut rig = serving(MODERN, &["alice *"]);
+    let caller = MODERN.join_with(&mut rig, MERGED, "alice", json!({}));
+    for (method, code) in
+        [("get", -32021), ("update", -32021), ("cancel", -32021), ("result", -32601)]
+    {
+        let reply = caller.ask(&mut rig, of_task(&format!("tasks/{method}"), "t1"));
+        assert_eq!(reply["error"]["code"], code, "{method}");
+    }
+}
+
+#[test]
 fn the_list_of_tasks_has_those_of_every_server() {
     let mut rig = serving(PLAIN, &["alice *"]);
     let caller = join(PLAIN, &mut rig, MERGED);

@@ -64,7 +64,10 @@ fn by_reference<'a>(parts: &mut Parts<'a>, turn: &mut Turn, call: &Call) -> Rout
 /// Only one tag comes off: a gateway behind this one may have put another there.
 fn by_uri_or_task<'a>(parts: &mut Parts<'a>, turn: &mut Turn, call: &Call) -> Routed<'a> {
     let (message, kind) = (call.message(), call.kind());
-    if kind.is_about_a_task() || call.method() == "tasks/result" {
+    if kind.is_about_a_task() || (call.method() == "tasks/result" && !call.is_stateless()) {
+        if call.is_stateless() {
+            call.require_tasks().map_err(Served::Refused)?;
+        }
         let id = message.string(Field::TaskId).ok_or_else(|| lacks("taskId"))?;
         let missing = || Served::Refused(RpcError::invalid_params("Task not found"));
         let (server, own) = find::tagged(parts, turn, &id).ok_or_else(missing)?;
