@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from html import escape
 
-from measures import Series
 from report import ROWS, Results, Row
+from turns import Series
 
 PANELS = ["session", "stateless", "cycle", "large", "bridged", "size", "idle-session", "rest"]
 WIDTH, LABELS, LONGEST_BAR, LINE, MARGIN = 430, 112, 230, 21, 20

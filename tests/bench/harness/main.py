@@ -10,7 +10,7 @@ import time
 
 from chart import draw
 from counts import WORKS, counts_table
-from measures import MEASURES, Pace
+from measures import MEASURES
 from report import Results, figures_table, targets_table
 from servers import (
     CLIENT_CORE,
@@ -27,6 +27,7 @@ from servers import (
 )
 from soak import soak
 from team import NEEDS, RUNS, team
+from turns import Pace
 
 PEERS = {
     "floor": FLOOR,
@@ -40,7 +41,8 @@ PEERS = {
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     option = parser.add_argument
-    option("--rows", nargs="+", choices=MEASURES, metavar="ROW", help="of %(choices)s")
+    rows = dict.fromkeys([*MEASURES, *WORKS])
+    option("--rows", nargs="+", choices=rows, metavar="ROW", help="of %(choices)s")
     option("--peers", nargs="*", choices=PEERS, metavar="PEER", help="of %(choices)s")
     option("--rounds", type=int, default=9, help="turns that each server gets (%(default)s)")
     option("--seconds", type=float, default=1, help="the length of a turn (%(default)s)")
@@ -55,9 +57,11 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--people must be at least 2")
     if arguments.rounds < 1 or arguments.seconds <= 0 or (arguments.soak or 1) < 0:
         parser.error("--rounds, --seconds and --soak must be positive")
-    if arguments.counts and not set(arguments.rows or []) <= set(WORKS):
-        parser.error(f"--counts has only these rows: {', '.join(WORKS)}")
-    arguments.rows = arguments.rows or list(WORKS if arguments.counts else MEASURES)
+    known = list(WORKS if arguments.counts else MEASURES)
+    if not set(arguments.rows or []) <= set(known):
+        kind = "--counts" if arguments.counts else "a run without --counts"
+        parser.error(f"{kind} has only these rows: {', '.join(known)}")
+    arguments.rows = arguments.rows or known
     return arguments
 
 

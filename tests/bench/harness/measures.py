@@ -5,7 +5,7 @@ import random
 import select
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +23,7 @@ from client import (
     message,
     open_sessions,
 )
+from merged import merged_calls, merged_lists, merged_scale
 from servers import (
     ASGI_FLOOR,
     DEMO,
@@ -41,37 +42,13 @@ from servers import (
     Server,
     running,
 )
+from turns import Load, Pace, Rows, Series, compare, summarize
 from wrk import Sample, run_calls
-
-Series = dict[str, Sample]
-Rows = Iterator[tuple[str, Series]]
-Load = Callable[[float], Sample]
 
 SDKS = (DEMO, RMCP, TYPESCRIPT, PYTHON_SDK)
 # With the id before it, each is a text of 1,000,000 bytes.
 MEGABYTE = "x" * 999_990
 MEGABYTE_OF_LINES = (("x" * 79 + "\n") * 12_500)[10:]
-
-
-@dataclass(frozen=True)
-class Pace:
-    rounds: int
-    seconds: float
-
-
-def summarize(samples: Sequence[Sample]) -> Sample:
-    """The median of each quantity, and the range of the main one."""
-    values = [sample["value"] for sample in samples]
-    medians = {key: median(sample[key] for sample in samples) for key in samples[0]}
-    return medians | {"low": min(values), "high": max(values)}
-
-
-def compare(loads: Mapping[str, Load], pace: Pace) -> Series:
-    """Runs the loads in turns, so that whatever slows the machine for a while slows them all."""
-    for name, load in loads.items():
-        load(pace.seconds * (4 if name in (TYPESCRIPT, SUPERGATEWAY) else 1))  # For the JIT.
-    rounds = [[load(pace.seconds) for load in loads.values()] for _ in range(pace.rounds)]
-    return dict(zip(loads, map(summarize, zip(*rounds, strict=True)), strict=True))
 
 
 def calls(
@@ -226,6 +203,9 @@ MEASURES = {
     "session": Measure(partial(calls, "session"), (FLOOR, *SDKS)),
     "stateless": Measure(partial(calls, "stateless", in_sessions=False), (FLOOR, *SDKS)),
     "bridged": Measure(partial(calls, "bridged"), (SERVE, SUPERGATEWAY)),
+    "merged": Measure(merged_calls, (SERVE,)),
+    "merged-list": Measure(merged_lists, (SERVE,), ()),
+    "merged-scale": Measure(merged_scale, (SERVE,)),
     "asgi": Measure(calls_under_uvicorn, (ASGI_FLOOR, PYTHON_HOST, PYTHON_SDK)),
     "cycle": Measure(session_cycles, SDKS, ()),
     "large": Measure(partial(calls, "large", padding=MEGABYTE), SDKS),

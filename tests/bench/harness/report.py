@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from measures import Series
+from merged import BRIDGED, LARGEST, MERGED, SMALLEST
 from servers import DEMO, FLOOR, RMCP, SERVE, SUPERGATEWAY
+from turns import Series
 
 Results = dict[str, Series]
 KIB, MIB = 1024, 1024 * 1024
@@ -34,6 +35,16 @@ ROWS = {
     "session": Row("CPU per echo call, in a session"),
     "stateless": Row("CPU per echo call, stateless"),
     "bridged": Row("CPU per bridged call"),
+    "merged-session": Row("CPU per call at one URL, in a session"),
+    "merged-stateless": Row("CPU per call at one URL, stateless"),
+    "merged-list": Row("CPU per repeated list of 1,000 tools"),
+    "merged-join": Row("CPU per session that lists 1,000 tools once"),
+    "scale-start": Row("CPU from the start to the first list, per 1,000 tools"),
+    "scale-wait": Row("Time from the start to the first list, per 1,000 tools"),
+    "scale-memory": Row("Memory above that at rest, per 1,000 tools", size),
+    "scale-join": Row("CPU per session that lists once, per 1,000 tools"),
+    "scale-list": Row("CPU per repeated list, per 1,000 tools"),
+    "scale-call": Row("CPU per call as servers and tools grow"),
     "asgi-session": Row("CPU per echo call under uvicorn, in a session"),
     "asgi-stateless": Row("CPU per echo call under uvicorn, stateless"),
     "cycle": Row("CPU per session cycle"),
@@ -85,6 +96,13 @@ TARGETS = [
     Target("stateless", DEMO, 1.3, FLOOR),
     Target("stateless", DEMO, 1 / 3, RMCP),
     Target("bridged", SERVE, 1 / 25, SUPERGATEWAY),
+    Target("merged-session", MERGED, 1.25, BRIDGED),
+    Target("merged-stateless", MERGED, 1.25, BRIDGED),
+    Target("merged-list", MERGED, 1.25, BRIDGED),
+    *(
+        Target(f"scale-{what}", LARGEST.title, 1.25, SMALLEST.title)
+        for what in ("start", "wait", "memory", "join", "list", "call")
+    ),
     Target("cycle", DEMO, 1 / 4, RMCP),
     Target("large", DEMO, 1 / 3, RMCP),
     Target("idle-session", DEMO, 512),

@@ -5,9 +5,10 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import cycle, islice
 from statistics import median
+from urllib.parse import urljoin
 
 from report import duration, size, table
 from servers import BENCH, OUTPUT
@@ -15,6 +16,7 @@ from team_servers import SERVERS, Box, Bridge, mcploop, prepared_box, supergatew
 
 NEEDS = ("mcploop", "node", "uv", "git")
 LATER_JOIN_SECONDS = 0.5
+MERGED = "all"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Run:
     teams: int = 1
     era: str = "session"
     divisor: int | None = None
+    is_merged: bool = False
 
 
 PEER = "supergateway"
@@ -34,6 +37,7 @@ RUNS = {
     "everyone": Run("--share everyone", ("--on-demand", "--share", "everyone"), divisor=8),
     "triple": Run("three times the people", ("--on-demand",), teams=3),
     "2026": Run("2026-07-28 clients", ("--on-demand",), era="stateless"),
+    "merged": Run("one URL", (), divisor=3, is_merged=True),
     PEER: Run("supergateway", None),
 }
 
@@ -82,13 +86,15 @@ def clients(era: str, errors: dict[str, str]) -> Iterator[Order]:
             node.kill()
 
 
-def measure(bridge: Bridge, era: str, box: Box) -> Figures:
-    figures = Figures(connections=len(bridge.tokens) * len(SERVERS))
-    with clients(era, figures.errors) as order:
+def measure(bridge: Bridge, run: Run, box: Box) -> Figures:
+    urls = {MERGED: urljoin(bridge.urls["git"], "/mcp")} if run.is_merged else bridge.urls
+    prefixes = [f"{name}__" for name in SERVERS] if run.is_merged else [""]
+    figures = Figures(connections=len(bridge.tokens) * len(urls))
+    with clients(run.era, figures.errors) as order:
         for person, token in bridge.tokens.items():
             of = {
-                f"{person}/{name}": {"url": url, "token": token}
-                for name, url in bridge.urls.items()
+                f"{person}/{name}": {"url": url, "token": token, "prefixes": prefixes}
+                for name, url in urls.items()
             }
             figures.joins.append(order("join", of))
         figures.children_joined = bridge.children_by_server()
@@ -97,8 +103,9 @@ def measure(bridge: Bridge, era: str, box: Box) -> Figures:
         calls = cycle((name, server.call) for name, server in SERVERS.items() if server.call)
         for person in bridge.tokens:
             for name, call in islice(calls, 2):
-                args = {k: box.page if v == "{page}" else v for k, v in call.args.items()}
-                to_call = {f"{person}/{name}": asdict(call) | {"args": args}}
+                if run.is_merged:
+                    name, call = MERGED, replace(call, tool=f"{name}__{call.tool}")
+                to_call = {f"{person}/{name}": call.to_json(box.page)}
                 figures.first_calls.append(order("call", to_call))
                 figures.second_calls.append(order("call", to_call))
         figures.children_called = bridge.children_by_server()
@@ -106,7 +113,7 @@ def measure(bridge: Bridge, era: str, box: Box) -> Figures:
         figures.memory = bridge.memory()
 
         for person in bridge.tokens:
-            order("check", {f"{person}/{name}": {} for name in SERVERS})
+            order("check", {f"{person}/{name}": {} for name in urls})
     return figures
 
 
@@ -168,7 +175,7 @@ def team(names: Sequence[str], headcount: int) -> bool:
                 supergateway(box, people) if run.flags is None else mcploop(box, people, run.flags)
             )
             with start as bridge:
-                results[name] = measure(bridge, run.era, box)
+                results[name] = measure(bridge, run, box)
             for key, error in results[name].errors.items():
                 print(f"  {key}: {error}", file=sys.stderr)
             (OUTPUT / "team.json").write_text(json.dumps(results, default=asdict, indent=1))

@@ -17,8 +17,9 @@ class Connection {
    * Connects, and asks for all that an editor does before its user has typed anything.
    * @param {string} url
    * @param {string} token
+   * @param {string[]} prefixes The first list must have a tool with each of these.
    */
-  async join(url, token) {
+  async join(url, token, prefixes) {
     /** @type {typeof fetch} */
     const watched = async (input, init) => {
       const headers = new Headers(init?.headers);
@@ -45,7 +46,8 @@ class Connection {
       era === "session" && logging && client.setLoggingLevel("info"),
       era === "stateless" && tools?.listChanged && client.listen({ toolsListChanged: true }),
     ]);
-    assert.ok(listed.tools.length > 0, "no tool was listed");
+    const missing = prefixes.filter((it) => !listed.tools.some(({ name }) => name.startsWith(it)));
+    assert.deepEqual(missing, [], `no tool was listed: ${missing}`);
   }
 
   /** Throws unless it is still served. Neither request needs a child. */
@@ -68,10 +70,10 @@ const connections = new Map();
 
 /** @type {Record<string, (key: string, order: any) => Promise<unknown>>} */
 const actions = {
-  join(key, { url, token }) {
+  join(key, { url, token, prefixes }) {
     const connection = new Connection();
     connections.set(key, connection);
-    return connection.join(url, token);
+    return connection.join(url, token, prefixes);
   },
   async call(key, { tool, args, expected }) {
     const peer = connections.get(key)?.peer ?? assert.fail("it never connected");

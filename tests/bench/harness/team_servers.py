@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -31,6 +31,10 @@ class Call:
     tool: str
     args: Mapping[str, object]
     expected: str
+
+    def to_json(self, page: str) -> dict[str, object]:
+        args = {key: page if value == "{page}" else value for key, value in self.args.items()}
+        return {"tool": self.tool, "args": args, "expected": self.expected}
 
 
 @dataclass(frozen=True)
@@ -83,9 +87,9 @@ SERVERS = {
 }
 
 
-def environment(*, offline: bool) -> dict[str, str]:
+def launcher_settings(*, offline: bool) -> dict[str, str]:
     cache = Path(os.environ["TEAM_CACHE"])
-    variables = os.environ | {
+    return {
         "npm_config_cache": str(cache / "npm"),
         "npm_config_before": AS_OF,
         "npm_config_offline" if offline else "npm_config_prefer_offline": "true",
@@ -97,6 +101,10 @@ def environment(*, offline: bool) -> dict[str, str]:
         "UV_PYTHON_DOWNLOADS": "never",
         "FASTMCP_CHECK_FOR_UPDATES": "off",
     }
+
+
+def environment(*, offline: bool) -> dict[str, str]:
+    variables = os.environ | launcher_settings(offline=offline)
     # Python would compile each server again at every start.
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
     return variables
@@ -115,25 +123,36 @@ class Box:
     page: str
 
 
+def prepare(folder: Path, names: Collection[str]) -> None:
+    """Makes each server's folder, with a file to read."""
+    for name in names:
+        (folder / name).mkdir()
+        (folder / name / "note.txt").write_text(GREETING)
+    if "git" in names:
+        subprocess.run(["git", "init", "--quiet", folder / "git"], check=True)
+
+
+def install(folder: Path) -> None:
+    """Runs each server once, so that it is installed and in the page cache."""
+    for name, server in SERVERS.items():
+        run = subprocess.run(
+            shlex.split(server.command),
+            cwd=folder / name,
+            env=environment(offline=False),
+            input=b"",
+            capture_output=True,
+            timeout=600,
+        )
+        if run.returncode != 0:
+            sys.exit(f"error: {server.command} failed:\n{run.stderr.decode(errors='replace')}")
+
+
 @contextmanager
 def prepared_box() -> Iterator[Box]:
-    """Also runs each server once, so that it is installed and in the page cache."""
     with TemporaryDirectory() as temporary:
         folder = Path(temporary).resolve()
-        for name, server in SERVERS.items():
-            (folder / name).mkdir()
-            (folder / name / "note.txt").write_text(GREETING)
-            run = subprocess.run(
-                shlex.split(server.command),
-                cwd=folder / name,
-                env=environment(offline=False),
-                input=b"",
-                capture_output=True,
-                timeout=600,
-            )
-            if run.returncode != 0:
-                sys.exit(f"error: {server.command} failed:\n{run.stderr.decode(errors='replace')}")
-        subprocess.run(["git", "init", "--quiet", folder / "git"], check=True)
+        prepare(folder, SERVERS)
+        install(folder)
         handler = partial(QuietHandler, directory=str(folder / "fetch"))
         with ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
             threading.Thread(target=site.serve_forever).start()

@@ -1,5 +1,7 @@
 //! The stdio server behind the bridges: 2025-11-25 with an `echo` tool, and as little else as
 //! possible. It never answers the `initialize` of a client named `pending`.
+//!
+//! `child COUNT` lists that many tools. Those beside `echo` are there only to be listed.
 
 use std::io::{self, BufRead, Write};
 
@@ -7,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 const INITIALIZED: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"child","version":"1"}}"#;
-const TOOLS: &str = r#"{"tools":[{"name":"echo","inputSchema":{"type":"object"}}]}"#;
+const ECHO: &str = r#"{"name":"echo","inputSchema":{"type":"object"}}"#;
 const NO_SUCH_METHOD: &str = r#"{"code":-32601,"message":"Method not found"}"#;
 
 #[derive(Deserialize)]
@@ -38,7 +40,30 @@ struct ClientInfo<'a> {
     name: &'a str,
 }
 
+/// About 500 bytes, with a description and a schema as real tools have.
+fn listed_tool(number: usize) -> String {
+    let description = "Finds the records that match a query, and returns the newest first. ";
+    let tool = serde_json::json!({
+        "name": format!("search_records_{number}"),
+        "description": description.repeat(3),
+        "inputSchema": {
+            "type": "object",
+            "properties": {
+                "query": { "type": "string", "description": "The words to look for" },
+                "limit": { "type": "integer", "description": "The most records to return" },
+            },
+            "required": ["query"],
+        },
+        "annotations": { "readOnlyHint": true },
+    });
+    tool.to_string()
+}
+
 fn main() -> io::Result<()> {
+    let count = std::env::args().nth(1).map_or(Ok(1), |count| count.parse());
+    let mut tools = vec![ECHO.to_owned()];
+    tools.extend((1..count.map_err(io::Error::other)?).map(listed_tool));
+    let tools = tools.join(",");
     let mut stdout = io::stdout().lock();
     for line in io::stdin().lock().lines() {
         let line = line?;
@@ -52,7 +77,7 @@ fn main() -> io::Result<()> {
             }
             ("initialize", _) => format!(r#""result":{INITIALIZED}"#),
             ("ping", _) => r#""result":{}"#.into(),
-            ("tools/list", _) => format!(r#""result":{TOOLS}"#),
+            ("tools/list", _) => format!(r#""result":{{"tools":[{tools}]}}"#),
             ("tools/call", Some(Arguments { text })) => {
                 format!(r#""result":{{"content":[{{"type":"text","text":{text}}}]}}"#)
             }
