@@ -20,6 +20,7 @@ import * as types from "@modelcontextprotocol/sdk/types.js";
  * @property {typeof fetch} [fetch] Lets a test watch the HTTP requests.
  * @property {(question: string) => string | Promise<string>} [answer] Answers an elicitation.
  * @property {string[]} [urls] Takes the URLs of elicitations, which are then declared and accepted.
+ * @property {string} [token] In place of $MCP_TOKEN.
  * @property {string} [root] A root to declare, as a file URL.
  */
 
@@ -111,12 +112,13 @@ export class Peer {
    * @param {Kind} kind
    * @param {Options} options
    */
-  constructor(url, kind, { fetch, root, urls, answer = (question) => `re: ${question}` }) {
+  constructor(url, kind, { fetch, root, token, urls, answer = (question) => `re: ${question}` }) {
     const { sdk, era, offer } = kind;
     const info = { name: "interop", version: "1.0.0" };
     const elicitation = { form: {}, ...(urls && { url: {} }) };
     const capabilities = { elicitation, sampling: {}, ...(root && { roots: {} }) };
-    const settings = { fetch, requestInit: { headers: HEADERS } };
+    const headers = token ? { Authorization: `Bearer ${token}` } : HEADERS;
+    const settings = { fetch, requestInit: { headers } };
     const Sse = sdk === 1 ? SseV1 : v2.SSEClientTransport;
     const Streamable = sdk === 1 ? StreamableV1 : v2.StreamableHTTPClientTransport;
     this.era = era;

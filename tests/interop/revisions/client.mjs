@@ -6,7 +6,7 @@ import { after, before, describe } from "node:test";
 
 import * as v2 from "@modelcontextprotocol/client";
 
-import { setting } from "../client.mjs";
+import { HEADERS, setting } from "../client.mjs";
 
 /** @typedef {"sse" | "session" | "stateless"} Era */
 
@@ -73,19 +73,31 @@ export class RevisionPeer {
     const capabilities = this.knows("2025-11-25")
       ? { roots: {}, sampling: { tools: {} }, elicitation: { form: {}, url: {} } }
       : { roots: {}, sampling: {}, ...(this.knows("2025-06-18") && { elicitation: {} }) };
+    const settings = {
+      requestInit: { headers: HEADERS },
+      // The oldest SDKs do not send those with the GET of HTTP+SSE.
+      eventSourceInit: {
+        fetch: (/** @type {URL} */ url, /** @type {RequestInit} */ init) =>
+          fetch(url, { ...init, headers: { Accept: "text/event-stream", ...HEADERS } }),
+      },
+    };
     let types, negotiated;
     if (this.era === "stateless") {
       this.client = new v2.Client(info, { capabilities, versionNegotiation: { mode: "auto" } });
-      this.#transport = new v2.StreamableHTTPClientTransport(url);
+      this.#transport = new v2.StreamableHTTPClientTransport(url, settings);
     } else {
       types = await import(`${sdk}/types.js`);
       assert.equal(types.LATEST_PROTOCOL_VERSION, this.revision);
       this.client = new (await import(`${sdk}/client/index.js`)).Client(info, { capabilities });
       this.#transport =
         this.era === "sse"
-          ? new (await import(`${sdk}/client/sse.js`)).SSEClientTransport(new URL("sse", url))
+          ? new (await import(`${sdk}/client/sse.js`)).SSEClientTransport(
+              new URL("sse", url),
+              settings,
+            )
           : new (await import(`${sdk}/client/streamableHttp.js`)).StreamableHTTPClientTransport(
               url,
+              settings,
             );
       // 1.x does not tell what was agreed.
       const request = this.client.request.bind(this.client);
