@@ -68,6 +68,7 @@ pub(super) fn read(
             warnings.push(format!("{key:?} is ignored: it belongs in the object with the command"));
         }
     }
+    tools.doubt_prefixed(prefix.as_deref().unwrap_or(name), &mut warnings);
     let mut variables = Variables::new(list, host);
     let env = environment::read(launch, list, &mut variables, &mut warnings)?;
     let own = env.variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?)));

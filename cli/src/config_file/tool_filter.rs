@@ -46,6 +46,17 @@ impl ToolFilter {
         }
         Ok(())
     }
+
+    /// A warning for each name that seems to be copied from a merged list, and so fits no tool.
+    pub(super) fn doubt_prefixed(&self, prefix: &str, warnings: &mut Vec<String>) {
+        let start = prefix.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_") + "__";
+        for name in self.include.iter().flatten().chain(&self.exclude) {
+            if let Some(own) = name.strip_prefix(&start) {
+                let why = "is taken as the server's own name for a tool, which has no prefix";
+                warnings.push(format!("{name:?} {why}; did you mean {own:?}?"));
+            }
+        }
+    }
 }
 
 fn says_nothing(key: &str, list: &Value, client: Client) -> bool {

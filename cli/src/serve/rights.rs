@@ -5,8 +5,9 @@ use mcploop_mio::{GatewayConfig, GatewayServer, Reach, Rights};
 use super::check::{line, quote, quote_all};
 use crate::config_file::Principal;
 
-/// A block for each principal, and last for those that are not listed.
-pub fn describe(principals: &[Principal], servers: &[GatewayServer]) -> String {
+/// A block for each principal, and last for those that are not listed, which names those of
+/// `holders` that it is for.
+pub fn describe(principals: &[Principal], servers: &[GatewayServer], holders: &[String]) -> String {
     let (mut text, mut others) = (String::new(), line("may use", "nothing"));
     for principal in principals {
         match principal.rights.principal.as_str() {
@@ -16,7 +17,13 @@ pub fn describe(principals: &[Principal], servers: &[GatewayServer]) -> String {
             }
         }
     }
-    text + "any other principal\n" + &others
+    let mut unlisted = Vec::new();
+    for name in holders {
+        if !unlisted.contains(name) && principals.iter().all(|it| it.rights.principal != *name) {
+            unlisted.push(name.clone());
+        }
+    }
+    text + "any other principal\n" + &line("who", &quote_all(&unlisted)) + &others
 }
 
 fn describe_one(

@@ -65,8 +65,8 @@ variables that no server inherits
 
 #[test]
 fn those_not_listed_get_nothing_unless_there_are_no_principals() {
-    let check = check_for(&["ann"], "{}");
-    assert_eq!(rights(&check), "any other principal\n  may use  nothing\n");
+    let check = check_for(&["ann", "bob", "ann"], "{}");
+    assert_eq!(rights(&check), "any other principal\n  who      ann bob\n  may use  nothing\n");
     check.assert_says(&["is empty", "nobody"]);
     let check = Home::with("a.json", &format!("{{ {SERVERS} }}")).check(&["a.json"]);
     assert_eq!(check.stdout.matches("  for      every caller\n").count(), 3, "{check:?}");

@@ -87,6 +87,17 @@ fn arguments_and_patterns_mean_what_they_do_to_the_client_and_get_a_warning() {
 }
 
 #[test]
+fn a_merged_name_in_a_list_gets_a_warning() {
+    for within in [
+        r#""disabledTools": ["a__rm"]"#,
+        r#""includeTools": ["x__rm"], "mcploop": { "prefix": "x" }"#,
+    ] {
+        check_own(within).assert_says(&["server \"a\"", "mean \"rm\""]);
+    }
+    assert_eq!(check_own(r#""disabledTools": ["b__rm"]"#).stderr, "");
+}
+
+#[test]
 fn an_entry_whose_list_cannot_be_read_is_not_served() {
     for (key, value) in [
         ("disabledTools", r#""rm""#),
