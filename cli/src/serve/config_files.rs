@@ -84,7 +84,7 @@ impl ConfigFiles {
         let (mut servers, mut personal, mut gateway) =
             (Vec::new(), Vec::new(), self.gateway.clone());
         for entry in std::mem::take(&mut config.servers) {
-            let server = servers::listed(&entry, flags);
+            let mut server = servers::listed(&entry, flags);
             if let Err(why) = server.check() {
                 config.skip_broken(&server.name, why);
                 continue;
@@ -99,6 +99,8 @@ impl ConfigFiles {
                     personal.push(own);
                 }
             }
+            server.settings.waits_for_client =
+                personal::is_replaced_for_all(&merged, config.principals.as_deref().unwrap_or(&[]));
             merged.prefix = entry.prefix;
             (merged.include_tools, merged.exclude_tools) =
                 (entry.tools.include, entry.tools.exclude);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mcploop_mio::Reach;
+use mcploop_mio::{GatewayServer, Reach};
 
 use super::servers::{self, EveryChild, Server};
 use crate::config_file::{self, Environment, Principal};
@@ -36,6 +36,13 @@ pub fn server(
     server.mount = format!("/personal/{name}//{owner}");
     server.settings.waits_for_client = true;
     Ok(Some(server))
+}
+
+/// Whether all who may use a server have their own. The common one then serves nobody, and may
+/// well lack the credentials to start.
+pub fn is_replaced_for_all(server: &GatewayServer, principals: &[Principal]) -> bool {
+    let users = principals.iter().filter(|it| it.rights.reach(&server.name) != Reach::Nothing);
+    !server.personal_paths.is_empty() && users.count() == server.personal_paths.len()
 }
 
 /// One of a principal's variables that the command line has been given our own value of.

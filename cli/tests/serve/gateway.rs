@@ -272,6 +272,23 @@ fn a_principals_credentials_reach_only_its_own_children() {
 }
 
 #[test]
+fn a_server_that_all_its_users_have_their_own_of_is_not_started_without_credentials() {
+    let servers = json!({"a": plain(), "b": plain()});
+    let mut principals = with_credentials();
+    principals["*"] = json!({"allow": ["b__*"]});
+    let folder = folder(servers.clone(), principals);
+    let server = serve(&folder, &[]);
+    assert_eq!(Caller::open(&server, "ann", "/mcp").env("a__inspect")["KEY"], "of-ann");
+    let is_common = |line: &str| line.contains("server=a ") && !line.contains("principal=");
+    assert!(!server.log().lines().any(is_common), "{}", server.log());
+
+    configure(&folder, servers, with_credentials());
+    reload(&server);
+    assert_eq!(Caller::open(&server, "cy", "/mcp").env("a__inspect")["KEY"], Value::Null);
+    assert!(server.log().lines().any(is_common), "{}", server.log());
+}
+
+#[test]
 fn a_reload_applies_rights_names_and_credentials_to_open_sessions() {
     let folder = folder(json!({"a": plain()}), json!({"ann": {"allow": ["*"]}}));
     let server = serve(&folder, &[]);

@@ -185,6 +185,12 @@ impl Mounts {
         self.exposure(mount).and_then(|exposure| exposure.base).unwrap_or(mount)
     }
 
+    /// The one principal that a mount is for, if it stands in for another.
+    pub(super) fn owner(&self, mount: u32) -> Option<&str> {
+        let exposure = self.exposure(mount).filter(|it| it.base.is_some())?;
+        exposure.listed.first_key().map(String::as_str)
+    }
+
     /// Whether a principal may know of the server at a mount, by that mount's path.
     pub(super) fn is_shown(&self, mount: u32, principal: &Principal) -> bool {
         !self.is_retired(mount)

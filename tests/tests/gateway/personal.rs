@@ -110,6 +110,18 @@ fn its_notices_reach_only_its_principal() {
 }
 
 #[test]
+fn the_log_says_whose_server_cannot_start() {
+    let mut rig = PLAIN.rig_with(members(Share::Everyone), |setup| setup.broken.push(1));
+    PLAIN.join(&mut rig);
+    rig.advance(120_000);
+    for title in ["server cannot start", "server keeps failing"] {
+        let lines: Vec<_> = rig.log.iter().filter(|line| line.contains(title)).collect();
+        let is_named = |line: &&String| line.contains("alice");
+        assert!(!lines.is_empty() && lines.iter().all(is_named), "{title}: {lines:?}");
+    }
+}
+
+#[test]
 fn the_common_server_never_stands_in_for_one_that_is_down() {
     for case in cases() {
         let mut rig = case.rig_with(members(Share::Everyone), |setup| setup.broken.push(1));

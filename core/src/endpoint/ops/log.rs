@@ -99,7 +99,9 @@ impl Endpoint {
         if let Some(server) = self.server_of(subject) {
             record.add("server", server);
         }
-        if let Some(principal) = subject.principal.as_deref() {
+        // A probe has no caller, and a personal server has the name of the common one.
+        let owner = || self.mounts.owner(subject.mount?);
+        if let Some(principal) = subject.principal.as_deref().or_else(owner) {
             record.add("principal", principal);
         }
     }
