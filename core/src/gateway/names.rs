@@ -65,7 +65,7 @@ pub(super) fn hash_in(name: &str) -> Option<u32> {
     u32::from_str_radix(digits, 16).ok()
 }
 
-fn clean(text: &str) -> String {
+pub(super) fn clean(text: &str) -> String {
     text.chars().map(|it| if it.is_ascii_alphanumeric() || it == '-' { it } else { '_' }).collect()
 }
 

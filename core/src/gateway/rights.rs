@@ -1,5 +1,6 @@
 //! Who may use what: patterns over `SERVER__NAME`.
 
+use super::names::clean;
 use crate::endpoint::Reach;
 use crate::util::prelude::*;
 
@@ -53,11 +54,13 @@ impl Rights {
 
     /// `shown` are its merged names, one of which an operator may well have copied into `deny`.
     pub(super) fn allows(&self, server: &str, name: &str, shown: &[String]) -> bool {
+        let denies = |pattern: &String| {
+            shown.contains(pattern)
+                || matches(pattern, server, name)
+                || matches(pattern, server, &clean(name))
+        };
         self.allow.iter().any(|pattern| matches(pattern, server, name))
-            && !self
-                .deny
-                .iter()
-                .any(|pattern| shown.contains(pattern) || matches(pattern, server, name))
+            && !self.deny.iter().any(denies)
     }
 }
 
@@ -107,6 +110,13 @@ mod tests {
         ] {
             assert_eq!(matches(pattern, server, name), is_match, "{pattern} {server} {name}");
         }
+    }
+
+    #[test]
+    fn a_name_as_it_is_cleaned_for_clients_can_deny_but_not_allow() {
+        assert!(!rights("*", "a__admin_*").allows("a", "admin.delete", &[]));
+        assert!(rights("*", "a__admin_*").allows("a", "admin-delete", &[]));
+        assert!(!rights("a__admin_*", "").allows("a", "admin.delete", &[]));
     }
 
     #[test]
