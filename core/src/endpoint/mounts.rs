@@ -123,9 +123,11 @@ impl Mounts {
         }
     }
 
-    /// Whether a mount's sessions are worth serving again after a restart.
+    /// Whether a mount's sessions are worth serving again after a restart. A merged one outlives
+    /// the children of its `stateful` servers.
     pub(super) fn can_save_sessions(&self, mount: u32) -> bool {
-        self.get(mount).is_none_or(|mount| !mount.keeps_sessions && !mount.is_retired)
+        self.is_merged(mount)
+            || self.get(mount).is_none_or(|mount| !mount.keeps_sessions && !mount.is_retired)
     }
 
     /// Whether a session's state is in an old child, whatever its server's settings are now.

@@ -66,9 +66,26 @@ fn a_restart_does_not_lose_a_stateful_server_s_state_in_silence() {
     let mut rig = PLAIN.rig(members());
     let caller = PLAIN.join(&mut rig);
     caller.child_of(&mut rig, "git__");
-    let mut rig = restart(PLAIN, rig, members(), "* *");
-    let reply = caller.ask(&mut rig, call("git__whoami"));
-    assert!(reply["error"].is_object(), "{reply}");
+    // It makes no call in the second process, and is still told in the third.
+    for _ in 0..2 {
+        rig = restart(PLAIN, rig, members(), "* *");
+    }
+    assert_eq!(caller.tools(&mut rig).len(), 14);
+    caller.child_of(&mut rig, "files__");
+    let error = caller.ask(&mut rig, call("git__whoami"))["error"]["message"].to_string();
+    assert!(error.contains("is gone") && error.contains("git"), "{error}");
+    assert!(rig.read_by(0, "tools/call").is_empty());
+    caller.child_of(&mut rig, "git__");
+}
+
+#[test]
+fn a_restored_session_learns_nothing_of_a_stateful_server_that_it_may_not_use() {
+    let members = || [lively("git").stateful(), lively("files")];
+    let mut rig = PLAIN.rig(members());
+    let caller = PLAIN.join(&mut rig);
+    let mut rig = restart(PLAIN, rig, members(), "* files__*");
+    caller.child_of(&mut rig, "files__");
+    assert_eq!(caller.gist(&mut rig, call("git__whoami")), "-32602");
 }
 
 #[test]

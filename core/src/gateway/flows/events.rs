@@ -1,7 +1,7 @@
 //! Whose each event is: the gateway's, the bridge's or the host's.
 
 use super::gather::{abandon, lose_branch};
-use super::{Parts, Served, answers, listen, lists, merged, reload, single, subscriptions};
+use super::{Parts, Served, answers, listen, lists, merged, reload, single};
 use crate::bridge::Bridge;
 use crate::client::INITIALIZED_METHOD;
 use crate::endpoint::{
@@ -80,8 +80,9 @@ fn take(parts: &mut Parts, event: Event) -> Option<Event> {
         Event::SessionOpened(id) if is_merged(parts, id) => {
             let (mount, peer) = (parts.state.merged?, parts.endpoint.peer(id)?);
             let view = parts.state.views.find_or_open(mount, id, peer);
-            // One that was restored.
-            subscriptions::resume(parts, view);
+            if parts.endpoint.is_restored(id) {
+                reload::take_restored(parts, view);
+            }
             return None;
         }
         Event::SessionOpened(id) if parts.endpoint.is_inner(id) => note_branch(parts, id),

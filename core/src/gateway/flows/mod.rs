@@ -2,7 +2,7 @@
 //!
 //! | File | Deals with |
 //! |---|---|
-//! | `reload` | new settings, and a server that has come up |
+//! | `reload` | new settings, a restored session, and a server that has come up |
 //! | `events` | whose each event is |
 //! | `single` | a call to one server's own route |
 //! | `merged` | a call to the merged mount |

@@ -1,4 +1,4 @@
-//! New settings, and a server that has come up: both change what clients should have.
+//! New settings, a restored session and a server that has come up: each changes what clients should have.
 
 use super::gather::{abandon, close_branch};
 use super::{Parts, listen, lists, subscriptions};
@@ -157,6 +157,18 @@ fn differs(old: &Servers, new: &Servers, mount: Option<usize>, principal: Option
         shown.map(describe).collect::<Vec<_>>()
     });
     before != after && mount.is_none_or(|mount| new.at_mount(mount).is_some())
+}
+
+/// A merged session has come from another process. Nothing says which servers it had called there,
+/// so each `stateful` one may have lost something.
+pub(super) fn take_restored(parts: &mut Parts, id: ViewId) {
+    let Some(view) = parts.state.views.get_mut(id) else { return };
+    for server in parts.servers.iter().filter(|it| parts.endpoint.keeps_sessions(it.mount)) {
+        let mount = server.mount_for(view.principal.as_deref());
+        let slot = Slot { mount, has_lost_state: true, ..Slot::default() };
+        view.slots.insert(server.mount, Box::new(slot));
+    }
+    subscriptions::resume(parts, id);
 }
 
 /// A server has come up, or come back.
