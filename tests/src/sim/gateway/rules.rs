@@ -31,9 +31,12 @@ impl Plan {
             patterns.iter().any(|pattern| matches(pattern, SERVERS[server], name))
         };
         let may_use = |name| has(allow, name) && !has(deny, name);
-        // An operator may have copied a merged name into `deny`.
-        let may_name =
-            |item| may_use(TOOLS[item]) && !deny.contains(&self.plain_name(server, item));
+        // An operator may have copied a merged name into `deny`, or made a pattern of a cleaned one.
+        let may_name = |item| {
+            !deny.contains(&self.plain_name(server, item))
+                && !has(deny, &TOOLS[item].replace('.', "_"))
+                && may_use(TOOLS[item])
+        };
         // Only a pattern that covers every name matches one that no pattern has a letter of.
         let (any, is_denied) = ("?", has(deny, "?"));
         match thing {
