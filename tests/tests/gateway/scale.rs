@@ -130,3 +130,23 @@ fn a_session_does_not_keep_its_servers_instructions() {
     let kept = tally(|| (0..20).for_each(|_| join())).live / 20;
     assert!(kept < 30_000, "{kept}");
 }
+
+#[test]
+fn a_session_that_would_have_only_some_of_its_servers_is_refused() {
+    let members = (0..300).map(|n| server(&format!("s{n}")).with("capabilities", json!({})));
+    let mut rig = PLAIN.rig_with(members, |setup| {
+        (setup.bridge.max_children, setup.log_level) = (700, Level::Error);
+    });
+    let first = PLAIN.join(&mut rig);
+    let initialize = Request::post(rpc::initialize(PLAIN.version(), json!({}))).bearer("alice");
+    for _ in 1..100_000 / 300 {
+        let connection = rig.send(&initialize);
+        assert_eq!(rig.response(connection).unwrap().status, 200);
+        rig.forget(connection);
+    }
+    let refused = rig.exchange(&initialize);
+    assert_eq!(refused.status, 503);
+    assert!(refused.messages()[0]["error"].to_string().contains("sessions"));
+    first.delete(&mut rig);
+    assert_eq!(rig.exchange(&initialize).status, 200);
+}

@@ -57,6 +57,13 @@ fn greet(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Served {
     let servers = parts.visible(turn);
     for server in &servers {
         need_greeting(parts, turn, server);
+        // A session with only some of its servers would look as if it were whole.
+        if let Some(slot) = parts.state.views.slot(turn.view, server.mount)
+            && let Some(error) = slot.hello.error.as_deref()
+            && error.refusal().is_some_and(|refusal| refusal.reason == "sessions")
+        {
+            return Served::Refused(error.clone());
+        }
     }
     if !turn.awaited.is_empty() {
         return Served::Later;
