@@ -49,7 +49,7 @@ impl Backend for Host {
             let endpoint = world.server.endpoint_mut();
             match &mut self.merger {
                 Some(merger) => _ = merger.gateway.handle_event(endpoint, &mut self.bridge, event),
-                None => _ = self.bridge.handle_event(endpoint, event),
+                None => self.bridge.handle_event(endpoint, event),
             }
         }
         while let Some(io) = self.bridge.poll_io(world.server.endpoint_mut()) {
