@@ -8,6 +8,7 @@ mod bridge;
 mod check;
 mod clients;
 mod coverage;
+mod draft;
 mod fact;
 pub mod gateway;
 pub mod generate;

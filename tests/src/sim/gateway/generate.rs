@@ -103,7 +103,7 @@ fn entry(source: &mut Source<'_>, are_sound: bool) -> Entry {
     if are_sound {
         program.start = Start::Prompt;
     } else if source.one_in(4) {
-        program.lists = source.pick(&[Lists::Mute, Lists::Refused, Lists::Endless]);
+        program.lists = [Lists::Mute, Lists::Refused, Lists::Endless][source.weighted(&[4, 4, 1])];
     }
     let (is_personal, mut settings) = (source.one_in(3), operator::settings(source));
     settings.stateful |= source.one_in(8);

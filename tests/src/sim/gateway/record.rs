@@ -77,9 +77,10 @@ impl History {
         let is_on_route =
             move |&it: &usize| self.is_merged(session) || self.mount_of(session) == it;
         let is_served = move |&server: &usize| {
-            plan.entries[server]
-                .as_ref()
-                .is_some_and(|entry| !entry.settings.stateful || self.is_session(session))
+            plan.entries[server].as_ref().is_some_and(|entry| {
+                !entry.settings.stateful
+                    || (self.is_session(session) && self.is_initialized(session))
+            })
         };
         (0..SERVERS.len())
             .filter(is_on_route)
@@ -89,13 +90,18 @@ impl History {
 
     /// Whether nothing could keep the server at a place from answering a request at once.
     pub fn is_sure_of(&self, place: usize, request: RequestNo) -> bool {
-        let (record, config) = (&self.requests[request], self.bridge.as_ref());
-        let may_wait_to_start = self.servers.iter().any(|server| server.is_troubled)
-            && config.is_some_and(|config| config.max_starting < config.max_children);
-        !self.servers[place].is_troubled
-            && record.epoch == self.epoch()
+        let record = &self.requests[request];
+        record.epoch == self.epoch()
             && self.exchanges[record.carrier].process == self.process
-            && !(may_wait_to_start || self.gateway.has_lagged || self.is_stopping)
+            && self.is_well(place)
+    }
+
+    /// Whether nothing has ever held that server up.
+    pub fn is_well(&self, place: usize) -> bool {
+        let may_wait_to_start = self.servers.iter().any(|server| server.is_troubled)
+            && self.bridge.as_ref().is_some_and(|it| it.max_starting < it.max_children);
+        let is_host_busy = may_wait_to_start || self.gateway.has_lagged || self.is_stopping;
+        !(self.servers[place].is_troubled || is_host_busy)
             && self.config.limits.session_bytes == Limits::default().session_bytes
             && !(self.was_crowded() || self.may_break_children())
             && self.spawned.iter().all(|child| child.mount != place || !child.has_waited)

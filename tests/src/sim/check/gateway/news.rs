@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use crate::sim::check::{Checker, Verdict, ensure};
 use crate::sim::fact::Fact;
 use crate::sim::gateway::goods::{LASTING_TOOLS, Mark, Thing};
@@ -18,6 +20,8 @@ pub(super) struct News {
     held: BTreeMap<SessionNo, (RequestNo, Vec<Mark>)>,
     /// For each session, the first request that was sent after it was last told.
     told: BTreeMap<SessionNo, RequestNo>,
+    /// The listens whose acknowledgement has their resource.
+    granted: Vec<RequestNo>,
     /// What must arrive before the loop sleeps, and where: the tools, or a server's resource.
     owed: Vec<(ExchangeNo, Option<(usize, u8)>)>,
 }
@@ -52,6 +56,10 @@ impl Checker for News {
                             untagged(uri).unwrap_or((uri, at(history.mount_of(session)).0));
                         Some((server, own.trim_start_matches("res:").parse().unwrap_or(u8::MAX)))
                     }
+                    Some("notifications/subscriptions/acknowledged") => {
+                        self.granted.extend(granted_by(&message["params"], exchange, history));
+                        return Ok(());
+                    }
                     _ => return Ok(()),
                 };
                 if self.owed.contains(&(exchange, topic)) {
@@ -70,14 +78,20 @@ impl Checker for News {
                     }
                 }
             }
-            Fact::Announced { child, resource } => self.take_announcement(child, resource, history),
+            Fact::Announced { child, resource } if history.spawned[child].retired_at.is_none() => {
+                match resource {
+                    Some(resource) => {
+                        self.owe_resource(history.spawned[child].mount, resource, history)
+                    }
+                    None => self.owe_tools(child, history),
+                }
+            }
             Fact::NewProcess(_) => *self = Self::default(),
             Fact::Quiet { .. } => {
                 for (exchange, topic) in self.owed.drain(..) {
                     let session = history.exchanges[exchange].session;
                     ensure!(
-                        outlet(session, history) != Some(exchange)
-                            || history.latest_steps.len() > 1,
+                        !history.is_healthy(exchange) || history.latest_steps.len() > 1,
                         "session {session} was not told of a change to {topic:?}"
                     );
                 }
@@ -89,32 +103,62 @@ impl Checker for News {
 }
 
 impl News {
-    fn take_announcement(&mut self, child: ChildNo, resource: Option<u8>, history: &History) {
-        let (spawned, plan) = (&history.spawned[child], history.plan());
+    /// A child that a session has called has other tools now.
+    fn owe_tools(&mut self, child: ChildNo, history: &History) {
+        let place = history.spawned[child].mount;
         for (no, record) in history.requests.iter().enumerate() {
-            let (session, place) = (record.session, spawned.mount);
-            let is_served = record.child == Some(child) && record.has_result;
-            if !is_served || spawned.retired_at.is_some() || !history.is_sure_of(place, no) {
-                continue;
-            }
-            let topic = match (record.ask, resource) {
-                (Ask::Subscribe(wanted), Some(resource)) if wanted == resource => {
-                    let mut requests = history.sessions[session].requests.iter();
-                    if requests.any(|&it| history.requests[it].ask == Ask::Unsubscribe(resource)) {
-                        continue;
-                    }
-                    Some((at(place).0, resource))
-                }
-                (Ask::Tool, None) if self.held.contains_key(&session) => None,
-                _ => continue,
-            };
-            let is_named = record.target.as_ref().is_some_and(|target| target.is_well_named);
-            let thing = if topic.is_some() { Thing::Resource } else { Thing::Tool(LASTING_TOOLS) };
-            if is_named && plan.allows(history.principal_of(session), place, thing) {
-                self.owed.extend(outlet(session, history).map(|outlet| (outlet, topic)));
+            let (session, who) = (record.session, history.principal_of(record.session));
+            if (record.ask, record.child, record.has_result) == (Ask::Tool, Some(child), true)
+                && self.held.contains_key(&session)
+                && history.is_sure_of(place, no)
+                && history.plan().allows(who, place, Thing::Tool(LASTING_TOOLS))
+            {
+                self.owed.extend(outlet(session, history).map(|outlet| (outlet, None)));
             }
         }
     }
+
+    /// A subscription outlasts reloads and restarts, as long as it is allowed.
+    fn owe_resource(&mut self, place: usize, resource: u8, history: &History) {
+        for (no, record) in history.requests.iter().enumerate() {
+            let (session, who) = (record.session, history.principal_of(record.session));
+            let is_undone =
+                |&it: &RequestNo| history.requests[it].ask == Ask::Unsubscribe(resource);
+            let outlet = match record.ask {
+                Ask::Subscribe(wanted) if wanted == resource && record.has_result => {
+                    let is_kept = !history.sessions[session].requests.iter().any(is_undone);
+                    outlet(session, history).filter(|_| is_kept)
+                }
+                Ask::Listen(wanted) if wanted == resource && self.granted.contains(&no) => {
+                    let is_kept = !(record.is_answered || record.is_cancelled);
+                    history.outlet(Addressee::Call(no)).filter(|_| is_kept)
+                }
+                _ => None,
+            };
+            let is_about_it = (record.target.as_ref())
+                .is_some_and(|target| target.is_well_named && target.server == at(place).0);
+            // The state of a `stateful` server includes its subscriptions.
+            let has_lasted = history.plans_since(record.epoch).all(|plan| {
+                let entry = plan.entries[at(place).0].as_ref();
+                plan.allows(who, place, Thing::Resource)
+                    && (record.epoch == history.epoch()
+                        || entry.is_some_and(|it| !it.settings.stateful))
+            });
+            if is_about_it && has_lasted && history.is_well(place) {
+                self.owed.extend(outlet.map(|outlet| (outlet, Some((at(place).0, resource)))));
+            }
+        }
+    }
+}
+
+fn granted_by(params: &Value, exchange: ExchangeNo, history: &History) -> Option<RequestNo> {
+    let id = params["_meta"]["io.modelcontextprotocol/subscriptionId"].to_string();
+    let uris = params["notifications"]["resourceSubscriptions"].as_array()?;
+    history.sessions[history.exchanges[exchange].session].requests.iter().copied().find(|&no| {
+        let record = &history.requests[no];
+        (history.reply_stream(no), &record.id) == (exchange, &id)
+            && record.target.as_ref().is_some_and(|it| uris.iter().any(|uri| *uri == it.name))
+    })
 }
 
 /// Whether the plan that has just come takes one of these tools away, or gives a server anew.
@@ -127,8 +171,9 @@ fn is_outdated(session: SessionNo, tools: &[Mark], history: &History) -> bool {
             && history.servers.iter().all(|server| !server.is_troubled)
             && !history.was_crowded()
     };
-    tools.iter().any(|mark| !plan.allows(who, mark.place, mark.thing))
-        || history.places_of(session).any(is_new)
+    let is_taken =
+        |it: &Mark| old.allows(who, it.place, it.thing) && !plan.allows(who, it.place, it.thing);
+    tools.iter().any(is_taken) || history.places_of(session).any(is_new)
 }
 
 /// Where a session's client is reading its notices.
