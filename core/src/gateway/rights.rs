@@ -54,14 +54,15 @@ impl Rights {
 
     /// `shown` are its merged names, one of which an operator may well have copied into `deny`.
     pub(super) fn allows(&self, server: &str, name: &str, shown: &[String]) -> bool {
-        let denies = |pattern: &String| {
-            shown.contains(pattern)
-                || matches(pattern, server, name)
-                || matches(pattern, server, &clean(name))
-        };
         self.allow.iter().any(|pattern| matches(pattern, server, name))
-            && !self.deny.iter().any(denies)
+            && !self.deny.iter().any(|pattern| denies(pattern, server, name, shown))
     }
+}
+
+pub(super) fn denies(pattern: &String, server: &str, name: &str, shown: &[String]) -> bool {
+    shown.contains(pattern)
+        || matches(pattern, server, name)
+        || matches(pattern, server, &clean(name))
 }
 
 fn matches(pattern: &str, server: &str, name: &str) -> bool {

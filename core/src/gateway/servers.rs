@@ -2,10 +2,11 @@
 
 use super::listing::{Catalog, Item};
 use super::names::Namer;
+use super::rights::denies;
 use super::{GatewayConfig, GatewayServer, Rights, tags};
 use crate::endpoint::{Exposure, Reach};
 use crate::mcp::Method;
-use crate::util::{Map, prelude::*};
+use crate::util::{Map, Set, prelude::*};
 
 /// The rights of one principal, or of all who are not listed. It is good until the next reload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,6 +57,11 @@ pub(super) struct Server {
 impl Server {
     pub(super) fn access(&self, rule: Rule) -> Access {
         self.by_rule[rule.0]
+    }
+
+    /// Each name that an item may have on the merged mount.
+    fn names_for(&self, item: &Item) -> [String; 2] {
+        [self.namer.plain(&item.own), self.namer.hashed(&item.own)]
     }
 
     pub(super) fn mount_for(&self, principal: Option<&str>) -> usize {
@@ -156,8 +162,26 @@ impl Servers {
             || (catalog == Catalog::TOOLS
                 && entry.lets_through(&item.own)
                 && (item.is_read_only || !access.is_read_only));
-        let shown = || [server.namer.plain(&item.own), server.namer.hashed(&item.own)];
-        is_fit && self.rights(rule).allows(&entry.name, &item.own, &shown())
+        is_fit && self.rights(rule).allows(&entry.name, &item.own, &server.names_for(item))
+    }
+
+    /// The excluded names of a server, and the `deny` patterns that spell it out, which hide none
+    /// of `tools`.
+    pub(super) fn idle_denials<'a>(&'a self, server: &'a Server, tools: &[Item]) -> Set<&'a str> {
+        let (name, mut idle) = (&server.entry.name, Set::default());
+        for excluded in &server.entry.exclude_tools {
+            if tools.iter().all(|tool| tool.own != *excluded) {
+                idle.insert(excluded.as_str());
+            }
+        }
+        let start = [name, "__"].concat();
+        for pattern in self.rules.iter().flat_map(|rights| &rights.deny) {
+            let is_hidden = |tool: &Item| denies(pattern, name, &tool.own, &server.names_for(tool));
+            if pattern.starts_with(&start) && !tools.iter().any(is_hidden) {
+                idle.insert(pattern.as_str());
+            }
+        }
+        idle
     }
 
     /// Who may see each mount of a server.

@@ -297,3 +297,16 @@ fn reach_says_how_much_of_a_server_a_principal_may_use() {
         assert_eq!(Rights::is_about(pattern, "git"), is_about, "{pattern}");
     }
 }
+
+#[test]
+fn a_name_that_hides_no_tool_is_reported_once() {
+    let git = server("git").edit(|it| it.entry.exclude_tools = vec!["raed".into(), "read".into()]);
+    let rules = ["alice * -git__wirte -git__wr* -*delete*", "bob * -git__wirte"];
+    let mut rig = PLAIN.ruled([git, server("files")], &rules);
+    for user in ["alice", "bob"] {
+        PLAIN.join_at(&mut rig, MERGED, user).tools(&mut rig);
+    }
+    let warnings: Vec<_> = rig.log.iter().filter(|it| it.starts_with("nothing to hide")).collect();
+    assert_eq!(warnings.len(), 2, "{warnings:?}");
+    assert!(warnings[0].contains("matches git__wirte.") && warnings[1].contains("matches raed."));
+}

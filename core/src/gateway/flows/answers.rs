@@ -5,7 +5,7 @@ use super::{Parts, listen, lists, subscriptions};
 use crate::endpoint::{Call, CallId, CloseReason, Endpoint, Subject as LogSubject};
 use crate::gateway::asks::{Ask, AskId, Patience, Subject};
 use crate::gateway::listens::Feed;
-use crate::gateway::listing::{Catalog, Listings};
+use crate::gateway::listing::{Catalog, Listing, Listings};
 use crate::gateway::pages::Pages;
 use crate::gateway::views::{Inquiry, ViewId};
 use crate::gateway::{Gateway, greeting};
@@ -166,6 +166,7 @@ fn take_list(parts: &mut Parts, ask: Ask, catalog: Catalog, mut outcome: RpcResu
         Err(error) if error.code() == RpcError::METHOD_NOT_FOUND && turn.is_merged => {
             outcome = Ok(Json::empty())
         }
+        Err(_) if parts.endpoint.is_draining() => {}
         Err(error) if turn.is_merged && parts.state.lateness.note_failed_list(mount, catalog) => {
             warn(parts, &ask.call, "list failed", excerpt(&error.message()));
         }
@@ -177,6 +178,9 @@ fn take_list(parts: &mut Parts, ask: Ask, catalog: Catalog, mut outcome: RpcResu
         outcome.is_ok().then(|| parts.state.listings.share(mount, catalog, namer, ask.draft));
     if listing.as_ref().is_some_and(|listing| listing.is_full()) {
         warn_of_cut(parts, &ask.call);
+    }
+    if let (Catalog::TOOLS, Some(tools)) = (catalog, &listing) {
+        warn_of_idle_denials(parts, key, &ask.call, tools);
     }
     let Some(slot) = expected!(parts.state.views.slot_mut(view, key)) else { return };
     let shelf = &mut slot.shelves[catalog.index()];
@@ -197,6 +201,21 @@ fn take_list(parts: &mut Parts, ask: Ask, catalog: Catalog, mut outcome: RpcResu
     }
     subscriptions::pay_untagged(parts, &turn, key);
     forget_if_overfull(parts, view, mount);
+}
+
+/// A misspelled name hides nothing, and only the server's list can show that.
+fn warn_of_idle_denials(parts: &mut Parts, key: usize, call: &Call, tools: &Listing) {
+    let Some(server) = parts.servers.at_mount(key) else { return };
+    if tools.items().is_empty() || !parts.state.is_news(format!("{key} denials")) {
+        return;
+    }
+    for name in parts.servers.idle_denials(server, tools.items()).iter() {
+        let cause = format!(
+            "no tool matches {name}. Check its spelling, unless it is for a prompt or for a tool \
+             that only some clients get"
+        );
+        warn(parts, call, "nothing to hide", &cause);
+    }
 }
 
 /// `view` has just been given a listing of the server at `mount`.
