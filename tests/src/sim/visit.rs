@@ -47,12 +47,12 @@ impl World {
             return;
         }
         self.splits = None;
-        self.history.gateway.listed.clear();
         // The first finds everything as it was left, so each kind must be the first in some runs.
         for kind in (0..VISITORS.len()).map(|at| (at + usize::from(script.splits)) % VISITORS.len())
         {
             self.heading(format_args!("visitor {kind} comes"));
             self.history.profiles.push(Profile { principal, mount, ..VISITORS[kind] });
+            self.history.gateway.listed.clear();
             let aim = self.history.modest(self.clients.len(), Aim::default());
             self.clients.push(Client { aim, ..Client::default() });
             if !self.visit(self.clients.len() - 1, backend) {

@@ -56,6 +56,18 @@ impl History {
         self.gateway.plans[epoch..].iter()
     }
 
+    /// The first epoch whose plan may rule on a request. A retry is judged anew, but where there are
+    /// no rights to lose it may finish its call at a server that was removed.
+    pub fn epoch_of(&self, request: RequestNo) -> Epoch {
+        let record = &self.requests[request];
+        let is_removed = |plan: &Plan| {
+            let target = record.target.as_ref();
+            plan.principals.is_none() && target.is_some_and(|it| plan.entries[it.server].is_none())
+        };
+        let goes_on = self.plans_since(record.epoch).any(is_removed);
+        if goes_on { self.requests[record.origin].epoch } else { record.epoch }
+    }
+
     pub fn principal_of(&self, session: SessionNo) -> Option<u8> {
         self.identity(self.sessions[session].client).0
     }

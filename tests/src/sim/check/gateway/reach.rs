@@ -34,7 +34,7 @@ impl Checker for Reach {
         // A name that no server has can be sent only by one who may use every name.
         let thing = thing_asked(method, params).unwrap_or(Thing::Server);
         ensure!(
-            history.was_allowed(record.session, Mark { place, thing }, record.epoch),
+            history.was_allowed(record.session, Mark { place, thing }, history.epoch_of(request)),
             "{server} was sent request {request} of principal {:?}, who may not use its {thing:?}",
             history.principal_of(record.session)
         );

@@ -60,7 +60,7 @@ impl Sight {
             _ => answers,
         };
         let epoch = match about {
-            Some(request) => history.requests[request].epoch,
+            Some(request) => history.epoch_of(request),
             None => *self.drained.get(&exchange).unwrap_or(&history.sessions[session].epoch),
         };
         let (text, who) = (message.to_string(), history.principal_of(session));
