@@ -73,7 +73,7 @@ impl Checker for News {
             }
             Fact::Adopted => {
                 for (session, (_, tools)) in std::mem::take(&mut self.held) {
-                    if is_outdated(session, &tools, history) {
+                    if is_outdated(session, &tools, history) && !keeps_old_child(session, history) {
                         self.owed.extend(outlet(session, history).map(|outlet| (outlet, None)));
                     }
                 }
@@ -174,6 +174,15 @@ fn is_outdated(session: SessionNo, tools: &[Mark], history: &History) -> bool {
     let is_taken =
         |it: &Mark| old.allows(who, it.place, it.thing) && !plan.allows(who, it.place, it.thing);
     tools.iter().any(is_taken) || history.places_of(session).any(is_new)
+}
+
+/// A session keeps the old child of a `stateful` server while a call runs, and is told when it goes.
+fn keeps_old_child(session: SessionNo, history: &History) -> bool {
+    let running = history.sessions[session].requests.iter().map(|&no| &history.requests[no]);
+    running.filter(|record| !record.is_answered).filter_map(|record| record.child).any(|child| {
+        let child = &history.spawned[child];
+        child.server.settings.stateful && child.retired_at.is_some() && !child.is_stopped
+    })
 }
 
 /// Where a session's client is reading its notices.
