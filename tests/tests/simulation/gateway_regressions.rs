@@ -79,6 +79,9 @@ fn a_client_is_told_to_list_again_when_a_stateful_server_gets_a_new_command() {
         ..plan(|it| (it.settings.stateful, it.edition) = (true, edition))
     });
     let list = act(Act::Request(Ask::List, Handling::Answer, 0));
-    let steps = [act(Act::Listen), call(Handling::Answer), list, Step::Adopt(1)];
-    check(&merged(MERGED_SESSION, &plans, &steps), "told of new tools");
+    for mishap in [Mishap::Stderr, Mishap::Crash] {
+        let (called, struck) = (call(Handling::Answer), Step::Child(0, mishap));
+        let steps = [act(Act::Listen), called, list, struck, Step::Adopt(1)];
+        check(&merged(MERGED_SESSION, &plans, &steps), "told of new tools");
+    }
 }

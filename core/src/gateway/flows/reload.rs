@@ -182,7 +182,9 @@ pub(super) fn take_ready(parts: &mut Parts, mount: usize) {
         // It may have another command now.
         slot.is_greeting_old = slot.greeting.is_some();
         slot.doubt();
-        if slot.has_failed() {
+        // A client whose branch has ended still has the old lists, and nobody else to tell it.
+        let has_lists = slot.shelves.iter().any(|shelf| shelf.listing.is_some());
+        if slot.has_failed() || (slot.has_lost_state && has_lists) {
             for topic in &Topic::LISTS {
                 lists::announce(parts, id, topic);
             }
