@@ -3,7 +3,7 @@
 use super::listing::{Catalog, Draft};
 use super::views::{Stamp, ViewId};
 use crate::endpoint::{Call, CallId};
-use crate::util::{Map, Schedule, Time, prelude::*};
+use crate::util::{Map, Schedule, Time, earliest, prelude::*};
 
 /// An ask is known by its first inner call, also while a later one fetches a further page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +49,7 @@ pub(super) struct Ask {
 pub(super) struct Arrival {
     /// Whatever was asked after that is new enough for it.
     pub(super) serial: u64,
+    pub(super) time: Time,
     /// When it stops waiting for servers that it can do without.
     pub(super) limit: Time,
 }
@@ -58,6 +59,8 @@ struct Wait {
     view: ViewId,
     arrival: Arrival,
     asks_left: usize,
+    /// When it goes on, while others may still wait for the same asks.
+    deadline: Time,
 }
 
 #[derive(Debug, Default)]
@@ -66,6 +69,7 @@ pub(super) struct Asks {
     by_call: Map<CallId, AskId>,
     alarms: Schedule<AskId>,
     waits: Map<CallId, Wait>,
+    deadlines: Schedule<CallId>,
 }
 
 impl Asks {
@@ -123,7 +127,7 @@ impl Asks {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Time> {
-        self.alarms.next_deadline()
+        earliest([self.alarms.next_deadline(), self.deadlines.next_deadline()])
     }
 
     pub(super) fn pop_due(&mut self, now: Time) -> Option<AskId> {
@@ -134,7 +138,8 @@ impl Asks {
 
     /// Has a call wait until each of `asks` has released it.
     pub(super) fn hold(&mut self, call: CallId, view: ViewId, arrival: Arrival, asks: &[AskId]) {
-        self.waits.insert(call, Wait { view, arrival, asks_left: asks.len() });
+        self.waits
+            .insert(call, Wait { view, arrival, asks_left: asks.len(), deadline: Time::NEVER });
         for id in asks {
             let Some(ask) = expected!(self.open.get_mut(id)) else { continue };
             // Calls that were cancelled do not pile up on a server that hangs.
@@ -151,12 +156,30 @@ impl Asks {
         }
     }
 
+    /// Ends the wait of a call that is held at `deadline`, unless it has ended before.
+    pub(super) fn set_deadline(&mut self, call: CallId, deadline: Time) {
+        let Some(wait) = expected!(self.waits.get_mut(&call)) else { return };
+        wait.deadline = deadline;
+        self.deadlines.insert(deadline, call, ());
+    }
+
+    /// A call that has waited until its deadline.
+    pub(super) fn pop_impatient(&mut self, now: Time) -> Option<CallId> {
+        loop {
+            let (call, ()) = self.deadlines.pop_due(now)?;
+            // With none left, it is about to arrive anyway.
+            if core::mem::take(&mut expected!(self.waits.get_mut(&call))?.asks_left) > 0 {
+                return Some(call);
+            }
+        }
+    }
+
     /// Returns the calls that waited for nothing else.
     pub(super) fn release(&mut self, id: AskId) -> Vec<CallId> {
         let Some(ask) = self.open.get_mut(&id) else { return Vec::new() };
         let mut waiters = core::mem::take(&mut ask.waiters);
         waiters.retain(|call| {
-            self.waits.get_mut(call).is_some_and(|wait| {
+            self.waits.get_mut(call).filter(|wait| wait.asks_left > 0).is_some_and(|wait| {
                 wait.asks_left -= 1;
                 wait.asks_left == 0
             })
@@ -166,7 +189,9 @@ impl Asks {
 
     /// Ends a call's wait, and returns its arrival. `None` if it has not waited.
     pub(super) fn end_wait(&mut self, call: CallId) -> Option<Arrival> {
-        self.waits.remove(&call).map(|wait| wait.arrival)
+        let wait = self.waits.remove(&call)?;
+        self.deadlines.remove(wait.deadline, call);
+        Some(wait.arrival)
     }
 
     /// The view of each call that waits, or is about to arrive again.
@@ -181,7 +206,7 @@ impl Asks {
     pub(super) fn check_invariants(&self) {
         assert_eq!(self.by_call.len(), self.open.len(), "the calls of the asks");
         assert_eq!(self.alarms.iter().count(), self.open.len(), "the alarms of the asks");
-        for (call, wait) in self.waits.iter() {
+        for (call, wait) in self.waits.iter().filter(|(_, wait)| wait.asks_left > 0) {
             let held = self.open.values().flat_map(|ask| &ask.waiters).filter(|it| *it == call);
             assert_eq!(held.count(), wait.asks_left, "the asks that {call:?} waits for");
         }

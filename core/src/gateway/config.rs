@@ -14,7 +14,8 @@ pub struct GatewayConfig {
     /// Who may use what. With `None`, everyone may use all that the servers' entries let through.
     pub principals: Option<Vec<Rights>>,
     /// A merged list waits for its servers until none has answered for this long, and for three
-    /// times this at most. What comes later is announced as a change.
+    /// times this at most. What comes later is announced as a change. A greeting waits a
+    /// quarter more than this at most.
     pub list_timeout: Duration,
     /// The longest merged name of a tool or prompt, from 24 to 128.
     pub max_name_length: usize,

@@ -41,6 +41,22 @@ fn the_wait_goes_on_while_servers_keep_answering_up_to_three_times_its_length() 
 }
 
 #[test]
+fn a_greeting_leaves_a_long_wait_to_the_first_list() {
+    for client in [Client::Session, Client::Stateless] {
+        let case = Case { client, era: mcploop_tests::fake_child::Era::Stateless };
+        let starts = [("a", 1500), ("b", 3000), ("c", 4500)];
+        let members = starts.map(|(name, ms)| server(name).era(case.era).starts_in(ms));
+        let mut rig = case.rig_with(members, |setup| {
+            setup.gateway.as_mut().unwrap().list_timeout = Duration::from_secs(2);
+        });
+        assert!(case.greeting(&mut rig, MERGED, "alice")["result"].is_object());
+        assert_eq!(rig.ms(), 2500);
+        let prompts = case.join(&mut rig).list(&mut rig, "prompts");
+        assert_eq!(prompts, ["a__plan", "b__plan", "c__plan"]);
+    }
+}
+
+#[test]
 fn whatever_ails_a_server_the_others_are_listed_in_time_and_called_at_once() {
     let ailing = |method, quirk| server("git").quirk(method, quirk);
     let listing = |response| server("git").with("tools/list", response);

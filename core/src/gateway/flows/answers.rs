@@ -28,6 +28,9 @@ impl Gateway {
         while let Some(ask) = self.state.asks.pop_due(endpoint.timers_due_by()) {
             take_alarm(&mut self.parts(endpoint), ask);
         }
+        while let Some(call) = self.state.asks.pop_impatient(endpoint.timers_due_by()) {
+            endpoint.offer_again(call);
+        }
     }
 }
 

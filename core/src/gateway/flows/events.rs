@@ -118,9 +118,14 @@ fn take_call(parts: &mut Parts, call: Call) -> Option<Call> {
         return None;
     };
     let turn = &mut parts.turn(view, call.origin());
-    let limit = parts.endpoint.now() + parts.state.list_timeout.saturating_mul(3);
-    let arrival = arrival.unwrap_or(Arrival { serial: turn.since, limit });
+    let (now, timeout) = (parts.endpoint.now(), parts.state.list_timeout);
+    let limit = now + timeout.saturating_mul(3);
+    let arrival = arrival.unwrap_or(Arrival { serial: turn.since, time: now, limit });
     turn.since = arrival.serial;
+    // Clients give a connection less time than a list: the Inspector 15 s.
+    let is_greeting = is_merged && matches!(call.kind(), Method::Initialize | Method::Discover);
+    let deadline = is_greeting.then(|| arrival.time + timeout + timeout / 4);
+    turn.is_out_of_time = deadline.is_some_and(|deadline| deadline <= now);
     let served = match access {
         Some(access) => single::serve(parts, turn, &call, access),
         None => merged::serve(parts, turn, &call),
@@ -130,7 +135,12 @@ fn take_call(parts: &mut Parts, call: Call) -> Option<Call> {
         Served::Passed(call) => return Some(call),
         Served::Answered(result) => drop(parts.endpoint.succeed_as_is(id, &result)),
         Served::Refused(error) => drop(parts.endpoint.respond(id, Err(error))),
-        Served::Later => parts.state.asks.hold(id, view, arrival, &turn.awaited),
+        Served::Later => {
+            parts.state.asks.hold(id, view, arrival, &turn.awaited);
+            if let Some(deadline) = deadline {
+                parts.state.asks.set_deadline(id, deadline);
+            }
+        }
         Served::Kept => {}
     }
     None

@@ -65,7 +65,7 @@ fn greet(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Served {
             return Served::Refused(error.clone());
         }
     }
-    if !turn.awaited.is_empty() {
+    if !turn.awaited.is_empty() && !turn.is_out_of_time {
         return Served::Later;
     }
     let mut greetings = Vec::new();

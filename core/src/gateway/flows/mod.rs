@@ -62,6 +62,8 @@ struct Turn {
     awaited: Vec<AskId>,
     /// What it lacks, and would wait for only if it cannot go on without.
     overdue: Option<AskId>,
+    /// A greeting goes on with what it has, and leaves the rest of the wait to the lists.
+    is_out_of_time: bool,
 }
 
 /// What has become of a call.
@@ -83,7 +85,16 @@ impl<'a> Parts<'a> {
         let is_merged = self.is_merged(view);
         let (rule, since) =
             (self.servers.rule_of(origin.peer.principal()), self.state.next_serial());
-        Turn { view, rule, origin, is_merged, since, awaited: Vec::new(), overdue: None }
+        Turn {
+            view,
+            rule,
+            origin,
+            is_merged,
+            since,
+            awaited: Vec::new(),
+            overdue: None,
+            is_out_of_time: false,
+        }
     }
 
     fn is_merged(&self, view: ViewId) -> bool {
