@@ -59,11 +59,13 @@ const MOST_REPORTED: usize = 1024;
 ///     gateway.handle_event(&mut endpoint, &mut bridge, event);
 /// }
 /// ```
-#[derive(Debug)]
 pub struct Gateway {
     servers: Servers,
     state: State,
 }
+
+// A derive would print every list, and a host that boxes a gateway would link the code for that.
+brief_debug!(Gateway, state.merged);
 
 /// All that changes between two reloads.
 #[derive(Debug, Default)]
