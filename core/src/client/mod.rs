@@ -25,11 +25,9 @@ use self::requests::{Requests, stateless_params};
 use self::strays::Strays;
 use self::subscriptions::Subscriptions;
 use crate::mcp::translate::without_subscription_id;
-use crate::mcp::{Level, List, PROGRESS_METHOD, Topic};
+use crate::mcp::{INITIALIZED_METHOD, Level, List, PROGRESS_METHOD, Topic};
 use crate::util::prelude::*;
 use crate::wire::{Field, Json, Kind, Message, Object, RpcError, RpcResult, frame, json};
-
-pub(crate) const INITIALIZED_METHOD: &str = "notifications/initialized";
 
 /// What a response says.
 pub(crate) type Answer = RpcResult<Json>;

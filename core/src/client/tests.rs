@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::mcp::Abilities;
+use crate::mcp::{Abilities, INITIALIZED_METHOD};
 use crate::util::prelude::*;
 
 type Session = ClientSession<&'static str>;

@@ -8,10 +8,9 @@ use super::{Parts, ServerId, answer, homes, questions, subscriptions, unavailabl
 use crate::bridge::pools::{Eviction, Need, PoolId, Waiter};
 use crate::bridge::relay::{DeferredQuestions, Stage};
 use crate::bridge::upstreams::PATIENCE;
-use crate::client::INITIALIZED_METHOD;
 use crate::endpoint::{Call, CallId, Endpoint, Notification, SessionId};
 use crate::mcp::translate::TASK_STATUS_METHOD;
-use crate::mcp::{Method, PROGRESS_METHOD, ROOTS_CHANGED_METHOD};
+use crate::mcp::{INITIALIZED_METHOD, Method, PROGRESS_METHOD, ROOTS_CHANGED_METHOD};
 use crate::wire::{RpcError, frame};
 
 pub(crate) fn take_call(parts: &mut Parts, call: Call) {

@@ -3,7 +3,6 @@
 use super::gather::{abandon, lose_branch};
 use super::{Parts, Served, answers, listen, lists, merged, reload, single};
 use crate::bridge::Bridge;
-use crate::client::INITIALIZED_METHOD;
 use crate::endpoint::{
     Call, CloseReason, Endpoint, Event, Inner, Notification, Reach, SessionId, Target,
 };
@@ -11,7 +10,7 @@ use crate::gateway::asks::Arrival;
 use crate::gateway::servers::Access;
 use crate::gateway::{Gateway, State, tags};
 use crate::mcp::translate::TASK_STATUS_METHOD;
-use crate::mcp::{Method, PROGRESS_METHOD, ROOTS_CHANGED_METHOD, Topic};
+use crate::mcp::{INITIALIZED_METHOD, Method, PROGRESS_METHOD, ROOTS_CHANGED_METHOD, Topic};
 use crate::wire::RpcError;
 
 impl Gateway {

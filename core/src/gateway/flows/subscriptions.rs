@@ -2,13 +2,12 @@
 
 use super::gather::{Age, need_greeting, need_list};
 use super::{Parts, Turn};
-use crate::client::INITIALIZED_METHOD;
 use crate::endpoint::Reach;
 use crate::gateway::listing::Catalog;
 use crate::gateway::servers::Server;
 use crate::gateway::tags;
 use crate::gateway::views::ViewId;
-use crate::mcp::{Method, Topic, greeting};
+use crate::mcp::{INITIALIZED_METHOD, Method, Topic, greeting};
 use crate::util::prelude::*;
 use crate::wire::{Json, Object};
 
