@@ -10,7 +10,7 @@ use crate::sim::script::Program;
 pub const SERVERS: [&str; 4] = ["north", "south", "east.side", "north__x"];
 /// How many principals have a token.
 pub const PRINCIPALS: usize = 3;
-/// A client's `mount` for the merged route. Those below it are [`place`]s.
+/// A client's `mount` for the merged route. Those below it are `place`s.
 pub const MERGED: u8 = (SERVERS.len() * (1 + PRINCIPALS)) as u8;
 
 /// The number of a server, or of one principal's own copy of it. Unlike a mount, it never changes.
@@ -53,7 +53,7 @@ pub struct Merging {
 /// What a config file says.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
-    /// One for each of [`SERVERS`].
+    /// One for each of `SERVERS`.
     pub entries: [Option<Entry>; SERVERS.len()],
     /// Who may use what.
     pub principals: Option<Vec<Rights>>,
@@ -102,7 +102,7 @@ impl Entry {
 /// What a client's next requests are about.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Aim {
-    /// One of [`SERVERS`]. On a single route it is that route's.
+    /// One of `SERVERS`. On a single route it is that route's.
     pub server: u8,
     /// One of its tools or prompts.
     pub item: u8,
