@@ -1,6 +1,7 @@
 //! The gateway's own calls that are open, and the clients' calls that wait for them.
 
 use super::listing::{Catalog, Draft};
+use super::unfinished::Unfinished;
 use super::views::{Stamp, ViewId};
 use crate::endpoint::{Call, CallId};
 use crate::util::{Map, Schedule, Time, earliest, prelude::*};
@@ -40,6 +41,8 @@ pub(super) struct Ask {
     pub(super) draft: Draft,
     /// When the first of its waiters will have waited long enough, for this ask and earlier ones.
     pub(super) limit: Time,
+    /// How many of the draft's first pages are held as unfinished.
+    held_pages: usize,
     waiters: Vec<CallId>,
     alarm: Time,
 }
@@ -70,6 +73,7 @@ pub(super) struct Asks {
     alarms: Schedule<AskId>,
     waits: Map<CallId, Wait>,
     deadlines: Schedule<CallId>,
+    unfinished: Unfinished,
 }
 
 impl Asks {
@@ -80,12 +84,21 @@ impl Asks {
         subject: Subject,
         stamp: Stamp,
     ) -> AskId {
-        let (id, (view, server), patience) = (AskId(call.id()), at, Patience::Over);
+        let (id, (view, server)) = (AskId(call.id()), at);
         self.by_call.insert(call.id(), id);
-        let (draft, waiters, alarm, limit) =
-            (Draft::default(), Vec::new(), Time::NEVER, Time::NEVER);
-        let ask =
-            Ask { call, view, server, subject, stamp, patience, draft, limit, waiters, alarm };
+        let ask = Ask {
+            call,
+            view,
+            server,
+            subject,
+            stamp,
+            patience: Patience::Over,
+            draft: Draft::default(),
+            limit: Time::NEVER,
+            held_pages: 0,
+            waiters: Vec::new(),
+            alarm: Time::NEVER,
+        };
         self.open.insert(id, Box::new(ask));
         id
     }
@@ -100,6 +113,18 @@ impl Asks {
 
     pub(super) fn of_call(&self, call: CallId) -> Option<AskId> {
         self.by_call.get(&call).copied()
+    }
+
+    /// Makes room for a draft's newest page to wait for the next. False if its server has none left.
+    pub(super) fn hold_page(&mut self, id: AskId, most_bytes: usize) -> bool {
+        let Some(ask) = expected!(self.open.get_mut(&id)) else { return false };
+        let Some(page) = expected!(ask.draft.pages.get_mut(ask.held_pages)) else { return false };
+        let Some(held) = self.unfinished.hold(ask.call.mount(), page, most_bytes) else {
+            return false;
+        };
+        *page = held;
+        ask.held_pages += 1;
+        true
     }
 
     /// Goes on with the call for a further page.
@@ -123,6 +148,9 @@ impl Asks {
         debug_assert!(ask.waiters.is_empty());
         self.by_call.remove(&ask.call.id());
         self.alarms.remove(ask.alarm, id);
+        for page in &ask.draft.pages[..ask.held_pages] {
+            self.unfinished.release(ask.call.mount(), page);
+        }
         Some(ask)
     }
 
@@ -206,6 +234,8 @@ impl Asks {
     pub(super) fn check_invariants(&self) {
         assert_eq!(self.by_call.len(), self.open.len(), "the calls of the asks");
         assert_eq!(self.alarms.iter().count(), self.open.len(), "the alarms of the asks");
+        let held_pages = self.open.values().map(|ask| ask.held_pages).sum::<usize>();
+        assert_eq!(self.unfinished.holds(), held_pages, "the pages of the asks");
         for (call, wait) in self.waits.iter().filter(|(_, wait)| wait.asks_left > 0) {
             let held = self.open.values().flat_map(|ask| &ask.waiters).filter(|it| *it == call);
             assert_eq!(held.count(), wait.asks_left, "the asks that {call:?} waits for");

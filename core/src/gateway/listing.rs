@@ -70,7 +70,7 @@ impl Catalog {
 /// The pages of a list that have come so far.
 #[derive(Debug, Default)]
 pub(super) struct Draft {
-    pages: Vec<Json>,
+    pub(super) pages: Vec<Json>,
     bytes: usize,
 }
 

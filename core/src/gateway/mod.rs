@@ -17,6 +17,7 @@ mod pages;
 mod rights;
 mod servers;
 mod tags;
+mod unfinished;
 mod views;
 
 use core::time::Duration;

@@ -122,3 +122,31 @@ fn the_bound_holds_for_one_page_too_and_for_many_tiny_items() {
         assert_eq!(rig.logged("list cut short"), 1);
     }
 }
+
+#[test]
+fn lists_that_are_read_at_once_share_a_bound_in_which_equal_pages_count_once() {
+    // Six lists of 90 kB, where one may have 100 kB and all of them 400 kB.
+    let large = (0..10).map(|n| json!({"name": format!("t{n}"), "description": "x".repeat(9000)}));
+    let git = server("git").with("tools", large.collect::<Vec<_>>()).with("pageSize", 1);
+    for do_pages_differ in [false, true] {
+        let members = [git.clone().with("signsResults", do_pages_differ), server("files")];
+        let members =
+            members.map(|it| it.era(PLAIN.era).quirk("tools/list", Quirk::TakesMs(10)).stateful());
+        let mut rig = PLAIN.rig_with(members, |setup| setup.config.limits.total_bytes = 1_600_000);
+        let callers = [(); 6].map(|()| PLAIN.join(&mut rig));
+        for caller in &callers {
+            assert_eq!(caller.gist(&mut rig, call("git__t0")), "git t0");
+        }
+        assert_eq!(rig.logged("list cut short"), 0);
+        let tickets = callers.each_ref().map(|it| it.send(&mut rig, bare("tools/list")));
+        rig.advance(400);
+        let lists = tickets.map(|ticket| reply(&rig, ticket, 7)["result"]["tools"].clone());
+        let lists = lists.each_ref().map(|list| list.as_array().unwrap());
+        assert!(lists.iter().all(|list| list.last().unwrap()["name"] == "files__write"));
+        assert_eq!(lists.iter().any(|list| list.len() < 12), do_pages_differ);
+        assert_eq!(rig.logged("list cut short"), usize::from(do_pages_differ));
+        // The room is free again.
+        rig.advance(6000);
+        assert!(callers.iter().all(|caller| caller.tools(&mut rig).len() == 12));
+    }
+}

@@ -62,6 +62,9 @@ pub fn scripted(process: &mut Process, message: &Value) -> Option<Vec<String>> {
             }
         }
     } else if let Some(mut result) = result_of(&script, method, params) {
+        if script["signsResults"] == true {
+            result["_meta"] = json!({"process": process.number});
+        }
         if !params["_meta"][META_VERSION].is_null() && result["resultType"].is_null() {
             result["resultType"] = "complete".into();
         }

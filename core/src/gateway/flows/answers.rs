@@ -78,8 +78,8 @@ pub(super) fn take(parts: &mut Parts, call: CallId, outcome: Option<RpcResult<Js
 fn ask_for_next_page(parts: &mut Parts, id: AskId, page: &Json) -> bool {
     let Some(ask) = expected!(parts.state.asks.get_mut(id)) else { return false };
     let Subject::List(catalog) = ask.subject else { return false };
-    let most_bytes = parts.endpoint.config().limits.merged_list_bytes() / 4;
-    let is_kept = ask.draft.add(catalog, page, most_bytes);
+    let most_bytes = parts.endpoint.config().limits.merged_list_bytes();
+    let is_kept = ask.draft.add(catalog, page, most_bytes / 4);
     let (call, takes_more) = (ask.call.clone(), ask.draft.takes_more());
     let cursor = json::present_member(page.as_str(), "nextCursor").filter(|&it| it != "\"\"");
     if is_kept {
@@ -90,6 +90,7 @@ fn ask_for_next_page(parts: &mut Parts, id: AskId, page: &Json) -> bool {
         let (to, origin, subject) = (call.address(), call.origin(), Subject::List(catalog));
         if takes_more
             && !is_repeated
+            && parts.state.asks.hold_page(id, most_bytes)
             && let Ok(next) = call_server(parts, to, &origin, subject, catalog.method(), &params)
         {
             parts.state.asks.continue_with(id, next);
