@@ -174,6 +174,33 @@ fn a_probed_child_that_fails_its_client_is_replaced() {
 }
 
 #[test]
+fn a_probed_child_s_unreadable_answer_to_initialize_fails_its_client_with_the_cause() {
+    const BROKEN: [&str; 3] = [
+        r#"{"jsonrpc":"2.0","id":ID,"result":{"protocolV"#,
+        r#"ready {"jsonrpc":"2.0","id":ID,"result":NaN}"#,
+        r#"{"jsonrpc":"2.0","id":ID,"result":"LONG"}"#,
+    ];
+    for release in 0..3 {
+        for request in [initialize("a"), whoami()] {
+            let mut rig = Rig::with(Era::Handshake, |setup| {
+                (setup.release, setup.config.limits.line_bytes) = (release, 4096);
+                setup.quirks.push(("server/discover", Quirk::Ignores));
+                setup.habit = |process, message| {
+                    let line = BROKEN[process.release as usize].replace("LONG", &"x".repeat(5000));
+                    (message["method"] == "initialize")
+                        .then(|| vec![line.replace("ID", &message["id"].to_string())])
+                };
+            });
+            let pending = rig.send(&request);
+            rig.advance(8000);
+            let error = &rig.finished(pending).reply()["error"]["message"];
+            assert!(error.as_str().unwrap().contains("is unreadable"), "{release}: {error}");
+            assert_eq!(rig.received(0, "initialize").len(), 1, "{release}");
+        }
+    }
+}
+
+#[test]
 fn the_era_is_the_same_if_the_probe_is_answered_after_initialize() {
     for era in [Era::Dual, Era::Stateless] {
         let mut rig = slow(era, |setup| {

@@ -75,6 +75,13 @@ pub(super) fn claim_errors(parts: &mut Parts, id: UpstreamId) {
 /// Fails a request that will get no readable response.
 pub(super) fn fail_request(parts: &mut Parts, id: UpstreamId, request: u64, error: RpcError) {
     let Some(upstream) = parts.upstreams.get_mut(id) else { return };
+    // A probe has nobody to tell yet. It keeps the failure for its heir, as it would a response.
+    if upstream.session.is_probe() {
+        if let Some(response) = expected!(Message::error(request, &error).ok()) {
+            take_message(parts, id, &response);
+        }
+        return;
+    }
     match upstream.session.conclude(request, Err(error)) {
         Some(event) => take_event(parts, id, event),
         None => parts.flush_if_unsent(id),

@@ -136,6 +136,11 @@ impl Message {
         Self::of_frame(super::frame::notification(method, params))
     }
 
+    /// The response that fails a request of our own.
+    pub(crate) fn error(id: u64, error: &RpcError) -> RpcResult<Self> {
+        Self::of_frame(super::frame::error(&id.to_string(), error))
+    }
+
     /// This message with the JSON `value` in place of a member's, which it must have.
     pub(crate) fn with(&self, field: Field, value: &str) -> RpcResult<Self> {
         let (text, at) = (self.text.as_str(), self.spans[field as usize].range());
