@@ -7,7 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::Once;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Only a message starts out this large. Tables start small, and grow through `realloc`.
 const LARGE_BYTES: usize = 128 << 10;
@@ -21,7 +21,7 @@ struct TunedSystem;
 unsafe impl GlobalAlloc for TunedSystem {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if layout.size() >= LARGE_BYTES {
-            keep_freed_memory();
+            keep_freed_memory(layout.size());
         }
         // SAFETY: `System` asks of its caller what this method does.
         unsafe { System.alloc(layout) }
@@ -43,13 +43,18 @@ unsafe impl GlobalAlloc for TunedSystem {
     }
 }
 
-/// Blocks of up to 4 MiB then come from the heap, which keeps up to 8 MiB free.
+/// Blocks like this one then come from the heap, which keeps room for two of them free. The limit
+/// starts at 4 MiB, and doubles up to 16 MiB only if there are such messages.
 #[cold]
-fn keep_freed_memory() {
-    static DONE: Once = Once::new();
-    // SAFETY: `mallopt` takes no pointer, and glibc holds no lock of its own here.
-    DONE.call_once(|| unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
-    });
+fn keep_freed_memory(block_bytes: usize) {
+    static LIMIT: AtomicUsize = AtomicUsize::new(0);
+    // The limit includes glibc's header.
+    let limit = (block_bytes + 4096).clamp(4 << 20, 16 << 20).next_power_of_two();
+    if LIMIT.fetch_max(limit, Ordering::Relaxed) < limit {
+        // SAFETY: `mallopt` takes no pointer, and glibc holds no lock of its own here.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, limit as libc::c_int);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * limit as libc::c_int);
+        }
+    }
 }
