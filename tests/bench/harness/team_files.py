@@ -49,7 +49,9 @@ def entry(cwd: Path, words: list[str], **env: str) -> Entry:
 
 def team(folder: Path, plain: dict[str, Entry]) -> Entry:
     shared = {"mcploop": {"share": "everyone"}}
-    servers = {name: each if name in INSTALLED else each | shared for name, each in plain.items()}
+    # Clients that shared a browser would cut each other's page loads short.
+    unshared = {*INSTALLED, "playwright"}
+    servers = {name: each if name in unshared else each | shared for name, each in plain.items()}
     stateful = {"notes": plain["everything"]}
     if "playwright" in plain:
         stateful["browser"] = plain["playwright"]
