@@ -120,8 +120,8 @@ derived_limits! { limits: Limits;
     /// The calls that a gateway has made itself, for greetings, lists and listens.
     #[cfg(feature = "bridge")]
     inner_calls: usize = limits.calls.max(100_000);
-    /// The servers' lists that a gateway keeps, and as much again for the merged ones. One server's
-    /// pages may take a quarter of it.
+    /// The servers' lists that a gateway keeps, and as much again for the merged ones and for each
+    /// server's unfinished ones. One list may take a quarter of it.
     #[cfg(feature = "bridge")]
     merged_list_bytes: usize = limits.total_bytes / 4;
     /// Closed sessions that still answer a DELETE.
