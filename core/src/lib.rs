@@ -86,7 +86,8 @@ pub use self::app::{
 pub use self::bridge::{Bridge, BridgeConfig, ChildId, ChildIo, ServerSettings, Share};
 #[cfg(feature = "bridge")]
 pub use self::client::{
-    HttpClient, HttpGet, HttpIo, InvalidRemote, Origin, RemoteServer, RemoteTransport, SocketId,
+    HttpClient, HttpIo, InvalidRemote, Origin, RemoteServer, RemoteTransport, SingleRequest,
+    SocketId,
 };
 #[cfg(feature = "bridge")]
 pub use self::endpoint::Reach;

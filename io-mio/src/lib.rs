@@ -19,6 +19,8 @@ mod horizon;
 mod listener;
 mod logging;
 mod mailbox;
+#[cfg(feature = "oauth")]
+mod oauth;
 #[cfg(feature = "bridge")]
 mod outgoing;
 mod pool;
@@ -42,8 +44,10 @@ pub use self::application::Application;
 pub use self::children::{ServerEntry, Supervisor, SupervisorHandle, SupervisorWithApp};
 pub use self::handle::Handle;
 pub use self::logging::{LogFormat, log_to_stderr};
+#[cfg(feature = "oauth")]
+pub use self::oauth::{accept::*, login::*};
 #[cfg(feature = "bridge")]
-pub use self::outgoing::Outgoing;
+pub use self::outgoing::{AccessToken, Outgoing, TokenNeed, TokenSource};
 pub use self::runner::Runner;
 #[cfg(feature = "tls")]
 pub use self::tls::TlsIdentity;

@@ -17,7 +17,7 @@ mod session;
 pub(crate) use self::connections::{FetchId, HttpLimits};
 #[cfg(feature = "bridge")]
 pub use self::connections::{
-    HttpClient, HttpGet, HttpIo, InvalidRemote, Origin, RemoteServer, SocketId,
+    HttpClient, HttpIo, InvalidRemote, Origin, RemoteServer, SingleRequest, SocketId,
 };
 pub use self::http::RemoteTransport;
 #[cfg(feature = "bridge")]

@@ -1,6 +1,6 @@
 //! One response, as the HTTP client alone reads it.
 
-use mcploop_core::{HttpClient, HttpGet, HttpIo, Limits, RemoteServer, Time};
+use mcploop_core::{HttpClient, HttpIo, Limits, RemoteServer, SingleRequest, Time};
 
 use crate::remote::check_request;
 
@@ -10,7 +10,7 @@ pub fn read(pieces: &[&[u8]]) -> Result<(u16, Vec<u8>), String> {
     limits.head_bytes = 256;
     let (mut http, now) = (HttpClient::new(&limits), Time::ZERO);
     let server = RemoteServer::new("http://localhost/a/mcp").unwrap();
-    let mut get = HttpGet::start(&mut http, now, server.clone());
+    let mut get = SingleRequest::get(&mut http, now, server.clone());
     let outcome = loop {
         if let Some(outcome) = get.poll(&mut http) {
             break outcome;

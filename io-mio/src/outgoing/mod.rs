@@ -1,16 +1,17 @@
 //! Connections to remote servers: it carries out what an [`HttpClient`](mcploop_core::HttpClient)
 //! asks. A connection passes `names`, `race`, `tunnel` and `tls`, in the order that `opening` keeps.
 
-mod get;
 mod names;
 mod network;
 mod no_proxy;
 mod opening;
 mod proxy;
 mod race;
+mod single;
 mod stream;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 mod tls;
+mod tokens;
 mod tunnel;
 
 use std::io::{self, ErrorKind};
@@ -20,7 +21,10 @@ use mcploop_core::RemoteServer;
 
 pub(crate) use self::network::Network;
 use self::proxy::Proxies;
+#[cfg(feature = "oauth")]
+pub(crate) use self::single::Response;
 use self::tls::Trust;
+pub use self::tokens::{AccessToken, TokenNeed, TokenSource};
 
 /// How remote servers are reached: through which proxy, and trusting which certificates.
 ///

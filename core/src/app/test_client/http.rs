@@ -150,6 +150,7 @@ fn read(head: &ResponseHead) -> HttpEvent {
     let value = |name: &str| Some(head.headers().find(|it| it.0.eq_ignore_ascii_case(name))?.1);
     let is_stream = value("Content-Type").is_some_and(|it| it.starts_with("text/event-stream"));
     HttpEvent::Head(HttpHead {
+        challenge: Default::default(),
         status: head.status(),
         content: if is_stream { Content::Events } else { Content::Json },
         session: value("Mcp-Session-Id").map(Into::into),

@@ -4,12 +4,12 @@
 //! host and the user call. `placement` brings the two together, and `response` reads for them.
 
 mod fetch;
-mod get;
 mod invariants;
 mod placement;
 mod pool;
 mod remote;
 mod response;
+mod single;
 mod socket;
 #[cfg(test)]
 mod tests;
@@ -20,9 +20,9 @@ use core::time::Duration;
 
 pub(crate) use self::fetch::FetchId;
 use self::fetch::{Fetch, Stage};
-pub use self::get::HttpGet;
 use self::pool::Pool;
 pub use self::remote::{InvalidRemote, RemoteServer};
+pub use self::single::SingleRequest;
 pub use self::socket::SocketId;
 use self::socket::{Role, Socket};
 pub use self::url::Origin;

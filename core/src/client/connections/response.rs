@@ -45,7 +45,7 @@ impl HttpClient {
         id: FetchId,
         head: ReceivedHead,
     ) -> Option<FetchId> {
-        let ReceivedHead { status, content, session, location, .. } = head;
+        let ReceivedHead { status, content, session, location, challenge, .. } = head;
         let trip = &mut expected!(self.sockets.get_mut(socket))?.trip;
         // The server has refused the request before its end, and may never read the rest.
         if status >= 300 && !trip.output.is_empty() {
@@ -70,7 +70,8 @@ impl HttpClient {
             BodyType::Events => Content::Events,
             _ => Content::Other,
         };
-        self.events.push_back((id, HttpEvent::Head(HttpHead { status, content, session })));
+        let head = HttpHead { status, content, session, challenge };
+        self.events.push_back((id, HttpEvent::Head(head)));
         None
     }
 

@@ -36,6 +36,8 @@ pub(crate) struct HttpHead {
     pub(crate) content: Content,
     /// `Mcp-Session-Id`, if it is fit to be sent back.
     pub(crate) session: Option<String>,
+    /// `WWW-Authenticate`, or nothing.
+    pub(crate) challenge: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -20,6 +20,8 @@ pub(crate) struct ReceivedHead {
     pub(crate) content: BodyType,
     pub(crate) session: Option<String>,
     pub(crate) location: Option<String>,
+    /// Every `WWW-Authenticate`, joined with commas.
+    pub(crate) challenge: String,
     /// How long the server keeps the connection afterwards. Zero if it cannot be used again.
     pub(crate) keep_alive: Duration,
 }
@@ -144,6 +146,7 @@ fn parse(text: &[u8]) -> Result<Option<(ReceivedHead, ResponseReader)>, Fault> {
         content: BodyType::Nothing,
         session: None,
         location: None,
+        challenge: String::new(),
         keep_alive: Duration::MAX,
     };
     let mut framing = Framing { is_http_10: response.version == Some(0), ..Framing::default() };
@@ -173,6 +176,11 @@ impl ReceivedHead {
                 self.session = field::as_text(sole_item()).map(String::from);
             }
             b"location" => self.location = field::as_text(value).map(String::from),
+            b"www-authenticate" => {
+                let comma = if self.challenge.is_empty() { "" } else { ", " };
+                let value = String::from_utf8_lossy(value).replace(char::is_control, " ");
+                self.challenge.extend([comma, &value]);
+            }
             b"keep-alive" => {
                 for item in field::items(value) {
                     if let Some((key, seconds)) = item.split_at_checked("timeout=".len())

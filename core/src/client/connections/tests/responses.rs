@@ -156,7 +156,7 @@ fn one_get_returns_its_status_and_a_body_of_up_to_body_bytes() {
         ("123456789", Err("its response is past body_bytes (8)".into())),
     ] {
         let mut host = Host::new();
-        let mut get = HttpGet::start(&mut host.http, host.now, (*host.server).clone());
+        let mut get = SingleRequest::get(&mut host.http, host.now, (*host.server).clone());
         let socket = host.connect();
         assert!(host.write(socket).starts_with("GET /a/mcp?key=secret HTTP/1.1\r\n"));
         host.receive(socket, "HTTP/1.1 503 X\r\n\r\n");

@@ -1,9 +1,9 @@
-//! One GET, on a loop of its own.
+//! One request, on a loop of its own.
 
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use mcploop_core::{HttpGet, Limits, RemoteServer};
+use mcploop_core::{HttpClient, Limits, RemoteServer, SingleRequest, Time};
 use mio::{Events, Poll};
 
 use super::{Network, Outgoing};
@@ -14,11 +14,31 @@ use crate::runner::WAKER_TOKEN;
 
 const MOST_BODY_BYTES: usize = 4 << 20;
 
+#[derive(Debug)]
+pub(crate) struct Response {
+    pub(crate) status: u16,
+    /// `WWW-Authenticate`, or nothing.
+    #[cfg_attr(not(feature = "oauth"), expect(dead_code))]
+    pub(crate) challenge: String,
+    pub(crate) body: Vec<u8>,
+}
+
 impl Outgoing {
     /// Fetches the URL of `server`, with its headers, and returns the status and the body. It blocks
     /// for `timeout` at most, so it is not for the loop. A body over 4 MiB is an error, and so is a
     /// redirect to another origin.
     pub fn get(&self, server: &RemoteServer, timeout: Duration) -> io::Result<(u16, Vec<u8>)> {
+        let response = self.request(server, timeout, &SingleRequest::get)?;
+        Ok((response.status, response.body))
+    }
+
+    /// Like [`Self::get`], for whichever request `start` makes.
+    pub(crate) fn request(
+        &self,
+        server: &RemoteServer,
+        timeout: Duration,
+        start: &dyn Fn(&mut HttpClient, Time, RemoteServer) -> SingleRequest,
+    ) -> io::Result<Response> {
         self.check(server)?;
         let (mut poll, mut events) = (Poll::new()?, Events::with_capacity(16));
         let (clock, pool) = (Clock::new(), Pool::default());
@@ -27,13 +47,14 @@ impl Outgoing {
         (limits.body_bytes, limits.head_timeout) = (MOST_BODY_BYTES, timeout);
         let mut network = Network::new(self.clone(), &limits, control.clone().into());
         let give_up_at = clock.now() + timeout;
-        let mut get = HttpGet::start(&mut network.http, clock.now(), server.clone());
+        let mut request = start(&mut network.http, clock.now(), server.clone());
         loop {
             let now = clock.now();
             control.begin_turn();
             while network.step(now, poll.registry(), &pool) {}
-            if let Some(outcome) = get.poll(&mut network.http) {
-                return outcome.map_err(io::Error::other);
+            if let Some(outcome) = request.poll(&mut network.http) {
+                let (status, body) = outcome.map_err(io::Error::other)?;
+                return Ok(Response { status, challenge: request.challenge().into(), body });
             }
             if now >= give_up_at {
                 let message = match network.timeout_phrase() {

@@ -1,0 +1,1 @@
+//! Accepts the access tokens of an identity provider.
