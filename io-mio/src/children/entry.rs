@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mcploop_core::{RemoteServer, ServerSettings};
 
 use super::remotes::Connecting;
-use crate::Outgoing;
+use crate::{Outgoing, TokenSource};
 
 /// One of the servers that a [`Supervisor`](super::Supervisor) is to serve.
 #[derive(Debug)]
@@ -15,6 +15,7 @@ pub struct ServerEntry {
     pub(super) path: String,
     pub(super) link: Link,
     pub(super) settings: ServerSettings,
+    pub(super) tokens: Option<Arc<dyn TokenSource>>,
 }
 
 #[derive(Debug)]
@@ -40,13 +41,20 @@ impl ServerEntry {
     }
 
     fn linked(name: String, path: String, link: Link) -> Self {
-        Self { name, path, link, settings: ServerSettings::default() }
+        Self { name, path, link, settings: ServerSettings::default(), tokens: None }
     }
 
     /// Gives it these in place of the default settings.
     #[must_use]
     pub fn settings(self, settings: ServerSettings) -> Self {
         Self { settings, ..self }
+    }
+
+    /// Has a remote server's requests carry a bearer token from `source`, in place of any other
+    /// `Authorization`. A stdio server ignores it.
+    #[must_use]
+    pub fn tokens(self, source: Arc<dyn TokenSource>) -> Self {
+        Self { tokens: Some(source), ..self }
     }
 
     /// What the log calls it.

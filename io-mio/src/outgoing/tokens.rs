@@ -45,6 +45,12 @@ impl AccessToken {
     }
 }
 
+impl fmt::Debug for dyn TokenSource {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("TokenSource")
+    }
+}
+
 impl fmt::Debug for TokenNeed {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
