@@ -83,11 +83,11 @@ pub use self::app::{
     Root, Sampled, Sampling, Scope, Step, TaskMode, TestClient, Tool, ToolOutput, ToolResult, both,
 };
 #[cfg(feature = "bridge")]
-pub use self::bridge::{Bridge, BridgeConfig, ChildId, ChildIo, ServerSettings, Share};
+pub use self::bridge::{Bridge, BridgeConfig, ChildId, ChildIo, ServerSettings, Share, TokenAsk};
 #[cfg(feature = "bridge")]
 pub use self::client::{
-    HttpClient, HttpIo, InvalidRemote, Origin, RemoteServer, RemoteTransport, SingleRequest,
-    SocketId,
+    AccessToken, HttpClient, HttpIo, InvalidRemote, Origin, RemoteServer, RemoteTransport,
+    SingleRequest, SocketId, TokenNeed,
 };
 #[cfg(feature = "bridge")]
 pub use self::endpoint::Reach;

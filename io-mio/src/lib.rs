@@ -47,7 +47,7 @@ pub use self::logging::{LogFormat, log_to_stderr};
 #[cfg(feature = "oauth")]
 pub use self::oauth::{accept::*, login::*};
 #[cfg(feature = "bridge")]
-pub use self::outgoing::{AccessToken, Outgoing, TokenNeed, TokenSource};
+pub use self::outgoing::{Outgoing, TokenSource};
 pub use self::runner::Runner;
 #[cfg(feature = "tls")]
 pub use self::tls::TlsIdentity;

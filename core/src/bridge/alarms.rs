@@ -38,6 +38,10 @@ impl<K: AlarmName + Copy> Alarms<K> {
         self.deadlines.contains_key(&key.untyped())
     }
 
+    pub(super) fn deadline(&self, key: K) -> Option<Time> {
+        self.deadlines.get(&key.untyped()).copied()
+    }
+
     /// Starts the timer, or starts it over. It is never due at once, so no loop can spin on it.
     pub(super) fn set(&mut self, key: K, now: Time, length: Duration) {
         self.clear(key);

@@ -1,7 +1,7 @@
 //! Puts stdio servers and remote ones behind an [`Endpoint`]: a second pure machine.
 //!
 //! A *server* is one configured command or URL, and an *upstream* is a client session with it, over a
-//! link. The parts (`servers`, `upstreams`, `stdio`, `remotes`, `pools` and `relay`) own their state
+//! link. The parts (`servers`, `upstreams`, `stdio`, `remotes`, `tokens`, `pools` and `relay`) own their state
 //! and do not call each other. `flows` carries each input from part to part.
 
 mod accounts;
@@ -19,6 +19,7 @@ mod servers;
 mod settings;
 mod silence;
 mod stdio;
+mod tokens;
 mod upstreams;
 
 use self::accounts::Accounts;
@@ -31,6 +32,8 @@ use self::servers::Servers;
 pub use self::settings::{ServerSettings, Share};
 use self::stdio::Processes;
 pub use self::stdio::{ChildId, ChildIo};
+pub use self::tokens::TokenAsk;
+use self::tokens::Tokens;
 use self::upstreams::Upstreams;
 use crate::endpoint::{Endpoint, Event, Limits, Target, Tenant};
 use crate::util::{Key, Time, earliest};
@@ -64,6 +67,7 @@ pub struct Bridge {
     upstreams: Upstreams,
     processes: Processes,
     remotes: Remotes,
+    tokens: Tokens,
     accounts: Accounts,
     relay: Relay,
     forwarded: ForwardedQuestions,
@@ -88,6 +92,7 @@ impl Bridge {
             upstreams: Upstreams::new(limits.long_line_timeout()),
             processes: Processes::new(max_children, config.max_starting.max(1), config.stop_grace),
             remotes: Remotes::default(),
+            tokens: Tokens::default(),
             accounts: Accounts::default(),
             relay: Relay::new(config.forward_roots),
             forwarded: ForwardedQuestions::default(),
@@ -103,6 +108,7 @@ impl Bridge {
         let mut remotes = core::mem::take(&mut bridge.config.remotes).into_iter();
         for server in bridge.servers.ids() {
             bridge.servers.set_remote(server, remotes.next().flatten());
+            bridge.tokens.set_server(server, bridge.servers.remote(server));
             era::probe(&mut bridge.parts(endpoint), server);
         }
         bridge
@@ -230,6 +236,7 @@ impl Bridge {
             upstreams: &mut self.upstreams,
             processes: &mut self.processes,
             remotes: &mut self.remotes,
+            tokens: &mut self.tokens,
             accounts: &mut self.accounts,
             relay: &mut self.relay,
             forwarded: &mut self.forwarded,

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use super::alarms::Alarms;
 use super::ids::{AnyUpstream, UpstreamId};
 use super::mirrors::Mirrors;
+use super::tokens::ServerToken;
 use crate::client::http::{HttpEvent, HttpLink, LinkEvent, LinkIo, LinkSettings, TransferId};
 use crate::client::{FetchId, HttpClient, RemoteServer};
 use crate::util::{Arc, SideTable, Time, earliest, prelude::*};
@@ -30,6 +31,8 @@ pub(super) struct Remotes {
 #[derive(Debug)]
 struct Remote {
     server: Arc<RemoteServer>,
+    /// It goes by its server's token. Otherwise it has none, or that in `server` for good.
+    shares_token: bool,
     link: HttpLink,
     fetches: BTreeMap<TransferId, FetchId>,
     paused: Vec<TransferId>,
@@ -61,6 +64,11 @@ impl Remotes {
         self.table.get(id).is_some_and(|it| it.link.is_sse())
     }
 
+    /// Whether any of a link's requests waits for a token.
+    pub(super) fn is_holding(&self, id: UpstreamId) -> bool {
+        self.table.get(id).is_some_and(|it| it.link.is_holding())
+    }
+
     /// `None` once the link is gone.
     pub(super) fn buffered_bytes(&self, id: UpstreamId) -> Option<usize> {
         self.table.get(id).map(|it| it.link.buffered_bytes() + it.unsent_bytes)
@@ -71,8 +79,13 @@ impl Remotes {
     }
 
     pub(super) fn open(&mut self, id: UpstreamId, server: Arc<RemoteServer>, with: LinkSettings) {
+        let mut link = HttpLink::new(server.chosen_transport(), with);
+        if server.takes_tokens() {
+            link.use_tokens();
+        }
         let remote = Remote {
-            link: HttpLink::new(server.chosen_transport(), with),
+            link,
+            shares_token: server.takes_tokens(),
             server,
             fetches: BTreeMap::new(),
             paused: Vec::new(),
@@ -103,6 +116,13 @@ impl Remotes {
     pub(super) fn retry(&mut self, id: UpstreamId, now: Time) {
         if let Some(remote) = self.wake(id, now) {
             remote.should_retry = true;
+        }
+    }
+
+    /// Its server has been replaced, so it goes on as `authorized` says, and gets no other token.
+    pub(super) fn keep_token(&mut self, id: UpstreamId, now: Time, authorized: &Arc<RemoteServer>) {
+        if let Some(remote) = self.wake(id, now).filter(|it| it.shares_token) {
+            (remote.server, remote.shares_token) = (authorized.clone(), false);
         }
     }
 
@@ -167,8 +187,14 @@ impl Remotes {
     }
 
     /// Passes on to a link the word that was left for it, and the time.
-    pub(super) fn catch_up(&mut self, id: UpstreamId, now: Time, timers_due_by: Time) {
-        let Some(Remote { link, unsent, unsent_bytes, grace, should_retry, .. }) =
+    pub(super) fn catch_up(
+        &mut self,
+        id: UpstreamId,
+        now: Time,
+        timers_due_by: Time,
+        token: Option<&mut ServerToken>,
+    ) {
+        let Some(Remote { link, unsent, unsent_bytes, grace, should_retry, shares_token, .. }) =
             self.table.get_mut(id).map(|it| &mut **it)
         else {
             return;
@@ -183,6 +209,7 @@ impl Remotes {
         if core::mem::take(should_retry) {
             link.retry_now(now);
         }
+        link.review_holds(now, token.filter(|_| *shares_token).map(|it| &mut it.bearer));
         link.handle_timeout(now, timers_due_by);
     }
 
@@ -195,7 +222,7 @@ impl Remotes {
         &mut self,
         (http, now): (&mut HttpClient, Time),
         id: UpstreamId,
-        mirrors: &Mirrors,
+        (mirrors, token): (&Mirrors, Option<&mut ServerToken>),
         is_stalled: bool,
     ) {
         let Some(remote) = self.table.get_mut(id) else { return };
@@ -210,7 +237,13 @@ impl Remotes {
                 remote.link.note_paused(now, transfer, false);
             }
         }
-        while let Some(io) = remote.link.poll_io(now, &|tool| mirrors.of(tool)) {
+        let (server, mut bearer) = match token {
+            Some(token) if remote.shares_token => (&token.authorized, Some(&mut token.bearer)),
+            _ => (&remote.server, None),
+        };
+        while let Some(io) =
+            remote.link.poll_io(now, &|tool| mirrors.of(tool), bearer.as_deref_mut())
+        {
             let (LinkIo::Send(transfer, _) | LinkIo::Abort(transfer) | LinkIo::Finish(transfer)) =
                 io;
             let old = remote.fetches.remove(&transfer);
@@ -218,7 +251,7 @@ impl Remotes {
             match (io, old) {
                 (LinkIo::Send(_, request), _) => {
                     debug_assert!(old.is_none(), "a transfer has two requests");
-                    let fetch = http.send(now, &remote.server, request);
+                    let fetch = http.send(now, server, request);
                     remote.fetches.insert(transfer, fetch);
                     self.owners.insert(fetch, (id, transfer));
                 }

@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use crate::util::Time;
 
-/// An upstream's own time. It stands still while the upstream waits for its client.
+/// An upstream's own time. It stands still while the upstream waits for its client, or for a token.
 #[derive(Debug, Default)]
 pub(super) struct Stopwatch {
     stopped_at: Option<Time>,
@@ -36,6 +36,31 @@ impl Stopwatch {
         match self.stopped_at {
             Some(_) => Some(left.max(super::upstreams::PATIENCE)),
             None => (!left.is_zero()).then_some(left),
+        }
+    }
+}
+
+/// Whether a remote upstream waits for a bearer token.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum TokenWait {
+    #[default]
+    Never,
+    /// With what is left of its timer, which is not set meanwhile.
+    Waiting(Option<Duration>),
+    Ended(Time),
+}
+
+impl TokenWait {
+    pub(super) fn is_waiting(self) -> bool {
+        matches!(self, Self::Waiting(_))
+    }
+
+    /// How long ago it last waited, if ever.
+    pub(super) fn ago(self, now: Time) -> Option<Duration> {
+        match self {
+            Self::Never => None,
+            Self::Waiting(_) => Some(Duration::ZERO),
+            Self::Ended(then) => Some(now.since(then)),
         }
     }
 }

@@ -7,7 +7,7 @@ use core::time::Duration;
 
 use super::alarms::{AlarmName, Alarms, Untyped};
 use super::ids::{AnyUpstream, ServerId, UpstreamId, UpstreamSession};
-use super::silence::{Stopwatch, Suspicion};
+use super::silence::{Stopwatch, Suspicion, TokenWait};
 use super::stdio::{Attribution, Reader};
 use crate::util::{SideTable, Time, lend_for_reading};
 
@@ -21,6 +21,7 @@ pub(super) struct Upstream {
     pub(super) reader: Reader,
     pub(super) attribution: Attribution,
     pub(super) stopwatch: Stopwatch,
+    pub(super) token_wait: TokenWait,
     /// While it has a ping to answer.
     pub(super) suspicion: Option<Suspicion>,
     pub(super) is_reported_hung: bool,
@@ -89,6 +90,7 @@ impl Upstreams {
             reader: Reader::default(),
             attribution,
             stopwatch: Stopwatch::default(),
+            token_wait: TokenWait::Never,
             suspicion: None,
             is_reported_hung: false,
             may_hold_state: false,
@@ -126,6 +128,34 @@ impl Upstreams {
         length: Duration,
     ) {
         self.alarms.set((alarm, id), now, length);
+    }
+
+    /// Starts a remote upstream's [`UpstreamAlarm::Timer`] over.
+    pub(super) fn set_timer(&mut self, id: UpstreamId, now: Time, length: Duration) {
+        match self.table.get_mut(id).map(|it| &mut it.token_wait) {
+            Some(TokenWait::Waiting(left)) => *left = Some(length),
+            _ => self.set_alarm_in(id, UpstreamAlarm::Timer, now, length),
+        }
+    }
+
+    /// That timer stands still while a person may be logging in.
+    pub(super) fn set_waiting_for_token(&mut self, id: UpstreamId, now: Time, is_waiting: bool) {
+        let Some(upstream) = self.table.get_mut(id) else { return };
+        let timer = (UpstreamAlarm::Timer, id);
+        match (upstream.token_wait, is_waiting) {
+            (TokenWait::Waiting(left), false) => {
+                upstream.token_wait = TokenWait::Ended(now);
+                if let Some(left) = left {
+                    self.alarms.set(timer, now, left);
+                }
+            }
+            (TokenWait::Never | TokenWait::Ended(_), true) => {
+                let left = self.alarms.deadline(timer).map(|deadline| deadline.since(now));
+                upstream.token_wait = TokenWait::Waiting(left);
+                self.alarms.clear(timer);
+            }
+            _ => {}
+        }
     }
 
     /// A server that has refused is asked again less soon, and further refusals do not put that off.

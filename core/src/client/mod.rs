@@ -21,6 +21,8 @@ pub use self::connections::{
 };
 pub use self::http::RemoteTransport;
 #[cfg(feature = "bridge")]
+pub use self::http::{AccessToken, TokenNeed};
+#[cfg(feature = "bridge")]
 pub(crate) use self::session::{
     Awaited, ClientEvent, ClientSession, Era, ProbeStep, Readiness, Received, handshake_params,
     initialize_params, may_be_stateless,

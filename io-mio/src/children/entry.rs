@@ -6,6 +6,7 @@ use std::sync::Arc;
 use mcploop_core::{RemoteServer, ServerSettings};
 
 use super::remotes::Connecting;
+use super::tokens::Tokens;
 use crate::{Outgoing, TokenSource};
 
 /// One of the servers that a [`Supervisor`](super::Supervisor) is to serve.
@@ -15,7 +16,7 @@ pub struct ServerEntry {
     pub(super) path: String,
     pub(super) link: Link,
     pub(super) settings: ServerSettings,
-    pub(super) tokens: Option<Arc<dyn TokenSource>>,
+    pub(super) tokens: Option<Tokens>,
 }
 
 #[derive(Debug)]
@@ -52,9 +53,11 @@ impl ServerEntry {
 
     /// Has a remote server's requests carry a bearer token from `source`, in place of any other
     /// `Authorization`. A stdio server ignores it.
+    ///
+    /// A reload that brings another source keeps the sessions, and asks that at the next request.
     #[must_use]
     pub fn tokens(self, source: Arc<dyn TokenSource>) -> Self {
-        Self { tokens: Some(source), ..self }
+        Self { tokens: Some(Tokens::new(source)), ..self }
     }
 
     /// What the log calls it.
@@ -83,6 +86,12 @@ impl ServerEntry {
         }
     }
 
+    /// A remote server as the bridge is to know it.
+    pub(super) fn bridged_server(&self) -> Option<RemoteServer> {
+        let server = self.remote_server()?.clone();
+        Some(if self.tokens.is_some() { server.with_tokens() } else { server })
+    }
+
     /// Whether the two start the same process, as far as a command says, or reach the same remote
     /// server, and share it alike.
     #[cfg(unix)]
@@ -95,7 +104,7 @@ impl ServerEntry {
                     && one.get_envs().eq(other.get_envs())
                     && one.get_current_dir() == other.get_current_dir()
             }
-            _ => self.remote_server() == other.remote_server(),
+            _ => self.bridged_server() == other.bridged_server(),
         };
         is_linked_alike && sharing(self) == sharing(other)
     }

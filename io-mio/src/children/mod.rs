@@ -14,6 +14,7 @@ mod remotes;
 mod running;
 #[cfg(unix)]
 mod servers;
+mod tokens;
 mod with_app;
 
 use std::io;
@@ -190,7 +191,7 @@ impl Supervisor {
         }
         config.names = entries.iter().map(|it| it.name.clone()).collect();
         config.servers = entries.iter().map(|it| it.settings).collect();
-        config.remotes = entries.iter().map(|it| it.remote_server().cloned()).collect();
+        config.remotes = entries.iter().map(ServerEntry::bridged_server).collect();
         Ok(entries)
     }
 

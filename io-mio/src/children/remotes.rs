@@ -34,7 +34,7 @@ impl Connecting for Outgoing {
 /// A [`Network`] that works for a bridge.
 pub(super) trait Remotes: Send + Sync {
     /// Returns the mount.
-    fn add(&self, _: &mut Bridge, _: &mut Endpoint, _: &ServerEntry, _: &RemoteServer) -> usize;
+    fn add(&self, _: &mut Bridge, _: &mut Endpoint, _: &ServerEntry, _: RemoteServer) -> usize;
     fn handle_ready(&mut self, event: &Event);
     /// Does one piece of work, if there is any.
     fn step(&mut self, bridge: &mut Bridge, host: Host<'_>) -> bool;
@@ -50,9 +50,9 @@ impl Remotes for Network {
         bridge: &mut Bridge,
         endpoint: &mut Endpoint,
         entry: &ServerEntry,
-        server: &RemoteServer,
+        server: RemoteServer,
     ) -> usize {
-        bridge.add_remote_server(endpoint, &entry.name, &entry.path, entry.settings, server.clone())
+        bridge.add_remote_server(endpoint, &entry.name, &entry.path, entry.settings, server)
     }
 
     fn handle_ready(&mut self, event: &Event) {

@@ -15,6 +15,7 @@ use super::entry::ServerEntry;
 use super::process::Process;
 use super::remotes::{Connecting, Remotes};
 use super::servers::Servers;
+use super::tokens::Asking;
 use crate::application::{FIRST_APPLICATION_TOKEN, FIRST_OUTGOING_TOKEN, Host};
 
 const EXIT_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN);
@@ -47,6 +48,8 @@ pub(super) struct Running {
     buffer: Vec<u8>,
     /// There from the first remote server on.
     remotes: Option<Box<dyn Remotes>>,
+    /// There from the first server with a source of tokens on.
+    asking: Option<Box<dyn Asking>>,
     /// Whether the remote servers go before the children. They alternate, so neither starves.
     is_remotes_turn: bool,
     waker: Waker,
@@ -61,6 +64,7 @@ impl Running {
         waker: Waker,
     ) -> io::Result<Self> {
         let remotes = remotes_for(&entries, outgoing, host.endpoint, &waker);
+        let asking = asking_for(&entries, &waker);
         let mut exits = Signals::new([signal_hook::consts::SIGCHLD])?;
         host.registry.register(&mut exits, EXIT_TOKEN, Interest::READABLE)?;
         Ok(Self {
@@ -74,6 +78,7 @@ impl Running {
             deferred: Vec::new(),
             buffer: vec![0; READ_BYTES],
             remotes,
+            asking,
             is_remotes_turn: false,
             waker,
         })
@@ -141,6 +146,9 @@ impl Running {
         if self.remotes.is_none() {
             self.remotes = remotes_for(&list, outgoing, endpoint, &self.waker);
         }
+        if self.asking.is_none() {
+            self.asking = asking_for(&list, &self.waker);
+        }
         self.servers.replace(list, self.remotes.as_deref(), &mut self.bridge, endpoint);
     }
 
@@ -187,8 +195,14 @@ impl Running {
         self.end_turn_of_children(host.lend()) | self.end_turn_of_remotes(host)
     }
 
-    fn end_turn_of_remotes(&mut self, host: Host<'_>) -> bool {
-        self.remotes.as_mut().is_some_and(|remotes| remotes.end_turn(&mut self.bridge, host))
+    fn end_turn_of_remotes(&mut self, mut host: Host<'_>) -> bool {
+        let Self { remotes: Some(remotes), asking, bridge, servers, .. } = self else {
+            return false;
+        };
+        let has_work = remotes.end_turn(bridge, host.lend());
+        let source_of = |mount| servers.token_source(mount);
+        // The next turn sends what has waited for a token.
+        asking.as_mut().is_some_and(|asking| asking.serve(bridge, host, &source_of)) || has_work
     }
 
     fn end_turn_of_children(&mut self, host: Host<'_>) -> bool {
@@ -331,6 +345,11 @@ fn remotes_for(
     }
     debug_assert!(outgoing.is_some(), "the handle has one once it has checked a remote server");
     Some(outgoing?.start(&endpoint.config().limits, waker.clone()))
+}
+
+fn asking_for(entries: &[ServerEntry], waker: &Waker) -> Option<Box<dyn Asking>> {
+    let tokens = entries.iter().find_map(|entry| entry.tokens.as_ref())?;
+    Some((tokens.start)(waker.clone()))
 }
 
 impl fmt::Debug for Running {

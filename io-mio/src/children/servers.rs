@@ -1,6 +1,7 @@
 //! The server behind each mount, and what a new list of servers changes.
 
 use std::process::Command;
+use std::sync::Arc;
 
 use mcploop_core::{Bridge, Endpoint};
 use rustix::process::{Resource, Rlimit, getrlimit};
@@ -8,6 +9,7 @@ use rustix::process::{Resource, Rlimit, getrlimit};
 use super::entry::{Link, ServerEntry};
 use super::process;
 use super::remotes::Remotes;
+use crate::TokenSource;
 
 pub(super) struct Servers {
     /// One that was removed stays, since its last calls may yet need a child.
@@ -53,6 +55,10 @@ impl Servers {
         }
     }
 
+    pub(super) fn token_source(&self, mount: usize) -> Option<Arc<dyn TokenSource>> {
+        Some(self.list[self.place_of(mount)].entry.tokens.as_ref()?.source.clone())
+    }
+
     /// Has the bridge serve `list`, and logs what that changes.
     pub(super) fn replace(
         &mut self,
@@ -77,7 +83,10 @@ impl Servers {
                 }
                 _ => {
                     summary.added.push(new.name.clone());
-                    self.put(start(&new, remotes, bridge, endpoint), new);
+                    let mount = start(&new, remotes, bridge, endpoint);
+                    // It may have been served before, from another source.
+                    bridge.expire_token(mount);
+                    self.put(mount, new);
                 }
             }
         }
@@ -109,7 +118,12 @@ impl Mounted {
         let (mount, old) = (self.mount, &mut self.entry);
         let (is_restarted, is_reconfigured) =
             (!new.has_upstreams_of(old), new.settings != old.settings);
-        (old.link, old.settings) = (new.link, new.settings);
+        if let (Some(old), Some(new)) = (&old.tokens, &new.tokens)
+            && !Arc::ptr_eq(&old.source, &new.source)
+        {
+            bridge.expire_token(mount);
+        }
+        (old.link, old.settings, old.tokens) = (new.link, new.settings, new.tokens);
         if is_restarted {
             // This restarts it once, even if both its command and its settings ask for that.
             start(old, remotes, bridge, endpoint);
@@ -130,7 +144,7 @@ fn start(
     bridge: &mut Bridge,
     endpoint: &mut Endpoint,
 ) -> usize {
-    match entry.remote_server().zip(remotes) {
+    match entry.bridged_server().zip(remotes) {
         Some((server, remotes)) => remotes.add(bridge, endpoint, entry, server),
         None => bridge.add_server(endpoint, &entry.name, &entry.path, entry.settings),
     }

@@ -24,7 +24,7 @@ use self::proxy::Proxies;
 #[cfg(feature = "oauth")]
 pub(crate) use self::single::Response;
 use self::tls::Trust;
-pub use self::tokens::{AccessToken, TokenNeed, TokenSource};
+pub use self::tokens::TokenSource;
 
 /// How remote servers are reached: through which proxy, and trusting which certificates.
 ///
@@ -101,6 +101,6 @@ fn phrase(error: &io::Error) -> String {
     text
 }
 
-fn no_thread(error: &io::Error) -> String {
+pub(crate) fn no_thread(error: &io::Error) -> String {
     format!("no worker thread could be started ({})", phrase(error))
 }

@@ -11,3 +11,5 @@ mod sharing;
 mod stateless;
 mod streams;
 mod tasks;
+mod token_waits;
+mod tokens;

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use mcploop_core::{
-    Authentication, Bridge, BridgeConfig, Config, ConnectionId, HttpClient, HttpIo, Io, Level,
-    RemoteServer, RemoteTransport, Server, ServerSettings, SocketId, Time, Token, Wire,
+    AccessToken, Authentication, Bridge, BridgeConfig, Config, ConnectionId, HttpClient, HttpIo,
+    Io, Level, RemoteServer, RemoteTransport, Server, ServerSettings, SocketId, Time, Token,
+    TokenAsk, TokenNeed, Wire,
 };
 use mcploop_tests::request::Request;
 use mcploop_tests::response::{Response, ResponseReader};
@@ -22,6 +23,8 @@ pub struct Setup {
     /// Lets in `alice` and `bob`, whose tokens are their names.
     pub has_users: bool,
     pub is_down: bool,
+    /// The token that the server wants. The bridge then asks the test for tokens.
+    pub wants: Option<&'static str>,
     /// What the test answers itself from the start, besides calls.
     pub held: Vec<&'static str>,
 }
@@ -44,6 +47,9 @@ pub struct Rig {
     stdio: Option<(ConnectionId, Vec<u8>)>,
     pub paused: Vec<SocketId>,
     log: Vec<String>,
+    /// Every ask for a token so far, and those that are unanswered.
+    pub needs: Vec<TokenNeed>,
+    pub asks: Vec<TokenAsk>,
 }
 
 impl Rig {
@@ -56,6 +62,7 @@ impl Rig {
         configure(&mut setup);
         let remote = RemoteServer::new("https://remote.example/mcp").unwrap();
         let remote = remote.header("Authorization", "Bearer operator").unwrap();
+        let remote = if setup.wants.is_some() { remote.with_tokens() } else { remote };
         setup.bridge.remotes = vec![Some(remote.transport(setup.transport))];
         setup.bridge.servers = vec![setup.settings];
         let http = HttpClient::new(&setup.config.limits);
@@ -68,9 +75,21 @@ impl Rig {
         let bridge = Bridge::new(setup.bridge, server.endpoint_mut());
         let mut remote = Remote::new(kind);
         (remote.is_down, remote.held) = (setup.is_down, setup.held);
-        let (connections, stdio, paused, log) = Default::default();
-        let mut rig =
-            Self { server, bridge, http, remote, now: Time::ZERO, connections, stdio, paused, log };
+        remote.wants = setup.wants.map(Into::into);
+        let (connections, stdio, paused, log, needs, asks) = Default::default();
+        let mut rig = Self {
+            server,
+            bridge,
+            http,
+            remote,
+            now: Time::ZERO,
+            connections,
+            stdio,
+            paused,
+            log,
+            needs,
+            asks,
+        };
         rig.run();
         rig
     }
@@ -207,6 +226,32 @@ impl Rig {
 
     // The host.
 
+    /// Answers the oldest ask for a token.
+    #[track_caller]
+    pub fn give(&mut self, answer: Result<Option<AccessToken>, String>) {
+        assert!(!self.asks.is_empty(), "nothing is asked, after {:?}", self.needs);
+        self.bridge.give_token(self.server.endpoint_mut(), self.asks.remove(0), answer);
+        self.run();
+    }
+
+    #[track_caller]
+    pub fn give_token(&mut self, secret: &str) {
+        self.give(Ok(Some(AccessToken::new(secret, None))));
+    }
+
+    /// Has the mount served from this URL, with tokens.
+    pub fn reload(&mut self, url: &str) {
+        let remote = RemoteServer::new(url).unwrap().header("Authorization", "Bearer operator");
+        let (endpoint, remote) = (self.server.endpoint_mut(), remote.unwrap().with_tokens());
+        self.bridge.add_remote_server(endpoint, "server", "", ServerSettings::default(), remote);
+        self.run();
+    }
+
+    /// All that the bridge shows of itself.
+    pub fn debug_output(&self) -> String {
+        format!("{:?} {:?} {:?} {:?}", self.bridge, self.http, self.asks, self.log)
+    }
+
     pub fn logged(&self, text: &str) -> usize {
         self.log.iter().filter(|line| line.contains(text)).count()
     }
@@ -250,6 +295,10 @@ impl Rig {
             }
             assert_eq!(self.bridge.poll_io(self.server.endpoint_mut()), None, "it has no child");
             self.bridge.serve_remotes(self.server.endpoint_mut(), &mut self.http);
+            while let Some(ask) = self.bridge.poll_token_ask() {
+                self.needs.push(ask.need().clone());
+                self.asks.push(ask);
+            }
             if let Some(io) = self.http.poll_io() {
                 self.carry_out(io);
             } else if let Some(io) = self.server.poll_io() {

@@ -6,6 +6,8 @@ use mcploop_core::{SocketId, Time};
 use mcploop_tests::rpc;
 use serde_json::{Value, json};
 
+pub const CHALLENGE: &str = "Bearer error=\"invalid_token\"";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Stateless,
@@ -34,6 +36,10 @@ impl Received {
         Some(&self.headers.iter().find(|it| it.0.eq_ignore_ascii_case(name))?.1)
     }
 
+    pub fn token(&self) -> &str {
+        self.header("Authorization").unwrap().strip_prefix("Bearer ").unwrap()
+    }
+
     pub fn session(&self) -> Option<&str> {
         self.header("Mcp-Session-Id").or_else(|| self.target.strip_prefix("/messages?s="))
     }
@@ -58,6 +64,8 @@ pub struct Remote {
     pub held: Vec<&'static str>,
     /// The status and the body with which it refuses a session that it does not know.
     pub unknown_session: (u16, &'static str),
+    /// The token that it lets in, if that is not the operator's. Any other gets 401.
+    pub wants: Option<String>,
     pub received: Vec<Received>,
     pub open: Vec<SocketId>,
     /// Each with its stream, in HTTP+SSE.
@@ -76,6 +84,7 @@ impl Remote {
             is_down: false,
             held,
             unknown_session,
+            wants: None,
             received,
             open,
             sessions,
@@ -109,9 +118,13 @@ impl Remote {
                 serde_json::from_slice(body).unwrap()
             },
         };
-        assert_eq!(request.header("Authorization"), Some("Bearer operator"));
+        let credentials = request.headers.iter().filter(|it| it.0 == "Authorization");
+        assert_eq!(credentials.count(), 1);
+        assert!(self.wants.is_some() || request.token() == "operator");
         self.received.push(request.clone());
-        if !self.held.contains(&request.name()) {
+        if self.wants.as_ref().is_some_and(|wanted| wanted != request.token()) {
+            self.deny(&request, 401, CHALLENGE);
+        } else if !self.held.contains(&request.name()) {
             self.serve(&request);
         }
     }
@@ -197,6 +210,10 @@ impl Remote {
 
     pub fn refuse(&mut self, request: &Received, status: u16, body: &str) {
         self.whole(request, status, "", body);
+    }
+
+    pub fn deny(&mut self, request: &Received, status: u16, challenge: &str) {
+        self.whole(request, status, &format!("WWW-Authenticate: {challenge}\r\n"), "No");
     }
 
     fn whole(&mut self, request: &Received, status: u16, headers: &str, body: &str) {

@@ -63,7 +63,7 @@ impl<S: 'static> TestClient<S> {
             self.take_event(event);
         }
         let tools = &self.app.runtime.catalog.tools.entries;
-        match self.link.poll_io(now, &|name| Some(&tools.get(name)?.details.mirrors)) {
+        match self.link.poll_io(now, &|name| Some(&tools.get(name)?.details.mirrors), None) {
             Some(LinkIo::Send(transfer, request)) => self.open(transfer, request),
             Some(LinkIo::Abort(transfer) | LinkIo::Finish(transfer)) => {
                 if let Some(at) = self.exchanges.iter().position(|it| it.1 == transfer) {

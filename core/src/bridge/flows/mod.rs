@@ -30,6 +30,7 @@
 //! | `stateful` | the warning that clients may lose state |
 //! | `subscriptions` | what the clients of a pool watch |
 //! | `clients` | what a child is told of its clients |
+//! | `tokens` | the host's bearer tokens for remote servers |
 
 mod answer;
 pub(super) mod cancel;
@@ -57,6 +58,7 @@ pub(super) mod stop;
 mod subscriptions;
 mod supervise;
 pub(super) mod timeouts;
+mod tokens;
 
 use core::time::Duration;
 
@@ -66,7 +68,7 @@ use super::pools::{Lease, Load, PoolId, Pools, Survey};
 use super::relay::{self, DeferredQuestions, ForwardedQuestions, Job, Relay};
 use super::remotes::Remotes;
 use super::stdio::{Attribution, Processes, child_of};
-use super::upstreams::UpstreamAlarm;
+use super::tokens::Tokens;
 use super::{BridgeConfig, ServerSettings, Servers, Share, Upstreams};
 use crate::client::http::LinkSettings;
 use crate::client::{Era, Readiness};
@@ -85,6 +87,7 @@ pub(super) struct Parts<'a> {
     pub(super) upstreams: &'a mut Upstreams,
     pub(super) processes: &'a mut Processes,
     pub(super) remotes: &'a mut Remotes,
+    pub(super) tokens: &'a mut Tokens,
     pub(super) accounts: &'a mut Accounts,
     pub(super) relay: &'a mut Relay,
     pub(super) forwarded: &'a mut ForwardedQuestions,
@@ -147,7 +150,6 @@ impl Parts<'_> {
             };
             self.remotes.open(id, remote.clone(), link);
             self.endpoint.need_state_keys();
-            self.set_timer(id, self.config.start_timeout);
         } else {
             self.processes.add(child_of(id), server.mount(), self.config.start_timeout);
             if session.is_probe() || settings.on_demand {
@@ -160,6 +162,9 @@ impl Parts<'_> {
         let is_remote = self.remotes.contains(id);
         self.relay.note_upstream(server, is_remote);
         self.upstreams.insert(id, server, session, Attribution::new(is_remote));
+        if is_remote {
+            self.set_timer(id, self.config.start_timeout);
+        }
         self.flush(id);
         id
     }
@@ -168,7 +173,7 @@ impl Parts<'_> {
     fn set_timer(&mut self, id: UpstreamId, length: Duration) {
         let now = self.endpoint.now();
         if self.remotes.contains(id) {
-            self.upstreams.set_alarm_in(id, UpstreamAlarm::Timer, now, length);
+            self.upstreams.set_timer(id, now, length);
         } else {
             self.processes.set_timer(child_of(id), now, length);
         }
@@ -215,7 +220,8 @@ impl Parts<'_> {
             self.processes.set_paused(child, upstream.reader.is_stalled());
             let asked_bytes = self.forwarded.buffered_bytes(id);
             let waits_for_client = upstream.reader.is_stalled() || asked_bytes > 0;
-            upstream.stopwatch.set_stopped(waits_for_client, self.endpoint.now());
+            let is_stopped = waits_for_client || upstream.token_wait.is_waiting();
+            upstream.stopwatch.set_stopped(is_stopped, self.endpoint.now());
             buffered_bytes =
                 upstream.reader.buffered_bytes() + self.deferred.buffered_bytes(id) + asked_bytes;
         }

@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use super::schedule::serve_pool;
 use super::stop::{close_sessions_if_removed, stop_probes};
-use super::{Parts, ServerId, era, lists, retire};
+use super::{Parts, ServerId, era, lists, retire, tokens};
 use crate::bridge::memory::{Memory, Told};
 use crate::bridge::pools::PoolId;
 use crate::bridge::{Bridge, ServerSettings};
@@ -51,6 +51,7 @@ impl Bridge {
         let parts = &mut self.parts(endpoint);
         parts.servers.make_known(server);
         parts.servers.set_remote(server, remote);
+        tokens::follow_server(parts, server);
         // Sessions that have outlasted its removal go on as at a restart, and so do their calls.
         if parts.servers.is_removed(server) && !parts.servers.settings(server).stateful {
             for session in parts.endpoint.sessions_of_mount(server.mount()) {

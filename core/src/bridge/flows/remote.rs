@@ -31,17 +31,17 @@ impl Bridge {
                 parts.remotes.receive((http, now), event, |id| parts.upstreams.is_stalled(id));
             }
             let Some(id) = parts.remotes.pop_due(timers_due_by) else { return };
-            parts.remotes.catch_up(id, now, timers_due_by);
+            let Some(server) = expected!(parts.accounts.server_of(id)) else { return };
+            parts.remotes.catch_up(id, now, timers_due_by, parts.tokens.of(server));
             while !parts.upstreams.is_stalled(id)
                 && let Some(event) = parts.remotes.poll_event(id)
             {
                 take_event(parts, id, event);
             }
-            let server = parts.accounts.server_of(id);
-            let Some(mirrors) = expected!(server).map(|it| &*parts.servers.mirrors(it)) else {
-                return;
-            };
-            parts.remotes.carry_out((http, now), id, mirrors, parts.upstreams.is_stalled(id));
+            let shared = (&*parts.servers.mirrors(server), parts.tokens.of(server));
+            parts.remotes.carry_out((http, now), id, shared, parts.upstreams.is_stalled(id));
+            parts.tokens.collect_ask(server);
+            parts.upstreams.set_waiting_for_token(id, now, parts.remotes.is_holding(id));
             parts.flush(id);
         }
     }
@@ -102,6 +102,7 @@ fn take_failure(parts: &mut Parts, id: UpstreamId, request: Option<u64>, failure
     use FailureKind::*;
     let Some(upstream) = expected!(parts.upstreams.get(id)) else { return };
     let (server, session) = (upstream.server, &upstream.session);
+    let was_probe = session.is_probe();
     let (is_ready, is_stateless) = (session.is_ready(), session.is_stateless());
     match failure.kind {
         _ if is_ready => {}
@@ -125,6 +126,13 @@ fn take_failure(parts: &mut Parts, id: UpstreamId, request: Option<u64>, failure
     }
     if failure.kind == Denied || failure.kind == Busy {
         parts.servers.note_rebuff(server);
+    }
+    // The clients that wait for it fail too, and the probes that follow are for nobody.
+    if failure.kind == Denied
+        && was_probe
+        && let Some(token) = parts.tokens.of(server)
+    {
+        token.bearer.stop_asking();
     }
     match (failure.kind, request) {
         (SessionLost, _) => fail_without_retry(parts, id, &failure.cause),

@@ -4,7 +4,7 @@ use super::dispatch::{answer_from_greeting, dispatch, is_backed_up};
 use super::era::{make_room_for_probe, probe_if_put_off};
 use super::recall::{self, Recalled};
 use super::schedule::{enqueue, grow_as_last_resort, serve_pool};
-use super::{Parts, ServerId, answer, era, homes, questions, subscriptions, unavailable};
+use super::{Parts, ServerId, answer, era, homes, questions, subscriptions, tokens, unavailable};
 use crate::bridge::pools::{Eviction, Need, PoolId, Waiter};
 use crate::bridge::relay::{DeferredQuestions, Stage};
 use crate::bridge::upstreams::PATIENCE;
@@ -24,6 +24,7 @@ pub(crate) fn take_call(parts: &mut Parts, call: Call) {
     {
         return parts.answer(id, Err(error));
     }
+    parts.tokens.allow_asks(ServerId::of_mount(call.mount()));
     let home = homes::of_session(parts, &call);
     parts.relay.admit(call, home);
     place(parts, id);
@@ -158,6 +159,9 @@ fn fail_waiting(parts: &mut Parts, id: CallId, error: RpcError) {
 /// A job has waited for as long as it may.
 pub(crate) fn end_wait(parts: &mut Parts, id: CallId) {
     let Some(job) = expected!(parts.relay.job(id)) else { return };
+    if let Some(left) = tokens::time_left(parts, id) {
+        return parts.relay.wait(id, job.stage, parts.endpoint.now(), left);
+    }
     if let Stage::Confirming(upstream) = job.stage {
         return subscriptions::confirm_anyway(parts, id, upstream);
     }
@@ -215,6 +219,7 @@ pub(crate) fn take_notification(parts: &mut Parts, notice: &Notification) {
     };
     pool.enqueue(Need::Share, parts.relay.next_arrival(), queued);
     let server = pool.sharing().server;
+    parts.tokens.allow_asks(server);
     probe_if_put_off(parts, server);
     serve_pool(parts, id);
 }

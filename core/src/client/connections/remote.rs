@@ -50,6 +50,7 @@ pub struct RemoteServer {
     /// `Host` comes first.
     headers: Vec<(String, String)>,
     transport: RemoteTransport,
+    takes_tokens: bool,
 }
 
 impl RemoteServer {
@@ -66,7 +67,13 @@ impl RemoteServer {
         if let Some(user) = &user {
             headers.push(("Authorization".into(), format!("Basic {}", STANDARD.encode(user))));
         }
-        Ok(Self { url, has_user: user.is_some(), headers, transport: RemoteTransport::default() })
+        Ok(Self {
+            url,
+            has_user: user.is_some(),
+            headers,
+            transport: RemoteTransport::default(),
+            takes_tokens: false,
+        })
     }
 
     /// Sets a header, in place of any earlier one of that name. That may be `Host` or `User-Agent`.
@@ -95,11 +102,33 @@ impl RemoteServer {
             "host" if value.is_empty() => return invalid("cannot be empty"),
             _ => {}
         }
+        self.set_header(name, value);
+        Ok(self)
+    }
+
+    fn set_header(&mut self, name: &str, value: &str) {
         match self.headers.iter_mut().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
             Some((_, earlier)) => *earlier = value.into(),
             None => self.headers.push((name.into(), value.into())),
         }
-        Ok(self)
+    }
+
+    /// Has a bridge [ask its host](crate::Bridge::poll_token_ask) for this server's bearer tokens.
+    /// While there is one, it takes the place of any other `Authorization`.
+    #[must_use]
+    pub fn with_tokens(self) -> Self {
+        Self { takes_tokens: true, ..self }
+    }
+
+    pub(crate) fn takes_tokens(&self) -> bool {
+        self.takes_tokens
+    }
+
+    /// `secret` must be fit for a header.
+    pub(crate) fn with_bearer(&self, secret: &str) -> Self {
+        let mut server = self.clone();
+        server.set_header("Authorization", &["Bearer ", secret].concat());
+        server
     }
 
     /// Speaks only this transport. By default it is detected.

@@ -65,6 +65,10 @@ impl Failure {
         Self::new(FailureKind::SessionLost, "has lost its session")
     }
 
+    pub(super) fn without_token(why: &str) -> Self {
+        Self::new(FailureKind::Denied, ["needs a token: ", why].concat())
+    }
+
     pub(super) fn too_long(limit: usize) -> Self {
         Self::broken(format!("sent a message past the limit `line_bytes` ({limit} bytes)"))
     }

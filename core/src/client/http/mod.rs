@@ -6,8 +6,10 @@
 //! the server's messages from [`HttpLink::poll_event`]. Each request ends in one response or one
 //! [`LinkEvent::Failed`], and is sent a second time only if the server has said that it did not run.
 
+mod bearer;
 mod exchange;
 mod failure;
+mod holds;
 mod mend;
 mod outbox;
 mod receive;
@@ -17,6 +19,7 @@ mod renew;
 mod request;
 mod session;
 mod streams;
+mod token;
 mod transfers;
 
 use alloc::collections::VecDeque;
@@ -24,12 +27,16 @@ use core::time::Duration;
 
 use bytes::Bytes;
 
+pub(crate) use self::bearer::Bearer;
 pub(crate) use self::exchange::{Content, HttpEvent, HttpFailure, HttpHead, HttpRequest};
 pub(crate) use self::failure::{Failure, FailureKind};
+use self::holds::Holds;
 use self::outbox::Outbox;
 pub(crate) use self::request::MirrorsOf;
 use self::session::{Phase, Session};
 use self::streams::Gaps;
+#[cfg(feature = "bridge")]
+pub use self::token::{AccessToken, TokenNeed};
 pub(crate) use self::transfers::TransferId;
 use self::transfers::{Purpose, Stage, Transfer, Transfers};
 use crate::mcp::{INITIALIZED_METHOD, Method};
@@ -74,6 +81,7 @@ pub(crate) struct HttpLink {
     /// Why the POST of `initialize` failed, while HTTP+SSE is tried instead.
     first_failure: Option<Failure>,
     gaps: Gaps,
+    holds: Holds,
     endings: VecDeque<LinkIo>,
     events: VecDeque<LinkEvent>,
     event_bytes: usize,
@@ -118,6 +126,7 @@ impl HttpLink {
             stream: None,
             first_failure: None,
             gaps: Gaps::default(),
+            holds: Holds::default(),
             endings: VecDeque::new(),
             events: VecDeque::new(),
             event_bytes: 0,
@@ -262,7 +271,12 @@ impl HttpLink {
     }
 
     /// The next thing to do over HTTP. Take the events first, since they may teach the mirrors.
-    pub(crate) fn poll_io(&mut self, now: Time, mirrors: MirrorsOf) -> Option<LinkIo> {
+    pub(crate) fn poll_io(
+        &mut self,
+        now: Time,
+        mirrors: MirrorsOf,
+        mut bearer: Option<&mut Bearer>,
+    ) -> Option<LinkIo> {
         if let Some(ending) = self.endings.pop_front() {
             return Some(ending);
         }
@@ -275,7 +289,10 @@ impl HttpLink {
         if !may_post && self.stream.is_none() && self.outbox.has_waiting(&self.transfers) {
             self.open_stream(now);
         }
-        let id = self.outbox.pop(&self.transfers, may_post)?;
+        let mut id = self.outbox.pop(&self.transfers, may_post)?;
+        while bearer.as_mut().is_some_and(|bearer| self.hold_unsent(now, id, bearer)) {
+            id = self.outbox.pop(&self.transfers, may_post)?;
+        }
         let request = self.request_for(expected!(self.transfers.get(id))?, mirrors);
         let epoch = self.session.epoch;
         self.transfers.update(id, |it| (it.stage, it.epoch) = (Stage::Sent, epoch));
@@ -306,6 +323,7 @@ impl HttpLink {
     ) -> Option<Transfer> {
         self.hang_up(id, ending);
         let transfer = self.transfers.remove(id)?;
+        self.holds.forget(transfer.stage);
         self.stream.take_if(|stream| *stream == id);
         if self.outbox.release(id) && transfer.purpose == Purpose::Confirmation {
             self.begin_listening(now);

@@ -52,6 +52,10 @@ impl Outbox {
         self.calls.push_back(id);
     }
 
+    pub(super) fn put_call_back(&mut self, id: TransferId) {
+        self.calls.push_front(id);
+    }
+
     /// Holds calls back until a transfer is released, for a moment at most.
     pub(super) fn have_calls_await(&mut self, id: TransferId, now: Time) {
         self.awaited.insert(id);

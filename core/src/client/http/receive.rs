@@ -17,7 +17,11 @@ impl HttpLink {
     /// Takes what has become of a transfer's request. A stale id is ignored.
     pub(crate) fn receive(&mut self, now: Time, id: TransferId, event: HttpEvent) {
         let Some(stage) = self.transfers.get(id).map(|it| it.stage) else { return };
+        if stage == Stage::Events && matches!(event, HttpEvent::End | HttpEvent::Failed(_)) {
+            self.holds.note_stream_end();
+        }
         match (event, stage) {
+            (HttpEvent::Head(head), Stage::Sent) if self.hold_denied(id, &head) => {}
             (HttpEvent::Head(head), Stage::Sent) => self.take_head(now, id, head),
             (HttpEvent::Data(data), Stage::Body(status)) => self.take_body(now, id, status, &data),
             (HttpEvent::Data(data), Stage::Events) => self.take_events(now, id, &data),
@@ -240,6 +244,9 @@ impl HttpLink {
             return self.take_listing(id, response.outcome().ok());
         }
         let Some(transfer) = expected!(self.remove(now, id, LinkIo::Finish)) else { return };
+        if transfer.carries_notices() && transfer.has_streamed {
+            self.holds.note_stream_end();
+        }
         let Some(request) = expected!(transfer.message) else { return };
         let is_granted = response.present(Field::Error).is_none();
         match transfer.purpose {

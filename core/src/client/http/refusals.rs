@@ -79,17 +79,19 @@ impl HttpLink {
                 self.remove(now, id, LinkIo::Abort);
                 self.lose_session(now);
             }
-            // It is tried again once a call has been let in, and seldom if none is made.
-            401 | 403 => {
-                self.rest(now, id, true);
-                self.transfers.set_deadline(id, Some(now + DENIED_STREAM_PAUSE));
-                self.gaps.is_open |= !was_resumed;
-                self.emit(LinkEvent::Failed(None, failure));
-            }
+            401 | 403 => self.put_off_denied_stream(now, id, failure),
             _ if was_resumed => self.start_stream_over(now, id),
             500.. => self.take_cut(now, id, Some(failure)),
             _ => self.fail(now, id, failure),
         }
+    }
+
+    /// It is tried again once a call has been let in, and seldom if none is made.
+    pub(super) fn put_off_denied_stream(&mut self, now: Time, id: TransferId, failure: Failure) {
+        self.rest(now, id, true);
+        self.transfers.set_deadline(id, Some(now + DENIED_STREAM_PAUSE));
+        self.gaps.is_open |= self.transfers.get(id).is_some_and(|it| it.events.last_id().is_none());
+        self.emit(LinkEvent::Failed(None, failure));
     }
 }
 

@@ -13,7 +13,7 @@ use crate::util::{Time, backoff, prelude::*};
 use crate::wire::{Message, RpcError, json};
 
 /// How long everything waits for `notifications/initialized` to be accepted.
-const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(5);
 /// Wrong credentials, tried often, may get their account locked.
 const LONGEST_DENIED_BACKOFF: Duration = Duration::from_secs(300);
 

@@ -2,6 +2,7 @@
 
 use core::time::Duration;
 
+use super::holds::Attempts;
 use super::session::Phase;
 use super::transfers::{Purpose, Stage, Transfer, TransferId};
 use super::{Failure, FailureKind, HttpLink, LinkEvent, LinkIo};
@@ -57,7 +58,7 @@ impl HttpLink {
     pub(super) fn begin_events(&mut self, now: Time, id: TransferId) {
         let carries_notices = self.transfers.update(id, |transfer| {
             (transfer.stage, transfer.has_streamed, transfer.failures) = (Stage::Events, true, 0);
-            transfer.streaming_since = Some(now);
+            (transfer.streaming_since, transfer.attempts) = (Some(now), Attempts::default());
             transfer.events.restart();
             transfer.carries_notices()
         });

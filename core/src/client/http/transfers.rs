@@ -6,6 +6,7 @@
 use alloc::collections::BTreeMap;
 use core::time::Duration;
 
+use super::holds::Attempts;
 use super::mend::Listing;
 use crate::mcp::Method;
 use crate::util::{Key, Map, Schedule, Table, Time, lend_for_reading, prelude::*};
@@ -44,6 +45,7 @@ pub(crate) struct Transfer {
     pub(super) failures: u32,
     /// It rests because the server could not be had, and not because that has asked for it.
     pub(super) is_put_off: bool,
+    pub(super) attempts: Attempts,
     deadline: Option<Time>,
 }
 
@@ -64,6 +66,8 @@ pub(super) enum Purpose {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
     Queued,
+    /// It waits for a bearer token, with this place among those that do.
+    Held(u64),
     /// The head of its response is yet to come.
     Sent,
     /// A whole body is being read, after this status.
@@ -76,6 +80,10 @@ pub(super) enum Stage {
 }
 
 impl Stage {
+    fn is_waiting(self) -> bool {
+        matches!(self, Self::Queued | Self::Held(_))
+    }
+
     pub(super) fn is_connected(self) -> bool {
         matches!(self, Self::Sent | Self::Body(_) | Self::Events)
     }
@@ -101,6 +109,7 @@ impl Transfer {
             vain_rounds: 0,
             failures: 0,
             is_put_off: false,
+            attempts: Attempts::default(),
             deadline: None,
         }
     }
@@ -131,7 +140,7 @@ impl Transfer {
 
     /// Whether it is certain that the server has not acted on its message.
     pub(super) fn is_unsent(&self) -> bool {
-        self.stage == Stage::Queued && !self.has_streamed
+        self.stage.is_waiting() && !self.has_streamed
     }
 
     /// Whether the head of its response names the session. That of a resumed stream need not.
@@ -157,8 +166,9 @@ impl Transfer {
         let own = size_of::<Self>() + self.message.as_ref().map_or(0, Message::len);
         let received = self.body.capacity()
             + self.events.buffered_bytes()
+            + self.attempts.buffered_bytes()
             + self.question.as_ref().map_or(0, |id| 2 * id.len());
-        Sizes { held: own + received, unsent: if self.stage == Stage::Queued { own } else { 0 } }
+        Sizes { held: own + received, unsent: if self.stage.is_waiting() { own } else { 0 } }
     }
 }
 
