@@ -8,14 +8,17 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::flags::{self, CommandLine, Options};
+use crate::remote::RemoteFlags;
 use crate::secret_files::Secrets;
 use crate::state::Folder;
-use crate::{Failure, launch};
+use crate::{Failure, launch, usage_error};
 
 const HELP: &str = "\
 Usage: mcploop demo [OPTIONS]
 
 Serves the tools echo, announce, sleep, count and ask, to try a client against.
+
+  --ca-file FILE              also trust these PEM certificates, for --oauth-issuer; repeatable
 ";
 
 #[derive(Deserialize, JsonSchema)]
@@ -55,7 +58,15 @@ struct Answer {
 pub fn run(parser: Parser) -> Result<(), Failure> {
     let mut options = Options::default();
     let mut line = CommandLine::new(parser, || flags::help_after(HELP));
-    let word = line.next_word(&mut |flag| options.take(flag))?;
+    let mut remote = RemoteFlags::default();
+    let word = line.next_word(&mut |flag| match flag.name {
+        "--ca-file" => remote.take(flag).map(drop),
+        _ => options.take(flag),
+    })?;
+    options.has_ca_files = line.any_of(&["--ca-file"]).is_some();
+    if options.has_ca_files && !options.issuer.has_issuer() {
+        return Err(usage_error("--ca-file needs --oauth-issuer"));
+    }
     options.overridden = line.overridden();
     if let Some(word) = word {
         return Err(lexopt::Error::UnexpectedArgument(word).into());
@@ -63,7 +74,11 @@ pub fn run(parser: Parser) -> Result<(), Failure> {
     launch::start_logging(&options);
     let state = options.state_dir.as_deref().map(Folder::open).transpose()?;
     let secrets = Secrets::load(&options)?;
-    launch::serve(options, secrets, app(), &["mcploop-demo".into()], state.as_ref(), None).map(drop)
+    let mut app = app();
+    if let Some(check) = options.issuer.start(&mut options.config, &remote.outgoing()?)? {
+        app = app.authenticator(move |_, applicant| check(applicant));
+    }
+    launch::serve(options, secrets, app, &["mcploop-demo".into()], state.as_ref(), None).map(drop)
 }
 
 fn app() -> App {

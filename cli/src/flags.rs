@@ -10,6 +10,7 @@ use lexopt::{Arg, Parser, ValueExt};
 use log::LevelFilter;
 use mcploop_mio::{Config, LogFormat, Sessions};
 
+use crate::issuer::IssuerFlags;
 use crate::units::{parse_duration, parse_positive_duration};
 use crate::{Failure, limit_flags, usage_error};
 
@@ -34,6 +35,15 @@ Listening:
 Authentication:
   --token-file FILE           lines of NAME TOKEN; reread on SIGHUP. Or set MCPLOOP_TOKEN
   --allow-anonymous           bind beyond loopback without a token
+  --oauth-issuer URL          also accept this identity provider's tokens; needs --public-url
+  --oauth-audience VALUE      accept this aud, besides the URL that is called; repeatable
+  --oauth-scope NAME          a token without this scope gets 403; repeatable
+  --oauth-ask-scope NAME      tell clients to ask for this scope; repeatable [as --oauth-scope]
+  --oauth-principal-claim NAME  the principal is oauth: and this claim's value [sub]
+  --oauth-groups-claim NAME   the claim for group:NAME in \"principals\"; a.b is a path [groups]
+  --oauth-leeway TIME         how far the issuer's clock may be off [30s]
+  --oauth-client-id ID        ask the issuer about tokens that are no JWTs, as this client
+  --oauth-client-secret-file FILE  its secret
 
 Replicas:
   --node-id NAME              prefix the ids that must return to this replica
@@ -51,7 +61,7 @@ Limits:
 ";
 
 /// The flags whose values add up. Of any other, the last counts.
-const REPEATABLE: [&str; 7] = [
+const REPEATABLE: [&str; 10] = [
     "--allow-host",
     "--allow-origin",
     "--ca-file",
@@ -59,6 +69,9 @@ const REPEATABLE: [&str; 7] = [
     "--env",
     "--header",
     "--header-file",
+    "--oauth-ask-scope",
+    "--oauth-audience",
+    "--oauth-scope",
 ];
 
 #[derive(Clone, Debug)]
@@ -69,6 +82,7 @@ pub struct Options {
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
     pub token_file: Option<PathBuf>,
+    pub issuer: IssuerFlags,
     pub state_key_file: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
     pub allow_anonymous: bool,
@@ -90,6 +104,7 @@ impl Default for Options {
             tls_cert: None,
             tls_key: None,
             token_file: None,
+            issuer: IssuerFlags::default(),
             state_key_file: None,
             state_dir: None,
             allow_anonymous: false,
@@ -134,6 +149,7 @@ impl Options {
             "--poll-after" => config.poll_after = Some(flag.value(parse_positive_duration)?),
             "--token-file" => self.token_file = Some(flag.parser.value()?.into()),
             "--allow-anonymous" => self.allow_anonymous = true,
+            name if name.starts_with("--oauth-") => self.issuer.take(flag)?,
             "--node-id" => config.node_id = Some(flag.value(str::parse)?),
             "--state-key-file" => self.state_key_file = Some(flag.parser.value()?.into()),
             "-v" | "--verbose" => self.log_level = LevelFilter::Debug,

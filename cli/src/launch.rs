@@ -42,7 +42,8 @@ pub fn serve<A: Application<State = ()>>(
     state: Option<&Folder>,
     servers: Option<Rereading>,
 ) -> Result<Runner<A>, Failure> {
-    if let (Some(0), Some(path)) = (secrets.token_count(), &options.token_file) {
+    let has_issuer = options.issuer.has_issuer();
+    if let (Some(0), Some(path), false) = (secrets.token_count(), &options.token_file, has_issuer) {
         return Err(format!("{}: it has no token, so nobody could call", path.display()).into());
     }
     let has_tokens = secrets.token_count().is_some();
@@ -74,13 +75,17 @@ pub fn serve<A: Application<State = ()>>(
     })?;
     let local_root = root_of(address, https.as_ref(), &options.config);
     let is_merged = !options.config.mounts.iter().any(String::is_empty);
-    let banner = banner(&local_root, &options.config, names, is_merged, has_tokens);
+    // A client that is given a header does not log in.
+    let banner = banner(&local_root, &options.config, names, is_merged, has_tokens && !has_issuer);
     let (port, handle) = (address.port(), runner.handle());
     let reloaders = reloaders(&options, https.as_ref(), servers, &local_root, port, &handle);
-    let has_ca_files = options.has_ca_files;
+    let read_once = [
+        ("--ca-file", options.has_ca_files),
+        ("--oauth-client-secret-file", options.issuer.client_secret_file.is_some()),
+    ];
     runner.reload_on_hangup(move |endpoint| {
-        if has_ca_files {
-            log::info!("--ca-file is not read again; a change to it needs a restart");
+        for (flag, _) in read_once.iter().filter(|(_, is_given)| *is_given) {
+            log::info!("{flag} is not read again; a change to it needs a restart");
         }
         reload::request_all(&reloaders, endpoint);
     })?;
@@ -151,7 +156,7 @@ fn resolve(options: &Options, has_tokens: bool) -> Result<Vec<SocketAddr>, Failu
     if has_tokens || options.allow_anonymous || is_loopback {
         return Ok(addresses);
     }
-    let advice = "give --token-file or MCPLOOP_TOKEN, or else --allow-anonymous";
+    let advice = "give --token-file, MCPLOOP_TOKEN or --oauth-issuer, or else --allow-anonymous";
     Err(usage_error(format!("--host {host} is open to other machines: {advice}")))
 }
 
@@ -180,10 +185,10 @@ fn banner(
     config: &Config,
     names: &[String],
     is_merged: bool,
-    has_tokens: bool,
+    needs_header: bool,
 ) -> String {
     let headers =
-        if has_tokens { r#", "headers": { "Authorization": "Bearer YOUR_TOKEN" }"# } else { "" };
+        if needs_header { r#", "headers": { "Authorization": "Bearer YOUR_TOKEN" }"# } else { "" };
     let (mut text, mut entries) = (String::new(), Vec::new());
     let mut root = local_root;
     if let Some(url) = &config.public_url {

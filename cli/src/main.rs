@@ -8,6 +8,7 @@ mod demo;
 mod flags;
 #[cfg_attr(not(feature = "tls"), path = "no_https.rs")]
 mod https;
+mod issuer;
 mod launch;
 mod limit_flags;
 mod reload;

@@ -6,7 +6,7 @@ use std::path::Path;
 use mcploop_mio::{Authentication, Endpoint, Token};
 
 use crate::flags::Options;
-use crate::{reload, text_file};
+use crate::{issuer, reload, text_file};
 
 const TOKEN_VARIABLE: &str = "MCPLOOP_TOKEN";
 const SHORTEST_KEY: usize = 32;
@@ -19,20 +19,23 @@ type Tokens = Vec<(String, Token)>;
 pub struct Secrets {
     tokens: Option<Tokens>,
     state_keys: Option<Vec<String>>,
+    has_issuer: bool,
 }
 
 impl Secrets {
     pub fn load(options: &Options) -> Result<Self, String> {
         Ok(Self {
-            tokens: load_tokens(options.token_file.as_deref())?,
+            tokens: load_own_tokens(options)?,
             state_keys: load_keys(options)?,
+            has_issuer: options.issuer.has_issuer(),
         })
     }
 
     fn load_again(options: &Options) -> Result<Self, String> {
-        let mut secrets = Self { tokens: None, state_keys: None };
+        let has_issuer = options.issuer.has_issuer();
+        let mut secrets = Self { tokens: None, state_keys: None, has_issuer };
         if can_be_read_again(options.token_file.as_deref()) {
-            secrets.tokens = load_tokens(options.token_file.as_deref())?;
+            secrets.tokens = load_own_tokens(options)?;
         }
         if can_be_read_again(options.state_key_file.as_deref()) {
             secrets.state_keys = load_keys(options)?;
@@ -52,7 +55,10 @@ impl Secrets {
     pub fn apply(self, endpoint: &mut Endpoint) {
         if let Some(tokens) = self.tokens {
             let tokens = tokens.into_iter().map(|(_, token)| token).collect();
-            endpoint.set_authentication(Authentication::Tokens(tokens));
+            endpoint.set_authentication(match self.has_issuer {
+                true => Authentication::TokensOrHost(tokens),
+                false => Authentication::Tokens(tokens),
+            });
         }
         if let Some(keys) = self.state_keys {
             endpoint.set_state_keys(&keys);
@@ -77,8 +83,8 @@ pub fn rereading(options: &Options) -> Option<reload::Read> {
 }
 
 /// As [`Secrets::principals`], from the token file as it is now.
-pub fn read_principals(token_file: Option<&Path>) -> Result<Option<Vec<String>>, String> {
-    Ok(load_tokens(token_file)?.as_ref().map(names))
+pub fn read_principals(options: &Options) -> Result<Option<Vec<String>>, String> {
+    Ok(load_own_tokens(options)?.as_ref().map(names))
 }
 
 fn names(tokens: &Tokens) -> Vec<String> {
@@ -95,6 +101,32 @@ pub fn can_be_read_again(path: Option<&Path>) -> bool {
         log::warn!(file = &*file; "not a regular file, so it is not reloaded; what it gave stays");
     }
     !is_special
+}
+
+/// With an issuer there is always a list, even if it is empty, and it shares no name with that.
+fn load_own_tokens(options: &Options) -> Result<Option<Tokens>, String> {
+    let tokens = load_tokens(options.token_file.as_deref())?;
+    if !options.issuer.has_issuer() {
+        return Ok(tokens);
+    }
+    let tokens = tokens.unwrap_or_default();
+    match (tokens.iter().find(|(name, _)| issuer::is_issuers(name)), &options.token_file) {
+        (Some((name, _)), Some(file)) => {
+            let (file, prefix) = (file.display(), name.split(':').next().unwrap_or_default());
+            Err(format!("{file}: a name begins with {prefix}:, which is for --oauth-issuer"))
+        }
+        _ => Ok(Some(tokens)),
+    }
+}
+
+/// A file that has one secret, and nothing else.
+#[cfg(feature = "oauth")]
+pub fn read_secret(path: &Path) -> Result<String, String> {
+    text_file::parse(path, |text| match text.trim() {
+        "" => Err("it is empty".into()),
+        secret if secret.contains('\n') => Err("expected one line, with the secret alone".into()),
+        secret => Ok(secret.into()),
+    })
 }
 
 fn load_tokens(token_file: Option<&Path>) -> Result<Option<Tokens>, String> {

@@ -30,6 +30,8 @@ mod sockets;
 #[cfg(unix)]
 mod stdio;
 #[cfg(feature = "tls")]
+mod throttle;
+#[cfg(feature = "tls")]
 mod tls;
 mod transport;
 mod turn;

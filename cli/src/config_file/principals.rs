@@ -13,6 +13,7 @@ use super::source::Source;
 use super::value::{Value, is_comment};
 use super::variables::Variables;
 use super::{Config, Headers, Host, Launch, remote};
+use crate::issuer;
 
 const PATH: &str = "mcploop.principals";
 const KEYS: [&str; 5] = ["allow", "deny", "readOnly", "env", "headers"];
@@ -156,10 +157,19 @@ impl Reader<'_> {
                 _ => return Err(format!("{key:?} is no setting; {}", advice_for(key, &KEYS))),
             }
         }
-        if !settings.has("allow") {
-            let why = "it has no \"allow\", so it may use nothing; [\"*\"] allows all";
-            config.warnings.push(format!("principal {name:?}: {why}"));
-        }
+        // An issuer's token may get its `allow` from another entry.
+        let doubt = match (settings.has("allow"), issuer::is_issuers(name)) {
+            (false, false) => {
+                Some("it has no \"allow\", so it may use nothing; [\"*\"] allows all")
+            }
+            (false, true) if rights.read_only => {
+                return Err(
+                    "\"readOnly\" limits only this entry's \"allow\", and there is none".into()
+                );
+            }
+            _ => None,
+        };
+        config.warnings.extend(doubt.map(|why| format!("principal {name:?}: {why}")));
         Ok(Principal { rights, credentials })
     }
 
@@ -171,7 +181,7 @@ impl Reader<'_> {
         servers: &Value,
         config: &mut Config,
     ) -> Result<Vec<(String, Credentials)>, String> {
-        if principal == "*" {
+        if principal == "*" || Rights::new(principal).is_for_role() {
             let advice = "list each by name, or put what they share in the server's own";
             return Err(format!(
                 "{key:?} is for one principal's own credentials; {advice} {key:?}"

@@ -22,11 +22,11 @@ pub fn print(options: &Options, servers: &[Server], merged: Option<&Merged>) {
         }
     }
     if let Some(principals) = principals {
-        let holders = secret_files::read_principals(options.token_file.as_deref());
+        let holders = secret_files::read_principals(options);
         let names = holders.as_ref().ok().and_then(Option::as_deref).unwrap_or(&[]);
         text += &rights::describe(principals, &gateway.servers, names);
         match holders {
-            Ok(names) => TokenHolders::new(None, names).warn_of_missing(gateway),
+            Ok(names) => TokenHolders::new(options, names).warn_of_missing(gateway),
             Err(why) => log::warn!("{why}"),
         }
     }

@@ -79,7 +79,6 @@ const FOR_FILES: [(&str, &str); 3] = [
     ("--max-name-length", "the merged names"),
 ];
 const FOR_A_URL: [&str; 3] = ["--header", "--header-file", "--transport"];
-const FOR_REMOTES: [&str; 2] = ["--ca-file", "--allow-http"];
 const FOR_COMMANDS: [&str; 4] = ["--env", "--cwd", "--max-children", "--hang-timeout"];
 
 /// For a pipe's writer to come and finish. Until then, later reloads of the servers have to wait.
@@ -150,6 +149,7 @@ pub fn run(parser: Parser) -> Result<(), Failure> {
         (true, Some(_), Some(_)) => return Err(usage_error("give a URL or --config, not both")),
     };
     if request.only_checks {
+        options.issuer.check(&options.config, &outgoing)?;
         if let Some(https) = crate::https::Https::load(&options)? {
             https.warn_of_objections();
         }
@@ -179,7 +179,10 @@ fn refuse_idle_flags(line: &CommandLine, has_entries: bool, has_url: bool) -> Re
         return refuse(&FOR_COMMANDS, "a command, and not a URL");
     }
     refuse(&FOR_A_URL, "a URL, and not a command")?;
-    refuse(&FOR_REMOTES, "a URL, and not a command")
+    if line.any_of(&["--oauth-issuer"]).is_none() {
+        refuse(&["--ca-file"], "a URL, and not a command")?;
+    }
+    refuse(&["--allow-http"], "a URL, and not a command")
 }
 
 fn serve(
@@ -196,7 +199,11 @@ fn serve(
     let first_settings = servers.first().map(|server| server.settings).unwrap_or_default();
     options.config.mounts = servers.iter().map(|server| server.mount.clone()).collect();
     let entries: Vec<_> = servers.into_iter().map(Server::into_entry).collect();
+    let authenticator = options.issuer.start(&mut options.config, &outgoing)?;
     let mut supervisor = Supervisor::with_servers(entries, bridge).outgoing(outgoing);
+    if let Some(authenticator) = authenticator {
+        supervisor = supervisor.authenticator(authenticator);
+    }
     if let Some(memory) = &memory {
         for (mount, said) in memory.load()? {
             supervisor = supervisor.remember(mount, said);
@@ -206,7 +213,7 @@ fn serve(
     let (versions, handle) = (memory.as_ref().map(Memory::versions), supervisor.handle());
     let rereading = match source {
         Source::Files(files, merged) => {
-            let holders = TokenHolders::new(options.token_file.clone(), secrets.principals());
+            let holders = TokenHolders::new(&options, secrets.principals());
             holders.warn_of_missing(&merged.gateway);
             names.truncate(merged.gateway.servers.len());
             supervisor = supervisor.gateway(merged.gateway);

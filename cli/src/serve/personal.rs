@@ -6,6 +6,7 @@ use mcploop_mio::{GatewayServer, Reach};
 
 use super::servers::{self, EveryChild, Link, Server};
 use crate::config_file::{self, Credentials, Environment, Launch, Principal};
+use crate::issuer;
 
 /// The one that stands in for `entry`, if `principal` has one. It is an error if that cannot run,
 /// since the principal would then get the server that has others' credentials.
@@ -18,7 +19,8 @@ pub fn server(
     let (name, owner) = (&entry.name, &principal.rights.principal);
     let Some(own) = principal.credentials_for(name) else { return Ok(None) };
     let place = |why: &str| format!("principal {owner:?}: server {name:?}: {why}");
-    if principal.rights.reach(name) == Reach::Nothing {
+    // A token's scopes or groups may give what its own entry does not.
+    if principal.rights.reach(name) == Reach::Nothing && !issuer::is_issuers(owner) {
         let why = "is not used, since it may use nothing of that server";
         warnings.push(place(&format!("its {:?} {why}", own.key())));
         return Ok(None);
@@ -50,8 +52,8 @@ pub fn server(
 /// Whether all who may use a server have their own. The common one then serves nobody, and may
 /// well lack the credentials to start.
 pub fn is_replaced_for_all(server: &GatewayServer, principals: &[Principal]) -> bool {
-    let users = principals.iter().filter(|it| it.rights.reach(&server.name) != Reach::Nothing);
-    !server.personal_paths.is_empty() && users.count() == server.personal_paths.len()
+    let mut users = principals.iter().filter(|it| it.rights.reach(&server.name) != Reach::Nothing);
+    !server.personal_paths.is_empty() && users.all(|it| it.credentials_for(&server.name).is_some())
 }
 
 /// One of a principal's variables that the command line has been given our own value of.

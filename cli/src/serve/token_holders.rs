@@ -1,27 +1,26 @@
 //! Who has a token, to warn of rights that apply to nobody.
 
-use std::path::PathBuf;
-
 use mcploop_mio::GatewayConfig;
 
-use crate::secret_files;
+use crate::flags::Options;
+use crate::{issuer, secret_files};
 
 pub struct TokenHolders {
-    token_file: Option<PathBuf>,
+    options: Options,
     /// `None` if no token is asked for.
     names: Option<Vec<String>>,
 }
 
 impl TokenHolders {
-    pub fn new(token_file: Option<PathBuf>, names: Option<Vec<String>>) -> Self {
-        Self { token_file, names }
+    pub fn new(options: &Options, names: Option<Vec<String>>) -> Self {
+        Self { options: options.clone(), names }
     }
 
     /// The tokens are reloaded on another thread, which may not have got to them yet. That one
     /// also reports a broken file, and keeps the old tokens as this does.
     pub fn read_again(&mut self) {
-        if let Some(file) = self.token_file.as_deref().filter(|file| file.is_file())
-            && let Ok(names) = secret_files::read_principals(Some(file))
+        if self.options.token_file.as_deref().is_some_and(|file| file.is_file())
+            && let Ok(names) = secret_files::read_principals(&self.options)
         {
             self.names = names;
         }
@@ -37,7 +36,15 @@ impl TokenHolders {
             return log::warn!("\"principals\" without tokens gives every caller {gets}: {advice}");
         };
         for name in listed.filter(|name| *name != "*" && !names.contains(name)) {
-            log::warn!("principal {name:?}: no token has this name, so its rights apply to nobody");
+            let advice = match (issuer::is_issuers(name), self.options.issuer.has_issuer()) {
+                (true, true) => continue,
+                (true, false) => "; give --oauth-issuer".into(),
+                (false, true) => format!("; for the issuer's, write \"oauth:{name}\""),
+                (false, false) => String::new(),
+            };
+            log::warn!(
+                "principal {name:?}: no token has this name, so its rights apply to nobody{advice}"
+            );
         }
     }
 }

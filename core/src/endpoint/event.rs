@@ -77,6 +77,8 @@ pub(crate) enum Inner {
     Listening(CallId, Vec<Topic>),
     /// The server of this mount has come up.
     Ready(usize),
+    /// A session's client now has another grant than this one, or than none.
+    Regranted(SessionId, Option<super::Grant>),
 }
 
 /// Events in order, and between them the work that must wait for its turn.
@@ -142,7 +144,7 @@ named_enum! {
         Failed = "failed",
         /// Its room was needed.
         Evicted = "evicted",
-        /// Its principal's token was withdrawn.
+        /// Its principal's token was withdrawn, or the token of its HTTP+SSE stream has expired.
         Revoked = "revoked",
         /// The server is stopping.
         Shutdown = "shutdown",

@@ -38,12 +38,13 @@ pub use self::event::{
     SendError, SessionId, Target,
 };
 use self::event::{EventQueue, Queued};
-#[cfg(feature = "bridge")]
-pub(crate) use self::exposure::Exposure;
+pub(crate) use self::exposure::Bearer;
 #[cfg(feature = "bridge")]
 pub use self::exposure::Reach;
 #[cfg(not(feature = "bridge"))]
 use self::exposure::Reach;
+#[cfg(feature = "bridge")]
+pub(crate) use self::exposure::{Exposure, Role, Standing};
 pub use self::flows::Restored;
 #[cfg(feature = "bridge")]
 pub(crate) use self::flows::{Address, Origin, Patience, Unsent};
@@ -160,6 +161,7 @@ impl Endpoint {
     pub fn next_deadline(&self) -> Option<Time> {
         earliest([
             self.exchanges.next_deadline(),
+            self.exchanges.next_expiry().map(|expiry| self.now + expiry.since(self.wall_time())),
             self.streams.next_deadline(),
             self.calls.next_deadline(),
             self.sessions.next_deadline(),
@@ -244,6 +246,8 @@ impl Endpoint {
         self.subscribers.check_invariants(|target| self.is_live(target));
         self.ledger.check_invariants(audit);
         self.check_tallies();
+        #[cfg(feature = "bridge")]
+        self.check_grants();
     }
 
     pub(crate) fn advance(&mut self, now: Time) {

@@ -5,8 +5,7 @@ use super::exposure::{Exposure, Gatehouse};
 use super::flows::Tagger;
 use super::limit_table::Amount;
 use super::ops::Tally;
-use super::{Config, Reach, Sessions};
-use crate::mcp::Principal;
+use super::{Bearer, Config, Grant, Reach, SessionId, Sessions};
 use crate::util::prelude::*;
 
 named_enum! {
@@ -39,7 +38,7 @@ pub(super) struct Mount {
     pub(super) keeps_sessions: bool,
     pub(super) is_retired: bool,
     /// Those that end with the child of a `stateful` server which was restarted, in rising order.
-    pub(super) ending_sessions: Vec<super::SessionId>,
+    pub(super) ending_sessions: Vec<SessionId>,
     pub(super) report: ServerReport,
     pub(super) tally: Tally,
     pub(super) exposure: Option<Exposure>,
@@ -131,7 +130,7 @@ impl Mounts {
     }
 
     /// Whether a session's state is in an old child, whatever its server's settings are now.
-    pub(super) fn is_ending(&self, mount: u32, session: super::SessionId) -> bool {
+    pub(super) fn is_ending(&self, mount: u32, session: SessionId) -> bool {
         self.get(mount).is_some_and(|mount| mount.ending_sessions.binary_search(&session).is_ok())
     }
 
@@ -166,19 +165,19 @@ impl Mounts {
         self.exposure(mount).map_or("", |exposure| &exposure.tag)
     }
 
-    pub(super) fn reach(&self, mount: u32, principal: &Principal) -> Reach {
+    pub(super) fn reach(&self, mount: u32, who: Bearer) -> Reach {
         let is_open =
             self.gatehouse().is_none_or(|it| it.shows_others) && self.base(mount) == mount;
         match self.exposure(mount).filter(|exposure| !exposure.is_withdrawn) {
-            Some(exposure) => exposure.reach(principal),
+            Some(exposure) => exposure.reach(who),
             None if is_open || self.is_merged(mount) => Reach::All,
             None => Reach::Nothing,
         }
     }
 
     /// The mount that serves a principal who calls `mount`.
-    pub(super) fn for_principal(&self, mount: u32, principal: &Principal) -> u32 {
-        let own = || self.exposure(mount)?.personal.get(principal.as_deref()?).copied();
+    pub(super) fn for_principal(&self, mount: u32, principal: Option<&str>) -> u32 {
+        let own = || self.exposure(mount)?.personal.get(principal?).copied();
         own().unwrap_or(mount)
     }
 
@@ -189,15 +188,19 @@ impl Mounts {
 
     /// The one principal that a mount is for, if it stands in for another.
     pub(super) fn owner(&self, mount: u32) -> Option<&str> {
-        let exposure = self.exposure(mount).filter(|it| it.base.is_some())?;
-        exposure.listed.first_key().map(String::as_str)
+        self.exposure(mount)?.owner.as_deref()
+    }
+
+    /// That of a client's latest request in a session.
+    pub(super) fn grant(&self, session: SessionId) -> Option<&Grant> {
+        self.gatehouse()?.grants.get(&session)
     }
 
     /// Whether a principal may know of the server at a mount, by that mount's path.
-    pub(super) fn is_shown(&self, mount: u32, principal: &Principal) -> bool {
+    pub(super) fn is_shown(&self, mount: u32, who: Bearer) -> bool {
         !self.is_retired(mount)
             && self.base(mount) == mount
-            && self.reach(self.for_principal(mount, principal), principal) != Reach::Nothing
+            && self.reach(self.for_principal(mount, who.name), who) != Reach::Nothing
     }
 
     fn exposure(&self, mount: u32) -> Option<&Exposure> {

@@ -13,7 +13,7 @@ use crate::wire::{Json, Object, json, meta_key};
 const MOST_VARIANTS: usize = 4;
 
 /// All that a page depends on, besides its listings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Audience {
     pub(super) catalog: Catalog,
     pub(super) rule: Rule,
@@ -44,9 +44,9 @@ pub(super) struct Collision<'a> {
 }
 
 impl Pages {
-    pub(super) fn get(&mut self, audience: Audience, sources: &Sources) -> Option<Json> {
+    pub(super) fn get(&mut self, audience: &Audience, sources: &Sources) -> Option<Json> {
         let is_same = |page: &Page| {
-            page.audience == audience
+            page.audience == *audience
                 && page.listings.len() == sources.len()
                 && page.listings.iter().zip(sources).all(|(old, (_, new))| Arc::ptr_eq(old, new))
         };
@@ -79,10 +79,10 @@ impl Pages {
 /// Returns the result, and the items whose names collide.
 pub(super) fn build<'a>(
     servers: &Servers,
-    audience: Audience,
+    audience: &Audience,
     sources: &'a Sources,
 ) -> (Json, Vec<Collision<'a>>) {
-    let Audience { catalog, rule, is_merged, .. } = audience;
+    let &Audience { catalog, ref rule, is_merged, .. } = audience;
     let mut shown = Vec::new();
     for (server, listing) in sources {
         let items = listing.items().iter().filter(|it| servers.shows(server, rule, catalog, it));
@@ -130,7 +130,7 @@ pub(super) fn build<'a>(
     (wrap(audience, sources, &array), collisions)
 }
 
-fn wrap(audience: Audience, sources: &Sources, array: &str) -> Json {
+fn wrap(audience: &Audience, sources: &Sources, array: &str) -> Json {
     let mut result = Object::with_capacity(array.len() + 256);
     result.raw(audience.catalog.member(), array);
     let mut meta = None;

@@ -1,7 +1,7 @@
 //! Who may use what: patterns over `SERVER__NAME`.
 
 use super::names::clean;
-use crate::endpoint::Reach;
+use crate::endpoint::{Reach, Role, Standing};
 use crate::util::prelude::*;
 
 /// What one principal may use. Start from [`Rights::new`], which allows nothing.
@@ -9,16 +9,20 @@ use crate::util::prelude::*;
 /// A pattern is matched against a server's name, `__`, and that server's own name for a tool or
 /// prompt, whatever prefix clients see. `*` stands for any text. A pattern that spells out its
 /// server is about that one only, so `a__*` says nothing of a server named `a__b`.
+///
+/// Where several apply to a caller, it may use what any of them allows and none denies.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Rights {
-    /// Whose they are. `*` is for everyone who is not listed.
+    /// Whose they are. `scope:NAME` and `group:NAME` are for each caller whose
+    /// [`Grant`](crate::Grant) has that, and `*` is for those to whom no others apply.
     pub principal: String,
     /// What may be used.
     pub allow: Vec<String>,
     /// What may not, whatever `allow` says.
     pub deny: Vec<String>,
-    /// Keeps only the tools that have `readOnlyHint`, and no method that MCP does not define.
+    /// Of what `allow` names, keeps only the tools that have `readOnlyHint`, and no method that MCP
+    /// does not define.
     pub read_only: bool,
 }
 
@@ -28,17 +32,26 @@ impl Rights {
         Self { principal: principal.into(), allow: Vec::new(), deny: Vec::new(), read_only: false }
     }
 
+    /// Whether they are for a scope or a group, and so for many principals.
+    pub fn is_for_role(&self) -> bool {
+        Role::named(&self.principal).is_some()
+    }
+
     /// How much of a server these rights reach.
     pub fn reach(&self, server: &str) -> Reach {
+        self.standing(server).reach()
+    }
+
+    pub(super) fn standing(&self, server: &str) -> Standing {
         let covers = |pattern: &String| pattern.ends_with('*') && matches(pattern, server, "");
         if self.deny.iter().any(covers) {
-            Reach::Nothing
+            Standing::Denied
         } else if self.allow.iter().any(covers) {
-            Reach::All
+            Standing::All
         } else if self.allow.iter().any(|pattern| Self::is_about(pattern, server)) {
-            Reach::Part
+            Standing::Part
         } else {
-            Reach::Nothing
+            Standing::Nothing
         }
     }
 
@@ -52,10 +65,13 @@ impl Rights {
         head.len() < pattern.len() && start.starts_with(head)
     }
 
-    /// `shown` are its merged names, one of which an operator may well have copied into `deny`.
-    pub(super) fn allows(&self, server: &str, name: &str, shown: &[String]) -> bool {
+    pub(super) fn allows(&self, server: &str, name: &str) -> bool {
         self.allow.iter().any(|pattern| matches(pattern, server, name))
-            && !self.deny.iter().any(|pattern| denies(pattern, server, name, shown))
+    }
+
+    /// `shown` are its merged names, one of which an operator may well have copied into `deny`.
+    pub(super) fn denies(&self, server: &str, name: &str, shown: &[String]) -> bool {
+        self.deny.iter().any(|pattern| denies(pattern, server, name, shown))
     }
 }
 
@@ -115,9 +131,9 @@ mod tests {
 
     #[test]
     fn a_name_as_it_is_cleaned_for_clients_can_deny_but_not_allow() {
-        assert!(!rights("*", "a__admin_*").allows("a", "admin.delete", &[]));
-        assert!(rights("*", "a__admin_*").allows("a", "admin-delete", &[]));
-        assert!(!rights("a__admin_*", "").allows("a", "admin.delete", &[]));
+        assert!(rights("*", "a__admin_*").denies("a", "admin.delete", &[]));
+        assert!(!rights("*", "a__admin_*").denies("a", "admin-delete", &[]));
+        assert!(!rights("a__admin_*", "").allows("a", "admin.delete"));
     }
 
     #[test]

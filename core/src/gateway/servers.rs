@@ -4,13 +4,31 @@ use super::listing::{Catalog, Item};
 use super::names::Namer;
 use super::rights::denies;
 use super::{GatewayConfig, GatewayServer, Rights, tags};
-use crate::endpoint::{Exposure, Reach};
+use crate::endpoint::{Bearer, Exposure, Reach, Role, Standing};
 use crate::mcp::Method;
 use crate::util::{Map, Set, prelude::*};
 
-/// The rights of one principal, or of all who are not listed. It is good until the next reload.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Rule(usize);
+/// The entries of the rights that apply to a caller. It is good until the next reload.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rule {
+    /// That for its name, or else that for the unlisted, if it has no role.
+    own: Option<usize>,
+    roles: Vec<usize>,
+}
+
+impl Rule {
+    fn entries(&self) -> impl Iterator<Item = usize> {
+        self.own.iter().chain(&self.roles).copied()
+    }
+}
+
+/// What one entry says of one server.
+#[derive(Clone, Copy, Debug)]
+struct Share {
+    standing: Standing,
+    may_deny: bool,
+    is_read_only: bool,
+}
 
 /// What one rule leaves of one server.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +36,8 @@ pub(super) struct Access {
     pub(super) reach: Reach,
     pub(super) hides_tools: bool,
     pub(super) hides_prompts: bool,
-    pub(super) is_read_only: bool,
+    /// No entry gives all of the server without `read_only`.
+    is_read_only: bool,
 }
 
 impl Access {
@@ -51,12 +70,20 @@ pub(super) struct Server {
     pub(super) namer: Namer,
     pub(super) tag: String,
     personal: Map<String, usize>,
-    by_rule: Vec<Access>,
+    by_entry: Vec<Share>,
 }
 
 impl Server {
-    pub(super) fn access(&self, rule: Rule) -> Access {
-        self.by_rule[rule.0]
+    pub(super) fn access(&self, rule: &Rule) -> Access {
+        let (mut standing, mut may_deny, mut is_read_only) = (Standing::Nothing, false, true);
+        for share in rule.entries().map(|entry| self.by_entry[entry]) {
+            standing = standing.max(share.standing);
+            may_deny |= share.may_deny;
+            is_read_only &= share.is_read_only || share.standing != Standing::All;
+        }
+        let hides_prompts = standing != Standing::All || may_deny;
+        let hides_tools = hides_prompts || is_read_only || self.entry.hides_tools();
+        Access { reach: standing.reach(), hides_tools, hides_prompts, is_read_only }
     }
 
     /// Each name that an item may have on the merged mount.
@@ -73,8 +100,9 @@ impl Server {
 pub(super) struct Servers {
     list: Vec<Server>,
     /// The last is for those who are not listed.
-    rules: Vec<Rights>,
-    by_principal: Map<String, Rule>,
+    entries: Vec<Rights>,
+    by_principal: Map<String, usize>,
+    roles: Vec<(Role, usize)>,
     by_mount: Map<usize, usize>,
     by_tag: Map<String, usize>,
 }
@@ -91,10 +119,12 @@ impl Servers {
                 unlisted = rights.clone();
                 continue;
             }
-            servers.by_principal.insert(rights.principal.clone(), Rule(servers.rules.len()));
-            servers.rules.push(rights.clone());
+            let entry = servers.entries.len();
+            servers.by_principal.insert(rights.principal.clone(), entry);
+            servers.roles.extend(Role::named(&rights.principal).map(|role| (role, entry)));
+            servers.entries.push(rights.clone());
         }
-        servers.rules.push(unlisted);
+        servers.entries.push(unlisted);
         for entry in &config.servers {
             if let Some(mount) = mount_at(&entry.path) {
                 servers.add(entry, mount, config.max_name_length, mount_at);
@@ -126,8 +156,8 @@ impl Servers {
         self.by_mount.insert(mount, at);
         self.by_tag.insert(tag.clone(), at);
         let namer = Namer::new(&entry.name, entry.prefix.as_deref(), longest_name);
-        let by_rule = self.rules.iter().map(|rights| access(entry, &namer, rights)).collect();
-        self.list.push(Server { entry: entry.clone(), mount, namer, tag, personal, by_rule });
+        let by_entry = self.entries.iter().map(|rights| share(entry, &namer, rights)).collect();
+        self.list.push(Server { entry: entry.clone(), mount, namer, tag, personal, by_entry });
     }
 
     pub(super) fn iter(&self) -> core::slice::Iter<'_, Server> {
@@ -143,26 +173,41 @@ impl Servers {
         self.list.get(*self.by_tag.get(tag)?)
     }
 
-    pub(super) fn rule_of(&self, principal: Option<&str>) -> Rule {
-        let listed = principal.and_then(|name| self.by_principal.get(name));
-        listed.copied().unwrap_or(Rule(self.rules.len() - 1))
+    pub(super) fn rule_of(&self, who: Bearer) -> Rule {
+        let held = self.roles.iter().filter(|(role, _)| who.has(role));
+        let roles: Vec<_> = held.map(|&(_, entry)| entry).collect();
+        let mut own = who.name.and_then(|name| self.by_principal.get(name)).copied();
+        if own.is_none() && roles.is_empty() {
+            own = Some(self.entries.len() - 1);
+        }
+        Rule { own, roles }
     }
 
-    pub(super) fn rights(&self, rule: Rule) -> &Rights {
-        &self.rules[rule.0]
+    pub(super) fn rights(&self, rule: &Rule) -> impl Iterator<Item = &Rights> {
+        rule.entries().map(|entry| &self.entries[entry])
     }
 
     /// The one rule for lists and calls.
-    pub(super) fn shows(&self, server: &Server, rule: Rule, catalog: Catalog, item: &Item) -> bool {
-        let (access, entry) = (server.access(rule), &server.entry);
-        if !access.hides(catalog) {
+    pub(super) fn shows(
+        &self,
+        server: &Server,
+        rule: &Rule,
+        catalog: Catalog,
+        item: &Item,
+    ) -> bool {
+        let (entry, is_tool) = (&server.entry, catalog == Catalog::TOOLS);
+        if !server.access(rule).hides(catalog) {
             return true;
         }
-        let is_fit = catalog == Catalog::PROMPTS
-            || (catalog == Catalog::TOOLS
-                && entry.lets_through(&item.own)
-                && (item.is_read_only || !access.is_read_only));
-        is_fit && self.rights(rule).allows(&entry.name, &item.own, &server.names_for(item))
+        if catalog != Catalog::PROMPTS && !(is_tool && entry.lets_through(&item.own)) {
+            return false;
+        }
+        let may_write = is_tool && !item.is_read_only;
+        let allows =
+            |it: &Rights| !(may_write && it.read_only) && it.allows(&entry.name, &item.own);
+        let shown = server.names_for(item);
+        self.rights(rule).any(allows)
+            && !self.rights(rule).any(|it| it.denies(&entry.name, &item.own, &shown))
     }
 
     /// The excluded names of a server, and the `deny` patterns that spell it out, which hide none
@@ -175,7 +220,7 @@ impl Servers {
             }
         }
         let start = [name, "__"].concat();
-        for pattern in self.rules.iter().flat_map(|rights| &rights.deny) {
+        for pattern in self.entries.iter().flat_map(|rights| &rights.deny) {
             let is_hidden = |tool: &Item| denies(pattern, name, &tool.own, &server.names_for(tool));
             if pattern.starts_with(&start) && !tools.iter().any(is_hidden) {
                 idle.insert(pattern.as_str());
@@ -186,17 +231,28 @@ impl Servers {
 
     /// Who may see each mount of a server.
     pub(super) fn exposures(&self, server: &Server) -> Vec<(usize, Exposure)> {
-        let reach_of = |principal| server.access(self.rule_of(principal)).reach;
-        let new = || Exposure { tag: server.tag.clone(), ..Exposure::default() };
-        let (mut common, mut all) = (Exposure { unlisted: reach_of(None), ..new() }, Vec::new());
-        for principal in self.by_principal.keys() {
-            common.listed.insert(principal.clone(), reach_of(Some(principal)));
+        let standing = |entry: usize| server.by_entry[entry].standing;
+        let new = || Exposure {
+            roles: self
+                .roles
+                .iter()
+                .map(|(role, entry)| (role.clone(), standing(*entry)))
+                .collect(),
+            unlisted: standing(self.entries.len() - 1),
+            tag: server.tag.clone(),
+            ..Exposure::default()
+        };
+        let (mut common, mut all) = (new(), Vec::new());
+        for (principal, &entry) in self.by_principal.iter() {
+            common.listed.insert(principal.clone(), standing(entry));
         }
         for (principal, &mount) in server.personal.iter() {
-            let mut own = Exposure { base: Some(server.mount as u32), ..new() };
-            own.listed.insert(principal.clone(), reach_of(Some(principal)));
+            let (base, owner) = (Some(server.mount as u32), Some(principal.clone()));
+            let mut own = Exposure { base, owner, ..new() };
+            if let Some(&entry) = self.by_principal.get(principal) {
+                own.listed.insert(principal.clone(), standing(entry));
+            }
             all.push((mount, own));
-            common.listed.insert(principal.clone(), Reach::Nothing);
             common.personal.insert(principal.clone(), mount as u32);
         }
         all.push((server.mount, common));
@@ -204,12 +260,13 @@ impl Servers {
     }
 }
 
-fn access(entry: &GatewayServer, namer: &Namer, rights: &Rights) -> Access {
-    let reach = rights.reach(&entry.name);
+fn share(entry: &GatewayServer, namer: &Namer, rights: &Rights) -> Share {
     let may_deny = |pattern: &String| {
         Rights::is_about(pattern, &entry.name) || namer.may_have_made(pattern, true)
     };
-    let hides_prompts = reach != Reach::All || rights.deny.iter().any(may_deny);
-    let hides_tools = hides_prompts || rights.read_only || entry.hides_tools();
-    Access { reach, hides_tools, hides_prompts, is_read_only: rights.read_only }
+    Share {
+        standing: rights.standing(&entry.name),
+        may_deny: rights.deny.iter().any(may_deny),
+        is_read_only: rights.read_only,
+    }
 }

@@ -113,6 +113,8 @@ pub(super) struct View {
     pub(super) mount: usize,
     pub(super) session: Option<SessionId>,
     pub(super) principal: Principal,
+    /// That of a shared one's latest call.
+    pub(super) grant: Option<Grant>,
     /// By the mount of each server's own path.
     pub(super) slots: Map<usize, Box<Slot>>,
     /// Its clients' `subscriptions/listen`.

@@ -1,44 +1,8 @@
-//! What the log says of handshakes that fail. Anyone can cause those, so it says little.
+//! What the log says of a handshake that has failed.
 
 use std::io;
-use std::time::Duration;
 
-use mcploop_core::Time;
 use rustls::{AlertDescription, Error, PeerIncompatible};
-
-const LINES_PER_PERIOD: u32 = 5;
-const PERIOD: Duration = Duration::from_secs(60);
-
-#[derive(Debug, Default)]
-pub(super) struct Failures {
-    period_ends_at: Time,
-    lines: u32,
-    /// Since the last line.
-    hidden: u64,
-}
-
-impl Failures {
-    pub(super) fn note(&mut self, now: Time, cause: &str) {
-        match self.admit(now) {
-            Some(0) => log::info!(cause; "TLS handshake failed"),
-            Some(hidden_lines) => log::info!(cause, hidden_lines; "TLS handshake failed"),
-            None => log::debug!(cause; "TLS handshake failed"),
-        }
-    }
-
-    /// If this failure gets a line, how many before it got none.
-    fn admit(&mut self, now: Time) -> Option<u64> {
-        if now >= self.period_ends_at {
-            (self.period_ends_at, self.lines) = (now + PERIOD, 0);
-        }
-        if self.lines == LINES_PER_PERIOD {
-            self.hidden += 1;
-            return None;
-        }
-        self.lines += 1;
-        Some(std::mem::take(&mut self.hidden))
-    }
-}
 
 pub(super) fn describe(error: &io::Error) -> String {
     use AlertDescription::*;
@@ -62,17 +26,4 @@ pub(super) fn describe(error: &io::Error) -> String {
         Some(other) => return other.to_string(),
     };
     phrase.into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_flood_gets_a_few_lines_a_minute_and_the_next_counts_the_rest() {
-        let mut failures = Failures::default();
-        let each_millisecond = (0..61_000).map(|millis| Time::from_micros(millis * 1000));
-        let lines: Vec<_> = each_millisecond.filter_map(|now| failures.admit(now)).collect();
-        assert_eq!(lines, [0, 0, 0, 0, 0, 59_995, 0, 0, 0, 0]);
-    }
 }

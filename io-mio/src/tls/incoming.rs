@@ -9,8 +9,9 @@ use mcploop_core::Time;
 use mio::net::TcpStream;
 use rustls::ServerConnection;
 
-use super::failures::{Failures, describe};
+use super::failures::describe;
 use super::{TlsIdentity, TlsStream};
+use crate::throttle::Throttle;
 use crate::transport::{Encrypted, Encryption};
 
 /// What plain HTTP is told. It is no redirect, which would hide that a token was sent in the clear.
@@ -20,7 +21,7 @@ const USE_HTTPS: &str = concat!(
 );
 
 pub(crate) fn encryption(identity: TlsIdentity) -> Encryption {
-    let failures = Rc::new(RefCell::new(Failures::default()));
+    let failures = Rc::new(RefCell::new(Throttle::default()));
     Rc::new(move |tcp| {
         let connection = ServerConnection::new(identity.config()).map_err(io::Error::other)?;
         let stream = TlsStream::new(tcp, connection.into());
@@ -32,7 +33,7 @@ pub(crate) fn encryption(identity: TlsIdentity) -> Encryption {
 struct Incoming {
     stream: TlsStream,
     stage: Stage,
-    failures: Rc<RefCell<Failures>>,
+    failures: Rc<RefCell<Throttle>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +47,10 @@ enum Stage {
     Open,
 }
 
+fn note_failure(failures: &RefCell<Throttle>, now: Time, cause: &str) {
+    failures.borrow_mut().log(now, log::Level::Info, "TLS handshake failed", cause);
+}
+
 impl Incoming {
     /// A request starts with a letter, and no TLS record does.
     fn look_at_first_byte(&mut self, now: Time) -> io::Result<Stage> {
@@ -56,7 +61,7 @@ impl Incoming {
         if !first[0].is_ascii_uppercase() {
             return Ok(Stage::Handshaking);
         }
-        self.failures.borrow_mut().note(now, "the client spoke plain HTTP; it needs https://");
+        note_failure(&self.failures, now, "the client spoke plain HTTP; it needs https://");
         let response = format!(
             "HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\n\
             content-length: {}\r\nconnection: close\r\n\r\n{USE_HTTPS}",
@@ -89,7 +94,7 @@ impl Encrypted for Incoming {
             Ok(()) => self.stage = Stage::Open,
             Err(error)
                 if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-            Err(error) => self.failures.borrow_mut().note(now, &describe(error)),
+            Err(error) => note_failure(&self.failures, now, &describe(error)),
         }
         outcome
     }

@@ -8,7 +8,9 @@
 
 use crate::endpoint::event::{ForGateway, Inner, Received};
 use crate::endpoint::state::{Session, Sink, Transport, lend};
-use crate::endpoint::{Call, CallId, Endpoint, Event, Notification, Queued, SessionId, Target};
+use crate::endpoint::{
+    Call, CallId, Endpoint, Event, Grant, Notification, Queued, SessionId, Target,
+};
 use crate::mcp::{Level, Method, Peer};
 use crate::util::{Arc, prelude::*};
 use crate::wire::{Json, Message, RequestHead, RpcError, RpcResult};
@@ -19,6 +21,7 @@ pub(crate) struct Origin {
     pub(crate) peer: Arc<Peer>,
     /// An application may read its caller's grant or headers.
     head: Option<Arc<RequestHead>>,
+    pub(crate) grant: Option<Grant>,
 }
 
 /// Where an inner or a routed call goes.
@@ -32,7 +35,8 @@ pub(crate) struct Address {
 
 impl Call {
     pub(crate) fn origin(&self) -> Origin {
-        Origin { peer: self.received.peer.clone(), head: self.received.head.clone() }
+        let (peer, head) = (self.received.peer.clone(), self.received.head.clone());
+        Origin { peer, head, grant: self.grant().cloned() }
     }
 
     pub(crate) fn address(&self) -> Address {
@@ -47,7 +51,8 @@ impl Call {
 
 impl Endpoint {
     pub(crate) fn origin_of(&self, session: SessionId) -> Option<Origin> {
-        Some(Origin { peer: self.sessions.get(session)?.peer.clone(), head: None })
+        let (peer, grant) = (self.sessions.get(session)?.peer.clone(), self.mounts.grant(session));
+        Some(Origin { peer, head: None, grant: grant.cloned() })
     }
 
     /// Opens a branch, which an inner `initialize` must follow.

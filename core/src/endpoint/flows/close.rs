@@ -8,7 +8,7 @@
 use crate::endpoint::state::{Session, Stream, StreamKey, Transport, lend};
 use crate::endpoint::{CallId, CloseReason, Endpoint, Event, ExchangeId, Gone, Queued, SessionId};
 use crate::mcp::{Method, Principal};
-use crate::util::{Set, Time, prelude::*};
+use crate::util::{Time, prelude::*};
 use crate::wire::RpcError;
 
 const PAST_DRAIN: &str =
@@ -55,7 +55,7 @@ impl Endpoint {
     }
 
     /// For a stream that has no reader. Only over HTTP can one come back.
-    fn keep_or_drop(&mut self, stream: StreamKey) {
+    pub(super) fn keep_or_drop(&mut self, stream: StreamKey) {
         if !self.linked.http.is_some_and(|http| (http.keep_stream)(self, stream)) {
             self.drop_stream(stream);
         }
@@ -144,6 +144,8 @@ impl Endpoint {
 
         let Some(session) = self.sessions.remove(id) else { return };
         #[cfg(feature = "bridge")]
+        self.forget_grant(id);
+        #[cfg(feature = "bridge")]
         for branch in self.sessions.branches_of(id) {
             // Nothing is saved of a branch.
             let reason = if reason == CloseReason::Saved { CloseReason::Shutdown } else { reason };
@@ -172,9 +174,12 @@ impl Endpoint {
         own
     }
 
-    /// Ends all that any other principal has over HTTP. `challenge` is for `WWW-Authenticate`.
-    pub(in crate::endpoint) fn revoke_all_but(&mut self, kept: &Set<&str>, challenge: &str) {
-        let is_revoked = |who: &Principal| who.as_deref().is_none_or(|name| !kept.contains(&name));
+    /// Ends all that some principals have over HTTP. `challenge` is for `WWW-Authenticate`.
+    pub(in crate::endpoint) fn revoke(
+        &mut self,
+        is_revoked: &dyn Fn(&Principal) -> bool,
+        challenge: &str,
+    ) {
         let error = RpcError::refuse(401, "unauthorized", "The bearer token was withdrawn");
         for id in self.sessions.keys() {
             let Some(session) = self.sessions.get(id) else { continue };

@@ -19,7 +19,8 @@ impl Endpoint {
             None => Some(self.add_mount("") as u32),
         };
         let local = self.mounts.gatehouse.as_ref().and_then(|before| before.local);
-        self.mounts.gatehouse = Some(Gatehouse { merged, local, shows_others, tagger });
+        let grants = self.mounts.gatehouse.take().map(|before| before.grants).unwrap_or_default();
+        self.mounts.gatehouse = Some(Gatehouse { merged, local, shows_others, tagger, grants });
         for mount in 0..self.config.mounts.len() {
             // Its last calls still need their tag.
             if let Some(exposure) = &mut self.mounts.entry(mount).exposure {

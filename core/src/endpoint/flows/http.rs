@@ -96,6 +96,9 @@ impl Endpoint {
                 self.handle_exchange_timer(exchange, timer);
             }
         }
+        while let Some(exchange) = self.exchanges.pop_expired(self.wall_time()) {
+            self.end_for_expiry(exchange);
+        }
         while let Some(stream) = self.streams.pop_due(due) {
             self.drop_stream(stream);
         }

@@ -10,6 +10,7 @@ mod close;
 mod drain;
 #[cfg(feature = "bridge")]
 mod expose;
+mod grants;
 mod http;
 mod input;
 mod linked;

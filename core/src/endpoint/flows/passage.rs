@@ -35,14 +35,14 @@ impl Endpoint {
         if !self.mounts.has_gateway() {
             return true;
         }
-        let reach = match target {
-            Target::Session(id) => {
-                self.sessions.get(id).map(|it| self.mounts.reach(it.mount(), &it.peer.principal))
-            }
+        let mount = match target {
+            Target::Session(id) => self.sessions.get(id).map(|it| it.mount()),
             Target::Call(id) => (self.calls.get(id).map(|entry| entry.served()))
                 .filter(|call| call.kind() == Method::Listen)
-                .map(|call| self.mounts.reach(call.received.mount, &call.peer().principal)),
+                .map(|call| call.received.mount),
         };
+        let reach =
+            mount.zip(self.bearer(target)).map(|(mount, who)| self.mounts.reach(mount, who));
         match reach {
             Some(Reach::Nothing) => false,
             Some(Reach::Part) => method != Topic::Resource(String::new()).method(),

@@ -7,7 +7,7 @@ use crate::endpoint::snapshot::{Identity, RestoreError, Snapshot};
 use crate::endpoint::state::Returning;
 use crate::endpoint::{Auth, Endpoint, Event, SessionId, Sessions};
 use crate::mcp::{Level, Topic};
-use crate::util::{Set, Time, prelude::*};
+use crate::util::{Arc, Set, Time, prelude::*};
 use crate::wire::{Object, frame};
 
 /// The table grows to the highest slot, which no limit bounds: the last process may have had another.
@@ -91,12 +91,7 @@ impl Endpoint {
         let limits = &self.config.limits;
         let slots = snapshot.sessions.len().saturating_add(MOST_EMPTY_SLOTS);
         let mut free_bytes = limits.total_bytes.saturating_sub(self.ledger.total());
-        let mut token_holders = Set::default();
-        if let Auth::Tokens(_, tokens) = &self.auth {
-            for (principal, _) in tokens {
-                token_holders.insert(&**principal);
-            }
-        }
+        let token_holders = self.auth.listed();
         let (mut chosen, mut skipped) = (Vec::<Returning>::new(), Vec::new());
         for saved in snapshot.sessions {
             let checked = self.locate(&saved.identity).and_then(|(secret, slot, mount)| {
@@ -160,15 +155,15 @@ impl Endpoint {
         &self,
         saved: &Identity,
         mount: u32,
-        token_holders: &Set<&str>,
+        token_holders: &Set<Arc<str>>,
     ) -> Result<(), Obstacle> {
-        let may_call = match (&self.auth, saved.principal.as_deref()) {
+        let may_call = match (&self.auth, &saved.principal) {
             (Auth::Open, None) => true,
             // Unlike a bridge, an app may yet ask for verdicts, at its first step.
             (Auth::Open, Some(_)) => self.linked.servers.is_none(),
             (_, None) => false,
-            (Auth::Host, Some(_)) => true,
-            (Auth::Tokens(..), Some(name)) => token_holders.contains(&name),
+            (Auth::Host | Auth::TokensOrHost(_), Some(_)) => true,
+            (Auth::Tokens(_), Some(name)) => token_holders.contains(name),
         };
         if self.mounts.is_retired(mount) {
             Err(Obstacle::Mount)

@@ -94,6 +94,9 @@ impl Endpoint {
             }
             (era, session, Destination::Post(exchange, accept))
         };
+        if let Some(session) = owner {
+            self.note_grant(session, &head);
+        }
         let from = Provenance { owner, head: Some(head), principal, mount, era, replies };
         self.check_batch(payload, &from)?;
         Ok(from)
@@ -296,6 +299,10 @@ impl Endpoint {
         };
         (self.sessions.begin_initialize(id, peer.clone(), &mut self.ledger))
             .map_err(|Gone| RpcError::internal("The connection is closing"))?;
+        #[cfg(feature = "bridge")]
+        if let Some(head) = &from.head {
+            self.keep_grant(id, head);
+        }
         self.note_session_opened(id, Level::Info, "session opened");
         self.events.emit(Event::SessionOpened(id));
         Ok(id)

@@ -6,8 +6,11 @@ use super::Grant;
 use crate::endpoint::ExchangeId;
 use crate::endpoint::secrets::{Secrets, Signer};
 use crate::mcp::Principal;
-use crate::util::{Arc, prelude::*};
+use crate::util::{Arc, Set, prelude::*};
 use crate::wire::{Header, RequestHead};
+
+/// The time that a check takes tells nothing of a listed token that is no longer than this.
+const USUAL_TOKEN_BYTES: usize = 128;
 
 /// How HTTP requests are authenticated. Stdio and other line connections never are.
 ///
@@ -23,6 +26,9 @@ pub enum Authentication {
     /// Each request raises [`Event::Authenticate`](crate::Event::Authenticate), and waits for a
     /// [`Verdict`].
     Host,
+    /// A request with one of these tokens is served, and any other waits for a [`Verdict`]. Give
+    /// the host's principals names that are not in the list.
+    TokensOrHost(Vec<Token>),
 }
 
 /// A bearer token, and whom it belongs to. Its `Debug` shows the name alone.
@@ -46,6 +52,7 @@ brief_debug!(Token, principal);
 pub struct Credential {
     pub(super) exchange: ExchangeId,
     pub(super) head: Arc<RequestHead>,
+    pub(super) resource: Option<Box<str>>,
 }
 
 impl Credential {
@@ -57,6 +64,12 @@ impl Credential {
     /// The bearer token, if the request has one.
     pub fn token(&self) -> Option<&str> {
         str::from_utf8(bearer_token(&self.head)?).ok()
+    }
+
+    /// The audience that its token should have: the URL which the
+    /// [metadata](crate::ProtectedResource) of its route names. `None` if none is published.
+    pub fn resource(&self) -> Option<&str> {
+        self.resource.as_deref()
     }
 
     /// The request's path and headers.
@@ -84,9 +97,18 @@ pub enum Verdict {
 #[derive(Debug)]
 pub(in crate::endpoint) enum Auth {
     Open,
-    /// Keyed hashes, so that a comparison takes the same time whatever a token's length.
-    Tokens(Box<Signer>, Vec<(Arc<str>, [u8; 32])>),
+    Tokens(Box<TokenList>),
     Host,
+    TokensOrHost(Box<TokenList>),
+}
+
+#[derive(Debug)]
+pub(in crate::endpoint) struct TokenList {
+    key: Signer,
+    /// Keyed hashes, so that a comparison takes the same time whatever a token's length.
+    hashes: Vec<(Arc<str>, [u8; 32])>,
+    /// A longer token, as most JWTs are, is not worth hashing.
+    most_bytes: usize,
 }
 
 /// What a request's credential is worth.
@@ -101,14 +123,23 @@ impl Auth {
     pub(super) fn new(authentication: Authentication, secrets: &Secrets) -> Self {
         match authentication {
             Authentication::None => Self::Open,
-            Authentication::Tokens(tokens) => {
-                let key = secrets.signer();
-                let hash = |it: Token| (it.principal, hash_token(it.secret.as_bytes(), &key));
-                let hashes = tokens.into_iter().map(hash).collect();
-                Self::Tokens(Box::new(key), hashes)
-            }
+            Authentication::Tokens(tokens) => Self::Tokens(TokenList::new(tokens, secrets)),
             Authentication::Host => Self::Host,
+            Authentication::TokensOrHost(tokens) => {
+                Self::TokensOrHost(TokenList::new(tokens, secrets))
+            }
         }
+    }
+
+    /// The principals that have a token in the list.
+    pub(in crate::endpoint) fn listed(&self) -> Set<Arc<str>> {
+        let mut names = Set::default();
+        if let Self::Tokens(list) | Self::TokensOrHost(list) = self {
+            for (principal, _) in &list.hashes {
+                names.insert(principal.clone());
+            }
+        }
+        names
     }
 
     /// False if the request is sure to be denied, or has no token to ask the host about.
@@ -121,20 +152,41 @@ impl Auth {
     }
 
     pub(super) fn check(&self, head: &RequestHead) -> Access {
-        let (key, tokens) = match self {
+        let (list, otherwise) = match self {
             Self::Open => return Access::Granted(None),
-            Self::Tokens(key, tokens) => (key, tokens),
+            Self::Tokens(list) => (list, Access::Denied),
             Self::Host => return Access::AskHost,
+            Self::TokensOrHost(list) => (list, Access::AskHost),
         };
-        let Some(token) = bearer_token(head) else { return Access::Denied };
-        let (offered, mut access) = (hash_token(token, key), Access::Denied);
+        match bearer_token(head).and_then(|token| list.owner(token)) {
+            Some(principal) => Access::Granted(Some(principal.clone())),
+            None => otherwise,
+        }
+    }
+}
+
+impl TokenList {
+    fn new(tokens: Vec<Token>, secrets: &Secrets) -> Box<Self> {
+        let key = secrets.signer();
+        let longest = tokens.iter().map(|token| token.secret.len()).max();
+        let most_bytes = longest.map_or(0, |longest| longest.max(USUAL_TOKEN_BYTES));
+        let hash = |it: Token| (it.principal, hash_token(it.secret.as_bytes(), &key));
+        let hashes = tokens.into_iter().map(hash).collect();
+        Box::new(Self { key, hashes, most_bytes })
+    }
+
+    fn owner(&self, token: &[u8]) -> Option<&Arc<str>> {
+        if token.len() > self.most_bytes {
+            return None;
+        }
+        let (offered, mut owner) = (hash_token(token, &self.key), None);
         // The time taken must not tell which token matched, so there is no early exit.
-        for (principal, hash) in tokens {
+        for (principal, hash) in &self.hashes {
             if offered.ct_eq(hash).into() {
-                access = Access::Granted(Some(principal.clone()));
+                owner = Some(principal);
             }
         }
-        access
+        owner
     }
 }
 

@@ -3,15 +3,21 @@
 use super::oauth;
 use crate::endpoint::state::StreamKey;
 use crate::endpoint::{Call, Endpoint};
-use crate::util::{Time, prelude::*};
+use crate::util::{Arc, Time, prelude::*};
 use crate::wire::{Json, RequestHead, RpcError};
 
 /// Who calls, and with which rights. A [`Verdict`](crate::Verdict) gives it for one request, and
 /// [`Call::grant`] reads it. So a session's calls can differ in it, as after a token's refresh.
+/// A clone is cheap.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Grant {
+pub struct Grant(Arc<Terms>);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Terms {
     principal: String,
     scopes: Vec<String>,
+    /// In order, since a person may be in hundreds.
+    groups: Vec<String>,
     claims: Option<Json>,
     expiry: Option<Time>,
 }
@@ -22,35 +28,51 @@ struct Granted(Grant);
 impl Grant {
     /// A grant to `principal`, with no scopes.
     pub fn new(principal: impl Into<String>) -> Self {
-        Self { principal: principal.into(), scopes: Vec::new(), claims: None, expiry: None }
+        Self(Arc::new(Terms { principal: principal.into(), ..Terms::default() }))
     }
 
     /// Adds scopes. One item may hold several, separated by spaces, as a token's `scope` does.
     #[must_use]
     pub fn scopes(mut self, scopes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let own = &mut Arc::make_mut(&mut self.0).scopes;
         for item in scopes {
-            self.scopes.extend(item.as_ref().split_ascii_whitespace().map(String::from));
+            own.extend(item.as_ref().split_ascii_whitespace().map(String::from));
+        }
+        self
+    }
+
+    /// Adds groups that the caller is in.
+    #[must_use]
+    pub fn groups(mut self, groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let own = &mut Arc::make_mut(&mut self.0).groups;
+        for group in groups.into_iter().map(Into::into) {
+            if let Err(at) = own.binary_search(&group) {
+                own.insert(at, group);
+            }
         }
         self
     }
 
     /// Sets whatever else is known of the caller, such as a token's claims.
     #[must_use]
-    pub fn claims(self, claims: impl Into<Json>) -> Self {
-        Self { claims: Some(claims.into()), ..self }
+    pub fn claims(mut self, claims: impl Into<Json>) -> Self {
+        Arc::make_mut(&mut self.0).claims = Some(claims.into());
+        self
     }
 
     /// Sets when the credential expires, counted from the Unix epoch. A request that comes later by
-    /// [`Endpoint::wall_time`] gets 401. One that came in time runs to its end. On a host with
-    /// no wall clock, which could not tell, it gets 503.
+    /// [`Endpoint::wall_time`] gets 401, and the streams that it has opened end then. A call that
+    /// came in time runs to its end. On a host with no wall clock, which could not tell, a request
+    /// gets 503.
     #[must_use]
-    pub fn expires(self, at: Time) -> Self {
-        Self { expiry: Some(at), ..self }
+    pub fn expires(mut self, at: Time) -> Self {
+        Arc::make_mut(&mut self.0).expiry = Some(at);
+        self
     }
 
     /// Whom the credential belongs to.
     pub fn principal(&self) -> &str {
-        &self.principal
+        &self.0.principal
     }
 
     /// Whether it has exactly this scope.
@@ -60,25 +82,34 @@ impl Grant {
 
     /// Its scopes.
     pub fn scope_names(&self) -> impl Iterator<Item = &str> {
-        self.scopes.iter().map(String::as_str)
+        self.0.scopes.iter().map(String::as_str)
+    }
+
+    /// Whether the caller is in exactly this group.
+    pub fn is_in_group(&self, group: &str) -> bool {
+        self.0.groups.binary_search_by(|own| own.as_str().cmp(group)).is_ok()
     }
 
     /// What [`claims`](Self::claims) was given.
     pub fn claim_set(&self) -> Option<&Json> {
-        self.claims.as_ref()
+        self.0.claims.as_ref()
     }
 
     /// What [`expires`](Self::expires) was given.
     pub fn expiry(&self) -> Option<Time> {
-        self.expiry
+        self.0.expiry
     }
 
     pub(super) fn has_expired(&self, wall_time: Time) -> bool {
-        self.expiry.is_some_and(|expiry| expiry <= wall_time)
+        self.0.expiry.is_some_and(|expiry| expiry <= wall_time)
     }
 
     pub(super) fn attach_to(self, head: &mut RequestHead) {
         head.attach(Granted(self));
+    }
+
+    pub(in crate::endpoint) fn of(head: &RequestHead) -> Option<&Self> {
+        Some(&head.attached::<Granted>()?.0)
     }
 }
 

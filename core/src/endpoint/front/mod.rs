@@ -35,9 +35,9 @@ use self::path::Page;
 use self::route::Routed;
 use super::flows::HttpFlows;
 use super::state::{Incoming, Route, Transport};
-use super::{CloseReason, Endpoint, Event, ExchangeId, Gone, Reach};
+use super::{Bearer, CloseReason, Endpoint, Event, ExchangeId, Gone, Reach};
 use crate::mcp::Principal;
-use crate::util::{Arc, ForeignKey, Set, Time};
+use crate::util::{Arc, ForeignKey, Time};
 use crate::wire::{Accept, BodyType, Header, Headers, RequestHead, RpcError, RpcResult};
 
 impl Endpoint {
@@ -127,8 +127,9 @@ impl Endpoint {
             Access::Denied => Err(self.deny(&request)),
             Access::AskHost => {
                 let head = request.head.clone();
+                let resource = oauth::resource_of(&self.config, Called::by(&request));
                 self.exchanges.await_verdict(request, self.now, &mut self.ledger);
-                self.events.emit(Event::Authenticate(Credential { exchange, head }));
+                self.events.emit(Event::Authenticate(Credential { exchange, head, resource }));
                 Ok(())
             }
         }
@@ -170,6 +171,7 @@ impl Endpoint {
             }
             Verdict::Grant(grant) => {
                 let principal = Some(grant.principal().into());
+                self.exchanges.set_expiry(exchange, grant.expiry());
                 grant.attach_to(Arc::make_mut(&mut request.head));
                 self.after_credential(request, principal)
             }
@@ -211,7 +213,7 @@ impl Endpoint {
     fn after_credential(&mut self, mut request: Incoming, principal: Principal) -> RpcResult {
         let is_found =
             request.route != Route::Unknown && self.find_own_mount(&mut request, &principal);
-        let listing = (!is_found).then(|| self.list_paths(&principal));
+        let listing = (!is_found).then(|| self.list_paths(Bearer::of(&principal, &request.head)));
         self.exchanges.set_principal(request.exchange, principal);
         if let Some(error) = listing {
             return Err(error);
@@ -237,7 +239,7 @@ impl Endpoint {
         if !self.mounts.has_gateway() || matches!(request.route, Route::Metrics | Route::Status) {
             return true;
         }
-        let mount = self.mounts.for_principal(request.mount, principal);
+        let mount = self.mounts.for_principal(request.mount, principal.as_deref());
         request.mount = mount;
         self.exchanges.set_mount(request.exchange, Some(mount));
         let named = match request.route {
@@ -245,7 +247,7 @@ impl Endpoint {
             Route::Mcp => era::named_session(&request.head),
             _ => None,
         };
-        self.mounts.reach(mount, principal) != Reach::Nothing
+        self.mounts.reach(mount, Bearer::of(principal, &request.head)) != Reach::Nothing
             || named.is_some_and(|id| self.sessions.is_or_was(id, principal, mount))
     }
 
@@ -265,12 +267,12 @@ impl Endpoint {
         let &Incoming { exchange, ref head, mount, .. } = request;
         let principal = self.exchanges.principal(exchange);
         if request.route == Route::Metrics {
-            let page = self.render_metrics(&principal);
+            let page = self.render_metrics(Bearer::of(&principal, head));
             self.exchanges.respond(exchange, 200, BodyType::Metrics, page.into());
             return Ok(());
         }
         if let (Route::Status, Some(servers)) = (request.route, self.linked.servers) {
-            let page = (servers.status)(self, &principal);
+            let page = (servers.status)(self, Bearer::of(&principal, head));
             self.exchanges.add_header(exchange, "Cache-Control", "no-store".into());
             self.exchanges.respond(exchange, 200, BodyType::Json, page.into());
             return Ok(());
@@ -296,6 +298,7 @@ impl Endpoint {
             return Ok(());
         }
         let session = found?;
+        self.note_grant(session, head);
         require_event_stream(head)?;
         if head.get(Header::LastEventId).is_none_or(<[u8]>::is_empty) {
             self.check_mounted(mount)?;
@@ -312,21 +315,27 @@ impl Endpoint {
     /// that is no longer in it loses its sessions, streams and tasks at once. Anonymous HTTP
     /// clients lose their sessions and streams too.
     pub fn set_authentication(&mut self, authentication: Authentication) {
-        if let Authentication::Tokens(tokens) = &authentication {
-            let mut names = Set::default();
-            for token in tokens {
-                names.insert(&*token.principal);
-            }
-            let challenge = oauth::challenge(&self.config, None, Some("invalid_token"), None);
-            self.revoke_all_but(&names, &challenge);
-        }
+        let before = self.auth.listed();
         self.auth = Auth::new(authentication, &self.secrets);
+        let asks_host = match self.auth {
+            Auth::Open | Auth::Host => return,
+            Auth::Tokens(_) => false,
+            Auth::TokensOrHost(_) => true,
+        };
+        let listed = self.auth.listed();
+        let may_stay =
+            |name: &Arc<str>| listed.contains(name) || (asks_host && !before.contains(name));
+        let challenge = oauth::challenge(&self.config, None, Some("invalid_token"), None);
+        self.revoke(&|who| !who.as_ref().is_some_and(may_stay), &challenge);
     }
 
-    /// Sets [`Authentication::Host`], and links nothing that a list of tokens needs.
+    /// Sets [`Authentication::Host`], unless the host is asked already. It links nothing that a list
+    /// of tokens needs.
     #[cfg(feature = "app")]
     pub(crate) fn leave_verdicts_to_host(&mut self) {
-        self.auth = Auth::Host;
+        if !matches!(self.auth, Auth::TokensOrHost(_)) {
+            self.auth = Auth::Host;
+        }
     }
 }
 

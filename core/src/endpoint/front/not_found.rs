@@ -1,8 +1,7 @@
 //! What a 404 says. The servers' names are for those who could call them.
 
 use super::path;
-use crate::endpoint::{Endpoint, PublicUrl};
-use crate::mcp::Principal;
+use crate::endpoint::{Bearer, Endpoint, PublicUrl};
 use crate::util::prelude::*;
 use crate::wire::RpcError;
 
@@ -23,11 +22,11 @@ impl Endpoint {
     }
 
     /// For a caller whose credential is good.
-    pub(super) fn list_paths(&self, principal: &Principal) -> RpcError {
+    pub(super) fn list_paths(&self, who: Bearer) -> RpcError {
         let prefix = self.config.public_url.as_ref().map_or("", PublicUrl::path);
         let mounts = 0..self.config.mounts.len() as u32;
         let single =
-            mounts.filter(|&it| !self.mounts.is_merged(it) && self.mounts.is_shown(it, principal));
+            mounts.filter(|&it| !self.mounts.is_merged(it) && self.mounts.is_shown(it, who));
         let mut served = self.mounts.merged().into_iter().chain(single);
         let mut list = String::new();
         for mount in served.by_ref().take(MOST_LISTED) {

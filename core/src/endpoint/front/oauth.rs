@@ -43,7 +43,7 @@ pub(super) fn challenge(
     let resource = config.protected_resource.as_ref();
     let default_scope =
         resource.map(|resource| resource.scopes.join(" ")).filter(|scope| !scope.is_empty());
-    let metadata = resource.map(|resource| metadata_url(config, &resource.resource, request));
+    let metadata = resource.map(|it| url_of(config, &it.resource, request, METADATA_PATH));
     let mut challenge = String::from(r#"Bearer realm="mcp""#);
     for (name, value) in [
         ("error", error),
@@ -91,15 +91,21 @@ pub(super) fn metadata(config: &Config, path: &str) -> Option<Bytes> {
     Some(metadata.finish().into_bytes())
 }
 
-/// The well-known path goes between the host and the path of the resource.
-fn metadata_url(config: &Config, resource: &str, request: Option<Called>) -> String {
+/// The resource that the metadata of a request's route names.
+pub(super) fn resource_of(config: &Config, request: Called) -> Option<Box<str>> {
+    let resource = &config.protected_resource.as_ref()?.resource;
+    Some(url_of(config, resource, Some(request), "").into())
+}
+
+/// The URL of the resource that was called, with `inserted` between its host and its path.
+fn url_of(config: &Config, resource: &str, request: Option<Called>, inserted: &str) -> String {
     let (origin, own_path) = split_url(resource);
     let prefix = prefix(config, own_path);
     // A resource above the routes stands for them all, so that one token serves for them all.
     let called = request.filter(|_| prefix != own_path).and_then(|it| server_path(config, it));
     match called {
-        Some(path) => [origin, METADATA_PATH, prefix, &path].concat(),
-        None => [origin, METADATA_PATH, own_path].concat(),
+        Some(path) => [origin, inserted, prefix, &path].concat(),
+        None => [origin, inserted, own_path].concat(),
     }
 }
 

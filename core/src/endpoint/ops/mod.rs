@@ -22,13 +22,13 @@ pub(super) use self::outage::Outage;
 pub(super) use self::refusals::FlagOfLimit;
 pub(crate) use self::subject::Subject;
 use super::Endpoint;
-use crate::mcp::{Level, Principal};
+use crate::mcp::Level;
 use crate::util::prelude::*;
 
 /// What bridged servers add to the other flows. See [`Linked`](super::flows::Linked).
 #[derive(Debug)]
 pub(super) struct ServerFlows {
-    pub(super) status: fn(&Endpoint, &Principal) -> String,
+    pub(super) status: fn(&Endpoint, super::Bearer) -> String,
     /// The level for a line that a crash loop would repeat.
     hush: fn(&mut Endpoint, &Subject, Level) -> Level,
     /// A request was refused because its server is down.

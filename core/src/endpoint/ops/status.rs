@@ -1,7 +1,6 @@
 //! The page at `/status`.
 
-use crate::endpoint::Endpoint;
-use crate::mcp::Principal;
+use crate::endpoint::{Bearer, Endpoint};
 use crate::util::prelude::*;
 use crate::wire::{Object, json};
 
@@ -9,12 +8,12 @@ use crate::wire::{Object, json};
 const BEFORE_QUOTE: &str = "refused to start: ";
 
 impl Endpoint {
-    pub(super) fn render_status(&self, principal: &Principal) -> String {
+    pub(super) fn render_status(&self, who: Bearer) -> String {
         let mounts = (0..).zip(self.mounts.iter());
-        let shown = mounts
-            .filter(|&(at, _)| !self.mounts.is_merged(at) && self.mounts.is_shown(at, principal));
+        let shown =
+            mounts.filter(|&(at, _)| !self.mounts.is_merged(at) && self.mounts.is_shown(at, who));
         let servers = shown.map(|(at, named)| {
-            let mount = self.mounts.get(self.mounts.for_principal(at, principal)).unwrap_or(named);
+            let mount = self.mounts.get(self.mounts.for_principal(at, who.name)).unwrap_or(named);
             let report = &mount.report;
             let last_error = report.last_error.as_deref().map(|cause| {
                 if cause.starts_with(BEFORE_QUOTE) {

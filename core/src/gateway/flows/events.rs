@@ -4,7 +4,7 @@ use super::gather::{abandon, lose_branch};
 use super::{Parts, Served, answers, listen, lists, merged, reload, single};
 use crate::bridge::Bridge;
 use crate::endpoint::{
-    Call, CloseReason, Endpoint, Event, Inner, Notification, Reach, SessionId, Target,
+    Bearer, Call, CloseReason, Endpoint, Event, Inner, Notification, Reach, SessionId, Target,
 };
 use crate::gateway::asks::Arrival;
 use crate::gateway::servers::Access;
@@ -62,6 +62,7 @@ fn take(parts: &mut Parts, event: Event) -> Option<Event> {
                     listen::take_acceptance(parts, parts.state.asks.of_call(call)?, topics)
                 }
                 Inner::Ready(mount) => reload::take_ready(parts, mount),
+                Inner::Regranted(id, before) => reload::take_regranted(parts, id, before.as_ref()),
             }
             return None;
         }
@@ -96,7 +97,7 @@ fn take_call(parts: &mut Parts, call: Call) -> Option<Call> {
     let (id, is_merged) = (call.id(), Some(call.mount()) == parts.state.merged);
     let arrival = parts.state.asks.end_wait(id);
     let access =
-        if is_merged { None } else { limited_access(parts, call.mount(), call.peer().principal()) };
+        if is_merged { None } else { limited_access(parts, call.mount(), Bearer::of_call(&call)) };
     if !is_merged && access.is_none() {
         return Some(call);
     }
@@ -116,6 +117,9 @@ fn take_call(parts: &mut Parts, call: Call) -> Option<Call> {
         let _ = parts.endpoint.respond(id, Err(RpcError::overloaded("calls")));
         return None;
     };
+    if call.session().is_none() {
+        parts.state.views.get_mut(view)?.grant = call.grant().cloned();
+    }
     let turn = &mut parts.turn(view, call.origin());
     let (now, timeout) = (parts.endpoint.now(), parts.state.list_timeout);
     let limit = now + timeout.saturating_mul(3);
@@ -146,21 +150,21 @@ fn take_call(parts: &mut Parts, call: Call) -> Option<Call> {
 }
 
 /// What a principal may use at a server's own route. `None` if that is all of it.
-fn limited_access(parts: &Parts, mount: usize, principal: Option<&str>) -> Option<Access> {
+fn limited_access(parts: &Parts, mount: usize, who: Bearer) -> Option<Access> {
     let Some(server) = parts.servers.at_mount(mount) else {
         return (!parts.state.is_open).then_some(Access::NONE);
     };
-    if server.mount_for(principal) != mount {
+    if server.mount_for(who.name) != mount {
         return Some(Access::NONE);
     }
-    Some(server.access(parts.servers.rule_of(principal))).filter(|access| access.hides_tools)
+    Some(server.access(&parts.servers.rule_of(who))).filter(|access| access.hides_tools)
 }
 
 /// Returns whether it goes to the server of its session's mount.
 fn take_notification(parts: &mut Parts, notice: &Notification) -> bool {
     let Some(session) = notice.session() else { return true };
-    let (Some(mount), Some(peer)) =
-        (parts.endpoint.mount_of(session), parts.endpoint.peer(session))
+    let (Some(mount), Some(who)) =
+        (parts.endpoint.mount_of(session), parts.endpoint.bearer(session.into()))
     else {
         return false;
     };
@@ -171,7 +175,7 @@ fn take_notification(parts: &mut Parts, notice: &Notification) -> bool {
             INITIALIZED_METHOD | ROOTS_CHANGED_METHOD | PROGRESS_METHOD | TASK_STATUS_METHOD
         );
         // A server may run a `tools/call` that has no id.
-        return limited_access(parts, mount, peer.principal()).is_none_or(|access| {
+        return limited_access(parts, mount, who).is_none_or(|access| {
             (is_known && access.reach != Reach::Nothing) || access.allows_unknown(method)
         });
     }

@@ -25,7 +25,8 @@ pub(super) fn named<'a>(
         |server: &Server| !turn.is_merged || server.namer.may_have_made(name, hash.is_some());
     let mut servers = parts.visible_where(turn, may_have_it);
     // A tool may stop being read-only, so that is never taken from an old list.
-    let is_strict = catalog == Catalog::TOOLS && parts.servers.rights(turn.rule).read_only;
+    let is_strict =
+        catalog == Catalog::TOOLS && parts.servers.rights(&turn.rule).any(|it| it.read_only);
     let has_prefix = |server: &&Server| server.entry.prefix.as_deref() != Some("");
     let is_claimed = servers.iter().any(has_prefix);
     // A name that is not found may be new.
@@ -73,7 +74,7 @@ fn look_up<'a>(
         let items = listing.shown_as(name);
         found.extend(
             items
-                .filter(|it| parts.servers.shows(server, turn.rule, catalog, it))
+                .filter(|it| parts.servers.shows(server, &turn.rule, catalog, it))
                 .map(|it| (server, it)),
         );
     }
@@ -97,7 +98,7 @@ fn look_up<'a>(
         for item in listing.items() {
             if server.namer.hash(&item.own) == hash
                 && server.namer.hashed(&item.own) == name
-                && parts.servers.shows(server, turn.rule, catalog, item)
+                && parts.servers.shows(server, &turn.rule, catalog, item)
             {
                 return Some(Ok((server, item.own.clone())));
             }
@@ -142,14 +143,14 @@ pub(super) fn tagged<'a>(
 ) -> Option<(&'a Server, String)> {
     let (own, tag) = tags::split(text)?;
     let server = parts.servers.with_tag(tag)?;
-    parts.mount_for(turn.view, turn.rule, server)?;
+    parts.mount_for(turn.view, &turn.rule, server)?;
     Some((server, own.into()))
 }
 
 /// Finds a resource or a template. One with no tag may come from a tool's text, or from a person.
 pub(super) fn resource<'a>(parts: &mut Parts<'a>, turn: &mut Turn, uri: &str) -> Found<'a> {
     let missing = || Served::Refused(RpcError::resource_not_found(uri));
-    let rule = turn.rule;
+    let rule = &turn.rule.clone();
     let has_all = |server: &Server| server.access(rule).reach == Reach::All;
     if tags::split(uri).is_some() {
         return tagged(parts, turn, uri).filter(|(server, _)| has_all(server)).ok_or_else(missing);

@@ -147,7 +147,7 @@ fn is_recent(parts: &Parts, turn: &Turn, slot: &Slot, inquiry: &Inquiry) -> bool
 
 /// False if the client may not use the server.
 pub(super) fn open_slot(parts: &mut Parts, turn: &Turn, server: &Server) -> bool {
-    let Some(mount) = parts.mount_for(turn.view, turn.rule, server) else { return false };
+    let Some(mount) = parts.mount_for(turn.view, &turn.rule, server) else { return false };
     let Some(view) = parts.state.views.get_mut(turn.view) else { return false };
     let session = if turn.is_merged { None } else { view.session };
     view.slots

@@ -67,7 +67,7 @@ pub(super) fn feed(parts: &mut Parts, turn: &mut Turn, id: CallId) {
     for server in parts.visible(turn) {
         let Some(listen) = expected!(parts.state.listens.get_mut(&id)) else { return };
         let share = listen.shares.get_or_insert_with(server.mount, Share::default);
-        let has_all = server.access(turn.rule).reach == Reach::All;
+        let has_all = server.access(&turn.rule).reach == Reach::All;
         let own = share.topics.iter().map(|(own, _)| own);
         let own = own.filter(|topic| has_all || matches!(topic, Topic::Task(_)));
         let filter = Topic::filter(listen.lists.iter().chain(own));

@@ -16,7 +16,7 @@ pub(super) fn serve(parts: &mut Parts, turn: &mut Turn, call: &Call, catalog: Ca
         return Served::Refused(RpcError::invalid_params("Invalid cursor: this list has one page"));
     }
     let mut servers = parts.visible(turn);
-    servers.retain(|server| catalog.has_names() || !server.access(turn.rule).hides(catalog));
+    servers.retain(|server| catalog.has_names() || !server.access(&turn.rule).hides(catalog));
     for server in &servers {
         need_list(parts, turn, server, catalog, Age::Fresh);
     }
@@ -34,7 +34,7 @@ pub(super) fn serve(parts: &mut Parts, turn: &mut Turn, call: &Call, catalog: Ca
         }
         sources.extend(shelf.listing.clone().map(|listing| (server, listing)));
     }
-    let (rule, is_merged) = (turn.rule, turn.is_merged);
+    let (rule, is_merged) = (turn.rule.clone(), turn.is_merged);
     let audience = Audience {
         catalog,
         rule,
@@ -42,10 +42,10 @@ pub(super) fn serve(parts: &mut Parts, turn: &mut Turn, call: &Call, catalog: Ca
         is_merged,
         is_stateless: call.is_stateless(),
     };
-    if let Some(result) = parts.state.pages.get(audience, &sources) {
+    if let Some(result) = parts.state.pages.get(&audience, &sources) {
         return Served::Answered(result);
     }
-    let (result, collisions) = pages::build(parts.servers, audience, &sources);
+    let (result, collisions) = pages::build(parts.servers, &audience, &sources);
     for collision in collisions {
         report(parts, collision);
     }

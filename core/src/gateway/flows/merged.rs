@@ -47,7 +47,7 @@ fn check_room_for_peer(parts: &Parts, call: &Call) -> RpcResult {
 
 fn greet(parts: &mut Parts, turn: &mut Turn, call: &Call) -> Served {
     let needs_session = |server: &Server| {
-        server.access(turn.rule).reach != Reach::Nothing
+        server.access(&turn.rule).reach != Reach::Nothing
             && parts.endpoint.keeps_sessions(server.mount)
     };
     // A client of both eras then sends `initialize`.

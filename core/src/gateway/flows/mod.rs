@@ -2,7 +2,7 @@
 //!
 //! | File | Deals with |
 //! |---|---|
-//! | `reload` | new settings, a restored session, and a server that has come up |
+//! | `reload` | new settings, a new grant, a restored session, and a server that has come up |
 //! | `events` | whose each event is |
 //! | `single` | a call to one server's own route |
 //! | `merged` | a call to the merged mount |
@@ -33,7 +33,7 @@ use super::asks::AskId;
 use super::servers::{Rule, Server, Servers};
 use super::views::ViewId;
 use super::{Gateway, State};
-use crate::endpoint::{Address, Call, Endpoint, Origin, Reach};
+use crate::endpoint::{Address, Bearer, Call, Endpoint, Origin, Reach};
 use crate::util::prelude::*;
 use crate::wire::{Json, RpcError};
 
@@ -83,8 +83,8 @@ impl<'a> Parts<'a> {
     /// A turn for a view, with no call or before one has waited.
     fn turn(&mut self, view: ViewId, origin: Origin) -> Turn {
         let is_merged = self.is_merged(view);
-        let (rule, since) =
-            (self.servers.rule_of(origin.peer.principal()), self.state.next_serial());
+        let who = Bearer { name: origin.peer.principal(), grant: origin.grant.as_ref() };
+        let (rule, since) = (self.servers.rule_of(who), self.state.next_serial());
         Turn {
             view,
             rule,
@@ -102,7 +102,7 @@ impl<'a> Parts<'a> {
     }
 
     /// The mount at which a view's client may use a server. `None` if it may not.
-    fn mount_for(&self, view: ViewId, rule: Rule, server: &Server) -> Option<usize> {
+    fn mount_for(&self, view: ViewId, rule: &Rule, server: &Server) -> Option<usize> {
         let view = self.state.views.get(view)?;
         let mount = server.mount_for(view.principal.as_deref());
         let is_served = if Some(view.mount) == self.state.merged {
@@ -121,7 +121,7 @@ impl<'a> Parts<'a> {
     fn visible_where(&self, turn: &Turn, is_wanted: impl Fn(&Server) -> bool) -> Vec<&'a Server> {
         let servers: &'a Servers = self.servers;
         let is_visible = |server: &&Server| {
-            is_wanted(server) && self.mount_for(turn.view, turn.rule, server).is_some()
+            is_wanted(server) && self.mount_for(turn.view, &turn.rule, server).is_some()
         };
         if turn.is_merged {
             return servers.iter().filter(is_visible).collect();

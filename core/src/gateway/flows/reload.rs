@@ -1,10 +1,11 @@
-//! New settings, a restored session and a server that has come up: each changes what clients should have.
+//! New settings, a new grant, a restored session and a server that has come up: each changes what
+//! clients should have.
 
 use super::gather::{abandon, close_branch};
 use super::{Parts, listen, lists, subscriptions};
-use crate::endpoint::{CloseReason, Endpoint, Reach, Target};
+use crate::endpoint::{Bearer, CloseReason, Endpoint, Grant, Reach, SessionId, Target};
 use crate::gateway::pages::{Pages, own_meta};
-use crate::gateway::servers::{Server, Servers};
+use crate::gateway::servers::{Rule, Server, Servers};
 use crate::gateway::views::{Slot, ViewId};
 use crate::gateway::{Gateway, GatewayConfig, tags};
 use crate::mcp::{Principal, Topic};
@@ -51,7 +52,9 @@ impl Gateway {
 /// Takes from a view the servers that its client may no longer use, and names that are out of date.
 fn revise(parts: &mut Parts, id: ViewId, old: &Servers) {
     let Some(view) = parts.state.views.get(id) else { return };
-    let rule = parts.servers.rule_of(view.principal.as_deref());
+    let shared = Bearer { name: view.principal.as_deref(), grant: view.grant.as_ref() };
+    let who = view.session.and_then(|id| parts.endpoint.bearer(id.into())).unwrap_or(shared);
+    let rule = &parts.servers.rule_of(who);
     let listens: Vec<_> = view.listens.iter().copied().collect();
     for key in parts.state.views.servers_of(id) {
         let server = parts.servers.at_mount(key).filter(|server| server.mount == key);
@@ -118,16 +121,14 @@ fn dismiss_moved(parts: &mut Parts) {
 }
 
 fn announce_changes(parts: &mut Parts, old: &Servers) {
-    let (merged, mut known) = (parts.state.merged, Map::<(usize, Principal), bool>::default());
+    let mut known = Map::<(usize, Principal, Rule, Rule), bool>::default();
     for topic in Topic::LISTS {
         for (target, mount, principal) in parts.endpoint.list_watchers(&topic) {
-            let has_changed = *known.get_or_insert_with((mount, principal.clone()), || {
-                differs(
-                    old,
-                    parts.servers,
-                    Some(mount).filter(|&it| Some(it) != merged),
-                    principal.as_deref(),
-                )
+            let Some(who) = parts.endpoint.bearer(target) else { continue };
+            let (before, after) = (old.rule_of(who), parts.servers.rule_of(who));
+            let key = (mount, principal, before.clone(), after.clone());
+            let has_changed = *known.get_or_insert_with(key, || {
+                differs(parts, (old, &before), &after, mount, who.name)
             });
             if has_changed {
                 parts.endpoint.announce_list_change(target, &topic);
@@ -136,18 +137,43 @@ fn announce_changes(parts: &mut Parts, old: &Servers) {
     }
 }
 
-/// Whether a principal may get other lists than before: at one server's `mount`, or else merged.
-fn differs(old: &Servers, new: &Servers, mount: Option<usize>, principal: Option<&str>) -> bool {
-    let [before, after] = [old, new].map(|servers| {
-        let rule = servers.rule_of(principal);
+/// A session's client has a new token, whose scopes or groups may give it other rights.
+pub(super) fn take_regranted(parts: &mut Parts, session: SessionId, before: Option<&Grant>) {
+    let (servers, target) = (parts.servers, Target::Session(session));
+    let Some((who, mount)) = parts.endpoint.bearer(target).zip(parts.endpoint.mount_of(session))
+    else {
+        return;
+    };
+    let (before, after) = (servers.rule_of(Bearer { grant: before, ..who }), servers.rule_of(who));
+    if before == after || !differs(parts, (servers, &before), &after, mount, who.name) {
+        return;
+    }
+    if let Some(view) = parts.state.views.of_session(session) {
+        revise(parts, view, servers);
+        reconnect(parts, view);
+    }
+    for topic in &Topic::LISTS {
+        parts.endpoint.announce_list_change(target, topic);
+    }
+}
+
+/// Whether a principal may get other lists at `mount` than under the `old` settings and rule.
+fn differs(
+    parts: &Parts,
+    old: (&Servers, &Rule),
+    rule: &Rule,
+    mount: usize,
+    principal: Option<&str>,
+) -> bool {
+    let (new, mount) = (parts.servers, Some(mount).filter(|&it| Some(it) != parts.state.merged));
+    let [before, after] = [old, (new, rule)].map(|(servers, rule)| {
         let shown = servers.iter().filter(|server| {
             server.access(rule).reach != Reach::Nothing
                 && mount.is_none_or(|mount| mount == server.mount_for(principal))
         });
         let describe = |server: &'_ Server| {
-            let rights = servers.rights(rule);
             let limits = (
-                rights.clone(),
+                servers.rights(rule).cloned().collect::<Vec<_>>(),
                 server.entry.include_tools.clone(),
                 server.entry.exclude_tools.clone(),
             );

@@ -35,7 +35,7 @@ fn by_name<'a>(
 ) -> Routed<'a> {
     let name = call.message().string(Field::Name).ok_or_else(|| lacks("name"))?;
     let (server, own) = find::named(parts, turn, catalog, &name)?;
-    if server.access(turn.rule).hides_tools {
+    if server.access(&turn.rule).hides_tools {
         find::check_only_one(call.message().present(Field::Params).unwrap_or_default(), "name")?;
     }
     let message = call.message().with(Field::Name, &json::quote(&own)).and_then(|named| {
@@ -77,7 +77,7 @@ fn by_uri_or_task<'a>(parts: &mut Parts<'a>, turn: &mut Turn, call: &Call) -> Ro
         // An extension's method can be routed only by a tag.
         (Method::Other, uri) => uri
             .and_then(|uri| find::tagged(parts, turn, &uri))
-            .filter(|(server, _)| server.access(turn.rule).allows_unknown(call.method()))
+            .filter(|(server, _)| server.access(&turn.rule).allows_unknown(call.method()))
             .ok_or_else(|| Served::Refused(RpcError::method_not_found(call.method())))?,
         (_, None) => return Err(lacks("uri")),
         (Method::Unsubscribe, Some(uri)) => find_subscription(parts, turn, call, &uri)?,

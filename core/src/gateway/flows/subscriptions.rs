@@ -34,7 +34,7 @@ pub(super) fn catch_up(parts: &mut Parts, turn: &mut Turn, server: &Server) {
     };
     parts.endpoint.notify_from(branch, INITIALIZED_METHOD, None);
     pass_log_level(parts, turn, server.mount);
-    if server.access(turn.rule).reach != Reach::All {
+    if server.access(&turn.rule).reach != Reach::All {
         return;
     }
     let mut has_untagged = false;

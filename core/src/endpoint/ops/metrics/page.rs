@@ -7,9 +7,10 @@ use core::fmt::{self, Display, Write};
 use core::time::Duration;
 
 use super::{BUCKETS_MS, Ending, Tally};
+use crate::endpoint::Bearer;
 use crate::endpoint::mounts::{Mount, ServerState};
 use crate::endpoint::{CloseReason, Endpoint, Reach};
-use crate::mcp::{Method, Principal};
+use crate::mcp::Method;
 use crate::util::prelude::*;
 
 /// A family with one sample for each server: its name, its help and its value.
@@ -28,12 +29,12 @@ const BY_SERVER: [ByServer; 7] = [
 ];
 
 impl Endpoint {
-    pub(in crate::endpoint) fn render_metrics(&self, principal: &Principal) -> String {
+    pub(in crate::endpoint) fn render_metrics(&self, who: Bearer) -> String {
         let mut page = Page { text: String::new(), family: "" };
         self.render_totals(&mut page);
         let is_bridge = self.mounts.get(0).is_some();
         let is_shown = |&(at, _): &(u32, &Mount)| {
-            !self.mounts.is_merged(at) && self.mounts.reach(at, principal) != Reach::Nothing
+            !self.mounts.is_merged(at) && self.mounts.reach(at, who) != Reach::Nothing
         };
         let shown: Vec<_> = (0..).zip(self.mounts.iter()).filter(is_shown).map(|it| it.1).collect();
         if is_bridge {

@@ -18,7 +18,7 @@ use super::{Audit, Holder, Ledger, StreamKey};
 use crate::endpoint::{Config, ExchangeId, Gone};
 use crate::mcp::Principal;
 use crate::util::{
-    Arc, ForeignKey, Table, Time, TimerQueue, earliest, lend_for_reading, prelude::*,
+    Arc, ForeignKey, Schedule, Table, Time, TimerQueue, earliest, lend_for_reading, prelude::*,
 };
 use crate::wire::{Headers, RequestHead, ResponseHead};
 
@@ -140,6 +140,8 @@ pub(crate) struct Exchange {
     pub(crate) mount: Option<u32>,
     /// The connection, when a `Server` is the host.
     pub(crate) connection: Option<ForeignKey>,
+    /// When its token expires, by the wall clock.
+    expiry: Time,
     state: State,
     /// Headers for the response, whatever it turns out to be.
     headers: Headers,
@@ -154,6 +156,10 @@ impl Exchange {
             State::Held(stream) | State::Streaming(Streaming { stream, .. }) => Some(stream),
             _ => None,
         }
+    }
+
+    pub(crate) fn expiry(&self) -> Time {
+        self.expiry
     }
 
     pub(crate) fn awaits_verdict(&self) -> bool {
@@ -187,6 +193,8 @@ pub(crate) struct ExchangeTable {
     /// Exchanges that may have a part for the host.
     ready: VecDeque<ExchangeId>,
     timers: [TimerQueue<Exchange, ExchangeId>; Timer::ALL.len()],
+    /// The responses that are streaming, and whose token expires. It goes by the wall clock.
+    expiries: Schedule<ExchangeId>,
     retry: Duration,
 }
 lend_for_reading!(ExchangeTable => Table<Exchange, ExchangeId>);
@@ -195,8 +203,8 @@ impl ExchangeTable {
     pub(crate) fn new(config: &Config) -> Self {
         let poll_after = config.poll_after.unwrap_or(Duration::MAX);
         let lengths = [HOLD, config.keep_alive, poll_after, config.limits.verdict_timeout()];
-        let (table, ready) = Default::default();
-        Self { table, ready, timers: lengths.map(TimerQueue::new), retry: config.retry }
+        let (table, ready, expiries) = Default::default();
+        Self { table, ready, timers: lengths.map(TimerQueue::new), expiries, retry: config.retry }
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
@@ -207,12 +215,36 @@ impl ExchangeTable {
         self.timers[timer as usize].pop_due(now, &self.table)
     }
 
+    pub(crate) fn next_expiry(&self) -> Option<Time> {
+        self.expiries.next_deadline()
+    }
+
+    /// Takes a streaming response whose token has expired.
+    pub(crate) fn pop_expired(&mut self, wall_time: Time) -> Option<ExchangeId> {
+        Some(self.expiries.pop_due(wall_time)?.0)
+    }
+
+    pub(crate) fn set_expiry(&mut self, id: ExchangeId, expiry: Option<Time>) {
+        let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
+        self.expiries.remove(exchange.expiry, id);
+        exchange.expiry = expiry.unwrap_or(Time::NEVER);
+        self.watch_expiry(id);
+    }
+
+    fn watch_expiry(&mut self, id: ExchangeId) {
+        let Some(exchange) = expected!(self.table.get(id)) else { return };
+        if exchange.is_streaming() && exchange.expiry != Time::NEVER {
+            self.expiries.insert(exchange.expiry, id, ());
+        }
+    }
+
     pub(crate) fn open(&mut self, connection: Option<ForeignKey>, headers: Headers) -> ExchangeId {
         let (principal, state) = (None, State::Deciding);
         let (is_ready, charged) = (false, 0);
         self.table.insert(Exchange {
             principal,
             mount: None,
+            expiry: Time::NEVER,
             connection,
             state,
             headers,
@@ -226,6 +258,7 @@ impl ExchangeTable {
         let mut exchange = self.table.remove(id)?;
         ledger.charge(Holder::Exchange(id), &mut exchange.charged, 0);
         self.clear_timers(id);
+        self.expiries.remove(exchange.expiry, id);
         exchange.stream()
     }
 
@@ -310,6 +343,10 @@ impl ExchangeTable {
             assert!(!matches!(exchange.state, State::Deciding), "{id:?} was left undecided");
             assert_eq!(exchange.is_ready, self.ready.contains(&id), "whether {id:?} is ready");
             audit.count(Holder::Exchange(id), exchange.charged, exchange.bytes());
+        }
+        for (expiry, &id, ()) in self.expiries.iter() {
+            let is_watched = |it: &Exchange| it.is_streaming() && it.expiry == expiry;
+            assert!(self.get(id).is_some_and(is_watched), "a stray expiry of {id:?}");
         }
         let [hold, keep_alive, poll, verdict] = &self.timers;
         hold.check_invariants(&self.table, |exchange| matches!(exchange.state, State::Held(_)));

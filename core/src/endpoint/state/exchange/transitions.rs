@@ -104,6 +104,7 @@ impl ExchangeTable {
         self.start(id, Some(head), preamble);
         self.timers[Timer::Hold as usize].clear(id);
         self.set_timer(id, Timer::KeepAlive, now);
+        self.watch_expiry(id);
         self.wake(id);
     }
 
@@ -147,8 +148,8 @@ impl ExchangeTable {
         Some((mem::take(&mut streaming.preamble), streaming.polling == Polling::Released))
     }
 
-    /// Ends a response whose stream was resumed on another.
-    pub(in crate::endpoint::state) fn supersede(&mut self, id: ExchangeId) {
+    /// Ends a response at once, though its stream goes on, or may on another.
+    pub(crate) fn supersede(&mut self, id: ExchangeId) {
         let Some(streaming) = expected!(self.streaming(id)) else { return };
         // A response cannot end cleanly before its head.
         let part = if streaming.head.is_some() { Part::Abort } else { Part::End(Bytes::new()) };
@@ -174,6 +175,7 @@ impl ExchangeTable {
         let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
         debug_assert_eq!(exchange.charged, 0);
         exchange.state = State::Ending(part);
+        self.expiries.remove(exchange.expiry, id);
         self.clear_timers(id);
         self.wake(id);
     }
