@@ -13,6 +13,8 @@ use rustls::crypto::CryptoProvider;
 
 pub use self::identity::TlsIdentity;
 pub(crate) use self::incoming::encryption;
+#[cfg(feature = "oauth")]
+pub(crate) use self::pem::private_key;
 #[cfg(feature = "bridge")]
 pub(crate) use self::pem::read_certificates;
 pub(crate) use self::stream::TlsStream;

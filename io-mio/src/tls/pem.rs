@@ -18,6 +18,12 @@ pub(crate) fn read_certificates(path: &Path) -> io::Result<Vec<CertificateDer<'s
     certificates.map_err(|why| invalid(format!("{} {why}", path.display())))
 }
 
+/// The one key in a file's bytes. An error is a phrase that follows the file's name.
+#[cfg(feature = "oauth")]
+pub(crate) fn private_key(bytes: &[u8]) -> Result<PrivateKeyDer<'static>, &'static str> {
+    Pem::new(bytes).key()
+}
+
 pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read =

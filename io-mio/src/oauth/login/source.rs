@@ -1,0 +1,281 @@
+//! What a request, a refusal or a person's command calls for.
+
+use std::sync::mpsc::Receiver;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::challenge::Challenge;
+use super::grant::Cause;
+use super::issuer::Issuer;
+use super::record::{Grant, Record, Tokens};
+use super::scopes::Scopes;
+use super::store::Store;
+use super::window::{PAUSE_MS, Window};
+use super::{Login, as_text, now};
+use crate::{AccessToken, TokenNeed, TokenSource};
+
+/// The store is read again after this, so that a logout or a new login elsewhere takes hold.
+const REREAD: Duration = Duration::from_secs(30);
+/// A server that refuses so young a login would refuse the next one too.
+const YOUNG_MS: u64 = 60_000;
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+
+/// Requests go on coming after a failure, and not each may open a window.
+#[derive(Default)]
+pub(super) struct Restraint {
+    pause: Duration,
+    last_failure: Option<(Instant, String)>,
+}
+
+impl Restraint {
+    fn check(&self) -> Result<(), String> {
+        match &self.last_failure {
+            Some((at, why)) if at.elapsed() < self.pause => Err(why.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    fn note(&mut self, why: &str) {
+        self.pause = (self.pause * 4).clamp(Duration::from_millis(PAUSE_MS), LONGEST_PAUSE);
+        self.last_failure = Some((Instant::now(), why.into()));
+    }
+}
+
+impl TokenSource for Login {
+    fn token(&self, need: &TokenNeed) -> Result<Option<AccessToken>, String> {
+        let outcome = match (need, &self.machine) {
+            (TokenNeed::Request, Some(machine)) => locked(machine).current(self),
+            (TokenNeed::Request, None) => self.before_request(),
+            (TokenNeed::Refused { status, challenge, token }, machine) => {
+                let Some(challenge) = Challenge::of(*status, challenge) else { return Ok(None) };
+                match machine {
+                    Some(machine) => locked(machine).answer(self, &challenge),
+                    None => self.after_refusal(&challenge, token.as_deref()),
+                }
+            }
+        };
+        outcome.map_err(|why| as_text(&format!("needs a login: {why}")))
+    }
+}
+
+impl Login {
+    fn before_request(&self) -> Result<Option<AccessToken>, String> {
+        // A server that wants no login must not fail for the store. One that does will say so.
+        let Ok(store) = self.store() else { return Ok(None) };
+        let Ok(record) = store.read() else { return Ok(None) };
+        self.stored(&store, &record, None)
+    }
+
+    fn after_refusal(
+        &self,
+        challenge: &Challenge,
+        refused: Option<&str>,
+    ) -> Result<Option<AccessToken>, String> {
+        let Ok(store) = self.store() else {
+            return self
+                .find_issuer(challenge, None)?
+                .map_or(Ok(None), |_| self.store().map(|_| None));
+        };
+        let record = store.read()?;
+        let is_enough = |tokens: &Tokens| {
+            let has_scope = tokens.grant.scopes.covers(&challenge.scopes);
+            self.fits(&tokens.grant) && (has_scope || !challenge.wants_more_scope)
+        };
+        let tokens = record.tokens.as_ref().filter(|tokens| is_enough(tokens));
+        let is_refused = |tokens: &Tokens| Some(tokens.access_token.as_str()) == refused;
+        if tokens.is_some_and(|tokens| !is_refused(tokens)) {
+            if let Some(token) = self.stored(&store, &record, refused)? {
+                return Ok(Some(token));
+            }
+        } else if tokens.is_some() && challenge.wants_more_scope {
+            // That was asked for, and not granted.
+            return Ok(None);
+        }
+        let before = record.tokens.as_ref().map(|tokens| &tokens.grant);
+        let issuer = self.find_issuer(challenge, before.map(|grant| grant.issuer.as_str()));
+        let has_moved = |grant: &Grant| match &issuer {
+            Ok(Some(issuer)) => issuer.id != grant.issuer || issuer.resource != grant.resource,
+            _ => false,
+        };
+        if let Some(tokens) = tokens.filter(|it| is_refused(it) && !has_moved(&it.grant)) {
+            if let Some(token) = self.stored(&store, &record, refused)? {
+                return Ok(Some(token));
+            }
+            let is_young = now().saturating_sub(tokens.logged_in_at) < YOUNG_MS;
+            if is_young && tokens.refresh_token.is_none() && !tokens.has_expired() {
+                let why = "it refuses the token that its issuer has just given";
+                let mut restraint = locked(&self.restraint);
+                if restraint.check().is_ok() {
+                    restraint.note(why);
+                }
+                return Err(self.advise(why, ""));
+            }
+        }
+        let Some(issuer) = issuer? else { return Ok(None) };
+        let scopes = self.scopes_for(challenge, &issuer, before);
+        self.check_issuer(&issuer, &record)?;
+        let more = if challenge.wants_more_scope { scopes.to_string() } else { String::new() };
+        let Some(show) = &self.prompt else {
+            let why = match (tokens, before) {
+                (Some(_), _) => "the stored one has ended",
+                (None, Some(_)) => "the stored one has too little scope, or another client",
+                (None, None) => "none is stored",
+            };
+            return Err(self.advise(why, &more));
+        };
+        locked(&self.restraint).check().map_err(|why| self.advise(&why, &more))?;
+        let known = record.tokens.as_ref().map(|tokens| tokens.logged_in_at);
+        let window = Window {
+            login: self,
+            store: &store,
+            issuer: &issuer,
+            scopes,
+            show,
+            pasted: None,
+            is_wanted: false,
+            accepts: &|tokens| is_enough(tokens) && Some(tokens.logged_in_at) != known,
+        };
+        let tokens = window.run().map_err(|why| {
+            locked(&self.restraint).note(&why);
+            self.advise(&why, &more)
+        })?;
+        Ok(Some(tokens.bearer(REREAD)))
+    }
+
+    /// The stored token, which is refreshed if it is old or `refused`. `None` if it takes a new login.
+    fn stored(
+        &self,
+        store: &Store,
+        record: &Record,
+        refused: Option<&str>,
+    ) -> Result<Option<AccessToken>, String> {
+        let lasts = |it: &Tokens| !it.has_expired() && Some(it.access_token.as_str()) != refused;
+        let as_it_is = |tokens: Option<&Tokens>| {
+            tokens.filter(|it| self.fits(&it.grant) && lasts(it)).map(|it| it.bearer(REREAD))
+        };
+        let due = |record: &Record| {
+            let tokens = record.tokens.as_ref().filter(|tokens| self.fits(&tokens.grant))?;
+            let is_due = tokens.fresh_for().is_none() || !lasts(tokens);
+            Some((tokens.clone(), tokens.refresh_token.clone()?)).filter(|_| is_due)
+        };
+        if due(record).is_none() {
+            return Ok(as_it_is(record.tokens.as_ref()));
+        }
+        // Another process may have been first, and a second use of a refresh token ends the login.
+        let mut locked = store.lock()?;
+        let Some((old, refresh_token)) = due(&locked.record) else {
+            return Ok(as_it_is(locked.record.tokens.as_ref()));
+        };
+        // If the new one could not be saved, the old one would be used again.
+        let outcome = match locked.save() {
+            Ok(()) => self.refresh(&old, &refresh_token),
+            Err(why) => Err(why.into()),
+        };
+        let denial = match outcome {
+            Ok(new) => {
+                let token = locked.record.tokens.insert(new).bearer(REREAD);
+                return locked.save().map(|()| Some(token));
+            }
+            Err(denial) => denial,
+        };
+        let (server, why) = (self.origin.to_string(), as_text(&denial.why));
+        // A wrong secret can be put right, and the login is then as good as before.
+        let is_final = match denial.cause {
+            Cause::Grant => true,
+            Cause::Client => !old.grant.client.is_given,
+            Cause::Trouble => false,
+        };
+        if !is_final {
+            let token =
+                as_it_is(Some(&old)).ok_or_else(|| format!("it cannot be renewed: {why}"))?;
+            log::warn!(server = &*server, why = &*why; "the login cannot be renewed yet");
+            return Ok(Some(token));
+        }
+        log::warn!(server = &*server, why = &*why; "the login has ended");
+        if denial.cause == Cause::Client {
+            locked.record.forget_client(&old.grant.client);
+        }
+        // Its scopes are kept for the next one.
+        locked.record.tokens =
+            Some(Tokens { access_token: String::new(), refresh_token: None, ..old });
+        locked.save().map(|()| None)
+    }
+
+    /// Whether a stored login is one that these settings could have made.
+    pub(super) fn fits(&self, grant: &Grant) -> bool {
+        self.given.id.as_ref().is_none_or(|id| *id == grant.client.id)
+            && self.admit_issuer(&grant.issuer).is_ok()
+            && grant.scopes.covers(&self.scopes)
+    }
+
+    /// What to ask for. Nothing that was asked for `before` is lost.
+    pub(super) fn scopes_for(
+        &self,
+        challenge: &Challenge,
+        issuer: &Issuer,
+        before: Option<&Grant>,
+    ) -> Scopes {
+        let needed = if challenge.wants_more_scope {
+            &self.scopes.with(&challenge.scopes)
+        } else if !self.scopes.is_empty() {
+            &self.scopes
+        } else if !challenge.scopes.is_empty() {
+            &challenge.scopes
+        } else {
+            &issuer.resource_scopes
+        };
+        match before {
+            Some(grant) if grant.issuer == issuer.id => grant.scopes.with(needed),
+            _ => needed.clone(),
+        }
+    }
+
+    fn advise(&self, why: &str, scope: &str) -> String {
+        self.advice
+            .as_ref()
+            .map_or_else(|| why.into(), |advise| format!("{why}; {}", advise(scope)))
+    }
+
+    pub(super) fn log_in_anew(&self, pasted: Option<&Receiver<String>>) -> Result<(), String> {
+        if let Some(machine) = &self.machine {
+            return locked(machine).answer(self, &self.provoke_challenge()?).map(drop);
+        }
+        let (store, show) = (self.store()?, self.prompt.as_ref().ok_or("nobody can be asked")?);
+        let record = store.read()?;
+        let before = record.tokens.as_ref().map(|tokens| &tokens.grant);
+        let challenge = self.provoke_challenge()?;
+        let issuer = self.find_issuer(&challenge, before.map(|grant| grant.issuer.as_str()))?;
+        let issuer = issuer.ok_or("it offers no login: it has no OAuth metadata")?;
+        self.check_issuer(&issuer, &record)?;
+        let known = record.tokens.as_ref().map(|tokens| tokens.logged_in_at);
+        let window = Window {
+            login: self,
+            store: &store,
+            issuer: &issuer,
+            // A person who names scopes may want fewer than before.
+            scopes: self.scopes_for(&challenge, &issuer, before.filter(|_| self.scopes.is_empty())),
+            show,
+            pasted,
+            is_wanted: true,
+            accepts: &|tokens| self.fits(&tokens.grant) && Some(tokens.logged_in_at) != known,
+        };
+        window.run().map(drop)
+    }
+
+    pub(super) fn forget(&self) -> Result<bool, String> {
+        let store = self.store()?;
+        if !store.exists() {
+            return Ok(false);
+        }
+        let Some(tokens) = store.lock()?.remove()?.tokens else { return Ok(false) };
+        if let Err(why) = self.revoke(&tokens) {
+            let (issuer, why) = (&tokens.grant.issuer, as_text(&why));
+            log::warn!(issuer = &**issuer, why = &*why; "the issuer has not revoked the tokens");
+        }
+        Ok(true)
+    }
+}
+
+fn locked<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
