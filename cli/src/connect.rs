@@ -7,9 +7,9 @@ use log::LevelFilter;
 use mcploop_mio::{BridgeConfig, Endpoint, Runner, ServerEntry, ServerSettings, Supervisor};
 
 use crate::flags::{CommandLine, Flag, Options};
-use crate::remote::{self, RemoteFlags};
+use crate::remote::{self, BROWSER_HELP, LOGIN_HELP, NO_LOGIN_HELP, RemoteFlags};
 use crate::units::{parse_count, parse_positive_duration, parse_timeout};
-use crate::{Failure, launch, limit_flags, usage_error};
+use crate::{Failure, launch, limit_flags, login, usage_error};
 
 const USAGE: &str = "\
 Usage: mcploop connect [OPTIONS] URL
@@ -20,9 +20,11 @@ HTTPS_PROXY and NO_PROXY are honoured.
 The server:
 ";
 
-const HELP: &str = "  \
+const TRANSPORT_HELP: &str = "  \
   --transport auto|http|sse   Streamable HTTP or HTTP+SSE, where it should not be detected [auto]
+";
 
+const HELP: &str = "
 Times, like 250ms, 10s, 30m, 2h or never. A bare number is seconds:
   --start-timeout TIME        for the server's first answer [1m]
   --call-timeout TIME         fail a call that has no result or progress for so long [never]
@@ -65,7 +67,10 @@ struct Request {
 
 pub fn run(parser: Parser) -> Result<(), Failure> {
     let mut request = Request::for_one_user();
-    let mut line = CommandLine::new(parser, || [USAGE, remote::HELP, HELP].concat());
+    let mut line = CommandLine::new(parser, || {
+        [USAGE, remote::HELP, TRANSPORT_HELP, LOGIN_HELP, BROWSER_HELP, NO_LOGIN_HELP, HELP]
+            .concat()
+    });
     let url = line.only_url(&mut |flag| request.take(flag))?;
     let url = url.ok_or_else(|| usage_error("connect needs the server's URL"))?;
     let Request { mut options, bridge, settings, remote: flags } = request;
@@ -76,6 +81,7 @@ pub fn run(parser: Parser) -> Result<(), Failure> {
     launch::warn_of_overridden_flags(&options);
 
     let entry = ServerEntry::remote(remote.origin().host(), "", remote.server()?);
+    let entry = login::attended(entry, &remote, &outgoing);
     let supervisor = Supervisor::with_servers(vec![entry.settings(settings)], bridge);
     let mut runner = Runner::new(supervisor.outgoing(outgoing), options.config)?;
     // Each call in flight has a connection of its own.
@@ -112,7 +118,7 @@ impl Request {
     }
 
     fn take(&mut self, flag: Flag<'_>) -> Result<(), Failure> {
-        let Some(flag) = self.remote.take(flag)? else { return Ok(()) };
+        let Some(flag) = self.remote.take_with_browser(flag)? else { return Ok(()) };
         match flag.name {
             "--start-timeout" => self.bridge.start_timeout = flag.value(parse_positive_duration)?,
             "--queue-timeout" => self.bridge.queue_timeout = flag.value(parse_positive_duration)?,

@@ -11,6 +11,8 @@ mod https;
 mod issuer;
 mod launch;
 mod limit_flags;
+#[cfg_attr(not(feature = "oauth"), path = "no_login.rs")]
+mod login;
 mod reload;
 mod remote;
 mod secret_files;
@@ -34,6 +36,8 @@ Usage:
   mcploop serve [OPTIONS] --config FILE          do so for each server of a client's config file
   mcploop serve [OPTIONS] URL                    do so for a remote server
   mcploop connect [OPTIONS] URL                  put a remote server on stdin and stdout
+  mcploop login [OPTIONS] URL                    log in to a remote server, ahead of time
+  mcploop logout [OPTIONS] URL                   forget that login
   mcploop status [OPTIONS] [URL]                 show the servers of a running mcploop
   mcploop demo [OPTIONS]                         serve a few tools to try a client against
 
@@ -63,6 +67,8 @@ fn run(mut parser: Parser) -> Result<(), Failure> {
     match parser.next()? {
         Some(Arg::Value(command)) if command == "serve" => return serve::run(parser),
         Some(Arg::Value(command)) if command == "connect" => return connect::run(parser),
+        Some(Arg::Value(command)) if command == "login" => return login::log_in(parser),
+        Some(Arg::Value(command)) if command == "logout" => return login::log_out(parser),
         Some(Arg::Value(command)) if command == "status" => return status::run(parser),
         Some(Arg::Value(command)) if command == "demo" => return demo::run(parser),
         Some(Arg::Value(command)) if command == "help" => print(USAGE),
@@ -74,7 +80,11 @@ fn run(mut parser: Parser) -> Result<(), Failure> {
             return Err(usage_error(format!("unknown command '{}'", command.display())));
         }
         Some(other) => return Err(other.unexpected().into()),
-        None => return Err(usage_error("a command is needed: serve, connect, status or demo")),
+        None => {
+            return Err(usage_error(
+                "a command is needed: serve, connect, login, logout, status or demo",
+            ));
+        }
     }
     Ok(())
 }

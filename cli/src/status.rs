@@ -50,6 +50,7 @@ pub fn run(parser: Parser) -> Result<(), Failure> {
     let url = line.only_url(&mut |flag: Flag<'_>| match flag.name {
         "--timeout" => flag.value(parse_timeout).map(|given| timeout = given),
         "--transport" => Err(flag.unknown()),
+        name if remote::LOGIN_FLAGS.contains(&name) => Err(flag.unknown()),
         _ => flags.take(flag)?.map_or(Ok(()), |flag| Err(flag.unknown())),
     })?;
     let _ = mcploop_mio::log_to_stderr(LevelFilter::Warn, LogFormat::Text);

@@ -7,7 +7,7 @@ use super::tool_filter::ToolFilter;
 use super::value::Value;
 use super::variables::{Field, Variables};
 use super::{
-    Host, Launch, Program, Server, environment, own_settings, remote, switches, unenforced,
+    Host, Launch, Program, Server, environment, oauth, own_settings, remote, switches, unenforced,
 };
 
 pub(super) struct Entry {
@@ -79,14 +79,18 @@ pub(super) fn read(
         };
         list.switches.admit_remote(name, &server, &fill_in).map_err(Refusal::TurnedOff)?;
         remote::add_headers(&mut server, launch, &mut variables, &mut warnings)?;
+        let folder = &list.project.folder;
+        oauth::add_login(&mut server, launch, folder, &mut variables, &mut warnings)?;
+        server.listed = Some((list.source.path.clone(), name.into()));
         if settings.hang_timeout.is_some() {
             warnings.push("\"hangTimeout\" is ignored: it is for a command, and not a URL".into());
         }
-        Launch::Remote(server)
+        Launch::Remote(Box::new(server))
     } else {
         let as_written = command_line(words, launch, list.client)?;
         list.switches.admit_command(name, &as_written).map_err(Refusal::TurnedOff)?;
-        Launch::Program(program(as_written, launch, list, &mut variables, &mut warnings)?)
+        let program = program(as_written, launch, list, &mut variables, &mut warnings)?;
+        Launch::Program(Box::new(program))
     };
     tools.add(entry, list.client, &mut warnings)?;
     if !std::ptr::eq(launch, entry) {

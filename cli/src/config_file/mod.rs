@@ -8,6 +8,7 @@ mod env_file;
 mod environment;
 mod expand;
 mod lists;
+mod oauth;
 mod own_settings;
 mod principals;
 mod remote;
@@ -67,8 +68,8 @@ pub struct Server {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Launch {
-    Program(Program),
-    Remote(Remote),
+    Program(Box<Program>),
+    Remote(Box<Remote>),
 }
 
 #[derive(Debug, PartialEq, Eq)]

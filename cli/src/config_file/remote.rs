@@ -140,7 +140,7 @@ fn members<'a>(key: &str, table: &'a Value) -> Result<&'a [(String, Value)], Str
     Ok(table.members())
 }
 
-fn fill_in(
+pub(super) fn fill_in(
     written: &str,
     place: &str,
     variables: &mut Variables<'_>,

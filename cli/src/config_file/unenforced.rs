@@ -13,8 +13,15 @@ const OF_COMMANDS: [&str; 8] =
     ["args", "command", "cwd", "env", "envFile", "env_vars", "environment", "path"];
 
 /// Besides the URL.
-const OF_REMOTES: [&str; 4] =
-    ["bearer_token_env_var", "env_http_headers", "headers", "http_headers"];
+const OF_REMOTES: [&str; 7] = [
+    "auth",
+    "bearer_token_env_var",
+    "env_http_headers",
+    "headers",
+    "http_headers",
+    "oauth",
+    "scopes",
+];
 
 /// Labels, and what only spares a client's user a question or a wait.
 const HARMLESS: [&str; 16] = [
@@ -37,7 +44,7 @@ const HARMLESS: [&str; 16] = [
 ];
 
 /// Keys that restrict nothing when they are empty or false. Any other key might.
-const OFF_WHEN_EMPTY: [&str; 5] = ["oauth", "remote", "sandbox", "sandboxEnabled", "settings"];
+const OFF_WHEN_EMPTY: [&str; 4] = ["remote", "sandbox", "sandboxEnabled", "settings"];
 
 /// Beside the list of servers most keys are about other things, so only these are reported.
 const RESTRICTIONS: [&str; 25] = [
@@ -83,6 +90,7 @@ pub(super) fn in_entry(entry: &Value, client: Client, is_remote: bool) -> Vec<St
         }
         let says_nothing = matches!(value, Value::Null)
             || (key == "tools" && value.has_star())
+            || (key == "authProviderType" && value.text() == Some("dynamic_discovery"))
             || (OFF_WHEN_EMPTY.contains(&key) && is_empty_or_false(value));
         let is_known = HONOURED.contains(&key) || HARMLESS.contains(&key);
         if !(is_comment(key) || says_nothing || is_known || tool_filter::is_key(key, client)) {
@@ -95,8 +103,8 @@ pub(super) fn in_entry(entry: &Value, client: Client, is_remote: bool) -> Vec<St
 /// For an entry that has its command or URL one level down.
 pub(super) fn outside_launch(entry: &Value, is_remote: bool) -> Vec<String> {
     let (keys, what) = match is_remote {
-        true => (&OF_REMOTES, "URL"),
-        false => (&["args", "cwd", "env", "envFile"], "command"),
+        true => (&OF_REMOTES[..], "URL"),
+        false => (&["args", "cwd", "env", "envFile"][..], "command"),
     };
     let given = keys.iter().filter(|key| entry.has(key));
     given
@@ -153,8 +161,8 @@ fn warning(key: &str) -> String {
         "each client keeps its own time, unless \"callTimeout\" is set under \"mcploop\""
     } else if lowercase.ends_with("helper") {
         "no command is run for headers; give them in \"headers\""
-    } else if lowercase.contains("oauth") || lowercase.starts_with("auth") || key == "scopes" {
-        "mcploop does not sign in; give a token in \"headers\""
+    } else if lowercase.contains("oauth") || lowercase.starts_with("auth") {
+        "mcploop logs in as the server's metadata says, or sends a token from \"headers\""
     } else if lowercase.contains("sandbox") {
         "servers run in no sandbox"
     } else if lowercase.contains("tools") || lowercase.contains("permission") {

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use mcploop_mio::{Outgoing, RemoteTransport};
 
+use super::login_settings::LoginFlags;
 use super::{Remote, parse_transport};
 use crate::flags::Flag;
-use crate::{Failure, config_file, text_file, usage_error};
+use crate::{Failure, config_file, login, text_file, usage_error};
 
 /// Without `--transport`, which is for MCP alone.
 pub const HELP: &str = "  \
@@ -25,6 +26,7 @@ pub struct RemoteFlags {
     transport: RemoteTransport,
     ca_files: Vec<PathBuf>,
     pub allows_http: bool,
+    login: LoginFlags,
 }
 
 impl RemoteFlags {
@@ -39,19 +41,28 @@ impl RemoteFlags {
             "--transport" => self.transport = flag.value(parse_transport)?,
             "--ca-file" => self.ca_files.push(flag.parser.value()?.into()),
             "--allow-http" => self.allows_http = true,
-            _ => return Ok(Some(flag)),
+            _ => return self.login.take(flag),
         }
         Ok(None)
     }
 
-    pub fn has_files(&self) -> bool {
-        !self.header_files.is_empty()
+    /// Like [`Self::take`], for a command that may ask a person to log in.
+    pub fn take_with_browser<'a>(&mut self, flag: Flag<'a>) -> Result<Option<Flag<'a>>, Failure> {
+        self.take(flag)?.map_or(Ok(None), |flag| self.login.take_for_browser(flag))
     }
 
-    /// Fills in the variables and reads the header files.
+    pub fn has_files(&self) -> bool {
+        !self.header_files.is_empty() || self.login.has_files()
+    }
+
+    /// Fills in the variables and reads the files.
     pub fn remote(&self, url: &str) -> Result<Remote, Failure> {
         let url = config_file::fill_in(url, "URL").map_err(usage_error)?;
-        let mut remote = Remote::new(&url, self.transport).map_err(usage_error)?;
+        self.add_to(Remote::new(&url, self.transport).map_err(usage_error)?)
+    }
+
+    /// Where `remote` has a header or a setting already, the flags win.
+    pub fn add_to(&self, mut remote: Remote) -> Result<Remote, Failure> {
         for path in &self.header_files {
             text_file::parse(path, |text| add_lines(&mut remote, text))?;
         }
@@ -60,6 +71,11 @@ impl RemoteFlags {
             let added = add(&mut remote, name, value, &mut seen);
             added.map_err(|why| usage_error(format!("--header: {why}")))?;
         }
+        remote.login = self.login.settings(std::mem::take(&mut remote.login))?;
+        if remote.login.is_given() && remote.has_authorization() {
+            return Err(usage_error("give an Authorization or the settings of a login, not both"));
+        }
+        login::check(&remote)?;
         Ok(remote)
     }
 

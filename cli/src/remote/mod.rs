@@ -1,13 +1,18 @@
 //! A remote server as its operator describes it, in a config file or with flags.
 
 mod flags;
+mod login_settings;
 
 use std::fmt;
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use mcploop_mio::{Origin, RemoteServer, RemoteTransport};
 
 pub use self::flags::{HELP, RemoteFlags};
+pub use self::login_settings::{
+    BROWSER_HELP, LOGIN_FLAGS, LOGIN_HELP, LoginSettings, NO_LOGIN_HELP, callback_at, parse_word,
+};
 
 /// Servers commonly refuse a request that has more.
 const MOST_HEADERS: usize = 100;
@@ -21,13 +26,17 @@ pub struct Remote {
     transport: RemoteTransport,
     /// With no header yet.
     bare: RemoteServer,
+    pub login: LoginSettings,
+    /// The file and the name of its entry.
+    pub listed: Option<(PathBuf, String)>,
 }
 
 impl Remote {
     pub fn new(url: &str, transport: RemoteTransport) -> Result<Self, String> {
         let url = url.trim();
         let bare = RemoteServer::new(url).map_err(|why| why.to_string())?.transport(transport);
-        Ok(Self { url: url.into(), headers: Vec::new(), transport, bare })
+        let login = LoginSettings::default();
+        Ok(Self { url: url.into(), headers: Vec::new(), transport, bare, login, listed: None })
     }
 
     /// Sets a header, in place of any of that name.
@@ -54,6 +63,20 @@ impl Remote {
     /// As a header, or as the URL's user and password.
     pub fn has_authorization(&self) -> bool {
         self.has_header("Authorization") || split(&self.url).0.contains('@')
+    }
+
+    pub fn may_log_in(&self) -> bool {
+        !self.login.is_off && !self.has_authorization()
+    }
+
+    #[cfg(feature = "oauth")]
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    #[cfg(feature = "oauth")]
+    pub fn headers(&self) -> &[(String, String)] {
+        &self.headers
     }
 
     pub fn header_names(&self) -> Vec<String> {

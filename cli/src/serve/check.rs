@@ -7,6 +7,7 @@ use super::rights;
 use super::servers::{Child, Link, Server};
 use super::token_holders::TokenHolders;
 use crate::flags::Options;
+use crate::remote::Remote;
 use crate::{launch, secret_files, server_settings};
 
 pub fn print(options: &Options, servers: &[Server], merged: Option<&Merged>) {
@@ -45,9 +46,26 @@ fn describe(server: &Server) -> String {
             text += &line("url", &remote.shown());
             text += &line("type", remote.transport_name().unwrap_or(""));
             text += &line("headers", &quote_all(&remote.header_names()));
+            text += &line("login", &describe_login(remote));
         }
     }
     text + &line("settings", &server_settings::describe(&server.settings).join(" "))
+}
+
+/// Nothing for the usual case, in which a stored login is used if the server asks for one.
+fn describe_login(remote: &Remote) -> String {
+    let login = &remote.login;
+    if login.is_off {
+        return "off".into();
+    }
+    if !login.is_given() || !remote.may_log_in() {
+        return String::new();
+    }
+    match &login.account {
+        _ if login.uses_client_credentials => "client credentials".into(),
+        Some(account) => format!("stored, of the account {}", quote(account)),
+        None => "stored".into(),
+    }
 }
 
 fn describe_child(Child { command, shown, hidden_names }: &Child) -> String {

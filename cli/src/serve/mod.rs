@@ -79,6 +79,7 @@ const FOR_FILES: [(&str, &str); 3] = [
     ("--max-name-length", "the merged names"),
 ];
 const FOR_A_URL: [&str; 3] = ["--header", "--header-file", "--transport"];
+const REREAD_FOR_A_URL: [&str; 3] = ["--header-file", "--client-key", "--client-secret-file"];
 const FOR_COMMANDS: [&str; 4] = ["--env", "--cwd", "--max-children", "--hang-timeout"];
 
 /// For a pipe's writer to come and finish. Until then, later reloads of the servers have to wait.
@@ -100,13 +101,15 @@ struct Request {
 /// Where the servers came from, for a reload.
 enum Source {
     Command,
-    Url(String, RemoteFlags),
+    Url(String, Box<RemoteFlags>),
     Files(Box<ConfigFiles>, Merged),
 }
 
 pub fn run(parser: Parser) -> Result<(), Failure> {
     let mut request = Request::default();
-    let mut line = CommandLine::new(parser, || flags::help_after(&[HELP, remote::HELP].concat()));
+    let mut line = CommandLine::new(parser, || {
+        flags::help_after(&[HELP, remote::HELP, remote::LOGIN_HELP, remote::NO_LOGIN_HELP].concat())
+    });
     let word = line.next_word(&mut |flag| request.take(flag))?;
     let url = word.as_ref().and_then(|word| word.to_str()).filter(|word| remote::is_url(word));
     // Flags after a command's name are the command's own.
@@ -129,7 +132,7 @@ pub fn run(parser: Parser) -> Result<(), Failure> {
             }
             flags.check(&remote, &outgoing)?;
             let server = servers::lone_remote(remote, every_child.settings)?;
-            (vec![server], Source::Url(url.into(), flags))
+            (vec![server], Source::Url(url.into(), Box::new(flags)))
         }
         (false, Some(program), None) => {
             (vec![servers::lone(program, line.parser.raw_args()?, &every_child)?], Source::Command)
@@ -168,16 +171,18 @@ fn refuse_idle_flags(line: &CommandLine, has_entries: bool, has_url: bool) -> Re
         None => Ok(()),
     };
     if has_entries {
+        refuse(&remote::LOGIN_FLAGS, "a lone URL; an entry has its own \"oauth\"")?;
         return refuse(&FOR_A_URL, "a lone URL; an entry has its own \"type\" and \"headers\"");
     }
     for (flag, what) in &FOR_FILES {
-        if !(*flag == "--reload-timeout" && line.any_of(&["--header-file"]).is_some()) {
+        if !(*flag == "--reload-timeout" && line.any_of(&REREAD_FOR_A_URL).is_some()) {
             refuse(std::slice::from_ref(flag), &format!("{what} of --config"))?;
         }
     }
     if has_url {
         return refuse(&FOR_COMMANDS, "a command, and not a URL");
     }
+    refuse(&remote::LOGIN_FLAGS, "a URL, and not a command")?;
     refuse(&FOR_A_URL, "a URL, and not a command")?;
     if line.any_of(&["--oauth-issuer"]).is_none() {
         refuse(&["--ca-file"], "a URL, and not a command")?;
@@ -198,9 +203,9 @@ fn serve(
     let mut names: Vec<_> = servers.iter().map(|server| server.name.clone()).collect();
     let first_settings = servers.first().map(|server| server.settings).unwrap_or_default();
     options.config.mounts = servers.iter().map(|server| server.mount.clone()).collect();
-    let entries: Vec<_> = servers.into_iter().map(Server::into_entry).collect();
+    let entries: Vec<_> = servers.into_iter().map(|server| server.into_entry(&outgoing)).collect();
     let authenticator = options.issuer.start(&mut options.config, &outgoing)?;
-    let mut supervisor = Supervisor::with_servers(entries, bridge).outgoing(outgoing);
+    let mut supervisor = Supervisor::with_servers(entries, bridge).outgoing(outgoing.clone());
     if let Some(authenticator) = authenticator {
         supervisor = supervisor.authenticator(authenticator);
     }
@@ -219,9 +224,14 @@ fn serve(
             supervisor = supervisor.gateway(merged.gateway);
             Some(rereading::of(*files, reload_timeout, versions, holders, handle))
         }
-        Source::Url(url, flags) if flags.has_files() => {
-            Some(rereading::of_url(url, flags, first_settings, reload_timeout, versions, handle))
-        }
+        Source::Url(url, flags) if flags.has_files() => Some(rereading::of_url(
+            url,
+            (*flags, outgoing),
+            first_settings,
+            reload_timeout,
+            versions,
+            handle,
+        )),
         Source::Url(..) | Source::Command => None,
     };
     let runner = launch::serve(options, secrets, supervisor, &names, state.as_ref(), rereading)?;

@@ -38,6 +38,11 @@ pub fn server(
         }
         (Credentials::Headers(own), Link::Remote(remote, server)) => {
             config_file::apply_headers(remote, own).map_err(|why| place(&why))?;
+            // A stored login is one person's, so this principal has its own. Whoever takes the entry's
+            // Authorization away means to have none of its credentials.
+            remote.login.account = Some(owner.clone());
+            remote.login.is_off |=
+                own.iter().any(|(name, _)| name.eq_ignore_ascii_case("Authorization"));
             *server = remote.server().map_err(|why| place(&why))?;
         }
         _ => return Err(place(&format!("its {:?} cannot reach that server", own.key()))),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcploop_mio::{ServerSettings, SupervisorHandle};
+use mcploop_mio::{Outgoing, ServerSettings, SupervisorHandle};
 
 use super::config_files::{ConfigFiles, Merged};
 use super::memory::Versions;
@@ -36,7 +36,7 @@ pub fn of(
             if files.served().contains(&server.name) && !before.contains(&server.name) {
                 added.push((server.name.clone(), launch::url_of(root, &server.mount) + "/mcp"));
             }
-            entries.push(server.into_entry());
+            entries.push(server.into_entry(&files.network.outgoing));
         }
         let supervisor = supervisor.clone();
         Ok(Box::new(move |_| {
@@ -52,7 +52,7 @@ pub fn of(
 /// For `serve URL`, whose header files may have a new token.
 pub fn of_url(
     url: String,
-    flags: RemoteFlags,
+    (flags, outgoing): (RemoteFlags, Outgoing),
     settings: ServerSettings,
     pipe_timeout: Duration,
     versions: Option<Versions>,
@@ -65,7 +65,7 @@ pub fn of_url(
         if let Some(versions) = &versions {
             versions.update(std::slice::from_ref(&server));
         }
-        let (entries, supervisor) = (vec![server.into_entry()], supervisor.clone());
+        let (entries, supervisor) = (vec![server.into_entry(&outgoing)], supervisor.clone());
         Ok(Box::new(move |_| {
             let outcome = supervisor.set_servers(entries);
             debug_assert!(outcome.is_ok(), "it is the URL that was checked at the start");

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use lexopt::RawArgs;
-use mcploop_mio::{RemoteServer, ServerEntry, ServerSettings};
+use mcploop_mio::{Outgoing, RemoteServer, ServerEntry, ServerSettings};
 
 use super::command;
 use crate::config_file::{self, Environment, Launch};
+use crate::login;
 use crate::remote::Remote;
 
 /// What holds for every child. All but `withheld` comes from flags.
@@ -33,7 +34,7 @@ pub struct Server {
 pub enum Link {
     Child(Child),
     /// As it is described, and as the bridge takes it.
-    Remote(Remote, RemoteServer),
+    Remote(Box<Remote>, RemoteServer),
 }
 
 pub struct Child {
@@ -69,7 +70,7 @@ pub fn listed(entry: &config_file::Server, flags: &EveryChild) -> Result<Server,
         mount: format!("/servers/{}", entry.name),
         link: match &entry.launch {
             Launch::Program(program) => Link::Child(child(program, flags)),
-            Launch::Remote(remote) => Link::remote(remote.clone())?,
+            Launch::Remote(remote) => Link::remote(Remote::clone(remote))?,
         },
         settings: entry.settings.over(flags.settings),
     })
@@ -114,10 +115,14 @@ pub fn set_variables(command: &mut Command, environment: &Environment) {
 }
 
 impl Server {
-    pub fn into_entry(self) -> ServerEntry {
+    pub fn into_entry(self, outgoing: &Outgoing) -> ServerEntry {
         let entry = match self.link {
             Link::Child(child) => ServerEntry::new(self.name, self.mount, child.command),
-            Link::Remote(_, server) => ServerEntry::remote(self.name, self.mount, server),
+            Link::Remote(remote, server) => login::unattended(
+                ServerEntry::remote(self.name, self.mount, server),
+                &remote,
+                outgoing,
+            ),
         };
         entry.settings(self.settings)
     }
@@ -125,7 +130,7 @@ impl Server {
 
 impl Link {
     pub fn remote(remote: Remote) -> Result<Self, String> {
-        remote.server().map(|server| Self::Remote(remote, server))
+        remote.server().map(|server| Self::Remote(Box::new(remote), server))
     }
 }
 

@@ -91,8 +91,8 @@ fn a_variable_that_is_not_set_never_changes_where_the_headers_go() {
 #[test]
 fn no_key_is_ignored_in_silence() {
     for (keys, words) in [
-        (r#""oauth": { "clientSecret": "hunter2" }"#, ["oauth", "does not sign in"]),
-        (r#""authProviderType": "google_credentials""#, ["authProviderType", "does not sign in"]),
+        (r#""oauth": { "clientSecret": "hunter2" }"#, ["oauth", "needs its client id"]),
+        (r#""authProviderType": "google_credentials""#, ["authProviderType", "is not enforced"]),
         (r#""headersHelper": "./token""#, ["headersHelper", "no command is run"]),
         (r#""env": { "KEY": "hunter2" }"#, ["env", "is for a command"]),
         (r#""type": "http", "command": "report""#, ["command", "is ignored"]),

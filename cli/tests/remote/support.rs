@@ -16,6 +16,8 @@ pub const MCPLOOP: &str = env!("CARGO_BIN_EXE_mcploop");
 pub fn mcploop(args: &[&str]) -> Command {
     let mut command = Command::new(MCPLOOP);
     command.args(args).env_clear().env("KEY", "s3cret").env("PATH", env::var_os("PATH").unwrap());
+    // With no `HOME`, the user's own would be looked up.
+    command.env("MCPLOOP_LOGIN_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/no-logins"));
     command
 }
 
