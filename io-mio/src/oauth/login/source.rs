@@ -53,6 +53,7 @@ impl TokenSource for Login {
                     None => self.after_refusal(&challenge, token.as_deref()),
                 }
             }
+            _ => Ok(None),
         };
         outcome.map_err(|why| as_text(&format!("needs a login: {why}")))
     }
