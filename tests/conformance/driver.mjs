@@ -3,13 +3,36 @@
 
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
+import { mkdtempSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 
 import { StdioClient } from "./stdio.mjs";
 
 const [revision, url] = process.argv.slice(2);
 const { MCPLOOP = "mcploop", MCP_CONFORMANCE_SCENARIO = "" } = process.env;
 const context = JSON.parse(process.env.MCP_CONFORMANCE_CONTEXT ?? "{}");
-const client = new StdioClient(revision, [MCPLOOP, "connect", url]);
+const folder = mkdtempSync(join(process.env.SCRATCH ?? assert.fail("no $SCRATCH"), "driver-"));
+process.env.MCPLOOP_LOGIN_DIR = join(folder, "logins");
+// The suite's issuer sends the browser straight back.
+process.env.BROWSER = "curl --silent --location --noproxy * --max-time 20";
+const client = new StdioClient(revision, [MCPLOOP, "connect", url, ...loginFlags()]);
+
+/** What the user of such a server would have been told. */
+function loginFlags() {
+  /** @type {(flag: string, text: string) => string[]} */
+  const inFile = (flag, text) => {
+    writeFileSync(join(folder, "secret"), text);
+    return [flag, join(folder, "secret")];
+  };
+  const flags = [];
+  if (context.client_id) flags.push("--client-id", context.client_id);
+  if (context.client_secret) flags.push(...inFile("--client-secret-file", context.client_secret));
+  if (context.private_key_pem) flags.push(...inFile("--client-key", context.private_key_pem));
+  if (MCP_CONFORMANCE_SCENARIO.includes("client-credentials")) flags.push("--client-credentials");
+  if (MCP_CONFORMANCE_SCENARIO === "auth/basic-cimd")
+    flags.push("--client-metadata-url", "https://conformance-test.local/client-metadata.json");
+  return flags;
+}
 
 /** @returns {Promise<{name: string, inputSchema: object}[]>} */
 const listTools = async () => (await client.request("tools/list")).tools;
@@ -84,11 +107,32 @@ const SCENARIOS = {
     assert.equal(await loadSkill(), "wrong frontmatter"),
 };
 
+/** The logins that must fail, each with the words of its error. */
+const REFUSALS = new Map([
+  ["auth/resource-mismatch", /metadata is that of another resource/],
+  ["auth/metadata-issuer-mismatch", /is that of the issuer/],
+  ["auth/iss-supported-missing", /does not name its issuer/],
+  ["auth/iss-wrong-issuer", /from another issuer/],
+  ["auth/iss-unexpected", /from another issuer/],
+  ["auth/iss-normalized", /from another issuer/],
+  ["auth/scope-retry-limit", /403/],
+]);
+
+async function callWithLogin() {
+  await client.greet();
+  assert.deepEqual(await callEveryTool(), ["test"]);
+}
+
 // The suite's own time limit ends only the shell that started this.
 setTimeout(() => assert.fail("the scenario has not ended in 20 s"), 20_000).unref();
 
-assert.ok(MCP_CONFORMANCE_SCENARIO in SCENARIOS, `no calls for ${MCP_CONFORMANCE_SCENARIO}`);
-await client.greet();
-await SCENARIOS[MCP_CONFORMANCE_SCENARIO]();
+if (MCP_CONFORMANCE_SCENARIO.startsWith("auth/")) {
+  const refusal = REFUSALS.get(MCP_CONFORMANCE_SCENARIO);
+  await (refusal ? assert.rejects(callWithLogin, refusal) : callWithLogin());
+} else {
+  assert.ok(MCP_CONFORMANCE_SCENARIO in SCENARIOS, `no calls for ${MCP_CONFORMANCE_SCENARIO}`);
+  await client.greet();
+  await SCENARIOS[MCP_CONFORMANCE_SCENARIO]();
+}
 await client.close();
 console.log("finished");

@@ -38,7 +38,8 @@ fn a_start_has_its_whole_time_after_a_login() {
 
 #[test]
 fn each_step_of_a_handshake_can_wait_for_a_login_and_keeps_its_order() {
-    let steps = ["initialize", "notifications/initialized", "GET", "logging/setLevel", "tools/call"];
+    let steps =
+        ["initialize", "notifications/initialized", "GET", "logging/setLevel", "tools/call"];
     for step in &steps[..2] {
         let mut rig = asking(Kind::Sessions, |_| {});
         rig.give_token("one");
