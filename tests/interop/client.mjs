@@ -25,6 +25,9 @@ import * as types from "@modelcontextprotocol/sdk/types.js";
  * @property {string} [token] In place of $MCP_TOKEN.
  * @property {string} [root] A root to declare, as a file URL.
  * @property {string[]} [command] A stdio server to start, in place of the URL.
+ * @property {Record<string, string>} [env] More variables for that server.
+ * @property {number} [stderr] A file descriptor for its stderr.
+ * @property {any} [authProvider] Lets the SDK log in.
  */
 
 /** @type {Kind[]} */
@@ -122,14 +125,15 @@ export class Peer {
     const elicitation = { form: {}, ...(urls && { url: {} }) };
     const capabilities = { elicitation, sampling: {}, ...(root && { roots: {} }) };
     const headers = token ? { Authorization: `Bearer ${token}` } : HEADERS;
-    const settings = { fetch, requestInit: { headers } };
+    const settings = { fetch, authProvider: options.authProvider, requestInit: { headers } };
     const Sse = sdk === 1 ? SseV1 : v2.SSEClientTransport;
     const Streamable = sdk === 1 ? StreamableV1 : v2.StreamableHTTPClientTransport;
     const Stdio = sdk === 1 ? StdioV1 : StdioV2;
     this.era = era;
     if (command) {
-      const env = /** @type {Record<string, string>} */ (process.env);
-      this.transport = new Stdio({ command: command[0], args: command.slice(1), env });
+      const env = /** @type {Record<string, string>} */ ({ ...process.env, ...options.env });
+      const { stderr } = options;
+      this.transport = new Stdio({ command: command[0], args: command.slice(1), env, stderr });
     } else if (era === "sse") {
       this.transport = new Sse(new URL("sse", url), settings);
     } else {

@@ -7,7 +7,9 @@ from urllib.parse import urljoin
 
 import anyio
 import httpx
+from login import Login
 from mcp import ClientSession, McpError, types
+from mcp.client.auth import OAuthClientProvider
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
@@ -55,18 +57,29 @@ class PeerV1(Peer):
                 self.errors.append(message)
 
 
+def oauth(url: str, login: Login) -> OAuthClientProvider:
+    async def callback() -> tuple[str, str | None]:
+        return login.answer["code"], login.answer["state"]
+
+    return OAuthClientProvider(url, login.metadata, login, login.visit, callback)
+
+
 @asynccontextmanager
-async def connect(url: str, era: str, command: Sequence[str] = ()) -> AsyncIterator[Peer]:
+async def connect(
+    url: str, era: str, command: Sequence[str] = (), login: Login | None = None
+) -> AsyncIterator[Peer]:
     peer = PeerV1()
+    url = urljoin(url, "sse") if era == "sse" else url
+    auth = oauth(url, login) if login else None
     async with AsyncExitStack() as stack:
         if command:
             server = StdioServerParameters(command=command[0], args=[*command[1:]])
             read, write = await stack.enter_async_context(stdio_client(server))
         elif era == "sse":
-            read, write = await stack.enter_async_context(sse_client(urljoin(url, "sse"), HEADERS))
+            read, write = await stack.enter_async_context(sse_client(url, HEADERS, auth=auth))
         else:
             http = httpx.AsyncClient(
-                headers=HEADERS, timeout=60, event_hooks={"response": [peer.on_response]}
+                headers=HEADERS, auth=auth, timeout=60, event_hooks={"response": [peer.on_response]}
             )
             transport = streamable_http_client(
                 url, http_client=await stack.enter_async_context(http)

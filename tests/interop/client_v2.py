@@ -6,10 +6,13 @@ from typing import Any
 from urllib.parse import urljoin
 
 import httpx2
+from login import Login
 from mcp import Client, MCPError, types
+from mcp.client.auth import OAuthClientProvider
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.auth import AuthorizationCodeResult
 from peer import HEADERS, Peer, sample, text_of
 
 ERAS = ["stateless", "session", "sse"]
@@ -48,18 +51,29 @@ class PeerV2(Peer):
             self.errors.append(message)
 
 
+def oauth(url: str, login: Login) -> OAuthClientProvider:
+    async def callback() -> AuthorizationCodeResult:
+        return AuthorizationCodeResult.model_validate(login.answer)
+
+    return OAuthClientProvider(url, login.metadata, login, login.visit, callback)
+
+
 @asynccontextmanager
-async def connect(url: str, era: str, command: Sequence[str] = ()) -> AsyncIterator[Peer]:
+async def connect(
+    url: str, era: str, command: Sequence[str] = (), login: Login | None = None
+) -> AsyncIterator[Peer]:
     """Besides ERAS there is `fallback`: a client of both eras that must end up in a session."""
     peer = PeerV2()
+    url = urljoin(url, "sse") if era == "sse" else url
+    auth = oauth(url, login) if login else None
     async with AsyncExitStack() as peer.stack:
         if command:
             transport = stdio_client(StdioServerParameters(command=command[0], args=[*command[1:]]))
         elif era == "sse":
-            transport = sse_client(urljoin(url, "sse"), HEADERS, max_sse_event_size=None)
+            transport = sse_client(url, HEADERS, auth=auth, max_sse_event_size=None)
         else:
             http = httpx2.AsyncClient(
-                headers=HEADERS, timeout=60, event_hooks={"response": [peer.on_response]}
+                headers=HEADERS, auth=auth, timeout=60, event_hooks={"response": [peer.on_response]}
             )
             await peer.stack.enter_async_context(http)
             transport = streamable_http_client(url, http_client=http, max_sse_event_size=None)
