@@ -197,3 +197,27 @@ fn a_principal_gives_headers_to_a_url_and_variables_to_a_command() {
         with(own).assert_fails(&["ann", why]);
     }
 }
+
+#[cfg(feature = "oauth")]
+#[test]
+fn each_clients_settings_for_logging_in_are_read() {
+    for (keys, login, warning) in [
+        (r#""oauth": { "clientId": "a", "callbackPort": 8080, "scopes": "a b" }"#, "stored", ""),
+        (r#""auth": { "CLIENT_ID": "a", "CLIENT_SECRET": "hunter2" }"#, "stored", ""),
+        (r#""oauth": { "client_id": "a" }, "scopes": ["a"]"#, "stored", ""),
+        (r#""oauth": { "enabled": true }, "authProviderType": "dynamic_discovery""#, "", ""),
+        (r#""oauth": { "enabled": false, "clientId": "a" }"#, "off", ""),
+        (r#""oauth": false"#, "off", ""),
+        (r#""oauth": { "tokenUrl": "https://a.example/hunter2" }"#, "", "oauth.tokenUrl"),
+        (r#""oauth": { "redirectUri": "https://a.example/" }"#, "off", "does not log in"),
+        (r#""oauth": { "clientId": "a" }, "headers": { "Authorization": "a" }"#, "", "ignored"),
+        (r#""oauth_resource": "https://a.example""#, "", "oauth_resource"),
+        (r#""oauth": { "grantType": "client_credentials" }"#, "", "is skipped"),
+    ] {
+        let check =
+            check_entry("project/.mcp.json", &format!(r#""url": "http://localhost/mcp", {keys}"#));
+        assert_eq!(shown(&check, "login").concat(), login, "{keys}");
+        assert_eq!(check.stderr.lines().count(), usize::from(!warning.is_empty()), "{check:?}");
+        assert!(check.stderr.contains(warning), "{check:?}");
+    }
+}

@@ -177,3 +177,12 @@ fn a_mistake_is_one_clear_line() {
     let (code, help, _) = outcome(&mut mcploop(&["connect", "--help"]));
     assert!(code == 0 && help.contains("--header-file") && !help.contains("--port"), "{help}");
 }
+
+#[cfg(not(feature = "oauth"))]
+#[test]
+fn a_build_without_oauth_says_so() {
+    let url = "http://127.0.0.1:1/mcp";
+    for args in [&["login", url][..], &["logout", url], &["connect", url, "--client-id", "a"]] {
+        assert_refused(&mut mcploop(args), 1, "was built without it");
+    }
+}

@@ -67,3 +67,25 @@ impl SigningKey {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use aws_lc_rs::encoding::AsDer;
+    use aws_lc_rs::rsa::KeySize;
+    use aws_lc_rs::signature::{KeyPair, RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey};
+    use base64::engine::general_purpose::STANDARD;
+
+    use super::*;
+
+    #[test]
+    fn an_rsa_key_as_openssl_writes_it_signs() {
+        let pair = RsaKeyPair::generate(KeySize::Rsa2048).unwrap();
+        let body = STANDARD.encode(pair.as_der().unwrap().as_ref());
+        let pem = format!("-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n");
+        let jwt = SigningKey::from_pem(pem.as_bytes()).unwrap().assertion("a", "b").unwrap();
+        let (signed, signature) = jwt.rsplit_once('.').unwrap();
+        let public = UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, pair.public_key());
+        public.verify(signed.as_bytes(), &URL_SAFE_NO_PAD.decode(signature).unwrap()).unwrap();
+        assert!(signed.starts_with(&URL_SAFE_NO_PAD.encode(r#"{"alg":"RS256","#)));
+    }
+}

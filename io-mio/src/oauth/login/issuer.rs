@@ -42,8 +42,12 @@ impl Login {
             let refusal = format!("a token would go unencrypted: {why}");
             return if challenge.metadata_url.is_some() { Err(refusal) } else { Ok(None) };
         }
-        let Some(document) = self.resource_metadata(challenge)? else {
-            return self.issuer_at_origin();
+        let doubt = |why| match challenge.metadata_url {
+            Some(_) => why,
+            None => format!("it may want a key in a header, since no login is found: {why}"),
+        };
+        let Some(document) = self.resource_metadata(challenge).map_err(doubt)? else {
+            return self.issuer_at_origin().map_err(doubt);
         };
         let resource = document["resource"].as_str().unwrap_or("");
         if !is_within(&self.url, resource) {

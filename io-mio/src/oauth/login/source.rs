@@ -55,7 +55,7 @@ impl TokenSource for Login {
             }
             _ => Ok(None),
         };
-        outcome.map_err(|why| as_text(&format!("needs a login: {why}")))
+        outcome.map_err(|why| as_text(&why))
     }
 }
 
@@ -72,12 +72,11 @@ impl Login {
         challenge: &Challenge,
         refused: Option<&str>,
     ) -> Result<Option<AccessToken>, String> {
-        let Ok(store) = self.store() else {
-            return self
-                .find_issuer(challenge, None)?
-                .map_or(Ok(None), |_| self.store().map(|_| None));
+        let (record, store) = match self.store().and_then(|store| Ok((store.read()?, store))) {
+            Ok(both) => both,
+            // That is no matter to a server which wants a key of its own.
+            Err(why) => return self.find_issuer(challenge, None)?.map_or(Ok(None), |_| Err(why)),
         };
-        let record = store.read()?;
         let is_enough = |tokens: &Tokens| {
             let has_scope = tokens.grant.scopes.covers(&challenge.scopes);
             self.fits(&tokens.grant) && (has_scope || !challenge.wants_more_scope)
@@ -118,9 +117,9 @@ impl Login {
         let more = if challenge.wants_more_scope { scopes.to_string() } else { String::new() };
         let Some(show) = &self.prompt else {
             let why = match (tokens, before) {
-                (Some(_), _) => "the stored one has ended",
-                (None, Some(_)) => "the stored one has too little scope, or another client",
-                (None, None) => "none is stored",
+                (Some(_), _) => "the stored login has ended",
+                (None, Some(_)) => "the stored login has too little scope, or another client",
+                (None, None) => "no login is stored",
             };
             return Err(self.advise(why, &more));
         };
@@ -187,8 +186,8 @@ impl Login {
             Cause::Trouble => false,
         };
         if !is_final {
-            let token =
-                as_it_is(Some(&old)).ok_or_else(|| format!("it cannot be renewed: {why}"))?;
+            let token = as_it_is(Some(&old))
+                .ok_or_else(|| format!("the login cannot be renewed: {why}"))?;
             log::warn!(server = &*server, why = &*why; "the login cannot be renewed yet");
             return Ok(Some(token));
         }

@@ -59,7 +59,7 @@ impl Window<'_> {
         }
         if let Some(pending) = record.pending.take() {
             // An issuer that has forgotten a client says so only to the person, who then gives up.
-            let is_doubtful = self.is_wanted && !turn.has_waited && pending.has_old_client;
+            let is_doubtful = pending.has_old_client && self.is_abandoned(&pending, &turn);
             if is_doubtful || pending.expires_at <= now() {
                 record.forget_client(&pending.grant.client);
             } else if let Some(outcome) = self.take_over(pending, &turn) {
@@ -122,8 +122,7 @@ impl Window<'_> {
             return Some(self.conclude(&pending, Ok(tokens)));
         }
         let callback = listen_again(&pending.redirect_uri)?;
-        let is_old = now().saturating_sub(pending.opened_at) > ABANDONED_MS;
-        let opens = !turn.has_waited && (self.is_wanted || is_old);
+        let opens = self.is_abandoned(&pending, turn);
         if opens {
             pending.opened_at = now();
             pending.expires_at = now().saturating_add(super::millis(self.login.timeout));
@@ -133,6 +132,12 @@ impl Window<'_> {
             (self.show)(&pending.page, opens);
         }
         Some(self.listen(&pending, callback))
+    }
+
+    /// Whether its window has probably been closed.
+    fn is_abandoned(&self, pending: &Pending, turn: &Turn) -> bool {
+        let is_old = now().saturating_sub(pending.opened_at) > ABANDONED_MS;
+        !turn.has_waited && (self.is_wanted || is_old)
     }
 
     fn listen(&self, pending: &Pending, mut callback: Callback) -> Result<Tokens, String> {
@@ -168,7 +173,8 @@ impl Window<'_> {
         let address = line.trim().trim_matches(['"', '\'', '<', '>']);
         let query = address.split_once('?').map_or(address, |(_, query)| query);
         let query = query.split('#').next().unwrap_or(query);
-        let answer = pending.read_answer(query);
+        // The page's own address has the state too, and is easily pasted by mistake.
+        let answer = pending.read_answer(query).filter(|_| !query.contains("code_challenge="));
         if answer.is_none() && !address.is_empty() {
             log::warn!("{NOT_OURS}; it begins with {}?", pending.redirect_uri);
         }
@@ -208,7 +214,9 @@ impl Window<'_> {
                 Err(why) => {
                     record.failure = Some(Failure { at: now(), why: as_text(why) });
                     // It may be why, and nobody would tell us.
-                    record.forget_client(&pending.grant.client);
+                    if pending.has_old_client {
+                        record.forget_client(&pending.grant.client);
+                    }
                 }
             }
         })?;

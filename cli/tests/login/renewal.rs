@@ -1,0 +1,90 @@
+//! Tokens that end, at issuers that differ.
+
+use std::net::TcpListener;
+
+use serde_json::{Value, json};
+
+use crate::issuer::CLIENT;
+use crate::user::{User, assert_error, log_of, token_of, whoami};
+
+#[test]
+fn an_issuer_that_is_down_ends_no_login() {
+    let user = User::logged_in();
+    user.issuer.state().is_down = true;
+    user.age_token(3545);
+    assert_eq!(token_of(&mut user.connect(&[])), "access2");
+    user.age_token(60);
+    assert_error(&user.connect(&[]).next_with_id(), "HTTP 503");
+    user.issuer.state().is_down = false;
+    assert_eq!(token_of(&mut user.connect(&[])), "access4");
+    assert_eq!(user.pages().len(), 1);
+}
+
+#[test]
+fn a_refresh_token_that_is_not_replaced_is_kept() {
+    let user = User::logged_in();
+    user.issuer.state().gives_no_refresh_token = true;
+    let mut pipe = user.connect(&[]);
+    token_of(&mut pipe);
+    for (expires_in, token) in [(json!("3600"), "access4"), (Value::Null, "access5")] {
+        user.issuer.state().expires_in = expires_in.clone();
+        user.issuer.state().access_tokens.clear();
+        assert_eq!(whoami(&mut pipe), token);
+        assert_eq!(user.record()["tokens"]["expires_at"].is_null(), expires_in.is_null());
+    }
+    assert_eq!(user.issuer.refreshes(), ["refresh3-s3cret"; 2]);
+}
+
+#[test]
+fn a_login_that_the_issuer_has_ended_is_made_again() {
+    for forgets_client in [false, true] {
+        let user = User::logged_in();
+        user.issuer.state().refresh_tokens.clear();
+        if forgets_client {
+            user.issuer.state().clients.clear();
+        }
+        user.age_token(3600);
+        let mut pipe = user.connect(&[]);
+        user.approve(1);
+        token_of(&mut pipe);
+        assert!(log_of(pipe).contains("the login has ended"));
+        assert_eq!(user.issuer.refreshes().len(), 1);
+        assert_eq!(user.asked(1)["client_id"], if forgets_client { "client2" } else { "client1" });
+    }
+}
+
+#[test]
+fn a_page_that_knows_no_such_client_is_not_shown_twice() {
+    let user = User::logged_in();
+    user.issuer.state().clients.clear();
+    let given_up = user.start_login(&[&user.issuer.url()]);
+    assert_eq!(user.asked(1)["client_id"], "client1");
+    drop(given_up);
+    user.log_in(&[&user.issuer.url()]);
+}
+
+#[test]
+fn another_port_takes_another_registration() {
+    let user = User::logged_in();
+    let old = user.asked(0)["redirect_uri"].clone();
+    let _taken = TcpListener::bind(old.split('/').nth(2).unwrap());
+    user.log_in(&[&user.issuer.url()]);
+    assert_ne!(user.asked(1)["redirect_uri"], old);
+    assert_eq!(user.asked(1)["client_id"], "client2");
+}
+
+#[test]
+fn client_credentials_need_no_person_and_no_file() {
+    let user = User::new();
+    let secret = user.folder.write("secret", CLIENT.1);
+    let flags = ["--client-credentials", "--client-id", CLIENT.0, "--client-secret-file", &secret];
+    let mut pipe = user.connect(&flags);
+    assert_eq!(token_of(&mut pipe), "access1");
+    user.issuer.state().access_tokens.clear();
+    assert_eq!(whoami(&mut pipe), "access3");
+    assert!(pipe.call("write")["result"].is_object());
+    log_of(pipe);
+    assert!(user.pages().is_empty() && user.files().is_empty());
+    user.folder.write("secret", "wrong-s3cret");
+    assert_error(&user.connect(&flags).next_with_id(), "invalid_client");
+}
