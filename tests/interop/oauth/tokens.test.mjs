@@ -171,12 +171,12 @@ describe("tokens", { concurrency: true }, () => {
     assert.equal(await statusOf(url, refresh_token), 401, "a refresh token");
     assert.equal(await statusOf(url, noted(randomUUID())), 401, "a token that was never issued");
 
-    // This issuer gives a client's own opaque token no `sub`.
-    const claim = ["--oauth-principal-claim", "client_id"];
-    const machines = (await serve(t, issuer, [...client, ...claim, ...ONE_CHILD])).url;
+    const { url: machines, log } = await serve(t, issuer, [...client, ...ONE_CHILD]);
     const [good, revoked, unseen] = await Promise.all([1, 2, 3].map(() => issuer.issue(machines)));
     await issuer.revoke(revoked);
     assert.equal(await statusOf(machines, good), 200);
+    // This issuer gives a client's own opaque token no `sub`.
+    await eventually(() => assert.match(log.text, /principal=oauth-client:machine/));
     assert.equal(await statusOf(machines, revoked), 401, "a revoked token");
     assert.equal(await statusOf(machines, access_token), 401, "a token for another server");
     assert.equal(await statusOf(machines, await issuer.issue(machines, "admin")), 403);
@@ -228,6 +228,24 @@ describe("tokens", { concurrency: true }, () => {
     assert.equal((await send(url, fixed, { method: "ping" }, session)).status, 200);
     const namesake = await send(url, mint({ sub: "laptop" }), { method: "ping" }, session);
     assert.equal(namesake.status, 404);
+  });
+
+  test("the audience, the principal and the groups can be in Entra's places", async (t) => {
+    const issuer = await Issuer.during(t);
+    const principals = { "group:staff": { allow: ["child__echo"] } };
+    const { url, log } = await serve(t, issuer, [
+      ...["--oauth-audience", "api-17", "--oauth-ask-scope", "https://mcp.example/mcp"],
+      ...["--oauth-principal-claim", "oid", "--oauth-groups-claim", "roles"],
+      ...withConfig({ mcpServers: { child: ENTRY }, mcploop: { principals } }),
+    ]);
+    assert.match((await initialize(url, null)).challenge, /scope="https:\/\/mcp.example\/mcp"/);
+    // As many groups as it puts in a token, which make a long header.
+    const groups = Array.from({ length: 200 }, () => randomUUID());
+    const claims = { scope: undefined, scp: "mcp", oid: "id-1", roles: ["staff"], groups };
+    const token = minter(issuer, "api-17")(claims, { typ: "JWT" });
+    const peer = await Peer.connect(url, SESSION, { token });
+    assert.deepEqual(await peer.toolNames().finally(() => peer.close()), ["child__echo"]);
+    await eventually(() => assert.match(log.text, /principal=oauth:id-1/));
   });
 
   test("a stream ends with its token, and the session goes on with the next", async (t) => {
