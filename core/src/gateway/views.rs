@@ -202,6 +202,10 @@ impl Views {
             for scope in grant.scope_names() {
                 json::push_string(&mut self.key, scope);
             }
+            for group in grant.group_names() {
+                self.key.push(',');
+                json::push_string(&mut self.key, group);
+            }
         }
         // No JSON has this character, so no client can pass for another principal.
         if let Some(principal) = peer.principal() {

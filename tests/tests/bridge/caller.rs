@@ -18,7 +18,8 @@ pub struct Caller {
     pub kind: Kind,
     /// The session id, or the URL of HTTP+SSE. Empty if the server gave none.
     pub id: String,
-    user: &'static str,
+    /// Its token.
+    pub user: &'static str,
     capabilities: Value,
     /// The connection that carries change notices.
     pub listener: Option<usize>,

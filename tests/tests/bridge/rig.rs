@@ -338,6 +338,15 @@ impl Rig {
 
     fn hand_over(&mut self, event: Event) {
         let endpoint = self.server.endpoint_mut();
+        // Such a token is a principal, and then each `+scope:NAME` and `+group:NAME`.
+        if let (Event::Authenticate(credential), None) = (&event, &self.setup.app) {
+            let words = credential.token().unwrap().split('+');
+            let all = |kind| words.clone().filter_map(move |it| it.strip_prefix(kind));
+            let grant = mcploop_core::Grant::new(words.clone().next().unwrap());
+            let grant = grant.scopes(all("scope:")).groups(all("group:"));
+            let verdict = mcploop_core::Verdict::Grant(grant);
+            return endpoint.authenticate(credential.exchange(), verdict).unwrap();
+        }
         let Some(gateway) = &mut self.gateway else {
             self.bridge.handle_event(endpoint, event);
             return;

@@ -21,6 +21,7 @@ mod resources;
 mod restart;
 mod revoking;
 mod rights;
+mod roles;
 mod scale;
 mod scripted;
 mod seeing;

@@ -10,6 +10,7 @@ mod clocks;
 mod drain;
 mod endpoint;
 mod era_choice;
+mod expiry;
 mod handles;
 mod header_fields;
 mod http;

@@ -366,6 +366,9 @@ impl Rig {
                 if let Event::Call(call) = &event {
                     self.serve(call);
                 }
+                if let Event::Authenticate(credential) = &event {
+                    self.grant(credential);
+                }
                 self.events.push(event);
             }
             while let Some(io) = self.server.poll_io() {
@@ -384,6 +387,16 @@ impl Rig {
                 return;
             }
         }
+    }
+
+    /// A token `NAME@SECOND` is good until then. Any other is left to the test.
+    fn grant(&mut self, credential: &Credential) {
+        let Some((name, second)) = credential.token().and_then(|it| it.split_once('@')) else {
+            return;
+        };
+        let grant = Grant::new(name).expires(Time::ZERO + seconds(second.parse().unwrap()));
+        let _ =
+            self.server.endpoint_mut().authenticate(credential.exchange(), Verdict::Grant(grant));
     }
 
     fn serve(&mut self, call: &Call) {

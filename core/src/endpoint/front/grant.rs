@@ -90,6 +90,11 @@ impl Grant {
         self.0.groups.binary_search_by(|own| own.as_str().cmp(group)).is_ok()
     }
 
+    /// Its groups, in order.
+    pub fn group_names(&self) -> impl Iterator<Item = &str> {
+        self.0.groups.iter().map(String::as_str)
+    }
+
     /// What [`claims`](Self::claims) was given.
     pub fn claim_set(&self) -> Option<&Json> {
         self.0.claims.as_ref()

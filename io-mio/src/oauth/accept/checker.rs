@@ -206,8 +206,8 @@ impl Checker {
         match introspect(&self.web, &self.config, &published.metadata, token, wall_time()) {
             Ok(Some(claims)) => self.admit(job.applicant, &claims, Basis::Answer(now)),
             Ok(None) => {
-                self.lock().inactive.insert(token, now, 0, |&at| now >= at + ANSWER_LIFETIME);
-                self.refuse(job.applicant, "the issuer says that it is no active access token");
+                let why = "the issuer says that it is no active access token";
+                self.refuse_answered(job.applicant, now, why);
             }
             Err(why) => self.note_trouble(&why),
         }
@@ -218,7 +218,12 @@ impl Checker {
         let wall = wall_time();
         let vouched = match Vouched::read(&self.config, claims, wall) {
             Ok(vouched) => Arc::new(vouched),
-            Err(why) => return self.refuse(applicant, &why),
+            Err(why) => {
+                return match basis {
+                    Basis::Signature(_) => self.refuse(applicant, &why),
+                    Basis::Answer(at) => self.refuse_answered(applicant, at, &why),
+                };
+            }
         };
         let token = applicant.credential().token().unwrap_or_default();
         let (known, bytes) = (Known { vouched: vouched.clone(), basis }, vouched.bytes());
@@ -285,6 +290,13 @@ impl Checker {
     fn refuse(&self, applicant: Applicant, why: &str) {
         self.lock().refusals.log(self.clock.now(), Level::Info, "token refused", why);
         applicant.decide(Verdict::Deny);
+    }
+
+    /// Also spares the issuer the same question for a while.
+    fn refuse_answered(&self, applicant: Applicant, now: Time, why: &str) {
+        let token = applicant.credential().token().unwrap_or_default();
+        self.lock().inactive.insert(token, now, 0, |&at| now >= at + ANSWER_LIFETIME);
+        self.refuse(applicant, why);
     }
 
     /// For a job that is dropped.

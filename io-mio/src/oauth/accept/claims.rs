@@ -61,7 +61,7 @@ impl Vouched {
         if self.has_required_scopes || self.has_expired(wall) {
             return Ok(Verdict::Grant(self.grant.clone()));
         }
-        Ok(Verdict::NeedsScope(config.required_scopes.join(" ")))
+        Ok(Verdict::NeedsScope(config.scopes_to_ask_for().join(" ")))
     }
 
     pub(super) fn has_expired(&self, wall: Time) -> bool {

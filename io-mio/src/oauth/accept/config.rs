@@ -56,6 +56,13 @@ impl IssuerConfig {
         self.web().map(drop)
     }
 
+    pub(super) fn scopes_to_ask_for(&self) -> &[String] {
+        match &self.advertised_scopes[..] {
+            [] => &self.required_scopes,
+            advertised => advertised,
+        }
+    }
+
     /// The way to the issuer, if the settings are good.
     pub(super) fn web(&self) -> io::Result<Web> {
         let invalid = |why: String| io::Error::new(ErrorKind::InvalidInput, why);
