@@ -46,7 +46,9 @@ def initialize(client: str = "bench") -> bytes:
     return http("POST", {}, initialize_message(client))
 
 
-def call(session: str | None, request_id: int, text: str, tool: str = "echo") -> bytes:
+def call(
+    session: str | None, request_id: int, text: str, tool: str = "echo", token: str | None = None
+) -> bytes:
     """A tool call in a session, or without one as 2026-07-28 has it."""
     params: dict[str, object] = {"name": tool, "arguments": {"text": text}}
     if session is None:
@@ -62,6 +64,8 @@ def call(session: str | None, request_id: int, text: str, tool: str = "echo") ->
         }
     else:
         headers = in_session(session)
+    if token:
+        headers["Authorization"] = f"Bearer {token}"
     return http("POST", headers, message("tools/call", id=request_id, params=params))
 
 

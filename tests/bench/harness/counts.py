@@ -14,6 +14,7 @@ from merged import ECHO, SMALLEST, join, list_tools, merged
 from remote import serving_remote
 from report import table
 from servers import DEMO, OUTPUT, SERVE, Server, running
+from tokens import LISTED, SIGNED, serving_token
 from wrk import run_calls
 
 ALLOCATORS = {"malloc", "calloc", "realloc", "posix_memalign"}
@@ -66,6 +67,8 @@ WORKS = {
     "remote-stateless": Counted(
         "remote call, stateless", partial(serving_remote, "http", False), _calls(False)
     ),
+    "listed": Counted("stateless, listed token", partial(serving_token, LISTED), _calls(False)),
+    "jwt": Counted("stateless, JWT", partial(serving_token, SIGNED), _calls(False)),
     "merged-list": Counted("repeated list of 1,000 merged tools", _merged, _lists, 256),
     "merged-join": Counted("session that lists them once", _merged, _joins, 128),
     "cycle": Counted("session cycle", _demo, _cycles, 1_280),

@@ -46,6 +46,7 @@ from servers import (
     Server,
     running,
 )
+from tokens import tokens
 from turns import Load, Pace, Rows, Series, compare, summarize
 from wrk import Sample, run_calls
 
@@ -213,6 +214,7 @@ MEASURES = {
     "connect": Measure(connect_from_cold, (CONNECT, MCP_REMOTE), ("certificate",)),
     "remote": Measure(remote_calls, (DEMO,), ("certificate", "wrk")),
     "remote-rest": Measure(remote_at_rest, (DEMO,), ("certificate",)),
+    "tokens": Measure(tokens, (DEMO,), ("openssl", "wrk")),
     "asgi": Measure(calls_under_uvicorn, (ASGI_FLOOR, PYTHON_HOST, PYTHON_SDK)),
     "cycle": Measure(session_cycles, SDKS, ()),
     "large": Measure(partial(calls, "large", padding=MEGABYTE), SDKS),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from merged import BRIDGED, LARGEST, MERGED, SMALLEST
 from remote import SCHEMES, through
 from servers import CONNECT, DEMO, FLOOR, MCP_REMOTE, RMCP, SERVE, SUPERGATEWAY
+from tokens import LISTED, SIGNED
 from turns import Series
 
 Results = dict[str, Series]
@@ -52,6 +53,8 @@ ROWS = {
     "remote-session": Row("CPU per remote call, in a session"),
     "remote-stateless": Row("CPU per remote call, stateless"),
     "remote-rest": Row("Resident memory at rest, with a remote server", size),
+    "token": Row("CPU per stateless call, with a token that was checked"),
+    "token-flood": Row("Latency of a call beside a flood of forged tokens"),
     "asgi-session": Row("CPU per echo call under uvicorn, in a session"),
     "asgi-stateless": Row("CPU per echo call under uvicorn, stateless"),
     "cycle": Row("CPU per session cycle"),
@@ -70,12 +73,13 @@ ROWS = {
 
 @dataclass(frozen=True)
 class Target:
-    """`subject` may be at most `limit`, or with a `reference`, `limit` times that."""
+    """`subject` may be at most `limit`, or with a `reference`, `limit` times or above that."""
 
     row: str
     subject: str
     limit: float
     reference: str | None = None
+    is_margin: bool = False
 
     def judge(self, series: Series) -> list[str]:
         row, value = ROWS[self.row], series[self.subject]["value"]
@@ -86,6 +90,9 @@ class Target:
             return [*cells, self.reference, "", "", "not measured"]
         other = series[self.reference]["value"]
         cells.append(f"{self.reference}: {row.show(other)}")
+        if self.is_margin:
+            cells += [f"{value - other:+.2f} µs", f"at most {row.show(self.limit)} more"]
+            return [*cells, _verdict(value - other, self.limit)]
         if self.limit < 1:
             cells += [f"{other / value:.1f} times less", f"at least {1 / self.limit:g} times less"]
         else:
@@ -121,6 +128,7 @@ TARGETS = [
         for scheme in SCHEMES
     ),
     *(Target("remote-rest", through(scheme), 4.5 * MIB) for scheme in SCHEMES),
+    Target("token", SIGNED, 2, LISTED, is_margin=True),
     Target("cycle", DEMO, 1 / 4, RMCP),
     Target("large", DEMO, 1 / 3, RMCP),
     Target("idle-session", DEMO, 512),

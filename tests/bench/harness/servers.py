@@ -83,6 +83,8 @@ class Server:
     name: str
     pid: int
     port: int
+    # What wrk's calls bear.
+    token: str | None = None
     _next_id: int = 1_000_000_000
 
     def cpu_us(self) -> float:
