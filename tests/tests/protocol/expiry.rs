@@ -144,3 +144,40 @@ fn a_new_list_beside_the_host_revokes_only_those_who_were_in_the_last() {
         assert_eq!(rig.ask(&session.post(echo(1, "a"))).status, 200);
     }
 }
+
+#[test]
+fn in_any_order_of_events_no_get_is_open_past_its_token() {
+    const TOKENS: [(&str, u64); 3] = [("ann@20", 20), ("ann@45", 45), ("ann@70", 70)];
+    for seed in 0..200_u64 {
+        let mut state = seed;
+        let mut below = |bound: usize| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (state >> 33) as usize % bound
+        };
+        let mut rig = rig();
+        let session = rig.session([V2025_03, V2025_06, V2025_11][below(3)]);
+        let (mut gets, mut others) = (Vec::new(), Vec::new());
+        for id in 0..40 {
+            let (token, expiry) = TOKENS[below(3)];
+            rig.token = Some(token);
+            match below(10) {
+                0 | 1 => gets.push((rig.start(&Request::listen(&session.id)), expiry)),
+                2 => others.push(rig.start(&session.post(slow(id)))),
+                3 => others.push(rig.start(&Request::stateless(listen(id, json!({}))))),
+                4 => gets.push((rig.start(&Request::sse()), expiry)),
+                5 if !gets.is_empty() => rig.disconnect(gets.swap_remove(below(gets.len())).0),
+                6 if !others.is_empty() => rig.stop_reading(others[below(others.len())]),
+                7 if id > 30 => others.push(rig.start(&Request::delete(&session.id))),
+                8 => drop(rig.try_note(session.handle, "note")),
+                _ => rig.wait(seconds(below(12) as u64)),
+            }
+            rig.server.endpoint().check_invariants();
+            let now = rig.now;
+            for (get, _) in gets.extract_if(.., |(_, expiry)| Time::ZERO + seconds(*expiry) <= now)
+            {
+                // It panics unless the response is whole.
+                rig.take(get);
+            }
+        }
+    }
+}
