@@ -83,6 +83,7 @@ pub struct Heard {
 /// A 2025-11-25 server with sessions. A GET of any path but `/mcp` gets "hello", and a body over
 /// 8 MB is refused unread. A tool returns its text, but `stall` never returns, `flood` streams until
 /// its connection is closed, `chatter` logs first, and `hang_up` closes the connection afterwards.
+/// `locked` wants the bearer token `key`.
 pub struct Remote {
     pub listening: Listening,
     heard: Receiver<Heard>,
@@ -178,7 +179,14 @@ fn converse(
     }
 }
 
+pub const LOCKED_CHALLENGE: &str = "Bearer error=\"insufficient_scope\"";
+
 fn answer(head: &str, message: &Value) -> String {
+    if message["params"]["name"] == "locked" && !head.contains("Bearer key\r\n") {
+        return format!(
+            "HTTP/1.1 403 X\r\nWWW-Authenticate: {LOCKED_CHALLENGE}\r\nContent-Length: 0\r\n\r\n"
+        );
+    }
     let result = |result| rpc::result(message["id"].clone(), result).to_string();
     let (status, body) = match message["method"].as_str() {
         _ if head.starts_with("GET /mcp") => (405, String::new()),

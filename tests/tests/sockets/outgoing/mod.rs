@@ -4,6 +4,7 @@ mod connecting;
 mod mocks;
 mod proxies;
 mod supervised;
+mod tokens;
 mod trust;
 
 use std::path::PathBuf;

@@ -12,17 +12,17 @@ use super::trusting;
 use crate::gateway::{Serving, User, config, entry};
 use crate::server::*;
 
-const MOUNT: &str = "/servers/child";
+pub const MOUNT: &str = "/servers/child";
 
 fn remote_entry(name: &str, url: &str) -> ServerEntry {
     ServerEntry::remote(name, format!("/servers/{name}"), RemoteServer::new(url).unwrap())
 }
 
-fn plain_entry(name: &str, remote: &Remote) -> ServerEntry {
+pub fn plain_entry(name: &str, remote: &Remote) -> ServerEntry {
     remote_entry(name, &remote.url("http://127.0.0.1", "/mcp"))
 }
 
-fn serve(first: ServerEntry, outgoing: Outgoing) -> (Serving, SupervisorHandle) {
+pub fn serve(first: ServerEntry, outgoing: Outgoing) -> (Serving, SupervisorHandle) {
     let supervisor = Supervisor::with_servers([first], BridgeConfig::default()).outgoing(outgoing);
     let handle = supervisor.handle();
     (Serving::start(|| (supervisor, ())), handle)
