@@ -8,7 +8,7 @@ use std::time::Duration;
 use mcploop_core::{BridgeConfig, Config, ServerSettings, Version};
 
 pub use super::gateway::plan::{Aim, Entry, Flaw, MERGED, Merging, Plan, Spelling};
-pub use super::remote::plan::{Front, Lie, Refusal, Slip, Style, Trouble};
+pub use super::remote::plan::{Front, Lie, Refusal, Slip, Style, Tokens, Trouble};
 
 /// Chooses among whatever exists when the step runs. Zero is the newest.
 pub type Pick = u8;

@@ -12,7 +12,7 @@ use crate::server::{CHALLENGE, Kind};
 
 pub const KINDS: [Kind; 3] = [Kind::Stateless, Kind::Sessions, Kind::Sse];
 pub const MORE_SCOPE: &str = "Bearer error=\"insufficient_scope\", scope=\"write\"";
-pub const HOUR: u64 = 3_600_000;
+const HOUR: u64 = 3_600_000;
 const NO_LOGIN: &str = "The server needs a token: run login";
 
 /// A bridge that has yet to be given the token `one`.
@@ -217,7 +217,7 @@ fn an_error_is_shown_until_a_later_request_gets_a_token() {
         rig.give(Err("run login".into()));
         assert_eq!(rig.error(client), NO_LOGIN);
         assert_eq!(rig.logged("no token for the server"), 1);
-        rig.advance(HOUR);
+        rig.advance(59_000);
         let status = rig.status();
         assert_eq!((&status["state"], rig.asks.len()), (&json!("failed"), 0));
         assert!(status.to_string().contains("needs a token: run login"), "{status}");
@@ -236,12 +236,34 @@ fn an_error_fails_the_calls_of_a_session_and_not_the_session() {
         let clients = [rig.call(&session, "sent"), rig.call(&session, "unsent")];
         rig.give(Err("run login".into()));
         assert_eq!(clients.map(|client| rig.error(client)), [NO_LOGIN; 2]);
-        rig.advance(600_000);
-        assert_eq!(rig.needs.len(), 2, "a person who has said no is left alone");
+        rig.advance(59_000);
+        assert_eq!(rig.needs.len(), 2);
         let client = rig.call(&session, "echo");
         rig.give_token("two");
         rig.answer("done");
         assert_eq!(rig.text(client), "done");
+    }
+}
+
+#[test]
+fn after_an_error_no_person_is_bothered_and_a_token_is_still_found_with_no_client() {
+    for kind in KINDS {
+        let (mut rig, session) = signed_in(kind, None);
+        rotate(&mut rig, "two");
+        rig.call(&session, "echo");
+        rig.give(Err("run login".into()));
+        for _ in 0..HOUR / 10_000 {
+            rig.advance(10_000);
+            if !rig.asks.is_empty() {
+                rig.give(Ok(None));
+            }
+        }
+        assert!(rig.needs[2..].iter().all(|need| *need == TokenNeed::Request));
+        assert!((10..20).contains(&rig.needs.len()), "{kind:?}: {:?}", rig.needs);
+        assert!(rig.status().to_string().contains("needs a token: run login"));
+        rig.advance(300_000);
+        rig.give_token("two");
+        assert_eq!(rig.status()["state"], "ready");
     }
 }
 

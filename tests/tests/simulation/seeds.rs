@@ -162,6 +162,7 @@ fn the_gateway_keeps_its_promises() {
 #[test]
 fn the_bridge_keeps_its_promises_with_remote_servers() {
     let situations = [
+        "a token was slow to come",
         "connection refused",
         "endless event cut off",
         "kept connection found dead",
@@ -176,6 +177,7 @@ fn the_bridge_keeps_its_promises_with_remote_servers() {
         "remote named a foreign endpoint",
         "remote named another session",
         "remote redirected",
+        "remote refused a token",
         "remote sent an oversized event",
         "remote sent garbage",
         "remote session deleted",

@@ -1,7 +1,7 @@
 //! The token that all links to one server share, and when the host is asked for another.
 //!
-//! An ask may put a window in front of a person. So there is one at a time, and each has to be paid
-//! for: by a client's request, by a token that has had its time, or by a stream that has ended.
+//! An ask about a refusal may put a window in front of a person. So there is one ask at a time, and
+//! those have to be paid for: by a client's request, or by a stream that has ended.
 
 use core::time::Duration;
 
@@ -12,6 +12,8 @@ use crate::util::{Time, prelude::*};
 pub(super) const MOST_ASKS: u8 = 3;
 /// Otherwise those who have waited for a token could find it stale, again and again.
 const SHORTEST_FRESHNESS: Duration = Duration::from_secs(1);
+/// After an error, how seldom traffic that no client waits for finds out whether that is over.
+const RECHECK_PAUSE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Bearer {
     secret: Option<String>,
@@ -23,6 +25,9 @@ pub(crate) struct Bearer {
     is_untold: bool,
     answers: u64,
     last: Option<(TokenNeed, Answer)>,
+    /// The last error, until a later answer has settled it.
+    error: Option<String>,
+    recheck_at: Time,
     /// The asks that are left until a client's next request.
     allowance: u8,
     /// A server ends a stream when its token expires, so that pays for the next 401.
@@ -33,7 +38,7 @@ brief_debug!(Bearer, asking);
 enum Answer {
     Token,
     Nothing,
-    Error(String),
+    Error,
 }
 
 /// A response with 401 or 403.
@@ -46,9 +51,9 @@ brief_debug!(Denial, status);
 /// What becomes of a request that is held.
 pub(super) enum Verdict {
     Send,
-    /// For an ask that it has caused.
+    /// It waits for an ask about its denial, which counts against it.
     Ask,
-    /// For the ask of another.
+    /// It waits for any other.
     Wait,
     KeepDenial,
     Fail(String),
@@ -64,6 +69,8 @@ impl Bearer {
             is_untold: false,
             answers: 0,
             last: None,
+            error: None,
+            recheck_at: Time::ZERO,
             allowance: MOST_ASKS,
             may_have_expired: false,
         }
@@ -107,6 +114,7 @@ impl Bearer {
 
     pub(crate) fn take_answer(&mut self, now: Time, answer: Result<Option<AccessToken>, String>) {
         let Some(need) = expected!(self.asking.take()) else { return };
+        let edition = self.edition;
         let answer = match answer {
             Ok(Some(token)) => {
                 let fresh_for = token.fresh_for().map(|it| it.max(SHORTEST_FRESHNESS));
@@ -124,9 +132,17 @@ impl Bearer {
                 if need != TokenNeed::Request {
                     self.stop_asking();
                 }
-                Answer::Error(why)
+                self.error = Some(why);
+                Answer::Error
             }
         };
+        let is_settled = match answer {
+            Answer::Token => need != TokenNeed::Request || edition != self.edition,
+            Answer::Nothing => need != TokenNeed::Request,
+            Answer::Error => false,
+        };
+        self.error.take_if(|_| is_settled);
+        self.recheck_at = now + RECHECK_PAUSE;
         self.answers += 1;
         self.last = Some((need, answer));
     }
@@ -143,7 +159,7 @@ impl Bearer {
             // After a 403 the token is still good for other requests, and having none may be too.
             Some(TokenNeed::Refused { status, token, .. }) => *status == 401 && token.is_some(),
             None if now < self.fresh_until => false,
-            None if self.allowance == 0 && self.error().is_some() => false,
+            None if self.allowance == 0 && matches!(self.last, Some((_, Answer::Error))) => false,
             None => {
                 self.ask(TokenNeed::Request);
                 true
@@ -152,7 +168,13 @@ impl Bearer {
     }
 
     /// Decides on a request that was denied with this `edition` of the token.
-    pub(super) fn judge(&mut self, denial: &Denial, edition: u64, may_ask: bool) -> Verdict {
+    pub(super) fn judge(
+        &mut self,
+        now: Time,
+        denial: &Denial,
+        edition: u64,
+        may_ask: bool,
+    ) -> Verdict {
         if edition != self.edition {
             return Verdict::Send;
         }
@@ -161,13 +183,26 @@ impl Bearer {
         }
         let has_expired = denial.status == 401 && self.may_have_expired;
         if !may_ask || (self.allowance == 0 && !has_expired) {
-            return self.error().map_or(Verdict::KeepDenial, |why| Verdict::Fail(why.into()));
+            return self.recheck(now);
         }
         self.may_have_expired &= !has_expired;
         let Denial { status, challenge } = denial;
         let (challenge, token) = (challenge.clone(), self.secret.clone());
         self.ask(TokenNeed::Refused { status: *status, challenge, token });
         Verdict::Ask
+    }
+
+    /// An issuer may be back, or the operator may have logged in. With no client to find that out,
+    /// streams would stay closed and the server failed.
+    fn recheck(&mut self, now: Time) -> Verdict {
+        match &self.error {
+            None => Verdict::KeepDenial,
+            Some(why) if now < self.recheck_at => Verdict::Fail(why.clone()),
+            Some(_) => {
+                self.ask(TokenNeed::Request);
+                Verdict::Wait
+            }
+        }
     }
 
     /// What the last answer means for a request that has waited for it. `None` if it was about
@@ -179,7 +214,7 @@ impl Bearer {
                 if *status == it.status && *challenge == it.challenge)
         };
         match (answer, denial) {
-            (Answer::Error(why), _) => Some(Verdict::Fail(why.clone())),
+            (Answer::Error, _) => self.error.clone().map(Verdict::Fail),
             (_, Some(denial)) if !was_asked(denial) => None,
             (Answer::Nothing, Some(_)) => Some(Verdict::KeepDenial),
             _ => Some(Verdict::Send),
@@ -189,12 +224,5 @@ impl Bearer {
     fn ask(&mut self, need: TokenNeed) {
         self.allowance = self.allowance.saturating_sub(1);
         (self.asking, self.is_untold) = (Some(need), true);
-    }
-
-    fn error(&self) -> Option<&str> {
-        match &self.last {
-            Some((_, Answer::Error(why))) => Some(why),
-            _ => None,
-        }
     }
 }

@@ -40,6 +40,11 @@ pub(super) struct Attempts {
 }
 
 impl Attempts {
+    /// A stream is tried again and again, with pauses.
+    pub(super) fn forget_denials(&mut self) {
+        self.denials = 0;
+    }
+
     pub(super) fn buffered_bytes(&self) -> usize {
         self.denial.as_ref().map_or(0, |it| it.challenge.len())
     }
@@ -134,7 +139,7 @@ impl HttpLink {
         }
         let mut freed = Vec::new();
         for id in due {
-            match self.verdict_on(id, bearer.as_deref_mut()) {
+            match self.verdict_on(now, id, bearer.as_deref_mut()) {
                 None => {}
                 Some(Verdict::Send) => freed.push(id),
                 Some(verdict @ (Verdict::Ask | Verdict::Wait)) => {
@@ -154,7 +159,12 @@ impl HttpLink {
     }
 
     /// `None` if it is no longer held, since another's failure has taken it along.
-    fn verdict_on(&self, id: TransferId, bearer: Option<&mut Bearer>) -> Option<Verdict> {
+    fn verdict_on(
+        &self,
+        now: Time,
+        id: TransferId,
+        bearer: Option<&mut Bearer>,
+    ) -> Option<Verdict> {
         let transfer = self.transfers.get(id).filter(|it| matches!(it.stage, Stage::Held(_)))?;
         let Attempts { edition, denial, is_waiting, asks, .. } = &transfer.attempts;
         let Some(bearer) = bearer else {
@@ -166,7 +176,7 @@ impl HttpLink {
         // No client waits for the stream of notices.
         let is_background = transfer.purpose == Purpose::Stream && !self.is_sse();
         let may_ask = *asks < if is_background { 1 } else { MOST_ASKS };
-        Some(bearer.judge(expected!(denial.as_ref())?, *edition, may_ask))
+        Some(bearer.judge(now, expected!(denial.as_ref())?, *edition, may_ask))
     }
 
     /// Ends a transfer's hold, and returns the status with which it was denied.

@@ -90,6 +90,7 @@ impl HttpLink {
     pub(super) fn put_off_denied_stream(&mut self, now: Time, id: TransferId, failure: Failure) {
         self.rest(now, id, true);
         self.transfers.set_deadline(id, Some(now + DENIED_STREAM_PAUSE));
+        self.transfers.update(id, |it| it.attempts.forget_denials());
         self.gaps.is_open |= self.transfers.get(id).is_some_and(|it| it.events.last_id().is_none());
         self.emit(LinkEvent::Failed(None, failure));
     }

@@ -89,6 +89,9 @@ fn front(source: &mut Source<'_>) -> Front {
         retry: source.pick(&[None, None, Some(0), Some(500), Some(5000)]),
         keeps_alive: !source.one_in(6),
         is_named: source.one_in(4),
+        tokens: source
+            .one_in(3)
+            .then(|| Tokens { life: source.pick(&[2, 30, 300]), is_life_told: source.one_in(2) }),
         ..Front::new(style)
     }
 }

@@ -15,6 +15,8 @@ pub struct Front {
     pub keeps_alive: bool,
     /// The operator names its transport, which is otherwise detected.
     pub is_named: bool,
+    /// It wants bearer tokens from the host.
+    pub tokens: Option<Tokens>,
     /// Set only to show that the checkers notice it.
     pub flaw: Option<Slip>,
 }
@@ -29,9 +31,19 @@ impl Front {
             retry: None,
             keeps_alive: true,
             is_named: false,
+            tokens: None,
             flaw: None,
         }
     }
+}
+
+/// The bearer tokens of a remote server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tokens {
+    /// For how many seconds one is let in.
+    pub life: u16,
+    /// The bridge is told that. If not, it finds out from a 401.
+    pub is_life_told: bool,
 }
 
 /// How a remote server answers a request.

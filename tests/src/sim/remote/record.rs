@@ -123,7 +123,8 @@ impl History {
             RemoteServer::new(&format!("{scheme}://{site}.test/mcp?key={SECRET}-{site}-q"))
                 .and_then(|server| server.header("Authorization", &token))
                 .and_then(|server| server.header("X-Key", &format!("{SECRET}-{site}-k")));
-        Some(server.expect("a valid URL and headers").transport(transport))
+        let server = server.expect("a valid URL and headers").transport(transport);
+        Some(if front.tokens.is_some() { server.with_tokens() } else { server })
     }
 
     /// The settings that the host gives the bridge for a mount.

@@ -22,7 +22,7 @@ impl Host {
         };
         let mut words = head.split(' ');
         let (method, target) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-        if self.turn_away(world, no, site, target) {
+        if self.turn_away(world, no, site, target) || self.deny(world, no, site, head) {
             return;
         }
         let message = match method {

@@ -6,11 +6,12 @@
 mod front;
 mod socket;
 mod streams;
+mod tokens;
 mod troubles;
 
 use std::time::Duration;
 
-use mcploop_core::{HttpClient, HttpIo, Limits, Origin, SocketId};
+use mcploop_core::{HttpClient, HttpIo, Limits, Origin, SocketId, TokenAsk};
 
 use self::socket::{Milestone, Socket, State};
 use self::streams::Stream;
@@ -18,7 +19,7 @@ use self::troubles::Faults;
 use super::Host;
 use crate::sim::fact::Fact;
 use crate::sim::net::{Excerpt, next_piece};
-use crate::sim::remote::record::{ELSEWHERE, SocketNo, Traffic};
+use crate::sim::remote::record::{ELSEWHERE, SiteNo, SocketNo, Traffic};
 use crate::sim::script::Slip;
 use crate::sim::world::World;
 
@@ -28,12 +29,20 @@ pub(super) struct Remotes {
     streams: Vec<Stream>,
     /// By site.
     faults: Vec<Faults>,
+    /// The asks for a token that are unanswered.
+    asks: Vec<(SiteNo, TokenAsk)>,
 }
 
 impl Remotes {
     pub fn new(limits: &Limits) -> Self {
         let http = HttpClient::new(limits);
-        Self { http, sockets: Vec::new(), streams: Vec::new(), faults: Vec::new() }
+        Self {
+            http,
+            sockets: Vec::new(),
+            streams: Vec::new(),
+            faults: Vec::new(),
+            asks: Vec::new(),
+        }
     }
 
     fn find(&self, id: SocketId) -> Option<SocketNo> {
@@ -49,7 +58,7 @@ impl Host {
         }
         self.open_sites(world);
         self.serve_remotes(world);
-        let mut has_worked = false;
+        let mut has_worked = self.give_tokens(world);
         while let Some(io) = self.remotes.http.poll_io() {
             self.obey_http(world, io);
             has_worked = true;
@@ -73,6 +82,7 @@ impl Host {
         }
         self.remotes.http = HttpClient::new(&world.history.config.limits);
         self.remotes.faults.clear();
+        self.remotes.asks.clear();
     }
 
     fn serve_remotes(&mut self, world: &mut World) {
