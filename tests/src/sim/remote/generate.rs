@@ -41,7 +41,25 @@ pub fn remote_script(source: &mut Source<'_>, has_gateway: bool) -> Script {
         scene.retain(|step| !(is_calm && matches!(step, Step::Remote(..))));
         script.steps.splice(at..at, scene);
     }
+    if source.one_in(3) {
+        let life = source.pick(&[2, 30, 300]);
+        demand_tokens(&mut script, Tokens { life, is_life_told: source.one_in(2) });
+    }
     script
+}
+
+fn demand_tokens(script: &mut Script, tokens: Tokens) {
+    let first = script.bridged.iter_mut().flat_map(|bridged| &mut bridged.servers);
+    let reloaded = script.steps.iter_mut().filter_map(|step| match step {
+        Step::Reload(_, Change::Add(program, _) | Change::Restart(program)) => Some(program),
+        _ => None,
+    });
+    let plans = script.merging.iter_mut().flat_map(|merging| &mut merging.plans);
+    let planned =
+        plans.flat_map(|plan| plan.entries.iter_mut().flatten()).map(|it| &mut it.program);
+    for front in first.chain(reloaded).chain(planned).filter_map(|it| it.front.as_mut()) {
+        front.tokens = Some(tokens);
+    }
 }
 
 fn move_servers(script: &mut Script, source: &mut Source<'_>) {
@@ -89,9 +107,6 @@ fn front(source: &mut Source<'_>) -> Front {
         retry: source.pick(&[None, None, Some(0), Some(500), Some(5000)]),
         keeps_alive: !source.one_in(6),
         is_named: source.one_in(4),
-        tokens: source
-            .one_in(3)
-            .then(|| Tokens { life: source.pick(&[2, 30, 300]), is_life_told: source.one_in(2) }),
         ..Front::new(style)
     }
 }
