@@ -52,7 +52,9 @@ fn usage_error(why: impl Into<lexopt::Error>) -> Failure {
 }
 
 fn main() -> ExitCode {
-    let Err(failure) = run(Parser::from_env()) else { return ExitCode::SUCCESS };
+    let outcome = run(Parser::from_env());
+    login::finish();
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
     let (hint, code) = if failure.is::<lexopt::Error>() {
         (" (see --help)", 2)
     } else {

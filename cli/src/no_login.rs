@@ -17,6 +17,8 @@ pub fn unattended(entry: ServerEntry, _: &Remote, _: &Outgoing) -> ServerEntry {
     entry
 }
 
+pub fn finish() {}
+
 pub fn log_in(_: Parser) -> Result<(), Failure> {
     Err(REFUSAL.into())
 }

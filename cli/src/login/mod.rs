@@ -42,6 +42,11 @@ pub fn attended(entry: ServerEntry, remote: &Remote, outgoing: &Outgoing) -> Ser
     }
 }
 
+/// Before the process exits.
+pub fn finish() {
+    Login::wait_for_refreshes();
+}
+
 fn describe(remote: &Remote) -> Result<Login, String> {
     let settings = &remote.login;
     let mut login = Login::new(remote.url()).map_err(|why| why.to_string())?;

@@ -74,10 +74,9 @@ fn a_no_is_a_no_for_all_until_a_person_logs_in() {
         assert_error(&pipe.ask(initialize.clone()), "run `mcploop login http");
     }
     assert_eq!(user.pages().len(), 1);
-    user.log_in_meanwhile(&[&user.issuer.url()]);
+    user.log_in(&[&user.issuer.url()]);
     for pipe in &mut pipes {
-        pipe.send(initialize.clone());
-        token_of(pipe);
+        eventually("the next try", || pipe.ask(initialize.clone()).get("result").cloned());
     }
 }
 
@@ -108,6 +107,18 @@ fn a_refresh_token_is_used_once() {
 }
 
 #[test]
+fn one_that_is_told_to_stop_first_saves_its_refresh() {
+    let user = User::logged_in();
+    user.issuer.state().token_delay = Duration::from_secs(3);
+    user.age_token(3600);
+    let mut first = user.connect(&[]);
+    eventually("a refresh", || user.issuer.refreshes().pop());
+    first.signal("TERM");
+    first.wait();
+    assert_eq!(user.record()["tokens"]["refresh_token"], "refresh5-s3cret");
+}
+
+#[test]
 fn an_open_window_does_not_hold_up_a_refresh() {
     let user = User::logged_in();
     let login = user.start_login(&[&user.issuer.url()]);
@@ -116,6 +127,5 @@ fn an_open_window_does_not_hold_up_a_refresh() {
     assert_eq!(token_of(&mut user.connect(&[])), "access4");
     user.approve(1);
     login.wait(0);
-    eventually("the new login", || user.record()["pending"].is_null().then_some(()));
     assert_eq!(token_of(&mut user.connect(&[])), "access7");
 }

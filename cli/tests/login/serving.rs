@@ -1,6 +1,6 @@
 //! `serve` uses logins, and makes none.
 
-use mcploop_tests::process::ServerProcess;
+use mcploop_tests::process::{ServerProcess, eventually};
 use mcploop_tests::request::Request;
 use mcploop_tests::rpc;
 use serde_json::{Value, json};
@@ -19,6 +19,12 @@ fn initialize(server: &ServerProcess, path: &str, token: &str) -> Value {
     server.exchange(&request.target(path).bearer(token)).reply()
 }
 
+/// A server that has just failed is not tried again for 250 ms, and its clients are told to retry.
+fn open_again<'a>(server: &'a ServerProcess, path: &str, token: &str) -> Session<'a> {
+    eventually("the server", || initialize(server, path, token).get("result").cloned());
+    Session::open(server, path, token)
+}
+
 #[test]
 fn a_login_is_picked_up_and_refreshed_while_it_runs() {
     let (user, path) = (User::new(), "/mcp");
@@ -26,8 +32,8 @@ fn a_login_is_picked_up_and_refreshed_while_it_runs() {
     let server = serve(&user, &[&url]);
     assert_error(&initialize(&server, path, "a"), &format!("run `mcploop login {url}`"));
     assert!(user.pages().is_empty() && user.files().is_empty());
-    user.log_in_meanwhile(&[&url]);
-    let session = Session::open(&server, path, "a");
+    user.log_in(&[&url]);
+    let session = open_again(&server, path, "a");
     assert_eq!(session.call("whoami"), "access2");
     user.issuer.state().access_tokens.clear();
     assert_eq!(session.call("whoami"), "access4");
@@ -52,9 +58,9 @@ fn an_entry_has_its_own_client() {
         user.folder.write("b.json", json!({"mcpServers": {"b": {"url": url, "auth": person}}}));
     let server = serve(&user, &["--config", &file]);
     assert_error(&initialize(&server, "/servers/b/mcp", "a"), "b.json b`");
-    user.log_in_meanwhile(&["--config", &file, "b"]);
+    user.log_in(&["--config", &file, "b"]);
     assert_eq!([&user.asked(0)["client_id"], &user.asked(0)["scope"]], [CLIENT.0, "x y"]);
-    assert_eq!(Session::open(&server, "/servers/b/mcp", "a").call("whoami"), "access4");
+    assert_eq!(open_again(&server, "/servers/b/mcp", "a").call("whoami"), "access4");
 }
 
 #[test]
@@ -73,6 +79,6 @@ fn a_principals_own_copy_never_has_the_common_login() {
     assert_eq!(Session::open(&server, path, "bobs").call("whoami"), "access2");
     assert_error(&initialize(&server, path, "cys"), "HTTP 401");
     assert_error(&initialize(&server, path, "anns"), &format!("login {url} --account ann`"));
-    user.log_in_meanwhile(&[&url, "--account", "ann"]);
-    assert_eq!(Session::open(&server, path, "anns").call("whoami"), "access5");
+    user.log_in(&[&url, "--account", "ann"]);
+    assert_eq!(open_again(&server, path, "anns").call("whoami"), "access5");
 }

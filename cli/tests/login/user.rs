@@ -65,13 +65,6 @@ impl User {
         assert!(login.wait(0).contains("Logged in to"));
     }
 
-    /// For a mcploop that runs, and has just been refused. It tries again at most every 250 ms.
-    #[track_caller]
-    pub fn log_in_meanwhile(&self, args: &[&str]) {
-        self.log_in(args);
-        std::thread::sleep(std::time::Duration::from_millis(300));
-    }
-
     pub fn pages(&self) -> Vec<String> {
         fs::read_to_string(self.folder.path("pages")).unwrap().lines().map(String::from).collect()
     }

@@ -198,6 +198,12 @@ impl Login {
         self.forget().map_err(|why| io::Error::other(as_text(&why)))
     }
 
+    /// Blocks while any login of this process is being refreshed, which takes 10 s at most. Call it
+    /// before exiting: the old refresh token is spent by then, and the new one would be lost.
+    pub fn wait_for_refreshes() {
+        drop(source::REFRESHING.write());
+    }
+
     fn store(&self) -> Result<Store, String> {
         let folder = self.folder.as_ref().ok_or("there is no folder to keep a login in")?;
         let query = self.url.split('#').next().and_then(|url| url.split_once('?'));

@@ -1,7 +1,7 @@
 //! What a request, a refusal or a person's command calls for.
 
 use std::sync::mpsc::Receiver;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use super::challenge::Challenge;
@@ -19,6 +19,9 @@ const REREAD: Duration = Duration::from_secs(30);
 /// A server that refuses so young a login would refuse the next one too.
 const YOUNG_MS: u64 = 60_000;
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+
+/// Each refresh holds it for reading, until the outcome is saved.
+pub(super) static REFRESHING: RwLock<()> = RwLock::new(());
 
 /// Requests go on coming after a failure, and not each may open a window.
 #[derive(Default)]
@@ -166,6 +169,7 @@ impl Login {
         let Some((old, refresh_token)) = due(&locked.record) else {
             return Ok(as_it_is(locked.record.tokens.as_ref()));
         };
+        let _refreshing = REFRESHING.read();
         // If the new one could not be saved, the old one would be used again.
         let outcome = match locked.save() {
             Ok(()) => self.refresh(&old, &refresh_token),
