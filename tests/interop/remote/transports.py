@@ -29,10 +29,18 @@ class Events(EventStore):
 
     async def replay_events_after(self, last_event_id: str, send_callback: Any) -> str:
         last = int(last_event_id)
+        # The SDK loses a message that comes between the replay and the live stream. So a call
+        # that is still reporting progress is left to finish first.
+        while self.last_method(self.events[last][0]) == "notifications/progress":
+            await anyio.sleep(0.01)
         for at, (stream, message) in enumerate(self.events):
             if at > last and stream == self.events[last][0] and message:
                 await send_callback(EventMessage(message, str(at)))
         return self.events[last][0]
+
+    def last_method(self, stream_id: str) -> object:
+        messages = [message for stream, message in self.events if stream == stream_id and message]
+        return messages[-1].model_dump().get("method") if messages else None
 
 
 class ResumableManager(Manager):
