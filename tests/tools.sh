@@ -14,6 +14,8 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export TARGET=${CARGO_TARGET_DIR:-$ROOT/target}
 CACHE=${MCPLOOP_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mcploop-tests}
 SCRATCH=$(mktemp -d)
+# No test may use or change the logins of whoever runs it.
+export MCPLOOP_LOGIN_DIR=$SCRATCH/logins
 mkdir -p "$CACHE"
 
 die() {

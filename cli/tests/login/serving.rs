@@ -6,7 +6,7 @@ use mcploop_tests::rpc;
 use serde_json::{Value, json};
 
 use crate::issuer::CLIENT;
-use crate::support::Session;
+use crate::support::{Session, demo, reload, url_of};
 use crate::user::{User, assert_error};
 
 fn serve(user: &User, args: &[&str]) -> ServerProcess {
@@ -81,4 +81,26 @@ fn a_principals_own_copy_never_has_the_common_login() {
     assert_error(&initialize(&server, path, "anns"), &format!("login {url} --account ann`"));
     user.log_in(&[&url, "--account", "ann"]);
     assert_eq!(open_again(&server, path, "anns").call("whoami"), "access5");
+}
+
+#[test]
+fn a_merged_list_gets_the_server_and_a_reload_changes_its_account() {
+    let (user, other) = (User::new(), demo(&[]));
+    let url = user.issuer.url();
+    let write = |account: &str| {
+        let a = json!({"url": url, "oauth": {"account": account}});
+        let servers = json!({"a": a, "b": {"url": url_of(&other, "/mcp")}});
+        user.folder.write("servers.json", json!({"mcpServers": servers}))
+    };
+    let server = serve(&user, &["--config", &write("one")]);
+    let session = Session::open(&server, "/mcp", "a");
+    let is_listed = || session.tools().contains(&"a__whoami".into());
+    assert!(!is_listed());
+    user.log_in(&[&url, "--account", "one"]);
+    eventually("its tool", || is_listed().then_some(()));
+    assert_eq!(session.call("a__whoami"), "access2");
+    user.log_in(&[&url, "--account", "two"]);
+    write("two");
+    reload(&server);
+    assert_eq!(session.call("a__whoami"), "access5");
 }
