@@ -1,7 +1,7 @@
 //! The `--oauth-*` flags, with which `serve` and `demo` accept an identity provider's tokens.
 
 // Without the feature the flags are only read, to be refused.
-#![cfg_attr(not(feature = "oauth"), allow(dead_code))]
+#![cfg_attr(not(feature = "oauth"), allow(dead_code, unused_imports))]
 
 use std::path::PathBuf;
 use std::time::Duration;
