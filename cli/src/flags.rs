@@ -38,12 +38,13 @@ Authentication:
   --oauth-issuer URL          also accept this identity provider's tokens; needs --public-url
   --oauth-audience VALUE      accept this aud, besides the URL that is called; repeatable
   --oauth-scope NAME          a token without this scope gets 403; repeatable
-  --oauth-ask-scope NAME      tell clients to ask for this scope; repeatable [as --oauth-scope]
+  --oauth-ask-scope NAME      tell clients to ask for this scope too; repeatable
   --oauth-principal-claim NAME  the principal is oauth: and this claim's value [sub]
   --oauth-groups-claim NAME   the claim for group:NAME in \"principals\"; a.b is a path [groups]
   --oauth-leeway TIME         how far the issuer's clock may be off [30s]
   --oauth-client-id ID        ask the issuer about tokens that are no JWTs, as this client
   --oauth-client-secret-file FILE  its secret
+  --oauth-introspection-url URL  where to ask, if the issuer's metadata does not say
 
 Replicas:
   --node-id NAME              prefix the ids that must return to this replica

@@ -28,6 +28,7 @@ pub struct IssuerFlags {
     principal_claim: Option<String>,
     groups_claim: Option<String>,
     leeway: Option<Duration>,
+    introspection_url: Option<String>,
     client_id: Option<String>,
     pub client_secret_file: Option<PathBuf>,
     /// One of the flags that were given.
@@ -46,6 +47,7 @@ impl IssuerFlags {
             "--oauth-principal-claim" => self.principal_claim = Some(flag.value(parse_text)?),
             "--oauth-groups-claim" => self.groups_claim = Some(flag.value(parse_text)?),
             "--oauth-leeway" => self.leeway = Some(flag.value(parse_leeway)?),
+            "--oauth-introspection-url" => self.introspection_url = Some(flag.value(parse_text)?),
             "--oauth-client-id" => self.client_id = Some(flag.value(parse_text)?),
             "--oauth-client-secret-file" => {
                 self.client_secret_file = Some(flag.parser.value()?.into())
@@ -99,6 +101,7 @@ impl IssuerFlags {
         config.groups_claim = self.groups_claim.clone().unwrap_or(config.groups_claim);
         config.leeway = self.leeway.unwrap_or(config.leeway);
         config.outgoing = outgoing.clone();
+        config.introspection_url = self.introspection_url.clone();
         config.introspection_client = match (&self.client_id, &self.client_secret_file) {
             (Some(id), Some(file)) => Some((id.clone(), crate::secret_files::read_secret(file)?)),
             (None, None) => None,

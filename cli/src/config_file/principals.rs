@@ -135,6 +135,16 @@ impl Reader<'_> {
             let principal = self.one(name, settings, config);
             principals.push(principal.map_err(|why| format!("principal {name:?}: {why}"))?);
         }
+        // An issuer's token may get its `allow` from a scope or a group.
+        let has_roles =
+            principals.iter().any(|it| it.rights.is_for_role() && !it.rights.allow.is_empty());
+        for (name, _) in table.members().iter().filter(|(_, it)| it.is_table() && !it.has("allow"))
+        {
+            if !(has_roles && issuer::is_issuers(name)) {
+                let why = "it has no \"allow\", so it may use nothing; [\"*\"] allows all";
+                config.warnings.push(format!("principal {name:?}: {why}"));
+            }
+        }
         if principals.is_empty() {
             config.warnings.push(format!("{PATH:?} is empty, so nobody may use anything"));
         }
@@ -157,19 +167,9 @@ impl Reader<'_> {
                 _ => return Err(format!("{key:?} is no setting; {}", advice_for(key, &KEYS))),
             }
         }
-        // An issuer's token may get its `allow` from another entry.
-        let doubt = match (settings.has("allow"), issuer::is_issuers(name)) {
-            (false, false) => {
-                Some("it has no \"allow\", so it may use nothing; [\"*\"] allows all")
-            }
-            (false, true) if rights.read_only => {
-                return Err(
-                    "\"readOnly\" limits only this entry's \"allow\", and there is none".into()
-                );
-            }
-            _ => None,
-        };
-        config.warnings.extend(doubt.map(|why| format!("principal {name:?}: {why}")));
+        if issuer::is_issuers(name) {
+            check_for_issuer(&rights)?;
+        }
         Ok(Principal { rights, credentials })
     }
 
@@ -253,6 +253,21 @@ impl Reader<'_> {
         };
         format!("{name:?} under {key:?} is no server's name; {advice}")
     }
+}
+
+/// An entry that matches no token would deny nothing.
+fn check_for_issuer(rights: &Rights) -> Result<(), String> {
+    let (kind, value) = rights.principal.split_once(':').unwrap_or_default();
+    if value.is_empty() || value.trim() != value {
+        return Err(format!("expected a name right after {kind}:, with no space around it"));
+    }
+    if kind == "scope" && value.contains(char::is_whitespace) {
+        return Err("a scope is one word; give each an entry of its own".into());
+    }
+    if rights.read_only && rights.allow.is_empty() {
+        return Err("\"readOnly\" limits only this entry's \"allow\", and there is none".into());
+    }
+    Ok(())
 }
 
 /// Those of the table at `place`. A client would take the last of two with one name.

@@ -38,9 +38,9 @@ impl TokenHolders {
         for name in listed.filter(|name| *name != "*" && !names.contains(name)) {
             let advice = match (issuer::is_issuers(name), self.options.issuer.has_issuer()) {
                 (true, true) => continue,
-                (true, false) => "; give --oauth-issuer".into(),
-                (false, true) => format!("; for the issuer's, write \"oauth:{name}\""),
-                (false, false) => String::new(),
+                (true, false) => "; give --oauth-issuer",
+                (false, true) => "; those for the issuer begin with oauth:, group: or scope:",
+                (false, false) => "",
             };
             log::warn!(
                 "principal {name:?}: no token has this name, so its rights apply to nobody{advice}"

@@ -31,6 +31,7 @@ fn a_flag_that_cannot_work_is_one_line_that_says_why() {
         (with(&["--oauth-leeway", "never"]), "10m at most"),
         (with(&["--oauth-client-id", "a"]), "need each other"),
         (with(&["--oauth-client-secret", "s3cret"]), "unknown option"),
+        (with(&["--oauth-introspection-url", &url]), "needs a client id and secret"),
         (secret(&lines), "expected one line"),
         (secret(&empty), "it is empty"),
     ] {
@@ -62,7 +63,11 @@ fn rights_that_would_not_do_what_they_say_are_named() {
     let tokens = write_file("rights-tokens", "bob static");
     for (principals, flags, expected, words) in [
         (good, &["--token-file", &tokens][..], 0, "apply to nobody; give --oauth-issuer"),
-        (json!({"ann": all}), &issuer, 0, "oauth:ann"),
+        (json!({"ann": all}), &issuer, 0, "begin with oauth:"),
+        (json!({"*": all, "oauth:ann": {"env": {"git": {}}}}), &issuer, 0, "so it may use nothing"),
+        (json!({"group: dev": all}), &issuer, 1, "no space around it"),
+        (json!({"group:": all}), &issuer, 1, "expected a name"),
+        (json!({"scope:a b": all}), &issuer, 1, "a scope is one word"),
         (json!({"group:dev": {"readOnly": true}}), &issuer, 1, "limits only this entry's"),
         (
             json!({"group:dev": {"allow": ["*"], "env": {"git": {}}}}),

@@ -20,6 +20,8 @@ pub struct State {
     pub changes: Option<Value>,
     /// The answer about each opaque token that is active.
     pub opaque: Value,
+    /// What its path of RFC 8414 answers, if not 404.
+    pub first_document: Option<(u16, Value)>,
     /// It answers 503 to everything.
     pub is_down: bool,
     /// It answers nothing, until that is set back.
@@ -89,7 +91,8 @@ impl Mock {
         let state = self.0.1.wait_timeout_while(state, PATIENCE, |it| it.hangs).ok()?.0;
         let (status, body) = state.answer(&request)?;
         drop(state);
-        write!(socket, "HTTP/1.1 {status} X\r\nConnection: close\r\n\r\n{body}").ok()
+        let headers = format!("Connection: close\r\nLocation: {}", self.url_beyond_loopback());
+        write!(socket, "HTTP/1.1 {status} X\r\n{headers}\r\n\r\n{body}").ok()
     }
 }
 
@@ -105,6 +108,9 @@ impl State {
                     "introspection_endpoint": format!("{url}/introspect"),
                 });
                 (200, with(metadata, self.changes.clone().unwrap_or(json!({}))))
+            }
+            "/.well-known/oauth-authorization-server/realms/a" => {
+                self.first_document.clone().unwrap_or((404, Value::Null))
             }
             "/realms/a/keys" => (200, json!({"keys": self.keys})),
             "/realms/a/introspect" => {

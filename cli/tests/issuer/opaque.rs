@@ -55,3 +55,27 @@ fn the_secret_goes_in_the_form_where_only_that_is_offered_and_a_token_stays_one_
         "token=x%26client_id%3Dy&token_type_hint=access_token&client_id=a%3Ab&client_secret=s3cret";
     assert_eq!((issuer.seen(form).len(), issuer.seen("Authorization").len()), (1, 0));
 }
+
+#[test]
+fn an_endpoint_that_is_not_in_the_metadata_is_missed_at_the_start_and_can_be_given() {
+    let issuer = Mock::start(&[]);
+    let answer = issuer.claims(json!({"active": true}));
+    issuer.change(|it| {
+        (it.changes, it.opaque) =
+            (Some(json!({"introspection_endpoint": null})), json!({"good": answer}));
+    });
+    let server = demo(&issuer, "missing", b"s");
+    assert!(server.wait_for_log("cannot be checked").contains("no introspection_endpoint"));
+    assert_eq!(status(&server, "good"), 503);
+
+    let (file, url) = (write_file("given", "s"), issuer.url() + "/introspect");
+    let flags = [
+        "--oauth-client-id",
+        "a",
+        "--oauth-client-secret-file",
+        &file,
+        "--oauth-introspection-url",
+        &url,
+    ];
+    assert_eq!(status(&crate::demo(&issuer, &flags), "good"), 200);
+}

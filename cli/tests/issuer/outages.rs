@@ -93,3 +93,14 @@ fn bad_tokens_that_fill_every_queue_keep_out_no_token_that_can_be_checked_here()
     eventually("the signatures to be done", || (status(&server, &fresh) == 200).then_some(()));
     eventually("four questions", || (issuer.seen("token=bad").len() == 4).then_some(()));
 }
+
+#[test]
+fn a_first_document_that_redirects_or_has_no_keys_does_not_hide_the_next() {
+    let signer = Signer::new("ES256", "1");
+    for code in [302, 200] {
+        let issuer = Mock::start(&[&signer]);
+        let document = json!({"issuer": issuer.url()});
+        issuer.change(|it| it.first_document = Some((code, document)));
+        assert_eq!(status(&demo(&issuer, &[]), &signer.sign(&issuer.claims(json!({})))), 200);
+    }
+}

@@ -65,9 +65,11 @@ fn a_missing_scope_gets_403_and_each_challenge_names_what_to_ask_for() {
     let issuer = Mock::start(&[&signer]);
     let token = |scopes| signer.sign(&issuer.claims(json!({"scp": scopes})));
     let required = ["--oauth-scope", "a", "--oauth-scope", "b"];
-    for (flags, asked) in
-        [(&[][..], "a b"), (&["--oauth-ask-scope", "api://x/a api://x/b"], "api://x/a api://x/b")]
-    {
+    for (flags, asked) in [
+        (&[][..], "a b"),
+        (&["--oauth-ask-scope", "c"], "c a b"),
+        (&["--oauth-ask-scope", "api://x/a api://x/b"], "api://x/a api://x/b"),
+    ] {
         let server = demo(&issuer, &[&required, flags].concat());
         for (token, status, error) in
             [("x".into(), 401, "invalid_token"), (token("b"), 403, "insufficient_scope")]

@@ -1,16 +1,44 @@
 //! Finds an authorization server's metadata, by RFC 8414 or OpenID Connect Discovery.
 
+use std::time::{Duration, Instant};
+
 use serde_json::Value;
 
 use super::web::Web;
 
+/// A request that fails after so long has met an outage, and not a page that is missing.
+const SLOW_FAILURE: Duration = Duration::from_secs(5);
+
 /// The document of `issuer`, or `None` if it publishes none.
 pub(super) fn discover(web: &Web, issuer: &str) -> Result<Option<Value>, String> {
-    let mut failure = None;
+    discover_best(web, issuer, &|_| true)
+}
+
+/// The first document that `is_whole`, or else the first.
+pub(super) fn discover_best(
+    web: &Web,
+    issuer: &str,
+    is_whole: &dyn Fn(&Value) -> bool,
+) -> Result<Option<Value>, String> {
+    let (mut first, mut failure) = (None, None);
     for url in well_known_urls(issuer) {
-        let response = web.get(&url)?;
+        let start = Instant::now();
+        let response = match web.get(&url) {
+            Ok(response) => response,
+            Err(why) if start.elapsed() > SLOW_FAILURE => return Err(why),
+            // A host may redirect all that is outside the issuer's path.
+            Err(why) => {
+                failure.get_or_insert(why);
+                continue;
+            }
+        };
         match (response.status, response.object()) {
-            (200, Some(metadata)) if metadata["issuer"] == issuer => return Ok(Some(metadata)),
+            (200, Some(metadata)) if metadata["issuer"] == issuer && is_whole(&metadata) => {
+                return Ok(Some(metadata));
+            }
+            (200, Some(metadata)) if metadata["issuer"] == issuer => {
+                first = first.or(Some(metadata))
+            }
             (200, Some(Value::Object(metadata))) if metadata.contains_key("issuer") => {
                 let named = &metadata["issuer"];
                 failure = Some(format!("the metadata of {issuer} is that of the issuer {named}"));
@@ -22,7 +50,8 @@ pub(super) fn discover(web: &Web, issuer: &str) -> Result<Option<Value>, String>
             _ => {}
         }
     }
-    failure.map_or(Ok(None), Err)
+    // What could not be fetched may be the whole one.
+    failure.map_or(Ok(first), Err)
 }
 
 /// A URL's scheme and host, and its path without a slash at the end.

@@ -150,3 +150,52 @@ fn a_personal_server_is_its_owner_s_alone_whoever_else_has_the_group() {
         }
     }
 }
+
+#[test]
+fn a_subscription_comes_back_with_its_role_s_rights() {
+    for case in sessions() {
+        let mut rig = ruled(case, lively_pair(), &["group:dev *"]);
+        let mut caller = case.join_at(&mut rig, MERGED, "ann+group:dev");
+        let uri = tagged("a:b", "git");
+        caller.watch(&mut rig, &uri);
+        for rule in ["group:dev files__*", "group:dev *"] {
+            rig.rule(&[rule]);
+            rig.advance(1000);
+        }
+        assert_eq!(caller.updates(&mut rig, |rig| rig.touch(0, "a:b")), [&*uri]);
+    }
+}
+
+#[test]
+fn a_late_request_with_the_last_token_costs_no_call_and_no_child() {
+    for case in sessions() {
+        let mut rig = ruled(case, lively_pair(), &["scope:git git__*", "* files__*"]);
+        let mut caller = case.join_at(&mut rig, MERGED, "ann+scope:git");
+        let child = caller.child_of(&mut rig, "git__");
+        let running = caller.send(&mut rig, crate::caller::tool(1, "git__hang", "long"));
+        caller.user = "ann";
+        caller.ask(&mut rig, bare("ping"));
+        caller.user = "ann+scope:git";
+        assert_eq!(caller.child_of(&mut rig, "git__"), child);
+        assert!(running.messages(&rig).iter().all(|it| it["id"] != 1));
+    }
+}
+
+#[test]
+fn http_sse_to_a_personal_server_stays_at_the_url_that_its_token_is_for() {
+    let members = ["git", "git@ann"].map(server);
+    let mut rig = cases().next().unwrap().rig_with(members, |setup| {
+        setup.config.public_url = Some("https://a.example".parse().unwrap());
+    });
+    rig.server.endpoint_mut().set_authentication(Authentication::Host);
+    let stream = rig.send(&Request::sse().target("/servers/git/sse").bearer("ann"));
+    let url = rig.response(stream).unwrap().events[0].data.clone().unwrap();
+    let path = url.strip_prefix("https://a.example").unwrap();
+    assert!(path.starts_with("/servers/git/messages?"), "{url}");
+    for path in [path, path.strip_prefix("/servers/git").unwrap()] {
+        assert_eq!(
+            rig.exchange(&Request::post(bare("ping")).target(path).bearer("ann")).status,
+            202
+        );
+    }
+}

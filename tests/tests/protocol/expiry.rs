@@ -72,6 +72,17 @@ fn a_listen_ends_cleanly_with_its_token() {
 }
 
 #[test]
+fn a_listen_that_is_accepted_after_its_token_has_expired_ends_at_once() {
+    let mut rig = rig();
+    rig.holds_listen = true;
+    let (stream, call) =
+        rig.hold(&Request::stateless(listen(1, json!({"toolsListChanged": true}))));
+    rig.wait(seconds(200));
+    rig.app(|endpoint| endpoint.accept_listen(call, |_| true)).unwrap();
+    assert_eq!(rig.take(stream).reply()["result"]["resultType"], "complete");
+}
+
+#[test]
 fn an_http_sse_session_lasts_as_long_as_its_latest_token() {
     let mut rig = rig();
     let (stream, url) = rig.sse_session(V2024_11, json!({}));

@@ -111,6 +111,8 @@ pub struct Rig {
     pub events: Vec<Event>,
     /// Leaves `initialize` to the test.
     pub holds_initialize: bool,
+    /// Leaves `subscriptions/listen` to the test.
+    pub holds_listen: bool,
     /// Leaves events in the server's queue, as an application that is busy does.
     pub is_busy: bool,
     /// The bearer token for requests that have none.
@@ -135,6 +137,7 @@ impl Rig {
             now: Time::ZERO,
             events: Vec::new(),
             holds_initialize: false,
+            holds_listen: false,
             is_busy: false,
             token: None,
             far: BTreeMap::new(),
@@ -415,7 +418,7 @@ impl Rig {
                 endpoint.notify(call.id(), "notifications/message", Some(&log)).unwrap();
                 endpoint.respond(call.id(), text_result(&text))
             }
-            ("subscriptions/listen", _) => {
+            ("subscriptions/listen", _) if !self.holds_listen => {
                 endpoint.accept_listen(call.id(), |topic| *topic != Topic::Prompts).map(drop)
             }
             ("resources/subscribe" | "resources/unsubscribe" | "logging/setLevel", _) => {

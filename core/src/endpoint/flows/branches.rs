@@ -9,7 +9,7 @@
 use crate::endpoint::event::{ForGateway, Inner, Received};
 use crate::endpoint::state::{Session, Sink, Transport, lend};
 use crate::endpoint::{
-    Call, CallId, Endpoint, Event, Grant, Notification, Queued, SessionId, Target,
+    Bearer, Call, CallId, Endpoint, Event, Grant, Notification, Queued, SessionId, Target,
 };
 use crate::mcp::{Level, Method, Peer};
 use crate::util::{Arc, prelude::*};
@@ -21,7 +21,6 @@ pub(crate) struct Origin {
     pub(crate) peer: Arc<Peer>,
     /// An application may read its caller's grant or headers.
     head: Option<Arc<RequestHead>>,
-    pub(crate) grant: Option<Grant>,
 }
 
 /// Where an inner or a routed call goes.
@@ -35,8 +34,7 @@ pub(crate) struct Address {
 
 impl Call {
     pub(crate) fn origin(&self) -> Origin {
-        let (peer, head) = (self.received.peer.clone(), self.received.head.clone());
-        Origin { peer, head, grant: self.grant().cloned() }
+        Origin { peer: self.received.peer.clone(), head: self.received.head.clone() }
     }
 
     pub(crate) fn address(&self) -> Address {
@@ -51,8 +49,20 @@ impl Call {
 
 impl Endpoint {
     pub(crate) fn origin_of(&self, session: SessionId) -> Option<Origin> {
-        let (peer, grant) = (self.sessions.get(session)?.peer.clone(), self.mounts.grant(session));
-        Some(Origin { peer, head: None, grant: grant.cloned() })
+        Some(Origin { peer: self.sessions.get(session)?.peer.clone(), head: None })
+    }
+
+    /// Whom an inner call is for. If no request has caused it, it goes by its session's latest.
+    pub(crate) fn bearer_of<'a>(
+        &'a self,
+        origin: &'a Origin,
+        session: Option<SessionId>,
+    ) -> Bearer<'a> {
+        let grant = match &origin.head {
+            Some(head) => Grant::of(head),
+            None => session.and_then(|session| self.mounts.grant(session)),
+        };
+        Bearer { name: origin.peer.principal(), grant }
     }
 
     /// Opens a branch, which an inner `initialize` must follow.

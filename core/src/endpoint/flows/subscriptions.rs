@@ -130,7 +130,10 @@ impl Endpoint {
             return Err(Gone);
         }
         let owner = entry.owner.and_then(|owner| self.sessions.get(owner));
-        let is_ending = !owner.is_none_or(Session::takes_input) || self.is_draining();
+        let is_ending = !owner.is_none_or(Session::takes_input)
+            || self.is_draining()
+            // Its response may have begun while it waited for a server, and so has been passed over.
+            || (owner.is_none() && entry.call.grant().is_some_and(|it| it.has_expired(self.wall_time())));
         #[cfg(feature = "bridge")]
         if entry.is_inner()
             && let Ok(topics) = &requested

@@ -22,7 +22,9 @@ impl Endpoint {
         let session = self.sessions.insert(Transport::Sse, mount, peer, self.now, issue)?;
         self.streams.open_channel(exchange, session, Transport::Sse, lend!(self));
         let folder = match &self.config.public_url {
-            Some(url) => [url.as_str(), &path::of_mount(&self.config, mount), "/"].concat(),
+            Some(url) => {
+                [url.as_str(), &path::of_mount(&self.config, self.mounts.base(mount)), "/"].concat()
+            }
             // Relative, so that it resolves behind whatever path prefix a proxy adds.
             None if request.head.path().ends_with('/') => "../".into(),
             None => String::new(),

@@ -105,7 +105,7 @@ impl Grant {
         self.0.expiry
     }
 
-    pub(super) fn has_expired(&self, wall_time: Time) -> bool {
+    pub(in crate::endpoint) fn has_expired(&self, wall_time: Time) -> bool {
         self.0.expiry.is_some_and(|expiry| expiry <= wall_time)
     }
 

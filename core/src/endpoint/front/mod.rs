@@ -83,7 +83,7 @@ impl Endpoint {
             }
             Routed::To(Page::AnyMessages) => {
                 let id = era::session_parameter(&head).unwrap_or_default();
-                let mount = self.sessions.mount_of(id);
+                let mount = self.sessions.mount_of(id).map(|mount| self.mounts.base(mount));
                 self.exchanges.set_mount(exchange, mount);
                 return self.check_credential(
                     exchange,

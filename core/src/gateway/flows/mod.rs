@@ -33,7 +33,7 @@ use super::asks::AskId;
 use super::servers::{Rule, Server, Servers};
 use super::views::ViewId;
 use super::{Gateway, State};
-use crate::endpoint::{Address, Bearer, Call, Endpoint, Origin, Reach};
+use crate::endpoint::{Address, Call, Endpoint, Origin, Reach};
 use crate::util::prelude::*;
 use crate::wire::{Json, RpcError};
 
@@ -83,7 +83,8 @@ impl<'a> Parts<'a> {
     /// A turn for a view, with no call or before one has waited.
     fn turn(&mut self, view: ViewId, origin: Origin) -> Turn {
         let is_merged = self.is_merged(view);
-        let who = Bearer { name: origin.peer.principal(), grant: origin.grant.as_ref() };
+        let who =
+            self.endpoint.bearer_of(&origin, self.state.views.get(view).and_then(|it| it.session));
         let (rule, since) = (self.servers.rule_of(who), self.state.next_serial());
         Turn {
             view,

@@ -149,7 +149,7 @@ pub(super) fn take_regranted(parts: &mut Parts, session: SessionId, before: Opti
         return;
     }
     if let Some(view) = parts.state.views.of_session(session) {
-        revise(parts, view, servers);
+        // No branch is closed, since a request with the last token may only have been overtaken.
         reconnect(parts, view);
     }
     for topic in &Topic::LISTS {

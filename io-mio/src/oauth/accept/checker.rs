@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::IssuerConfig;
 use super::cache::Cache;
 use super::claims::{self, Vouched};
-use super::introspect::introspect;
+use super::introspect::{self, introspect};
 use super::jwt::{self, Jwt, Signature};
 use super::lane::Lane;
 use super::published::{Latest, Published};
@@ -270,6 +270,16 @@ impl Checker {
         match (&outcome, state.latest.has_failed) {
             (Ok(new), had_failed) if is_first || had_failed => {
                 log::info!(issuer, keys = new.keys.len(); "issuer found");
+                let doubt = match self.config.introspection_client {
+                    Some(_) => introspect::endpoint(&self.config, &new.metadata).err(),
+                    None => new
+                        .keys
+                        .is_empty()
+                        .then_some("it has no keys, and introspection is not set up"),
+                };
+                if let Some(cause) = doubt {
+                    log::error!(issuer, cause; "the issuer's tokens cannot be checked");
+                }
             }
             (Err(why), false) => log::error!(issuer, error = why.as_str(); "issuer unavailable"),
             _ => {}

@@ -6,8 +6,11 @@ use mcploop_core::{Grant, Json, Time, Verdict};
 use serde_json::Value;
 
 use super::IssuerConfig;
+use crate::oauth::discovery::split_url;
 
 const MOST_PRINCIPAL_BYTES: usize = 512;
+/// A token with one of these is a person's, and not its client's own.
+const PERSONAL: [&str; 5] = ["sub", "username", "user_name", "preferred_username", "email"];
 const MOST_QUOTED_CHARS: usize = 200;
 
 /// A token that is the issuer's. Whether it is good depends on the route and the time.
@@ -30,6 +33,13 @@ impl Vouched {
         // Without the proof, whoever had stolen it could use it here.
         if !claims["cnf"].is_null() {
             return Err("it is bound to a key, by DPoP or a client certificate".into());
+        }
+        // Entra does so past 200 groups. Going on without them would get around a `deny`.
+        if claims["_claim_names"].get(&config.groups_claim).is_some() {
+            return Err(format!(
+                "its issuer has left out the claim {:?}, as too long",
+                config.groups_claim
+            ));
         }
         let grant = Grant::new(principal(config, claims)?)
             .scopes(texts(&claims["scope"]))
@@ -92,7 +102,7 @@ fn principal(config: &IssuerConfig, claims: &Value) -> Result<String, String> {
         (Value::String(value), _) if !value.is_empty() => format!("oauth:{value}"),
         (Value::Number(value), _) => format!("oauth:{value}"),
         // Some issuers give no subject to a client that acts for itself.
-        (Value::Null, Value::String(client)) if claims["sub"].is_null() => {
+        (Value::Null, Value::String(client)) if PERSONAL.iter().all(|it| claims[it].is_null()) => {
             format!("oauth-client:{client}")
         }
         _ => {
@@ -135,9 +145,13 @@ fn date(claims: &Value, name: &str) -> Result<Option<Time>, String> {
     Ok(Some(Time::ZERO + since_epoch.ok_or_else(|| format!("its {name} is no date"))?))
 }
 
-/// Clients and issuers add a slash to a URL, or drop it.
+/// Clients and issuers add a slash to a URL or drop it, and may write its host in capitals.
 fn names(audiences: &[String], audience: &str) -> bool {
-    audiences.iter().any(|own| own.trim_end_matches('/') == audience.trim_end_matches('/'))
+    audiences.iter().any(|own| {
+        let (own, other) = (own.trim_end_matches('/'), audience.trim_end_matches('/'));
+        let origin = if other.contains("://") { split_url(other).0.len() } else { 0 };
+        own.eq_ignore_ascii_case(other) && own.get(origin..) == other.get(origin..)
+    })
 }
 
 pub(super) fn quote(value: &Value) -> String {
@@ -188,6 +202,9 @@ mod tests {
             (json!({"sub": ""}), "it has no text in the claim \"sub\""),
             (json!({"sub": null}), "it has no text"),
             (json!({"sub": "a".repeat(600)}), "its principal is longer"),
+            (json!({"aud": "https://mcp.example/MCP"}), "its audience is"),
+            (json!({"sub": null, "client_id": "a", "username": "ann"}), "it has no text"),
+            (json!({"_claim_names": {"groups": "src1"}}), "its issuer has left out"),
             (json!({"cnf": {"jkt": "x"}}), "it is bound to a key"),
         ] {
             let error = judge(|_| {}, changes).unwrap_err();
@@ -206,7 +223,8 @@ mod tests {
         assert!(judge(|_| {}, json!({"aud": ["account", format!("{ROUTE}/")]})).is_ok());
         let set_up = |it: &mut IssuerConfig| it.audiences = vec!["a".into(), "api://b".into()];
         assert!(judge(set_up, json!({"aud": "api://b"})).is_ok());
-        assert!(judge(set_up, json!({"aud": "a b"})).is_err());
+        assert!(judge(set_up, json!({"aud": "HTTPS://MCP.example/mcp"})).is_ok());
+        assert!(judge(set_up, json!({"aud": ["a b", "A"]})).is_err());
     }
 
     #[test]

@@ -20,7 +20,7 @@ pub struct IssuerConfig {
     pub audiences: Vec<String>,
     /// A token that lacks one of these gets 403.
     pub required_scopes: Vec<String>,
-    /// The scopes that clients are told to ask for, if not the required ones.
+    /// More scopes that clients are told to ask for. `URI/NAME` takes the place of a required `NAME`.
     pub advertised_scopes: Vec<String>,
     /// The principal is `oauth:` and this claim's value. A name with dots may be a path.
     pub principal_claim: String,
@@ -31,6 +31,8 @@ pub struct IssuerConfig {
     /// The client id and secret with which to ask about tokens that are no JWTs (RFC 7662).
     /// Without them, those are refused.
     pub introspection_client: Option<(String, String)>,
+    /// Where to ask, if the issuer's metadata does not say.
+    pub introspection_url: Option<String>,
     /// How the issuer is reached.
     pub outgoing: Outgoing,
 }
@@ -47,6 +49,7 @@ impl IssuerConfig {
             groups_claim: "groups".into(),
             leeway: Duration::from_secs(30),
             introspection_client: None,
+            introspection_url: None,
             outgoing: Outgoing::from_env(),
         }
     }
@@ -56,11 +59,16 @@ impl IssuerConfig {
         self.web().map(drop)
     }
 
-    pub(super) fn scopes_to_ask_for(&self) -> &[String] {
-        match &self.advertised_scopes[..] {
-            [] => &self.required_scopes,
-            advertised => advertised,
+    /// Entra has a client ask for `api://ID/NAME`, and puts `NAME` in the token.
+    pub(super) fn scopes_to_ask_for(&self) -> Vec<String> {
+        let mut scopes = self.advertised_scopes.clone();
+        for required in &self.required_scopes {
+            let short = |it: &String| it.rsplit('/').next() == Some(required);
+            if !scopes.iter().any(|it| it == required || short(it)) {
+                scopes.push(required.clone());
+            }
         }
+        scopes
     }
 
     /// The way to the issuer, if the settings are good.
@@ -84,6 +92,12 @@ impl IssuerConfig {
         }
         let web = Web::new(self.outgoing.clone(), server.origin());
         web.check(url)?;
+        if let Some(url) = &self.introspection_url {
+            self.introspection_client
+                .as_ref()
+                .ok_or("introspection needs a client id and secret")?;
+            web.check(url).map_err(|why| format!("for introspection, {why}"))?;
+        }
         self.outgoing.check(&server).map_err(|why| why.to_string())?;
         Ok(web)
     }

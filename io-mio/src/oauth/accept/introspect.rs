@@ -22,8 +22,7 @@ pub(super) fn introspect(
     wall: Time,
 ) -> Result<Option<Value>, String> {
     let Some((id, secret)) = &config.introspection_client else { return Ok(None) };
-    let url = metadata["introspection_endpoint"].as_str();
-    let url = url.ok_or("the issuer's metadata has no introspection_endpoint")?;
+    let url = endpoint(config, metadata)?;
     let methods = metadata["introspection_endpoint_auth_methods_supported"].as_array();
     let offers = |method: &str| methods.is_some_and(|all| all.iter().any(|it| it == method));
     let mut fields = vec![("token", token), ("token_type_hint", "access_token")];
@@ -56,6 +55,14 @@ pub(super) fn introspect(
         answer["exp"] = ((wall + ASSUMED_LIFETIME).as_micros() / 1_000_000).into();
     }
     Ok(Some(answer))
+}
+
+pub(super) fn endpoint<'a>(
+    config: &'a IssuerConfig,
+    metadata: &'a Value,
+) -> Result<&'a str, &'static str> {
+    let url = config.introspection_url.as_deref().or(metadata["introspection_endpoint"].as_str());
+    url.ok_or("its metadata has no introspection_endpoint, so that URL must be given")
 }
 
 /// The hint is only a hint, and a refresh token is active too.

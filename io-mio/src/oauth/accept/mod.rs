@@ -52,7 +52,7 @@ impl Issuer {
         };
         let web = config.web()?;
         let mut resource = ProtectedResource::new(format!("{public_url}/mcp"), &config.url);
-        resource.scopes = config.scopes_to_ask_for().into();
+        resource.scopes = config.scopes_to_ask_for();
         server.protected_resource = Some(resource);
         config.audiences.push(public_url);
         // Past `calls` undecided requests all get 503, so the four queues must stay well below it.

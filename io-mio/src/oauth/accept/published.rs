@@ -8,7 +8,7 @@ use mcploop_core::Time;
 use serde_json::Value;
 
 use super::jwt::Key;
-use crate::oauth::discovery::discover;
+use crate::oauth::discovery::discover_best;
 use crate::oauth::web::Web;
 
 /// From the end of one fetch to the next, since anyone can send an unknown `kid`.
@@ -25,9 +25,10 @@ pub(super) struct Published {
 
 impl Published {
     pub(super) fn fetch(web: &Web, issuer: &str) -> Result<Self, String> {
-        let metadata = discover(web, issuer)?.ok_or_else(|| {
-            format!("{issuer} has neither OAuth metadata nor an OpenID configuration")
-        })?;
+        let metadata =
+            discover_best(web, issuer, &|it| it["jwks_uri"].is_string())?.ok_or_else(|| {
+                format!("{issuer} has neither OAuth metadata nor an OpenID configuration")
+            })?;
         // An issuer of opaque tokens needs none.
         let Some(url) = metadata["jwks_uri"].as_str() else {
             return Ok(Self { metadata, keys: Vec::new() });
