@@ -9,8 +9,9 @@ use std::time::Duration;
 use mcploop_mio::{Applicant, Config, Outgoing};
 
 use crate::flags::Flag;
+use crate::remote::parse_secret;
 use crate::units::parse_duration;
-use crate::{Failure, usage_error};
+use crate::{Failure, text_file, usage_error};
 
 /// How the principals of an issuer's tokens begin, and the rights that are for their roles.
 const PREFIXES: [&str; 4] = ["oauth:", "oauth-client:", "scope:", "group:"];
@@ -103,7 +104,7 @@ impl IssuerFlags {
         config.outgoing = outgoing.clone();
         config.introspection_url = self.introspection_url.clone();
         config.introspection_client = match (&self.client_id, &self.client_secret_file) {
-            (Some(id), Some(file)) => Some((id.clone(), crate::secret_files::read_secret(file)?)),
+            (Some(id), Some(file)) => Some((id.clone(), text_file::parse(file, parse_secret)?)),
             (None, None) => None,
             _ => {
                 return Err(usage_error(

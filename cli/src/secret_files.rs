@@ -119,16 +119,6 @@ fn load_own_tokens(options: &Options) -> Result<Option<Tokens>, String> {
     }
 }
 
-/// A file that has one secret, and nothing else.
-#[cfg(feature = "oauth")]
-pub fn read_secret(path: &Path) -> Result<String, String> {
-    text_file::parse(path, |text| match text.trim() {
-        "" => Err("it is empty".into()),
-        secret if secret.contains('\n') => Err("expected one line, with the secret alone".into()),
-        secret => Ok(secret.into()),
-    })
-}
-
 fn load_tokens(token_file: Option<&Path>) -> Result<Option<Tokens>, String> {
     let mut tokens = token_file.map(|path| text_file::parse(path, parse_tokens)).transpose()?;
     if let Some(token) = token_from_environment()? {

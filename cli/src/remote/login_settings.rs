@@ -192,7 +192,7 @@ pub fn parse_word(text: &str) -> Result<String, &'static str> {
 }
 
 /// A secret may have any printable character, so there are no comments.
-fn parse_secret(text: &str) -> Result<String, String> {
+pub fn parse_secret(text: &str) -> Result<String, String> {
     match text.trim() {
         text if text.starts_with("-----BEGIN") => Err("it has a key, and not a secret".into()),
         text if text.contains('\n') || text.starts_with("{\"") => {

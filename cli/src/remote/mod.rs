@@ -4,14 +4,14 @@ mod flags;
 mod login_settings;
 
 use std::fmt;
-use std::net::IpAddr;
 use std::path::PathBuf;
 
 use mcploop_mio::{Origin, RemoteServer, RemoteTransport};
 
 pub use self::flags::{HELP, RemoteFlags};
 pub use self::login_settings::{
-    BROWSER_HELP, LOGIN_FLAGS, LOGIN_HELP, LoginSettings, NO_LOGIN_HELP, callback_at, parse_word,
+    BROWSER_HELP, LOGIN_FLAGS, LOGIN_HELP, LoginSettings, NO_LOGIN_HELP, callback_at, parse_secret,
+    parse_word,
 };
 
 /// Servers commonly refuse a request that has more.
@@ -140,7 +140,7 @@ impl Remote {
         let origin = self.origin();
         let may_have_secrets =
             !self.headers.is_empty() || self.has_authorization() || self.target().contains('?');
-        if may_have_secrets && !origin.is_tls() && !is_loopback(origin.host()) && !allows_http {
+        if may_have_secrets && !origin.is_tls() && !origin.is_loopback() && !allows_http {
             let advice = "use https, or give --allow-http if the network is trusted";
             warnings.push(format!("credentials go to {origin} unencrypted; {advice}"));
         }
@@ -163,11 +163,6 @@ pub fn split(url: &str) -> (&str, &str) {
 /// Whether a word of the command line is meant as a URL, of whichever scheme.
 pub fn is_url(word: &str) -> bool {
     word.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(char::is_alphabetic))
-}
-
-fn is_loopback(host: &str) -> bool {
-    host.trim_end_matches('.').eq_ignore_ascii_case("localhost")
-        || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
 }
 
 /// Takes the spellings of the clients and of other bridges too.

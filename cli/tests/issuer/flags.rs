@@ -32,7 +32,7 @@ fn a_flag_that_cannot_work_is_one_line_that_says_why() {
         (with(&["--oauth-client-id", "a"]), "need each other"),
         (with(&["--oauth-client-secret", "s3cret"]), "unknown option"),
         (with(&["--oauth-introspection-url", &url]), "needs a client id and secret"),
-        (secret(&lines), "expected one line"),
+        (secret(&lines), "on one line"),
         (secret(&empty), "it is empty"),
     ] {
         let flags: Vec<_> = flags.iter().map(String::as_str).collect();

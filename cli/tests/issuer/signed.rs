@@ -69,7 +69,7 @@ fn a_token_that_is_not_the_issuers_word_for_this_server_gets_401_and_the_log_say
         (claiming(json!({"aud": "https://other.example/mcp"})), "its audience is"),
         (claiming(json!({"nbf": now() + 600})), "not valid yet"),
         (claiming(json!({"exp": null})), "it has no exp"),
-        ("eyJ.!.".into(), "malformed"),
+        ("e30.!.".into(), "malformed"),
         ("opaque-one".into(), "introspection is not set up"),
     ] {
         let before = server.log().len();

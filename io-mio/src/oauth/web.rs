@@ -1,6 +1,5 @@
 //! Requests to an authorization server, and the rule for which URLs they may go to.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use base64::Engine;
@@ -22,14 +21,14 @@ pub(super) struct Web {
 impl Web {
     /// For the URLs that come from the metadata of the server at `origin`.
     pub(super) fn new(outgoing: Outgoing, origin: &Origin) -> Self {
-        Self { outgoing, allows_loopback: is_loopback(origin) }
+        Self { outgoing, allows_loopback: origin.is_loopback() }
     }
 
     /// Fails unless `url` may be fetched or opened.
     pub(super) fn check(&self, url: &str) -> Result<RemoteServer, String> {
         let server = RemoteServer::new(url).map_err(|why| why.to_string())?;
         let origin = server.origin();
-        if origin.is_tls() || (self.allows_loopback && is_loopback(origin)) {
+        if origin.is_tls() || (self.allows_loopback && origin.is_loopback()) {
             return Ok(server);
         }
         Err(format!("{origin} is not https"))
@@ -80,12 +79,6 @@ pub(super) fn encode_form(fields: &[(&str, &str)]) -> String {
 fn basic_credentials(id: &str, secret: &str) -> String {
     let encode = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
     [encode(id), encode(secret)].join(":")
-}
-
-fn is_loopback(origin: &Origin) -> bool {
-    let host = origin.host();
-    host.trim_end_matches('.') == "localhost"
-        || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The URLs of remote servers: as people type them, and as servers refer to them.
 
 use core::fmt;
+use core::net::IpAddr;
 
 use bytestring::ByteString;
 use fluent_uri::component::Host;
@@ -38,6 +39,12 @@ impl Origin {
     /// The port, which may be the scheme's own.
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// Whether the host is `localhost`, or an address of loopback.
+    pub fn is_loopback(&self) -> bool {
+        self.host.trim_end_matches('.') == "localhost"
+            || self.host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
     }
 
     /// The value of a `Host` header.

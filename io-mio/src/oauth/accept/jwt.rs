@@ -29,9 +29,12 @@ pub(super) enum Signature {
     KeyUnknown,
 }
 
-/// Whether it is checked here, and not by the issuer. Each JOSE header begins with `{"`.
+/// Whether it is checked here, and not by the issuer. An opaque token may have three parts too.
 pub(super) fn is_jwt(token: &str) -> bool {
-    token.starts_with("eyJ") && token.split('.').count() == 3
+    let mut parts = token.split('.');
+    let header =
+        parts.next().and_then(|part| URL_SAFE_NO_PAD.decode(part).ok()).unwrap_or_default();
+    parts.count() == 2 && matches!(header.trim_ascii(), [b'{', .., b'}'])
 }
 
 impl<'a> Jwt<'a> {
@@ -142,5 +145,21 @@ fn key_type(algorithm: Algorithm) -> Option<&'static str> {
         ES256 | ES384 => Some("EC"),
         EdDSA => Some("OKP"),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jwt_is_known_by_its_header_however_that_is_spaced() {
+        for (header, expected) in
+            [(r#"{"alg":"a"}"#, true), ("{ \"alg\": 1 }\n", true), ("v4", false)]
+        {
+            let header = URL_SAFE_NO_PAD.encode(header);
+            assert_eq!(is_jwt(&format!("{header}.a.b")), expected);
+            assert!(!is_jwt(&format!("{header}.a.b.c.d")), "only its issuer can decrypt it");
+        }
     }
 }
