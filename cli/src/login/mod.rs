@@ -44,7 +44,7 @@ pub fn attended(entry: ServerEntry, remote: &Remote, outgoing: &Outgoing) -> Ser
 
 /// Before the process exits.
 pub fn finish() {
-    Login::wait_for_refreshes();
+    Login::finish_refreshes();
 }
 
 fn describe(remote: &Remote) -> Result<Login, String> {

@@ -36,9 +36,11 @@ fn a_pasted_address_reaches_the_copy_that_listens() {
     let mut pipe = user.connect(&[]);
     let address = user.issuer.approve(&user.page(0));
     let mut login = user.start_login(&[&user.issuer.url()]);
+    // The person may have closed the first window, and so have asked.
+    assert_eq!(user.page(1), user.page(0));
     login.paste(&address);
     login.wait(0);
-    assert_eq!((token_of(&mut pipe), user.pages().len()), ("access2".into(), 1));
+    assert_eq!((token_of(&mut pipe), user.pages().len()), ("access2".into(), 2));
 }
 
 #[test]

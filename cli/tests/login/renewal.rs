@@ -2,10 +2,12 @@
 
 use std::net::TcpListener;
 
+use mcploop_tests::process::eventually;
+use mcploop_tests::rpc;
 use serde_json::{Value, json};
 
 use crate::issuer::CLIENT;
-use crate::user::{User, assert_error, log_of, token_of, whoami};
+use crate::user::{User, assert_error, log_of, token_of, visit, whoami};
 
 #[test]
 fn an_issuer_that_is_down_ends_no_login() {
@@ -14,6 +16,7 @@ fn an_issuer_that_is_down_ends_no_login() {
     user.age_token(3545);
     assert_eq!(token_of(&mut user.connect(&[])), "access2");
     user.age_token(60);
+    user.issuer.state().access_tokens.clear();
     assert_error(&user.connect(&[]).next_with_id(), "HTTP 503");
     user.issuer.state().is_down = false;
     assert_eq!(token_of(&mut user.connect(&[])), "access4");
@@ -87,4 +90,62 @@ fn client_credentials_need_no_person_and_no_file() {
     assert!(user.pages().is_empty() && user.files().is_empty());
     user.folder.write("secret", "wrong-s3cret");
     assert_error(&user.connect(&flags).next_with_id(), "invalid_client");
+}
+
+#[test]
+fn a_window_for_more_scope_does_not_keep_other_calls_from_the_next_token() {
+    let user = User::logged_in();
+    let mut pipe = user.connect(&[]);
+    token_of(&mut pipe);
+    user.age_token(3598);
+    pipe.send(rpc::call(7, "write", json!({})));
+    user.page(1);
+    eventually("the next token", || (whoami(&mut pipe) == "access4").then_some(()));
+    user.approve(1);
+    assert!(pipe.next_with_id()["result"].is_object());
+    assert_eq!(user.pages().len(), 2);
+}
+
+#[test]
+fn a_server_that_has_left_a_dead_issuer_is_logged_in_to_at_the_new_one() {
+    let (user, other) = (User::logged_in(), User::new());
+    user.age_token(3600);
+    let issuer = other.issuer.state().metadata["issuer"].clone();
+    let mut state = user.issuer.state();
+    (state.is_down, state.resource["authorization_servers"]) = (true, json!([issuer]));
+    state.access_tokens.clear();
+    drop(state);
+    let _pipe = user.connect(&[]);
+    assert!(user.page(1).starts_with(&other.issuer.state().origin));
+}
+
+#[test]
+fn a_given_client_serves_later_logins_and_no_other_replaces_it_unasked() {
+    let user = User::new();
+    let secret = user.folder.write("secret", CLIENT.1);
+    user.log_in(&["--client-id", CLIENT.0, "--client-secret-file", &secret, &user.issuer.url()]);
+    assert_error(&user.connect(&["--client-id", "other"]).next_with_id(), "another client's");
+    let mut pipe = user.connect(&[]);
+    token_of(&mut pipe);
+    pipe.send(rpc::call(7, "write", json!({})));
+    user.approve(1);
+    assert!(pipe.next_with_id()["result"].is_object());
+    for key in ["client_id", "redirect_uri"] {
+        assert_eq!(user.asked(1)[key], user.asked(0)[key]);
+    }
+}
+
+#[test]
+fn a_refusal_is_forgotten_at_the_next_login() {
+    let user = User::logged_in();
+    let mut pipe = user.connect(&[]);
+    token_of(&mut pipe);
+    pipe.send(rpc::call(7, "write", json!({})));
+    let asked = user.asked(1);
+    visit(&format!("{}?error=access_denied&state={}", asked["redirect_uri"], asked["state"]));
+    assert_error(&pipe.next_with_id(), "access_denied");
+    user.log_in(&[&user.issuer.url()]);
+    pipe.send(rpc::call(8, "write", json!({})));
+    user.approve(3);
+    assert!(pipe.next_with_id()["result"].is_object());
 }

@@ -117,9 +117,11 @@ fn a_listen_is_refused_during_an_outage_and_an_open_one_outlasts_it() {
         json!(["a:open"])
     );
     let update = rpc::notification("notifications/resources/updated", json!({"uri": "a:open"}));
-    rig.serve(|remote| remote.say(&again, &update));
+    // Either may have changed in the outage.
     let heard = ["subscriptions/acknowledged", "tools/list_changed", "resources/updated"];
     assert_eq!(rig.methods(listener), heard.map(|it| format!("notifications/{it}")));
+    rig.serve(|remote| remote.say(&again, &update));
+    assert_eq!(rig.methods(listener)[3..], ["notifications/resources/updated"]);
 }
 
 #[test]

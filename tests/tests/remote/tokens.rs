@@ -338,6 +338,39 @@ fn a_listen_or_a_session_of_sse_that_ends_with_its_token_begins_again_with_the_n
 }
 
 #[test]
+fn what_may_have_changed_between_two_listens_is_announced() {
+    let (mut rig, session) = signed_in(Kind::Stateless, None);
+    let stream = rig.send(&Request::listen(&session));
+    let subscribe = rpc::request(1, "resources/subscribe", json!({"uri": "file:///a"}));
+    rig.exchange(&Request::post(subscribe).session(&session));
+    rig.advance(60_000);
+    let listens = rig.all("subscriptions/listen");
+    rig.serve(|remote| {
+        for listen in &listens {
+            let result = json!({"resultType": "complete"});
+            remote.say(listen, &rpc::result(listen.message["id"].clone(), result));
+        }
+    });
+    assert_eq!(rig.messages(stream).len(), 0);
+    rig.advance(2000);
+    let notices = rig.messages(stream);
+    assert!(notices.iter().any(|it| it["method"] == "notifications/tools/list_changed"));
+    assert_eq!(notices.iter().filter(|it| it["params"]["uri"] == "file:///a").count(), 1);
+}
+
+#[test]
+fn a_plain_403_does_not_wait_for_another_call_s_scope() {
+    let (mut rig, session) = signed_in(Kind::Sessions, None);
+    let clients = [MORE_SCOPE, ""].map(|challenge| {
+        let client = rig.call(&session, "write");
+        deny_call(&mut rig, challenge);
+        client
+    });
+    assert_eq!(rig.error(clients[1]), "The server answered HTTP 403: access is forbidden");
+    rig.give(Ok(None));
+}
+
+#[test]
 fn streams_that_no_token_opens_do_not_go_on_asking() {
     for kind in KINDS {
         let (mut rig, session) = signed_in(kind, None);

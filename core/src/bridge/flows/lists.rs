@@ -106,12 +106,7 @@ pub(super) fn announce_all(parts: &mut Parts, id: PoolId) {
 pub(super) fn announce(parts: &mut Parts, id: PoolId, topic: &Topic) {
     let Some(pool) = parts.pools.get(id) else { return };
     parts.endpoint.note_list_change(pool.sharing().server.mount());
-    let audience: Vec<Target> = match pool.owner() {
-        Some(owner) => [owner.session.into()].into(),
-        None => pool.watchers().subscribers(topic).filter(|&it| parts.relay.can_hear(it)).collect(),
-    };
-    let source = format!("pool {}", id.to_bits());
-    parts.endpoint.broadcast(&source, topic.method(), None, &|_| audience.clone());
+    super::subscriptions::broadcast(parts, id, topic, None);
 }
 
 /// What a pool's clients hold. One that was seen to get no list may have got it from memory before

@@ -90,6 +90,7 @@ fn take_event(parts: &mut Parts, id: UpstreamId, event: LinkEvent) {
             subscriptions::restore_if_lacking(parts, id);
             if let Some(pool) = parts.pools.of_member(id) {
                 lists::announce_all(parts, pool);
+                subscriptions::announce_resources(parts, pool);
             }
         }
     }

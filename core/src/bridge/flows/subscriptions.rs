@@ -11,7 +11,7 @@ use crate::client::Readiness;
 use crate::endpoint::{Call, CallId, SessionId, Subscribers, Target};
 use crate::mcp::{Method, Topic, greeting};
 use crate::util::prelude::*;
-use crate::wire::{Json, RpcError, RpcResult};
+use crate::wire::{Json, Object, RpcError, RpcResult};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Change {
@@ -173,6 +173,31 @@ pub(super) fn withdraw(parts: &mut Parts, call: &Call, id: PoolId, upstream: Ups
     serving.session.stop_awaiting_confirmation(call.id());
     let (watcher, topics) = subscriptions_of(call, pool.watchers());
     pool.unwatch(watcher, topics);
+}
+
+/// Tells the clients of a pool that any resource which they watch may have changed.
+pub(super) fn announce_resources(parts: &mut Parts, id: PoolId) {
+    let Some(pool) = parts.pools.get(id).filter(|pool| pool.serves_clients()) else { return };
+    let topics = match pool.owner() {
+        Some(owner) => all_topics_of(parts, owner.session),
+        None => pool.watchers().topics().cloned().collect(),
+    };
+    for topic in &topics {
+        if let Topic::Resource(uri) = topic {
+            broadcast(parts, id, topic, Some(&Object::new().text("uri", uri).finish()));
+        }
+    }
+}
+
+/// Sends a change notice of the bridge's own to those of a pool's clients who watch its topic.
+pub(super) fn broadcast(parts: &mut Parts, id: PoolId, topic: &Topic, params: Option<&Json>) {
+    let Some(pool) = parts.pools.get(id) else { return };
+    let audience: Vec<Target> = match pool.owner() {
+        Some(owner) => [owner.session.into()].into(),
+        None => pool.watchers().subscribers(topic).filter(|&it| parts.relay.can_hear(it)).collect(),
+    };
+    let source = format!("pool {}", id.to_bits());
+    parts.endpoint.broadcast(&source, topic.method(), params, &|_| audience.clone());
 }
 
 /// Subscribes an upstream that has just become ready.

@@ -178,8 +178,15 @@ impl Bearer {
         if edition != self.edition {
             return Verdict::Send;
         }
-        if self.asking.is_some() {
-            return Verdict::Wait;
+        match self.asking {
+            // A person may be at that one for minutes, and this names nothing that they could give.
+            Some(TokenNeed::Refused { status: 403, .. })
+                if denial.status == 403 && denial.challenge.is_empty() =>
+            {
+                return Verdict::KeepDenial;
+            }
+            Some(_) => return Verdict::Wait,
+            None => {}
         }
         let has_expired = denial.status == 401 && self.may_have_expired;
         if !may_ask || (self.allowance == 0 && !has_expired) {

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::session::Phase;
+use super::streams::SHORT_LIFE;
 use super::transfers::{Purpose, Stage, TransferId};
 use super::{Content, Failure, FailureKind, HttpEvent, HttpHead, HttpLink, LinkEvent, LinkIo};
 use crate::util::Time;
@@ -246,6 +247,9 @@ impl HttpLink {
         let Some(transfer) = expected!(self.remove(now, id, LinkIo::Finish)) else { return };
         if transfer.carries_notices() && transfer.has_streamed {
             self.holds.note_stream_end();
+            // Nothing is replayed to the next listen. If each ends at once, there is no end to gaps.
+            self.gaps.is_open |=
+                transfer.streaming_since.is_some_and(|it| now.since(it) >= SHORT_LIFE);
         }
         let Some(request) = expected!(transfer.message) else { return };
         let is_granted = response.present(Field::Error).is_none();

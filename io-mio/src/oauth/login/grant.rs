@@ -145,9 +145,9 @@ fn cause(status: u16, answer: &Value) -> Cause {
         (408 | 429 | 500.., _) => Cause::Trouble,
         (_, Some("temporarily_unavailable" | "server_error" | "slow_down")) => Cause::Trouble,
         (_, Some("invalid_client" | "unauthorized_client")) => Cause::Client,
-        // Not all keep to `invalid_grant`. What has no `error` may be a proxy's page.
-        (_, Some(_)) => Cause::Grant,
-        (_, None) => Cause::Trouble,
+        // Not all keep to that name, or to its status. Anything else may be a proxy's refusal.
+        (_, Some("invalid_grant")) | (200 | 400 | 401, Some(_)) => Cause::Grant,
+        _ => Cause::Trouble,
     }
 }
 
@@ -175,6 +175,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn only_the_issuers_own_refusal_ends_a_login() {
+        let ends = |(status, error)| cause(status, &json!({"error": error})) == Cause::Grant;
+        assert_eq!([(403, "invalid_grant"), (200, "bad_refresh_token")].map(ends), [true; 2]);
+        assert_eq!([(403, "Forbidden by policy"), (503, "invalid_grant")].map(ends), [false; 2]);
+    }
 
     #[test]
     fn a_lifetime_is_read_however_it_is_written() {

@@ -20,7 +20,7 @@ mod window;
 
 use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
@@ -198,10 +198,11 @@ impl Login {
         self.forget().map_err(|why| io::Error::other(as_text(&why)))
     }
 
-    /// Blocks while any login of this process is being refreshed, which takes 10 s at most. Call it
-    /// before exiting: the old refresh token is spent by then, and the new one would be lost.
-    pub fn wait_for_refreshes() {
-        drop(source::REFRESHING.write());
+    /// Lets no login of this process begin a refresh any more, and blocks while one is at it, for 10 s
+    /// at most. Call it before exiting: the old refresh token is spent by then, and the new one would
+    /// be lost.
+    pub fn finish_refreshes() {
+        *source::IS_ENDING.write().unwrap_or_else(PoisonError::into_inner) = true;
     }
 
     fn store(&self) -> Result<Store, String> {

@@ -80,7 +80,8 @@ impl Login {
             (None, None) => Callback::on_any_port()?,
         };
         let known = known.filter(|known| known.redirect_uri == callback.uri);
-        let (mut registration, has_old_client) = (None, given.is_none() && known.is_some());
+        let (mut registration, has_old_client) =
+            (None, given.is_none() && known.is_some_and(|it| !it.client.is_given));
         let client = match (given, known) {
             (Some(client), _) => client,
             (None, Some(known)) => known.client.clone(),

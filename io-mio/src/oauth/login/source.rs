@@ -20,18 +20,30 @@ const REREAD: Duration = Duration::from_secs(30);
 const YOUNG_MS: u64 = 60_000;
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
-/// Each refresh holds it for reading, until the outcome is saved.
-pub(super) static REFRESHING: RwLock<()> = RwLock::new(());
+/// For so long a server that has shown no OAuth is not searched again, since each search sends the key
+/// that it has just refused.
+const NO_OAUTH_PAUSE: Duration = Duration::from_secs(60);
+
+/// Whether the process is about to end. Each refresh holds it for reading, until the outcome is saved.
+pub(super) static IS_ENDING: RwLock<bool> = RwLock::new(false);
 
 /// Requests go on coming after a failure, and not each may open a window.
 #[derive(Default)]
 pub(super) struct Restraint {
     pause: Duration,
     last_failure: Option<(Instant, String)>,
+    /// When the stored login was made, at that failure.
+    login: Option<u64>,
+    found_no_oauth_at: Option<Instant>,
 }
 
 impl Restraint {
-    fn check(&self) -> Result<(), String> {
+    /// A new `login` wipes the slate.
+    fn check(&mut self, login: Option<u64>) -> Result<(), String> {
+        if login.is_some() && login != self.login {
+            *self = Self::default();
+        }
+        self.login = login;
         match &self.last_failure {
             Some((at, why)) if at.elapsed() < self.pause => Err(why.clone()),
             _ => Ok(()),
@@ -67,7 +79,27 @@ impl Login {
         // A server that wants no login must not fail for the store. One that does will say so.
         let Ok(store) = self.store() else { return Ok(None) };
         let Ok(record) = store.read() else { return Ok(None) };
-        self.stored(&store, &record, None)
+        self.stored(&store, &record, None).or_else(|why| {
+            // The server may have another issuer by now, or none. Only its answer can tell.
+            let old = record.tokens.as_ref().filter(|it| !it.access_token.is_empty()).ok_or(why)?;
+            Ok(Some(AccessToken::new(&old.access_token, Some(REREAD))))
+        })
+    }
+
+    /// Like [`Self::find_issuer`], for a server that may refuse again and again.
+    fn find_issuer_again(
+        &self,
+        challenge: &Challenge,
+        preferred: Option<&str>,
+    ) -> Result<Option<Issuer>, String> {
+        let last = locked(&self.restraint).found_no_oauth_at;
+        if challenge.metadata_url.is_none() && last.is_some_and(|at| at.elapsed() < NO_OAUTH_PAUSE)
+        {
+            return Ok(None);
+        }
+        let issuer = self.find_issuer(challenge, preferred)?;
+        locked(&self.restraint).found_no_oauth_at = issuer.is_none().then(Instant::now);
+        Ok(issuer)
     }
 
     fn after_refusal(
@@ -95,7 +127,8 @@ impl Login {
             return Ok(None);
         }
         let before = record.tokens.as_ref().map(|tokens| &tokens.grant);
-        let issuer = self.find_issuer(challenge, before.map(|grant| grant.issuer.as_str()));
+        let known = record.tokens.as_ref().map(|tokens| tokens.logged_in_at);
+        let issuer = self.find_issuer_again(challenge, before.map(|grant| grant.issuer.as_str()));
         let has_moved = |grant: &Grant| match &issuer {
             Ok(Some(issuer)) => issuer.id != grant.issuer || issuer.resource != grant.resource,
             _ => false,
@@ -108,7 +141,7 @@ impl Login {
             if is_young && tokens.refresh_token.is_none() && !tokens.has_expired() {
                 let why = "it refuses the token that its issuer has just given";
                 let mut restraint = locked(&self.restraint);
-                if restraint.check().is_ok() {
+                if restraint.check(known).is_ok() {
                     restraint.note(why);
                 }
                 return Err(self.advise(why, ""));
@@ -126,8 +159,17 @@ impl Login {
             };
             return Err(self.advise(why, &more));
         };
-        locked(&self.restraint).check().map_err(|why| self.advise(&why, &more))?;
-        let known = record.tokens.as_ref().map(|tokens| tokens.logged_in_at);
+        // Each of two programs would otherwise replace the other's login, again and again.
+        if let Some(tokens) = record.tokens.as_ref().filter(|it| !it.access_token.is_empty())
+            && tokens.grant.client.is_given
+            && self.given.id.as_ref().is_some_and(|id| *id != tokens.grant.client.id)
+        {
+            let why = "the stored login is another client's: give each an account, or replace it";
+            return Err(self.advise(why, &more));
+        }
+        locked(&self.restraint).check(known).map_err(|why| self.advise(&why, &more))?;
+        let in_use =
+            record.tokens.as_ref().filter(|it| is_refused(it) && it.refresh_token.is_some());
         let window = Window {
             login: self,
             store: &store,
@@ -136,12 +178,15 @@ impl Login {
             show,
             pasted: None,
             is_wanted: false,
+            pause_at: in_use.filter(|_| challenge.wants_more_scope).and_then(|it| it.expires_at),
             accepts: &|tokens| is_enough(tokens) && Some(tokens.logged_in_at) != known,
         };
-        let tokens = window.run().map_err(|why| {
+        let outcome = window.run().map_err(|why| {
             locked(&self.restraint).note(&why);
             self.advise(&why, &more)
-        })?;
+        });
+        // Other requests need the next token. This one is refused again, and the wait goes on.
+        let Some(tokens) = outcome? else { return self.stored(&store, &store.read()?, refused) };
         Ok(Some(tokens.bearer(REREAD)))
     }
 
@@ -169,7 +214,10 @@ impl Login {
         let Some((old, refresh_token)) = due(&locked.record) else {
             return Ok(as_it_is(locked.record.tokens.as_ref()));
         };
-        let _refreshing = REFRESHING.read();
+        let is_ending = IS_ENDING.read().unwrap_or_else(PoisonError::into_inner);
+        if *is_ending {
+            return Err("the program is ending".into());
+        }
         // If the new one could not be saved, the old one would be used again.
         let outcome = match locked.save() {
             Ok(()) => self.refresh(&old, &refresh_token),
@@ -261,6 +309,7 @@ impl Login {
             show,
             pasted,
             is_wanted: true,
+            pause_at: None,
             accepts: &|tokens| self.fits(&tokens.grant) && Some(tokens.logged_in_at) != known,
         };
         window.run().map(drop)

@@ -10,7 +10,7 @@ use mcploop_core::{RemoteServer, SingleRequest};
 use super::callback::Callback;
 use super::issuer::Issuer;
 use super::page::Prepared;
-use super::record::{Failure, Pending, Record, Tokens};
+use super::record::{Failure, Pending, Record, Registration, Tokens};
 use super::scopes::Scopes;
 use super::store::{POLL, Store};
 use super::{Login, as_text, now};
@@ -32,6 +32,8 @@ pub(super) struct Window<'a> {
     pub(super) pasted: Option<&'a Receiver<String>>,
     /// A person has asked for this login, and not a server.
     pub(super) is_wanted: bool,
+    /// When to stop waiting for a moment, and leave the window open.
+    pub(super) pause_at: Option<u64>,
     /// Whether tokens that another process has stored will do.
     pub(super) accepts: &'a dyn Fn(&Tokens) -> bool,
 }
@@ -46,12 +48,13 @@ struct Turn {
 }
 
 impl Window<'_> {
-    pub(super) fn run(&self) -> Result<Tokens, String> {
+    /// `None` at the pause.
+    pub(super) fn run(&self) -> Result<Option<Tokens>, String> {
         let started_at = now();
-        let turn = self.wait_for_turn()?;
+        let Some(turn) = self.wait_for_turn()? else { return Ok(None) };
         let mut record = self.store.read()?;
         if let Some(tokens) = record.tokens.take_if(|tokens| (self.accepts)(tokens)) {
-            return Ok(tokens);
+            return Ok(Some(tokens));
         }
         let since = if self.is_wanted { started_at } else { started_at.saturating_sub(PAUSE_MS) };
         if let Some(failure) = record.failure.take_if(|it| (since..=now()).contains(&it.at)) {
@@ -76,11 +79,18 @@ impl Window<'_> {
         self.listen(&pending, callback)
     }
 
-    fn wait_for_turn(&self) -> Result<Turn, String> {
+    fn must_pause(&self) -> bool {
+        self.pause_at.is_some_and(|at| at <= now())
+    }
+
+    fn wait_for_turn(&self) -> Result<Option<Turn>, String> {
         let (start, mut has_waited, mut shown) = (Instant::now(), false, None);
         loop {
             if let Some(lock) = self.store.try_lock_window()? {
-                return Ok(Turn { _lock: lock, has_waited, shown });
+                return Ok(Some(Turn { _lock: lock, has_waited, shown }));
+            }
+            if self.must_pause() {
+                return Ok(None);
             }
             if start.elapsed() >= self.login.timeout {
                 return Err(TIMED_OUT.into());
@@ -88,7 +98,7 @@ impl Window<'_> {
             has_waited = true;
             if let Some(pending) = self.store.read()?.pending {
                 if shown.as_ref() != Some(&pending.page) {
-                    (self.show)(&pending.page, false);
+                    (self.show)(&pending.page, self.is_wanted);
                 }
                 self.pass_on_pasted(&pending);
                 shown = Some(pending.page);
@@ -108,7 +118,11 @@ impl Window<'_> {
     }
 
     /// Goes on with the login of a process that has died. `None` if that cannot be done.
-    fn take_over(&self, mut pending: Pending, turn: &Turn) -> Option<Result<Tokens, String>> {
+    fn take_over(
+        &self,
+        mut pending: Pending,
+        turn: &Turn,
+    ) -> Option<Result<Option<Tokens>, String>> {
         let (grant, redirect) = (&pending.grant, self.login.redirect.as_ref());
         let is_alike = grant.issuer == self.issuer.id
             && grant.scopes.covers(&self.scopes)
@@ -119,7 +133,7 @@ impl Window<'_> {
         }
         if let Some(code) = &pending.code {
             let tokens = self.redeem(&pending, code).ok()?;
-            return Some(self.conclude(&pending, Ok(tokens)));
+            return Some(self.conclude(&pending, Ok(tokens)).map(Some));
         }
         let callback = listen_again(&pending.redirect_uri)?;
         let opens = self.is_abandoned(&pending, turn);
@@ -140,13 +154,19 @@ impl Window<'_> {
         !turn.has_waited && (self.is_wanted || is_old)
     }
 
-    fn listen(&self, pending: &Pending, mut callback: Callback) -> Result<Tokens, String> {
+    fn listen(&self, pending: &Pending, mut callback: Callback) -> Result<Option<Tokens>, String> {
         let start = Instant::now();
         while now() < pending.expires_at && start.elapsed() < self.login.timeout {
             if let Some((_, answer)) = self.pasted_answer(pending) {
-                return self.finish(pending, answer);
+                return self.finish(pending, answer).map(Some);
             }
             let Some(visit) = callback.poll() else {
+                if self.must_pause() {
+                    // So that it does not pass for abandoned.
+                    let watched = Pending { opened_at: now(), ..pending.clone() };
+                    self.store.change(&mut |record| record.pending = Some(watched.clone()))?;
+                    return Ok(None);
+                }
                 std::thread::sleep(POLL);
                 continue;
             };
@@ -162,9 +182,9 @@ impl Window<'_> {
                     visit.answer("400 Bad Request", &text);
                 }
             }
-            return outcome;
+            return outcome.map(Some);
         }
-        self.conclude(pending, Err(TIMED_OUT.into()))
+        self.conclude(pending, Err(TIMED_OUT.into())).map(Some)
     }
 
     /// The query of a pasted address, and what it says.
@@ -210,7 +230,19 @@ impl Window<'_> {
         self.store.change(&mut |record: &mut Record| {
             record.pending = None;
             match &outcome {
-                Ok(tokens) => record.tokens = Some(tokens.clone()),
+                Ok(tokens) => {
+                    record.tokens = Some(tokens.clone());
+                    // Now it is known to work, and a later login may be given none.
+                    if pending.grant.client.is_given {
+                        record.registration = Some(Registration {
+                            issuer: pending.grant.issuer.clone(),
+                            client: pending.grant.client.clone(),
+                            redirect_uri: pending.redirect_uri.clone(),
+                            scopes: Scopes::default(),
+                            expires_at: None,
+                        });
+                    }
+                }
                 Err(why) => {
                     record.failure = Some(Failure { at: now(), why: as_text(why) });
                     // It may be why, and nobody would tell us.
