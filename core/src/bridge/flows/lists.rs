@@ -3,9 +3,8 @@
 use super::{Parts, ServerId, UpstreamId};
 use crate::bridge::memory::{ClientKind, Digest};
 use crate::bridge::pools::{Pool, PoolId};
-use crate::endpoint::{Call, Target};
+use crate::endpoint::Call;
 use crate::mcp::{List, Topic, greeting};
-use crate::util::prelude::*;
 use crate::wire::{Field, Json, RpcResult, json};
 
 pub(super) fn fetch(parts: &mut Parts, id: UpstreamId, list: List, kind: Option<&ClientKind>) {
