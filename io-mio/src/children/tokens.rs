@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use mcploop_core::{AccessToken, Bridge, TokenAsk};
+use slab::Slab;
 
 use crate::TokenSource;
 use crate::application::Host;
@@ -41,14 +42,14 @@ type Answer = Result<Option<AccessToken>, String>;
 #[derive(Debug)]
 struct Asks {
     /// A thread knows its ask by the key here.
-    running: slab::Slab<TokenAsk>,
+    running: Slab<TokenAsk>,
     answers: Arc<Mailbox<(usize, Answer)>>,
     waker: Waker,
 }
 
 impl Asks {
     fn new(waker: Waker) -> Self {
-        Self { running: slab::Slab::new(), answers: Arc::new(Mailbox::new()), waker }
+        Self { running: Slab::new(), answers: Arc::new(Mailbox::new()), waker }
     }
 }
 
