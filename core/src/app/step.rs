@@ -176,6 +176,9 @@ impl<S: 'static> App<S> {
             }
             Event::Authenticate(credential) => {
                 let mailbox = scope.runtime.mailbox.clone();
+                // The host is awake, and will step again. Waking it for a verdict that is given at
+                // once would cost it an empty turn.
+                mailbox.waker.take();
                 let applicant = Applicant::new(credential, move |exchange, verdict| {
                     mailbox.post(Letter::Verdict(exchange, verdict));
                 });

@@ -2,6 +2,8 @@
 
 use core::net::Ipv6Addr;
 
+use memchr::memchr;
+
 use crate::util::prelude::*;
 
 /// An `http` or `https` URL with no user, query or fragment, such as `https://mcp.example/tools`.
@@ -64,8 +66,10 @@ pub struct InvalidPublicUrl(&'static str);
 
 /// A URL's origin, and its path without a trailing slash.
 pub(super) fn split_url(url: &str) -> (&str, &str) {
-    let host_at = url.find("://").map_or(0, |at| at + 3);
-    let path_at = url[host_at..].find('/').map_or(url.len(), |at| host_at + at);
+    // This runs for each request with a token, and a search for text is slow to set up.
+    let colon = memchr(b':', url.as_bytes()).filter(|&at| url[at..].starts_with("://"));
+    let host_at = colon.map_or(0, |at| at + 3);
+    let path_at = memchr(b'/', &url.as_bytes()[host_at..]).map_or(url.len(), |at| host_at + at);
     (&url[..path_at], url[path_at..].trim_end_matches('/'))
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
 use mcploop_core::{Applicant, Credential, Endpoint, ExchangeId, Verdict};
@@ -20,14 +20,21 @@ pub(super) struct Authenticator {
     pub(super) hook: Option<Hook>,
     /// The loop's, once there is one.
     pub(super) waker: Waker,
-    verdicts: Arc<Mutex<Vec<(ExchangeId, Verdict)>>>,
+    inbox: Arc<Mutex<Inbox>>,
     /// How many applicants the hook has, whether or not their clients still wait.
     undecided: usize,
 }
 
+#[derive(Debug, Default)]
+struct Inbox {
+    verdicts: Vec<(ExchangeId, Verdict)>,
+    /// The loop will look here when the hook returns, so waking it would only cost an empty turn.
+    is_hook_running: bool,
+}
+
 impl Authenticator {
     pub(super) fn new() -> Self {
-        Self { hook: None, waker: Waker::noop().clone(), verdicts: Arc::default(), undecided: 0 }
+        Self { hook: None, waker: Waker::noop().clone(), inbox: Arc::default(), undecided: 0 }
     }
 
     pub(super) fn ask(&mut self, endpoint: &mut Endpoint, credential: Credential) {
@@ -42,13 +49,19 @@ impl Authenticator {
                 .unwrap_or(());
         };
         self.undecided += 1;
-        let (verdicts, waker) = (self.verdicts.clone(), self.waker.clone());
+        let (inbox, waker) = (self.inbox.clone(), self.waker.clone());
         let applicant = Applicant::new(credential, move |exchange, verdict| {
-            verdicts.lock().unwrap_or_else(PoisonError::into_inner).push((exchange, verdict));
-            waker.wake();
+            let mut inbox = lock(&inbox);
+            inbox.verdicts.push((exchange, verdict));
+            if !inbox.is_hook_running {
+                drop(inbox);
+                waker.wake();
+            }
         });
+        lock(&self.inbox).is_hook_running = true;
         // A panic drops the applicant, which answers its client.
         let _ = catch_unwind(AssertUnwindSafe(|| hook(applicant)));
+        self.deliver(endpoint);
     }
 
     /// Passes on the verdicts that have been given. False if there were none.
@@ -56,8 +69,7 @@ impl Authenticator {
         if self.undecided == 0 {
             return false;
         }
-        let verdicts =
-            std::mem::take(&mut *self.verdicts.lock().unwrap_or_else(PoisonError::into_inner));
+        let Inbox { verdicts, .. } = std::mem::take(&mut *lock(&self.inbox));
         let count = verdicts.len();
         self.undecided -= count;
         for (exchange, verdict) in verdicts {
@@ -65,5 +77,51 @@ impl Authenticator {
             let _ = endpoint.authenticate(exchange, verdict);
         }
         count > 0
+    }
+}
+
+fn lock(inbox: &Mutex<Inbox>) -> MutexGuard<'_, Inbox> {
+    inbox.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use mcploop_core::{Authentication, Config, Event, RequestHead, Time};
+
+    use super::*;
+
+    struct Loop(mpsc::Sender<()>);
+
+    impl std::task::Wake for Loop {
+        fn wake(self: Arc<Self>) {
+            self.0.send(()).unwrap();
+        }
+    }
+
+    #[test]
+    fn only_a_verdict_that_comes_after_the_hook_wakes_the_loop() {
+        let mut endpoint = Endpoint::new(Config::default(), [0; 32]);
+        endpoint.set_authentication(Authentication::Host);
+        let ((woken, wakes), (hold, held)) = (mpsc::channel(), mpsc::channel());
+        let mut authenticator = Authenticator::new();
+        authenticator.waker = Arc::new(Loop(woken)).into();
+        authenticator.hook = Some(Hook(Box::new(move |it| match it.credential().token() {
+            Some(_) => hold.send(it).unwrap(),
+            None => it.decide(Verdict::Deny),
+        })));
+        for credential in ["Bearer later", "none"] {
+            let mut head = RequestHead::new("GET", "/metrics");
+            head.push_header("Host", b"localhost");
+            head.push_header("Authorization", credential.as_bytes());
+            let exchange = endpoint.open(Time::ZERO, head);
+            let Some(Event::Authenticate(asked)) = endpoint.poll_event() else { panic!() };
+            authenticator.ask(&mut endpoint, asked);
+            assert_eq!(endpoint.poll_part(exchange).unwrap().is_some(), credential == "none");
+        }
+        assert_eq!(wakes.try_iter().count(), 0);
+        held.try_recv().unwrap().decide(Verdict::Deny);
+        assert_eq!(wakes.try_iter().count(), 1);
     }
 }

@@ -33,7 +33,7 @@ def _openssl(*arguments: str | Path, text: str = "") -> bytes:
 
 def _sign(key: Path, issuer: str) -> str:
     """A token of about 1,000 bytes, as Keycloak's are."""
-    claims = {"iss": issuer, "sub": "ann", "aud": PUBLIC, "exp": time.time() + 3600}
+    claims = {"iss": issuer, "sub": "ann", "aud": f"{PUBLIC}/mcp", "exp": time.time() + 3600}
     claims |= {"scope": "openid profile mcp", "groups": [f"department-{n}" for n in range(20)]}
     parts = ({"alg": "RS256", "kid": "1"}, claims)
     signed = ".".join(_encode(json.dumps(part).encode()) for part in parts)

@@ -1,7 +1,9 @@
 //! The hook that decides on credentials.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
+use std::task::Wake;
 
+use mcploop_core::{Endpoint, RequestHead, Time};
 use mcploop_mio::{App, Applicant, Config, NoArguments, Verdict};
 use mcploop_tests::request::Request;
 use mcploop_tests::rpc;
@@ -72,4 +74,35 @@ fn undecided_applicants_are_bounded_even_after_their_requests_have_ended() {
         }
         client.state.clear();
     }
+}
+
+#[test]
+fn only_a_verdict_that_comes_after_the_hook_wakes_the_host() {
+    struct Host(mpsc::Sender<()>);
+    impl Wake for Host {
+        fn wake(self: Arc<Self>) {
+            self.0.send(()).unwrap();
+        }
+    }
+    let mut app = App::<Vec<Applicant>>::new("a", "1").authenticator(|scope, applicant| {
+        match applicant.credential().token() {
+            Some(_) => scope.state.push(applicant),
+            None => applicant.decide(Verdict::Deny),
+        }
+    });
+    let (host, wakes) = mpsc::channel();
+    app.set_waker(Arc::new(Host(host)).into());
+    let (mut endpoint, mut held) = (Endpoint::new(Config::default(), [0; 32]), Vec::new());
+    assert!(app.step(&mut endpoint, &mut held).is_none());
+    for credential in ["Bearer later", "none"] {
+        let mut head = RequestHead::new("GET", "/metrics");
+        head.push_header("Host", b"localhost");
+        head.push_header("Authorization", credential.as_bytes());
+        let exchange = endpoint.open(Time::ZERO, head);
+        while app.step(&mut endpoint, &mut held).is_some() {}
+        assert_eq!(endpoint.poll_part(exchange).unwrap().is_some(), credential == "none");
+    }
+    assert_eq!(wakes.try_iter().count(), 0);
+    held.remove(0).decide(Verdict::Deny);
+    assert_eq!(wakes.try_iter().count(), 1);
 }

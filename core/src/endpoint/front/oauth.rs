@@ -1,6 +1,8 @@
 //! What tells a client how to get a token: the challenge (RFC 6750), and the metadata that it
 //! points to (RFC 9728).
 
+use alloc::borrow::Cow;
+
 use bytes::Bytes;
 
 use super::path::{self, METADATA_PATH};
@@ -110,7 +112,7 @@ fn url_of(config: &Config, resource: &str, request: Option<Called>, inserted: &s
 }
 
 /// The path by which the client knows the server that it called, without a proxy's prefix.
-fn server_path(config: &Config, request: Called) -> Option<String> {
+fn server_path<'a>(config: &Config, request: Called<'a>) -> Option<Cow<'a, str>> {
     let last = match request.route {
         Route::Mcp => "/mcp",
         Route::Sse | Route::Messages => "/sse",
@@ -120,7 +122,7 @@ fn server_path(config: &Config, request: Called) -> Option<String> {
     if path::is_server(config, request.path) {
         return Some(request.path.into());
     }
-    Some(path::of_mount(config, request.mount) + last)
+    Some((path::of_mount(config, request.mount) + last).into())
 }
 
 /// What a proxy puts before the mounts: what `own_path`, that of the configured resource, has

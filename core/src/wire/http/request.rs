@@ -247,7 +247,7 @@ impl RequestHead {
     /// Reads a value that a proxy has joined as the lines that it was.
     fn unjoin(&mut self, header: Header, value: Span) -> Span {
         let bytes = self.bytes(value).unwrap_or_default();
-        if !bytes.contains(&b',') {
+        if memchr::memchr(b',', bytes).is_none() {
             return value;
         }
         use Header::*;

@@ -236,7 +236,7 @@ impl Checker {
             return self
                 .note_trouble("the endpoint lacks the `Config` that `Issuer::new` was given");
         };
-        match vouched.verdict(&self.config, resource, wall_time()) {
+        match vouched.verdict(&self.config, resource, wall_time) {
             Ok(verdict) => applicant.decide(verdict),
             Err(why) => self.refuse(applicant, &why),
         }

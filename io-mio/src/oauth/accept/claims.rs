@@ -61,14 +61,14 @@ impl Vouched {
         &self,
         config: &IssuerConfig,
         resource: &str,
-        wall: Time,
+        wall: impl FnOnce() -> Time,
     ) -> Result<Verdict, String> {
         if !self.is_for_every_route && !names(&self.audiences, resource) {
             let audiences = quote(&self.audiences.clone().into());
             return Err(format!("its audience is {audiences}, and not {resource:?}"));
         }
         // The endpoint answers an expired grant with 401, which has its client refresh it.
-        if self.has_required_scopes || self.has_expired(wall) {
+        if self.has_required_scopes || self.has_expired(wall()) {
             return Ok(Verdict::Grant(self.grant.clone()));
         }
         Ok(Verdict::NeedsScope(config.scopes_to_ask_for().join(" ")))
@@ -149,6 +149,9 @@ fn date(claims: &Value, name: &str) -> Result<Option<Time>, String> {
 fn names(audiences: &[String], audience: &str) -> bool {
     audiences.iter().any(|own| {
         let (own, other) = (own.trim_end_matches('/'), audience.trim_end_matches('/'));
+        if own == other {
+            return true;
+        }
         let origin = if other.contains("://") { split_url(other).0.len() } else { 0 };
         own.eq_ignore_ascii_case(other) && own.get(origin..) == other.get(origin..)
     })
@@ -176,7 +179,7 @@ mod tests {
         set_up(&mut config);
         let mut claims = json!({"iss": config.url, "sub": "ann", "aud": ROUTE, "exp": 200});
         claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        Vouched::read(&config, &claims, at(100))?.verdict(&config, ROUTE, at(100))
+        Vouched::read(&config, &claims, at(100))?.verdict(&config, ROUTE, || at(100))
     }
 
     fn grant(set_up: fn(&mut IssuerConfig), changes: Value) -> Grant {
