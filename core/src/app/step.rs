@@ -7,7 +7,7 @@ use super::mailbox::{Applicant, ClosedSession, Letter};
 use super::route::panicked;
 use super::runtime::{Continuation, Timer};
 use super::{App, CallEnd, Context, Job, Scope, catch_panic};
-use crate::endpoint::{Call, CallId, CloseReason, Endpoint, Event, Target};
+use crate::endpoint::{Call, CallId, CloseReason, Credential, Endpoint, Event, Target};
 use crate::mcp::{Level, Method};
 use crate::util::Time;
 use crate::wire::{Field, excerpt};
@@ -175,25 +175,32 @@ impl<S: 'static> App<S> {
                 return Activity::Other("on_writable");
             }
             Event::Authenticate(credential) => {
-                let mailbox = scope.runtime.mailbox.clone();
-                // The host is awake, and will step again. Waking it for a verdict that is given at
-                // once would cost it an empty turn.
-                mailbox.waker.take();
-                let applicant = Applicant::new(credential, move |exchange, verdict| {
-                    mailbox.post(Letter::Verdict(exchange, verdict));
-                });
-                // A hook's queue outlives the connections, so their limit does not bound it.
-                scope.runtime.applicants += 1;
-                if scope.runtime.applicants <= scope.endpoint.config().limits.calls
-                    && let Some(hook) = &self.authenticator
-                {
-                    catch_panic(|| hook(&mut scope, applicant));
-                }
+                self.authenticate(endpoint, state, credential);
                 return Activity::Other("authenticator");
             }
             _ => {}
         }
         UPKEEP
+    }
+
+    fn authenticate(&mut self, endpoint: &mut Endpoint, state: &mut S, credential: Credential) {
+        let mailbox = self.runtime.mailbox.clone();
+        // Most verdicts are given at once, and need no step of their own. Nor need they wake the
+        // host, which will step again before it sleeps.
+        let is_next = mailbox.letters.is_empty();
+        mailbox.waker.take();
+        let applicant = Applicant::new(credential, move |exchange, verdict| {
+            mailbox.post(Letter::Verdict(exchange, verdict));
+        });
+        // A hook's queue outlives the connections, so their limit does not bound it.
+        self.runtime.applicants += 1;
+        let has_room = self.runtime.applicants <= endpoint.config().limits.calls;
+        let (Some(hook), true) = (&self.authenticator, has_room) else { return };
+        let mut scope = Scope { state, endpoint, runtime: &mut self.runtime };
+        catch_panic(|| hook(&mut scope, applicant));
+        if is_next && let Some(letter) = self.runtime.mailbox.letters.pop() {
+            self.open_letter(endpoint, state, *letter);
+        }
     }
 
     fn open_letter(&mut self, endpoint: &mut Endpoint, state: &mut S, letter: Letter) -> Activity {

@@ -12,9 +12,9 @@ use crate::wire::{Json, RequestHead, RpcError};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Grant(Arc<Terms>);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct Terms {
-    principal: String,
+    principal: Arc<str>,
     scopes: Vec<String>,
     /// In order, since a person may be in hundreds.
     groups: Vec<String>,
@@ -28,7 +28,8 @@ struct Granted(Grant);
 impl Grant {
     /// A grant to `principal`, with no scopes.
     pub fn new(principal: impl Into<String>) -> Self {
-        Self(Arc::new(Terms { principal: principal.into(), ..Terms::default() }))
+        let (principal, scopes, groups) = (principal.into().into(), Vec::new(), Vec::new());
+        Self(Arc::new(Terms { principal, scopes, groups, claims: None, expiry: None }))
     }
 
     /// Adds scopes. One item may hold several, separated by spaces, as a token's `scope` does.
@@ -103,6 +104,10 @@ impl Grant {
     /// What [`expires`](Self::expires) was given.
     pub fn expiry(&self) -> Option<Time> {
         self.0.expiry
+    }
+
+    pub(super) fn shared_principal(&self) -> Arc<str> {
+        self.0.principal.clone()
     }
 
     pub(in crate::endpoint) fn has_expired(&self, wall_time: Time) -> bool {

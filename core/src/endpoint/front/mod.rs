@@ -170,7 +170,7 @@ impl Endpoint {
                 Err(self.unauthorized(&request, Some("invalid_token"), "The token has expired"))
             }
             Verdict::Grant(grant) => {
-                let principal = Some(grant.principal().into());
+                let principal = Some(grant.shared_principal());
                 self.exchanges.set_expiry(exchange, grant.expiry());
                 grant.attach_to(Arc::make_mut(&mut request.head));
                 self.after_credential(request, principal)

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 
 /// A token is found by its end, which is a signature or random. So a long one costs little more
 /// than a short one, and only whoever has that end can time the comparison of the rest.
-const HASHED_BYTES: usize = 64;
+const HASHED_BYTES: usize = 32;
 /// For the tables' own share of an entry.
 const ENTRY_BYTES: usize = 256;
 
