@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 
+use mcploop_mio::{Login, TokenNeed, TokenSource};
 use mcploop_tests::process::eventually;
 use mcploop_tests::rpc;
 use serde_json::{Value, json};
@@ -148,4 +149,39 @@ fn a_refusal_is_forgotten_at_the_next_login() {
     pipe.send(rpc::call(8, "write", json!({})));
     user.approve(3);
     assert!(pipe.next_with_id()["result"].is_object());
+}
+
+fn recheck(login: &Login, challenge: &str, token: Option<&str>) -> Result<Option<String>, String> {
+    let status = if challenge.contains("insufficient_scope") { 403 } else { 401 };
+    let (challenge, token) = (challenge.into(), token.map(Into::into));
+    let answer = login.token(&TokenNeed::Recheck { status, challenge, token })?;
+    Ok(answer.map(|token| token.secret().into()))
+}
+
+#[test]
+fn a_recheck_refreshes_a_token_of_untold_life_and_opens_no_window() {
+    let user = User::new();
+    let login = Login::new(&user.issuer.url()).unwrap().folder(user.folder.path("logins"));
+    let login = login.prompt(|page, _| panic!("{page} was shown"));
+    assert_eq!(recheck(&login, "Bearer", None), Ok(None));
+    user.issuer.state().expires_in = Value::Null;
+    user.log_in(&[&user.issuer.url()]);
+    let (first, second) = ("access2-s3cret", "access4-s3cret");
+    assert_eq!(recheck(&login, "Bearer", None), Ok(Some(first.into())));
+    let more = r#"Bearer error="insufficient_scope", scope="write""#;
+    assert_eq!(recheck(&login, more, Some(first)), Ok(Some(first.into())));
+    assert_eq!(recheck(&login, "Bearer", Some(first)), Ok(Some(second.into())));
+    user.issuer.state().refresh_tokens.clear();
+    assert_eq!(recheck(&login, "Bearer", Some(second)), Ok(None));
+}
+
+#[test]
+fn a_recheck_gets_the_first_token_of_a_machine_whose_issuer_was_down() {
+    let user = User::new();
+    let login = Login::new(&user.issuer.url()).unwrap().client(CLIENT.0, Some(CLIENT.1));
+    let login = login.client_credentials();
+    user.issuer.state().is_down = true;
+    assert!(recheck(&login, "Bearer", None).unwrap_err().contains("503"));
+    user.issuer.state().is_down = false;
+    assert_eq!(recheck(&login, "Bearer", None), Ok(Some("access1-s3cret".into())));
 }

@@ -60,6 +60,8 @@ struct KnownServer {
     newest_offer: Option<&'static str>,
     is_being_probed: bool,
     failed_probes: u32,
+    /// Those of them that it has turned away. An outage must not lengthen the pause after these.
+    rebuffed_probes: u32,
     failed_at: Time,
     /// It is remote, and has turned us away since its last probe began.
     has_rebuffed: bool,
@@ -385,16 +387,17 @@ impl Servers {
         let server = self.get_mut(id);
         server.is_being_probed = false;
         server.failed_probes = server.failed_probes.saturating_add(1);
+        server.rebuffed_probes = server.rebuffed_probes.saturating_add(server.has_rebuffed.into());
         server.fault.replace(cause.into()).is_none()
     }
 
     pub(super) fn probe_after_backoff(&mut self, id: ServerId, now: Time) {
-        let longest = match self.get(id) {
-            server if server.has_rebuffed => LONGEST_REBUFFED_BACKOFF,
-            server if server.remote.is_some() => LONGEST_REMOTE_BACKOFF,
-            _ => LONGEST_BACKOFF,
+        let (failures, longest) = match self.get(id) {
+            server if server.has_rebuffed => (server.rebuffed_probes, LONGEST_REBUFFED_BACKOFF),
+            server if server.remote.is_some() => (server.failed_probes, LONGEST_REMOTE_BACKOFF),
+            server => (server.failed_probes, LONGEST_BACKOFF),
         };
-        let wait = backoff(self.get(id).failed_probes.saturating_add(2), longest);
+        let wait = backoff(failures.saturating_add(2), longest);
         self.get_mut(id).failed_at = now;
         self.probes.set(id, now, wait);
     }
@@ -415,7 +418,8 @@ impl Servers {
     pub(super) fn note_working(&mut self, id: ServerId) -> bool {
         self.probes.clear(id);
         let server = self.get_mut(id);
-        (server.failed_probes, server.is_handshake_in_doubt) = (0, false);
+        (server.failed_probes, server.rebuffed_probes) = (0, 0);
+        server.is_handshake_in_doubt = false;
         server.fault.take().is_some()
     }
 

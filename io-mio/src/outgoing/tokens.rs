@@ -8,7 +8,7 @@ use mcploop_core::{AccessToken, TokenNeed};
 pub trait TokenSource: Send + Sync {
     /// It runs on a worker thread, one call at a time for each server, and may block for as long as
     /// a person takes to log in. That server's requests wait meanwhile.
-    /// [`TokenNeed::Request`] also comes with no client waiting, so it should bother nobody.
+    /// Only [`TokenNeed::Refused`] should bother a person. The others come with no client waiting too.
     ///
     /// With `Ok(None)` they go without a token, or keep their refusal. An error fails them. It is
     /// shown to their clients and logged, so it must hold no secret.

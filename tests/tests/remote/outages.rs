@@ -139,6 +139,25 @@ fn a_server_that_denies_us_is_tried_less_and_less_often() {
 }
 
 #[test]
+fn an_outage_does_not_lengthen_the_pause_after_a_refusal() {
+    for status in [401, 403, 429] {
+        let mut rig = Rig::with(Kind::Stateless, |setup| setup.held = vec!["server/discover"]);
+        let probe = rig.last("server/discover");
+        rig.remote.is_down = true;
+        rig.serve(|remote| remote.cut(&probe));
+        rig.advance(600_000);
+        rig.remote.is_down = false;
+        rig.advance(5000);
+        let probe = rig.last("server/discover");
+        rig.remote.held.clear();
+        rig.serve(|remote| remote.refuse(&probe, status, ""));
+        assert_eq!(rig.status()["state"], "failed");
+        rig.advance(1000);
+        assert_eq!(rig.status()["state"], "ready", "{status}");
+    }
+}
+
+#[test]
 fn the_log_does_not_call_a_server_down_that_denies_us() {
     for status in [401, 403] {
         let mut rig = Rig::with(Kind::Stateless, |setup| setup.held = vec!["server/discover"]);

@@ -45,6 +45,32 @@ fn refused(status: u16, challenge: &str, token: Option<&str>) -> TokenNeed {
     TokenNeed::Refused { status, challenge: challenge.into(), token: token.map(Into::into) }
 }
 
+fn recheck(token: Option<&str>) -> TokenNeed {
+    TokenNeed::Recheck { status: 401, challenge: CHALLENGE.into(), token: token.map(Into::into) }
+}
+
+/// For `seconds`, gives each ask this token at once. Returns the rechecks, with their seconds.
+fn keep_giving(rig: &mut Rig, seconds: u64, token: Option<&AccessToken>) -> Vec<u64> {
+    let mut rechecks = Vec::new();
+    for second in 1..=seconds {
+        rig.advance(1000);
+        while let Some(ask) = rig.asks.first() {
+            if matches!(ask.need(), TokenNeed::Recheck { .. }) {
+                rechecks.push(second);
+            }
+            rig.give(Ok(token.cloned()));
+        }
+    }
+    rechecks
+}
+
+/// An hour's worth: never within a minute, and never later than the longest pause between probes.
+#[track_caller]
+fn assert_paced(rechecks: &[u64]) {
+    assert!(rechecks.len() >= 11, "{rechecks:?}");
+    assert!(rechecks.windows(2).all(|it| (60..=301).contains(&(it[1] - it[0]))), "{rechecks:?}");
+}
+
 #[test]
 fn nothing_is_sent_before_the_first_token_and_everything_has_it() {
     for kind in KINDS {
@@ -183,7 +209,9 @@ fn a_server_that_takes_no_token_gets_three_asks_for_each_request_of_a_client() {
                 rig.give_token(&format!("bad-{round}-{number}"));
             }
             assert!(rig.error(client).contains("answered HTTP 401"), "{kind:?}");
-            rig.advance(HOUR);
+            let rechecks = keep_giving(&mut rig, HOUR / 1000, None);
+            assert_paced(&rechecks);
+            rig.needs.retain(|need| !matches!(need, TokenNeed::Recheck { .. }));
             assert_eq!(rig.needs.len(), 1 + 3 * round, "{kind:?}");
         }
     }
@@ -252,18 +280,59 @@ fn after_an_error_no_person_is_bothered_and_a_token_is_still_found_with_no_clien
         rotate(&mut rig, "two");
         rig.call(&session, "echo");
         rig.give(Err("run login".into()));
-        for _ in 0..HOUR / 10_000 {
-            rig.advance(10_000);
-            if !rig.asks.is_empty() {
-                rig.give(Ok(None));
-            }
-        }
-        assert!(rig.needs[2..].iter().all(|need| *need == TokenNeed::Request));
+        assert_paced(&keep_giving(&mut rig, HOUR / 1000, None));
+        assert!(rig.needs[2..].iter().all(|need| *need == recheck(Some("one"))));
         assert!((10..20).contains(&rig.needs.len()), "{kind:?}: {:?}", rig.needs);
         assert!(rig.status().to_string().contains("needs a token: run login"));
         rig.advance(300_000);
         rig.give_token("two");
         assert_eq!(rig.status()["state"], "ready");
+    }
+}
+
+#[test]
+fn a_host_hears_that_its_token_is_refused_with_no_client_and_no_error() {
+    for kind in KINDS {
+        for fresh_for in [None, Some(Duration::from_secs(30))] {
+            let mut rig = asking(kind, |setup| setup.wants = Some("two"));
+            assert_paced(&keep_giving(&mut rig, 3600, Some(&AccessToken::new("one", fresh_for))));
+            assert_eq!(rig.status()["state"], "failed");
+            assert_eq!(rig.needs.last(), Some(&recheck(Some("one"))));
+            keep_giving(&mut rig, 300, Some(&AccessToken::new("two", fresh_for)));
+            assert_eq!(rig.status()["state"], "ready", "{kind:?}");
+        }
+    }
+}
+
+#[test]
+fn a_server_that_was_down_with_its_issuer_is_soon_in_use_again() {
+    for kind in KINDS {
+        let mut rig = asking(kind, |_| {});
+        rig.remote.is_down = true;
+        rig.give(Err("its issuer is down".into()));
+        rig.advance(40_000);
+        rig.remote.is_down = false;
+        // The pause after an error has 20 s left, and the pause between probes doubles.
+        assert_eq!(keep_giving(&mut rig, 45, Some(&AccessToken::new("one", None))).len(), 1);
+        assert_eq!(rig.needs, [TokenNeed::Request, recheck(None)]);
+        assert_eq!(rig.status()["state"], "ready", "{kind:?}");
+    }
+}
+
+#[test]
+fn a_client_that_comes_during_a_recheck_has_its_own_ask() {
+    for kind in KINDS {
+        let (mut rig, session) = signed_in(kind, None);
+        rotate(&mut rig, "two");
+        rig.call(&session, "echo");
+        rig.give(Err("run login".into()));
+        rig.advance(300_000);
+        let client = rig.call(&session, "echo");
+        rig.give(Ok(None));
+        assert_eq!(rig.needs[2..], [recheck(Some("one")), refused(401, CHALLENGE, Some("one"))]);
+        rig.give_token("two");
+        rig.answer("done");
+        assert_eq!(rig.text(client), "done");
     }
 }
 
@@ -371,7 +440,7 @@ fn a_plain_403_does_not_wait_for_another_call_s_scope() {
 }
 
 #[test]
-fn streams_that_no_token_opens_do_not_go_on_asking() {
+fn streams_that_no_token_opens_do_not_go_on_bothering_a_person() {
     for kind in KINDS {
         let (mut rig, session) = signed_in(kind, None);
         rig.send(&Request::new("GET", "/mcp").session(&session));
@@ -383,7 +452,10 @@ fn streams_that_no_token_opens_do_not_go_on_asking() {
                 rig.give_token(&format!("bad-{number}"));
             }
         }
+        let all = rig.needs.len();
+        rig.needs.retain(|need| !matches!(need, TokenNeed::Recheck { .. }));
         assert!((2..=4).contains(&rig.needs.len()), "{kind:?}: {:?}", rig.needs);
+        assert!(all - rig.needs.len() <= 20, "{kind:?}: {all} asks in 20 minutes");
     }
 }
 

@@ -197,7 +197,9 @@ fn the_bridge_keeps_its_promises_with_remote_servers() {
         "subscription outlasted its remote session",
         "visitor served",
     ];
-    sweep((FIRST_REMOTE_SEED..).take(400), &situations);
+    // In these two, a probe that no client waits for has to get a new token.
+    let rare = [FIRST_REMOTE_SEED + 21_889, FIRST_REMOTE_SEED + 23_795];
+    sweep((FIRST_REMOTE_SEED..).take(400).chain(rare), &situations);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! The token that all links to one server share, and when the host is asked for another.
 //!
 //! An ask about a refusal may put a window in front of a person. So there is one ask at a time, and
-//! those have to be paid for: by a client's request, or by a stream that has ended.
+//! those have to be paid for: by a client's request, or by a stream that has ended. Any other
+//! refusal leads to a recheck, which bothers nobody and is limited by time.
 
 use core::time::Duration;
 
@@ -12,7 +13,7 @@ use crate::util::{Time, prelude::*};
 pub(super) const MOST_ASKS: u8 = 3;
 /// Otherwise those who have waited for a token could find it stale, again and again.
 const SHORTEST_FRESHNESS: Duration = Duration::from_secs(1);
-/// After an error, how seldom traffic that no client waits for finds out whether that is over.
+/// From an error or an answer about a refusal to the next recheck.
 const RECHECK_PAUSE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Bearer {
@@ -114,7 +115,7 @@ impl Bearer {
 
     pub(crate) fn take_answer(&mut self, now: Time, answer: Result<Option<AccessToken>, String>) {
         let Some(need) = expected!(self.asking.take()) else { return };
-        let edition = self.edition;
+        let (edition, is_paid_for) = (self.edition, matches!(need, TokenNeed::Refused { .. }));
         let answer = match answer {
             Ok(Some(token)) => {
                 let fresh_for = token.fresh_for().map(|it| it.max(SHORTEST_FRESHNESS));
@@ -129,7 +130,7 @@ impl Bearer {
             }
             Err(why) => {
                 // A person may have said no.
-                if need != TokenNeed::Request {
+                if is_paid_for {
                     self.stop_asking();
                 }
                 self.error = Some(why);
@@ -137,12 +138,16 @@ impl Bearer {
             }
         };
         let is_settled = match answer {
-            Answer::Token => need != TokenNeed::Request || edition != self.edition,
-            Answer::Nothing => need != TokenNeed::Request,
+            Answer::Token => is_paid_for || edition != self.edition,
+            Answer::Nothing => is_paid_for,
             Answer::Error => false,
         };
         self.error.take_if(|_| is_settled);
-        self.recheck_at = now + RECHECK_PAUSE;
+        // A host whose tokens are fresh only briefly is asked before each probe, and would
+        // otherwise never hear that they are refused.
+        if need != TokenNeed::Request || matches!(answer, Answer::Error) {
+            self.recheck_at = now + RECHECK_PAUSE;
+        }
         self.answers += 1;
         self.last = Some((need, answer));
     }
@@ -157,7 +162,9 @@ impl Bearer {
         match &self.asking {
             Some(TokenNeed::Request) => true,
             // After a 403 the token is still good for other requests, and having none may be too.
-            Some(TokenNeed::Refused { status, token, .. }) => *status == 401 && token.is_some(),
+            Some(
+                TokenNeed::Refused { status, token, .. } | TokenNeed::Recheck { status, token, .. },
+            ) => *status == 401 && token.is_some(),
             None if now < self.fresh_until => false,
             None if self.allowance == 0 && matches!(self.last, Some((_, Answer::Error))) => false,
             None => {
@@ -190,7 +197,7 @@ impl Bearer {
         }
         let has_expired = denial.status == 401 && self.may_have_expired;
         if !may_ask || (self.allowance == 0 && !has_expired) {
-            return self.recheck(now);
+            return self.recheck(now, denial);
         }
         self.may_have_expired &= !has_expired;
         let Denial { status, challenge } = denial;
@@ -199,17 +206,15 @@ impl Bearer {
         Verdict::Ask
     }
 
-    /// An issuer may be back, or the operator may have logged in. With no client to find that out,
-    /// streams would stay closed and the server failed.
-    fn recheck(&mut self, now: Time) -> Verdict {
-        match &self.error {
-            None => Verdict::KeepDenial,
-            Some(why) if now < self.recheck_at => Verdict::Fail(why.clone()),
-            Some(_) => {
-                self.ask(TokenNeed::Request);
-                Verdict::Wait
-            }
+    /// The token may have expired, an issuer may be back, or the operator may have logged in. With no
+    /// client to find that out, streams would stay closed and the server failed.
+    fn recheck(&mut self, now: Time, Denial { status, challenge }: &Denial) -> Verdict {
+        if now < self.recheck_at {
+            return self.error.clone().map_or(Verdict::KeepDenial, Verdict::Fail);
         }
+        let (challenge, token) = (challenge.clone(), self.secret.clone());
+        self.ask(TokenNeed::Recheck { status: *status, challenge, token });
+        Verdict::Wait
     }
 
     /// What the last answer means for a request that has waited for it. `None` if it was about

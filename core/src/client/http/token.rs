@@ -20,6 +20,16 @@ pub enum TokenNeed {
         /// The token that the request had.
         token: Option<String>,
     },
+    /// The same, for a request that is worth nobody's attention, such as a probe that no client
+    /// waits for. It calls for a token that can be had without a person.
+    Recheck {
+        /// 401 or 403.
+        status: u16,
+        /// The `WWW-Authenticate`, which may be empty.
+        challenge: String,
+        /// The token that the request had.
+        token: Option<String>,
+    },
 }
 
 /// A bearer token.
@@ -52,6 +62,7 @@ impl fmt::Debug for TokenNeed {
         match self {
             Self::Request => formatter.write_str("Request"),
             Self::Refused { status, .. } => write!(formatter, "Refused({status})"),
+            Self::Recheck { status, .. } => write!(formatter, "Recheck({status})"),
         }
     }
 }

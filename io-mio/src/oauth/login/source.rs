@@ -60,12 +60,21 @@ impl TokenSource for Login {
     fn token(&self, need: &TokenNeed) -> Result<Option<AccessToken>, String> {
         let outcome = match (need, &self.machine) {
             (TokenNeed::Request, Some(machine)) => locked(machine).current(self),
-            (TokenNeed::Request, None) => self.before_request(),
+            (TokenNeed::Request, None) => self.without_person(None),
             (TokenNeed::Refused { status, challenge, token }, machine) => {
                 let Some(challenge) = Challenge::of(*status, challenge) else { return Ok(None) };
                 match machine {
                     Some(machine) => locked(machine).answer(self, &challenge),
                     None => self.after_refusal(&challenge, token.as_deref()),
+                }
+            }
+            (TokenNeed::Recheck { status, challenge, token }, machine) => {
+                let Some(challenge) = Challenge::of(*status, challenge) else { return Ok(None) };
+                match machine {
+                    Some(machine) => locked(machine).answer(self, &challenge),
+                    // A refresh brings no more scope.
+                    None if challenge.wants_more_scope => self.without_person(None),
+                    None => self.without_person(token.as_deref()),
                 }
             }
             _ => Ok(None),
@@ -75,11 +84,11 @@ impl TokenSource for Login {
 }
 
 impl Login {
-    fn before_request(&self) -> Result<Option<AccessToken>, String> {
+    fn without_person(&self, refused: Option<&str>) -> Result<Option<AccessToken>, String> {
         // A server that wants no login must not fail for the store. One that does will say so.
         let Ok(store) = self.store() else { return Ok(None) };
         let Ok(record) = store.read() else { return Ok(None) };
-        self.stored(&store, &record, None).or_else(|why| {
+        self.stored(&store, &record, refused).or_else(|why| {
             // The server may have another issuer by now, or none. Only its answer can tell.
             let old = record.tokens.as_ref().filter(|it| !it.access_token.is_empty()).ok_or(why)?;
             Ok(Some(AccessToken::new(&old.access_token, Some(REREAD))))
