@@ -69,6 +69,7 @@ impl Authenticator {
         if self.undecided == 0 {
             return false;
         }
+        // This clears `is_hook_running` under the same lock, so a later verdict wakes the loop.
         let Inbox { verdicts, .. } = std::mem::take(&mut *lock(&self.inbox));
         let count = verdicts.len();
         self.undecided -= count;

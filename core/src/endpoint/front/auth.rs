@@ -196,6 +196,7 @@ fn hash_token(token: &[u8], key: &Signer) -> [u8; 32] {
 
 pub(super) fn bearer_token(head: &RequestHead) -> Option<&[u8]> {
     let (scheme, token) = head.get(Header::Authorization)?.split_at_checked(7)?;
+    // The usual spelling is quicker to compare.
     (scheme == b"Bearer " || scheme.eq_ignore_ascii_case(b"bearer ")).then_some(token.trim_ascii())
 }
 

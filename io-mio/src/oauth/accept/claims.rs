@@ -56,7 +56,8 @@ impl Vouched {
         })
     }
 
-    /// For a request to the route of `resource`. An error says why the token is refused.
+    /// For a request to the route of `resource`. An error says why the token is refused. Few
+    /// verdicts need the `wall` clock, so it is not read for the rest.
     pub(super) fn verdict(
         &self,
         config: &IssuerConfig,
@@ -149,6 +150,7 @@ fn date(claims: &Value, name: &str) -> Result<Option<Time>, String> {
 fn names(audiences: &[String], audience: &str) -> bool {
     audiences.iter().any(|own| {
         let (own, other) = (own.trim_end_matches('/'), audience.trim_end_matches('/'));
+        // This runs for each request, and most need no search for the origin.
         if own == other {
             return true;
         }
