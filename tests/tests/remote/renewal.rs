@@ -193,6 +193,25 @@ fn a_server_that_comes_back_in_the_other_era_is_followed() {
 }
 
 #[test]
+fn a_listen_follows_its_server_into_the_other_era_though_no_call_does() {
+    let mut rig = Rig::new(Kind::Stateless);
+    let wanted = json!({"notifications": {"resourceSubscriptions": ["a:b"]}});
+    let listener = rig.send(&Request::stateless(rpc::request(1, "subscriptions/listen", wanted)));
+    // The stream stays open, and it is another client that finds out.
+    rig.remote.kind = Kind::Sessions;
+    let client = rig.call_stateless("echo");
+    assert!(rig.reply(client)["error"].is_object());
+    rig.advance(1000);
+    let subscribe = rig.last("resources/subscribe");
+    let mut streams = rig.all("GET").into_iter();
+    let stream = streams.find(|it| it.session() == subscribe.session()).unwrap();
+    let heard = rig.messages(listener).len();
+    let update = rpc::notification("notifications/resources/updated", json!({"uri": "a:b"}));
+    rig.serve(|remote| remote.say(&stream, &update));
+    assert_eq!(rig.methods(listener)[heard..], ["notifications/resources/updated"]);
+}
+
+#[test]
 fn a_call_does_not_wait_for_ever_for_a_new_session_whose_stream_was_cut() {
     let mut rig = Rig::new(Kind::Sessions);
     let session = rig.open();

@@ -197,8 +197,8 @@ fn the_bridge_keeps_its_promises_with_remote_servers() {
         "subscription outlasted its remote session",
         "visitor served",
     ];
-    // In these two, a probe that no client waits for has to get a new token.
-    let rare = [FIRST_REMOTE_SEED + 21_889, FIRST_REMOTE_SEED + 23_795];
+    // With no client waiting, two have to get a new token, and one to follow a change of era.
+    let rare = [21_889, 23_795, 77_331].map(|seed| FIRST_REMOTE_SEED + seed);
     sweep((FIRST_REMOTE_SEED..).take(400).chain(rare), &situations);
 }
 

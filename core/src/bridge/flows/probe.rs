@@ -86,7 +86,8 @@ pub(super) fn finish(parts: &mut Parts, id: UpstreamId, era: Era, greeting: Opti
         supervise::note_working(parts, server);
         let retired = retire::begin(parts, server, Pool::is_common);
         retire::move_clients(parts, &retired, era, false);
-        return retire::finish(parts, retired);
+        retire::finish(parts, retired);
+        return serve_watchers(parts, server);
     }
     match find_heir(parts, id, server) {
         Some(heir)
@@ -102,10 +103,14 @@ pub(super) fn finish(parts: &mut Parts, id: UpstreamId, era: Era, greeting: Opti
     supervise::note_working(parts, server);
     place_queued(parts, server);
     if was_unknown {
-        // Some may want an upstream that no call waits for.
-        for pool in parts.pools.of_server(server) {
-            serve_pool(parts, pool);
-        }
+        serve_watchers(parts, server);
+    }
+}
+
+/// Some pools may want an upstream that no call waits for.
+fn serve_watchers(parts: &mut Parts, server: ServerId) {
+    for pool in parts.pools.of_server(server) {
+        serve_pool(parts, pool);
     }
 }
 
