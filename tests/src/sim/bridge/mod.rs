@@ -253,6 +253,8 @@ impl Backend for Host {
     fn handle_timeout(&mut self, world: &mut World) {
         self.remotes.http.handle_timeout(world.history.now);
         self.bridge.handle_timeout(world.server.endpoint_mut(), world.history.now);
+        // One timer may give away the last place, and the next refuse a call, before any spawn.
+        world.history.most_children = world.history.most_children.max(self.bridge.children());
         if let Some(merger) = &mut self.merger {
             merger.handle_timeout(world);
         }

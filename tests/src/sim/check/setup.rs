@@ -2,6 +2,7 @@
 //! server's session has one child for life.
 
 use std::collections::BTreeMap;
+use std::ptr;
 
 use mcploop_core::Event;
 
@@ -53,7 +54,7 @@ impl Checker for Setups {
             Fact::Called { child, request, setup } => {
                 let Request { session, taken, .. } = history.requests[request];
                 if taken.is_some_and(|taken| taken.has_session) && history.is_initialized(session) {
-                    self.check_call(child, session, setup, history)?;
+                    self.check_call(child, request, setup, history)?;
                 }
             }
             _ => {}
@@ -66,11 +67,11 @@ impl Setups {
     fn check_call(
         &mut self,
         child: ChildNo,
-        session: SessionNo,
+        call: RequestNo,
         setup: &Setup,
         history: &History,
     ) -> Verdict {
-        let record = &history.spawned[child];
+        let (record, session) = (&history.spawned[child], history.requests[call].session);
         if record.is_sessionless() {
             return Ok(());
         }
@@ -132,10 +133,12 @@ impl Setups {
                 && requests.clone().all(|it| it.ask != Ask::Unsubscribe(resource))
             {
                 // An outage may put it off. One from before the session was open is not its own.
-                let mut later = requests.clone().skip_while(|it| !std::ptr::eq(*it, granted));
+                let mut later = requests.clone().skip_while(|it| !ptr::eq(*it, granted));
                 let is_early = later.any(|it| it.ask == Ask::Initialize && it.has_result);
+                // A child that was asleep reads a call before the subscription that followed it.
+                let is_behind_call = history.requests[call..].iter().any(|it| ptr::eq(it, granted));
                 ensure!(
-                    is_watched || is_early || history.is_harmed(child),
+                    is_watched || is_early || is_behind_call || history.is_harmed(child),
                     "child {child} was not told to watch resource {resource}"
                 );
                 if granted.child.is_some_and(|other| other != child) {

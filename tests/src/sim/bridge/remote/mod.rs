@@ -64,6 +64,9 @@ impl Host {
             has_worked = true;
         }
         for no in 0..self.remotes.sockets.len() {
+            let socket = &mut self.remotes.sockets[no];
+            socket.is_spare |=
+                socket.state == State::Open && !socket.is_being_written && socket.input.is_empty();
             has_worked |= self.accept(world, no) | self.take_input(world, no);
         }
         for child in 0..self.children.len() {
@@ -100,7 +103,7 @@ impl Host {
         match io {
             HttpIo::Write(_) => {
                 socket.is_being_written = true;
-                if socket.requests > 0 {
+                if socket.requests > 0 || socket.is_spare {
                     socket.server = socket.site.map(|site| world.history.server_at(site));
                 }
             }

@@ -21,6 +21,8 @@ pub(super) struct Socket {
     pub flaw: Option<Slip>,
     pub state: State,
     pub is_being_written: bool,
+    /// It has stood open with no request, so its next one is not that for which it was opened.
+    pub is_spare: bool,
     pub is_paused: bool,
     /// The far side has closed it, and the near side does not know.
     pub is_lost: bool,
@@ -70,6 +72,7 @@ impl Socket {
             flaw: front.and_then(|front| front.flaw),
             state: State::Connecting,
             is_being_written: false,
+            is_spare: false,
             is_paused: false,
             is_lost: false,
             input: Vec::new(),
