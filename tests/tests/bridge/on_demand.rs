@@ -463,6 +463,23 @@ fn at_the_cap_clients_still_connect_and_list_and_a_call_names_the_limit() {
 }
 
 #[test]
+fn at_the_cap_idle_sessions_with_a_notification_to_deliver_take_turns() {
+    let mut rig = on_demand_with(Era::Handshake, Share::Session, |it| it.bridge.max_children = 1);
+    let busy = session(&mut rig, "alice");
+    let running = Running::start(&mut rig, &busy, 1);
+    for _ in 0..2 {
+        let idle = session(&mut rig, "bob");
+        idle.send(&mut rig, rpc::notification("notifications/other", json!({})));
+    }
+    rig.advance(6000);
+    rig.say(running.child, running.result(""));
+    busy.delete(&mut rig);
+    rig.advance(10_000);
+    let told = (0..=rig.newest()).filter(|&it| rig.received(it, "notifications/other").len() == 1);
+    assert_eq!(told.count(), 2);
+}
+
+#[test]
 fn a_crowd_on_a_cold_server_is_served_by_one_child_past_the_cap() {
     for era in ERAS {
         let mut rig = on_demand_with(era, Share::Session, |setup| {

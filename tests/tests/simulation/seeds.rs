@@ -197,8 +197,9 @@ fn the_bridge_keeps_its_promises_with_remote_servers() {
         "subscription outlasted its remote session",
         "visitor served",
     ];
-    // With no client waiting, two have to get a new token, and one to follow a change of era.
-    let rare = [21_889, 23_795, 77_331].map(|seed| FIRST_REMOTE_SEED + seed);
+    // With no client waiting, two have to get a new token, and one to follow a change of era. In the
+    // last, idle sessions compete for a place.
+    let rare = [21_889, 23_795, 77_331, 87_184].map(|seed| FIRST_REMOTE_SEED + seed);
     sweep((FIRST_REMOTE_SEED..).take(400).chain(rare), &situations);
 }
 

@@ -72,6 +72,8 @@ impl Pools {
             return if_long_ago(last_used);
         }
         match pool.role {
+            // It would claim the place straight back, and two such pools would never stop.
+            Role::Private(_) if pool.has_any_queued() => return None,
             Role::Private(owner) => return if_long_ago(survey.idle_since(owner.session)?),
             Role::Scout | Role::Spare => return None,
             Role::Common => {}
