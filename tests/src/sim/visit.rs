@@ -55,10 +55,27 @@ impl World {
             self.history.gateway.listed.clear();
             let aim = self.history.modest(self.clients.len(), Aim::default());
             self.clients.push(Client { aim, ..Client::default() });
-            if !self.visit(self.clients.len() - 1, backend) {
+            if !self.visit(self.clients.len() - 1, backend) && !self.is_in_its_own_way() {
                 self.unserved.push((kind, self.history.last_error.clone()));
             }
         }
+    }
+
+    /// Whether the last visitor was refused a place, and its own `stateful` children can fill them
+    /// all. Those never give way, so on any server the order of their starts decides.
+    fn is_in_its_own_way(&self) -> bool {
+        let history = &self.history;
+        let (Some(bridge), Some(session)) =
+            (&history.bridge, history.sessions.len().checked_sub(1))
+        else {
+            return false;
+        };
+        if !history.has_gateway() || !history.last_error.contains("`max_children`") {
+            return false;
+        }
+        let servers = history.places_of(session).map(|place| &history.servers[place]);
+        let own = servers.filter(|it| it.settings.stateful && it.program.front.is_none());
+        history.is_session(session) && own.count() >= bridge.max_children
     }
 
     fn visit(&mut self, client: ClientNo, backend: &mut dyn Backend) -> bool {
