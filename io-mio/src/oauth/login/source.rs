@@ -61,17 +61,16 @@ impl TokenSource for Login {
         let outcome = match (need, &self.machine) {
             (TokenNeed::Request, Some(machine)) => locked(machine).current(self),
             (TokenNeed::Request, None) => self.without_person(None),
-            (TokenNeed::Refused { status, challenge, token }, machine) => {
+            (
+                TokenNeed::Refused { status, challenge, token }
+                | TokenNeed::Recheck { status, challenge, token },
+                machine,
+            ) => {
+                let may_prompt = matches!(need, TokenNeed::Refused { .. });
                 let Some(challenge) = Challenge::of(*status, challenge) else { return Ok(None) };
                 match machine {
                     Some(machine) => locked(machine).answer(self, &challenge),
-                    None => self.after_refusal(&challenge, token.as_deref()),
-                }
-            }
-            (TokenNeed::Recheck { status, challenge, token }, machine) => {
-                let Some(challenge) = Challenge::of(*status, challenge) else { return Ok(None) };
-                match machine {
-                    Some(machine) => locked(machine).answer(self, &challenge),
+                    None if may_prompt => self.after_refusal(&challenge, token.as_deref()),
                     // A refresh brings no more scope.
                     None if challenge.wants_more_scope => self.without_person(None),
                     None => self.without_person(token.as_deref()),
