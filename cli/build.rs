@@ -15,6 +15,11 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     let variable = |name| env::var(name).unwrap_or_default();
     let target = variable("TARGET");
+    // Windows gives the main thread 1 MiB, where Unix gives 8, and the parsers recurse.
+    if target.contains("windows") {
+        let flag = if target.ends_with("msvc") { "/STACK:" } else { "-Wl,--stack," };
+        println!("cargo::rustc-link-arg-bins={flag}{}", 8 << 20);
+    }
     // Only a program for this machine can be tried, and a linker of the user's may aim at another.
     let is_native = target == variable("HOST") && variable("RUSTC_LINKER").is_empty();
     if variable("PROFILE") != "release" || !is_native || !target.contains("linux") {

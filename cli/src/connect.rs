@@ -90,7 +90,9 @@ pub fn run(parser: Parser) -> Result<(), Failure> {
     runner.stop_on_signals()?;
     // A client signals when it has stopped waiting, and soon kills what has not gone.
     runner.stop_without_draining();
-    runner.reload_on_hangup(Endpoint::shut_down)?;
+    if cfg!(unix) {
+        runner.reload_on_hangup(Endpoint::shut_down)?;
+    }
     runner.attach_stdio()?;
     Ok(runner.run(&mut ())?)
 }

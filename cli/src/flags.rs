@@ -12,7 +12,7 @@ use mcploop_mio::{Config, LogFormat, Sessions};
 
 use crate::issuer::IssuerFlags;
 use crate::units::{parse_duration, parse_positive_duration};
-use crate::{Failure, limit_flags, usage_error};
+use crate::{Failure, limit_flags, platform, usage_error};
 
 const HELP: &str = "
 Units:
@@ -22,7 +22,7 @@ Units:
 Listening:
   --host HOST                 the address to bind [127.0.0.1 and ::1]
   --port N                    the port; 0 picks a free one [8000]
-  --tls-cert FILE             serve HTTPS with this PEM certificate, then its chain; reread on SIGHUP
+  --tls-cert FILE             serve HTTPS with this PEM certificate, then its chain; reread at a reload
   --tls-key FILE              its PEM key, with no passphrase; it may be the same file
   --public-url URL            where clients reach it through a proxy, such as https://mcp.example/tools
   --allow-host NAME           accept this Host besides loopback ones, or *; repeatable
@@ -33,7 +33,7 @@ Listening:
   --poll-after TIME           end a 2025-11-25 stream's connection, for its client to resume
 
 Authentication:
-  --token-file FILE           lines of NAME TOKEN; reread on SIGHUP. Or set MCPLOOP_TOKEN
+  --token-file FILE           lines of NAME TOKEN; reread at a reload. Or set MCPLOOP_TOKEN
   --allow-anonymous           bind beyond loopback without a token
   --oauth-issuer URL          also accept this identity provider's tokens; needs --public-url
   --oauth-audience VALUE      accept this aud, besides the URL that is called; repeatable
@@ -48,15 +48,15 @@ Authentication:
 
 Replicas:
   --node-id NAME              prefix the ids that must return to this replica
-  --state-key-file FILE       keys for requestState, one on each line; the first signs; reread on SIGHUP
+  --state-key-file FILE       keys for requestState, one on each line; the first signs; reread at a reload
 
 Logging and stopping:
   -v, --verbose               log each call too
   -q, --quiet                 log only warnings and errors
   --log-format text|json      [text]
   --state-dir DIR             keep sessions, and what servers said of themselves, across a restart
-  --audit-log FILE            append a JSON line for each call, with no arguments; reopened on SIGHUP
-  --drain-timeout TIME        for calls to finish after SIGTERM or SIGINT; 5 means 5 seconds [10s]
+  --audit-log FILE            append a JSON line for each call, with no arguments; reopened at a reload
+  --drain-timeout TIME        for calls to finish after SIGTERM or Ctrl-C; 5 means 5 seconds [10s]
 
 Limits:
 ";
@@ -131,8 +131,8 @@ impl Options {
                 path if path.is_empty() => {
                     return Err(usage_error(format!("{} needs a file", flag.name)));
                 }
-                path if flag.name == "--tls-cert" => self.tls_cert = Some(path.into()),
-                path => self.tls_key = Some(path.into()),
+                path if flag.name == "--tls-cert" => self.tls_cert = Some(platform::path(path)),
+                path => self.tls_key = Some(platform::path(path)),
             },
             "--public-url" => config.public_url = Some(flag.value(str::parse)?),
             "--allow-host" => config.allowed_hosts.extend(flag.list(parse_host)?),
@@ -148,11 +148,11 @@ impl Options {
             }
             "--keep-alive" => config.keep_alive = flag.value(parse_positive_duration)?,
             "--poll-after" => config.poll_after = Some(flag.value(parse_positive_duration)?),
-            "--token-file" => self.token_file = Some(flag.parser.value()?.into()),
+            "--token-file" => self.token_file = Some(flag.path()?),
             "--allow-anonymous" => self.allow_anonymous = true,
             name if name.starts_with("--oauth-") => self.issuer.take(flag)?,
             "--node-id" => config.node_id = Some(flag.value(str::parse)?),
-            "--state-key-file" => self.state_key_file = Some(flag.parser.value()?.into()),
+            "--state-key-file" => self.state_key_file = Some(flag.path()?),
             "-v" | "--verbose" => self.log_level = LevelFilter::Debug,
             "-q" | "--quiet" => self.log_level = LevelFilter::Warn,
             "--log-format" => {
@@ -165,13 +165,13 @@ impl Options {
             "--state-dir" => match flag.parser.value()? {
                 // It is usually a variable that failed to expand.
                 path if path.is_empty() => return Err(usage_error("--state-dir needs a folder")),
-                path => self.state_dir = Some(path.into()),
+                path => self.state_dir = Some(platform::path(path)),
             },
             "--audit-log" => match flag.parser.value()? {
                 path if path.is_empty() || path == "-" => {
                     return Err(usage_error("--audit-log needs a file, such as /dev/stdout"));
                 }
-                path => self.audit_log = Some(path.into()),
+                path => self.audit_log = Some(platform::path(path)),
             },
             "--drain-timeout" => config.limits.drain_timeout = flag.value(parse_duration)?,
             _ => limit_flags::take(&mut config.limits, flag)?,
@@ -268,6 +268,10 @@ impl Flag<'_> {
     ) -> Result<T, Failure> {
         let (name, text) = (self.name, self.parser.value()?.string()?);
         parse(&text).map_err(|why| usage_error(format!("invalid value '{text}' for {name}: {why}")))
+    }
+
+    pub fn path(self) -> Result<PathBuf, Failure> {
+        Ok(platform::path(self.parser.value()?))
     }
 
     pub fn unknown(self) -> Failure {

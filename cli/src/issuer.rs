@@ -50,9 +50,7 @@ impl IssuerFlags {
             "--oauth-leeway" => self.leeway = Some(flag.value(parse_leeway)?),
             "--oauth-introspection-url" => self.introspection_url = Some(flag.value(parse_text)?),
             "--oauth-client-id" => self.client_id = Some(flag.value(parse_text)?),
-            "--oauth-client-secret-file" => {
-                self.client_secret_file = Some(flag.parser.value()?.into())
-            }
+            "--oauth-client-secret-file" => self.client_secret_file = Some(flag.path()?),
             _ => return Err(flag.unknown()),
         }
         Ok(())

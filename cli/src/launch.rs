@@ -79,6 +79,7 @@ pub fn serve<A: Application<State = ()>>(
     let banner = banner(&local_root, &options.config, names, is_merged, has_tokens && !has_issuer);
     let (port, handle) = (address.port(), runner.handle());
     let reloaders = reloaders(&options, https.as_ref(), servers, &local_root, port, &handle);
+    let can_reload = !reloaders.is_empty();
     let read_once = [
         ("--ca-file", options.has_ca_files),
         ("--oauth-client-secret-file", options.issuer.client_secret_file.is_some()),
@@ -93,6 +94,9 @@ pub fn serve<A: Application<State = ()>>(
         sessions::restore(folder, runner.endpoint())?;
     }
     crate::print(&banner);
+    if cfg!(windows) && can_reload {
+        log::info!("to read the files again, run `mcploop reload {}`", std::process::id());
+    }
     warn_of_overridden_flags(&options);
     if let Some(https) = &https {
         https.warn_of_objections();

@@ -2,6 +2,7 @@
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod allocator;
+mod ask_reload;
 mod config_file;
 mod connect;
 mod demo;
@@ -13,6 +14,7 @@ mod launch;
 mod limit_flags;
 #[cfg_attr(not(feature = "oauth"), path = "no_login.rs")]
 mod login;
+mod platform;
 mod reload;
 mod remote;
 mod secret_files;
@@ -39,6 +41,7 @@ Usage:
   mcploop login [OPTIONS] URL                    log in to a remote server, ahead of time
   mcploop logout [OPTIONS] URL                   forget that login
   mcploop status [OPTIONS] [URL]                 show the servers of a running mcploop
+  mcploop reload PID                             have a running mcploop read its files again
   mcploop demo [OPTIONS]                         serve a few tools to try a client against
 
 Run `mcploop COMMAND --help` for its options.
@@ -52,6 +55,8 @@ fn usage_error(why: impl Into<lexopt::Error>) -> Failure {
 }
 
 fn main() -> ExitCode {
+    #[cfg(windows)]
+    platform::keep_streams_from_children();
     let outcome = run(Parser::from_env());
     login::finish();
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
@@ -72,6 +77,7 @@ fn run(mut parser: Parser) -> Result<(), Failure> {
         Some(Arg::Value(command)) if command == "login" => return login::log_in(parser),
         Some(Arg::Value(command)) if command == "logout" => return login::log_out(parser),
         Some(Arg::Value(command)) if command == "status" => return status::run(parser),
+        Some(Arg::Value(command)) if command == "reload" => return ask_reload::run(parser),
         Some(Arg::Value(command)) if command == "demo" => return demo::run(parser),
         Some(Arg::Value(command)) if command == "help" => print(USAGE),
         Some(Arg::Short('h') | Arg::Long("help")) => print(USAGE),
@@ -84,7 +90,7 @@ fn run(mut parser: Parser) -> Result<(), Failure> {
         Some(other) => return Err(other.unexpected().into()),
         None => {
             return Err(usage_error(
-                "a command is needed: serve, connect, login, logout, status or demo",
+                "a command is needed: serve, connect, login, logout, status, reload or demo",
             ));
         }
     }

@@ -16,11 +16,12 @@ pub trait Application: Driven<Self::State> {
     type State;
 }
 
-/// Tokens from here up belong to the application's own descriptors.
-pub(crate) const FIRST_APPLICATION_TOKEN: usize = usize::MAX / 2;
+/// Tokens from here up belong to the application's own descriptors. None has the top bit, which
+/// mio's pipes on Windows would lose.
+pub(crate) const FIRST_APPLICATION_TOKEN: usize = usize::MAX / 8;
 /// Of those, these are its connections to remote servers.
 #[cfg(feature = "bridge")]
-pub(crate) const FIRST_OUTGOING_TOKEN: usize = usize::MAX / 4 * 3;
+pub(crate) const FIRST_OUTGOING_TOKEN: usize = usize::MAX / 4;
 
 /// What the loop lends to an application.
 #[derive(Debug)]

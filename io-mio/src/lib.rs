@@ -27,7 +27,6 @@ mod pool;
 mod runner;
 mod signals;
 mod sockets;
-#[cfg(unix)]
 mod stdio;
 #[cfg(feature = "tls")]
 mod throttle;
@@ -35,6 +34,8 @@ mod throttle;
 mod tls;
 mod transport;
 mod turn;
+#[cfg(windows)]
+mod windows;
 
 use std::io;
 use std::net::ToSocketAddrs;
@@ -51,10 +52,11 @@ pub use self::oauth::{accept::*, login::*};
 #[cfg(feature = "bridge")]
 pub use self::outgoing::{Outgoing, TokenSource};
 pub use self::runner::Runner;
+pub use self::signals::request_reload;
 #[cfg(feature = "tls")]
 pub use self::tls::TlsIdentity;
 
-/// Serves `app` over HTTP until SIGINT or SIGTERM, and then stops gracefully.
+/// Serves `app` over HTTP until Ctrl-C or SIGTERM, and then stops gracefully.
 ///
 /// Only loopback values of `Host` are accepted. To serve others, give a [`Runner`] a [`Config`].
 /// Unless the program has set a logger, the log goes to stderr.
@@ -75,7 +77,7 @@ pub fn serve_http_with<S: 'static>(
     })
 }
 
-/// Serves `app` over stdin and stdout until stdin ends, or until SIGINT or SIGTERM. Unix only.
+/// Serves `app` over stdin and stdout until stdin ends, or until Ctrl-C or SIGTERM.
 ///
 /// Unless the program has set a logger, the log goes to stderr.
 pub fn serve_stdio(app: App) -> io::Result<()> {

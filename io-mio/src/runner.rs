@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -20,7 +21,7 @@ use crate::sockets::Sockets;
 use crate::transport::{Encryption, Transport};
 
 // Tokens below the listeners' are connections.
-pub(crate) const FIRST_LISTENER_TOKEN: usize = usize::MAX / 4;
+pub(crate) const FIRST_LISTENER_TOKEN: usize = usize::MAX / 16;
 pub(crate) const WAKER_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN - 1);
 pub(crate) const SIGNALS_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN - 2);
 pub(crate) const STDERR_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN - 3);
@@ -56,6 +57,7 @@ pub struct Runner<A> {
     pub(crate) accept_again_at: Option<Time>,
     pub(crate) pool: Pool,
     pub(crate) control: Arc<LoopControl>,
+    pub(crate) waker: Waker,
     pub(crate) signals: Signals,
     pub(crate) reload: Option<Reload>,
     pub(crate) audit: Option<Box<dyn logging::Audit>>,
@@ -86,7 +88,8 @@ impl<A: Application> Runner<A> {
         server.endpoint_mut().hold_timers(Time::ZERO);
         logging::follow_log_level(server.endpoint_mut());
         let host = Host { endpoint: server.endpoint_mut(), registry: poll.registry(), pool: &pool };
-        application.start(host, control.clone().into())?;
+        let waker = Waker::from(control.clone());
+        application.start(host, waker.clone())?;
         Ok(Self {
             application,
             server,
@@ -99,7 +102,8 @@ impl<A: Application> Runner<A> {
             accept_again_at: None,
             pool,
             control,
-            signals: Signals::default(),
+            signals: Signals::new(&waker),
+            waker,
             reload: None,
             audit: None,
             may_have_zombies: false,
@@ -152,15 +156,15 @@ impl<A: Application> Runner<A> {
     }
 
     /// Serves one client on stdin and stdout, and stops when that is over. Nothing else may write
-    /// to stdout. It is an error on systems other than Unix.
+    /// to stdout.
     pub fn attach_stdio(&mut self) -> io::Result<()> {
         self.is_busy = true;
-        let (now, stdio) = (self.clock.now(), Transport::stdio()?);
+        let (now, stdio) = (self.clock.now(), Transport::stdio(self.waker.clone())?);
         self.sockets.add(&mut self.server, self.poll.registry(), now, stdio, Wire::Lines)
     }
 
-    /// Stops gracefully on SIGINT or SIGTERM, and at once on a second one. It has no effect on
-    /// systems other than Unix.
+    /// Stops gracefully on SIGINT or SIGTERM, and at once on a second one. On Windows those are
+    /// Ctrl-C, Ctrl-Break and the closing of the console.
     pub fn stop_on_signals(&mut self) -> io::Result<()> {
         self.signals.watch(Signal::Stop, self.poll.registry())
     }
@@ -172,8 +176,8 @@ impl<A: Application> Runner<A> {
         self.drains = false;
     }
 
-    /// Calls `reload` on each SIGHUP, to set new tokens, say. It has no effect on systems other
-    /// than Unix.
+    /// Calls `reload` on each SIGHUP, to set new tokens, say. On Windows, which has none,
+    /// [`request_reload`](crate::request_reload) does the same.
     ///
     /// It runs on the loop. So read a file on another thread, and apply what it says through
     /// [`Handle::run_on_loop`].

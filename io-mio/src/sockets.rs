@@ -73,6 +73,7 @@ pub(crate) struct Sockets {
     /// One for all: the core copies what it keeps.
     buffer: Vec<u8>,
     turn: u32,
+    stdio: Option<ConnectionId>,
     has_stdio_closed: bool,
 }
 
@@ -131,6 +132,7 @@ impl Sockets {
             written: 0,
         });
         if can_read {
+            self.stdio = Some(id);
             self.enqueue(id);
         }
         Ok(())
@@ -150,6 +152,17 @@ impl Sockets {
         };
         let id = socket.id;
         self.enqueue(id);
+    }
+
+    /// Stands in for an event, where stdin and stdout raise none.
+    pub(crate) fn check_stdio(&mut self) {
+        if let Some(id) = self.stdio
+            && let Some(socket) = find(&mut self.slots, id)
+            && socket.transport.take_news()
+        {
+            (socket.can_read, socket.can_write) = (true, true);
+            self.enqueue(id);
+        }
     }
 
     /// Gives the socket at the front of the queue its write and its read.

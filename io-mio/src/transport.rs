@@ -4,13 +4,13 @@ use std::fmt::Debug;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::rc::Rc;
+use std::task::Waker;
 
 use mcploop_core::Time;
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 
-#[cfg(unix)]
-use crate::stdio::SharedStream;
+use crate::stdio::{Reader, Writer};
 
 /// A connection under TLS. It is behind a pointer, so that only a program that listens with TLS
 /// links it. `TlsStream` says what its methods mean.
@@ -34,36 +34,35 @@ pub(crate) enum Transport {
     Tls(Box<dyn Encrypted>),
     #[cfg(unix)]
     Unix(mio::net::UnixStream),
-    /// Stdin and stdout.
-    #[cfg(unix)]
-    Stdio(Box<(SharedStream, SharedStream)>),
+    Stdio(Box<Stdio>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Stdio {
+    input: Reader,
+    output: Writer,
+    waker: Waker,
 }
 
 impl Transport {
-    #[cfg(unix)]
-    pub(crate) fn stdio() -> io::Result<Self> {
-        let streams = (SharedStream::reader(io::stdin())?, SharedStream::writer(io::stdout())?);
-        Ok(Self::Stdio(Box::new(streams)))
-    }
-
-    #[cfg(not(unix))]
-    pub(crate) fn stdio() -> io::Result<Self> {
-        Err(io::Error::new(io::ErrorKind::Unsupported, "serving stdio needs Unix; serve HTTP here"))
+    pub(crate) fn stdio(waker: Waker) -> io::Result<Self> {
+        let input = Reader::for_reading(io::stdin())?;
+        let output = Writer::for_writing(io::stdout())?;
+        Ok(Self::Stdio(Box::new(Stdio { input, output, waker })))
     }
 
     /// Whether this is stdio, and nobody is left to read its output.
     pub(crate) fn has_lost_stdout(&self) -> bool {
-        #[cfg(unix)]
-        return matches!(self, Self::Stdio(streams) if streams.1.is_hung_up());
-        #[cfg(not(unix))]
-        false
+        matches!(self, Self::Stdio(stdio) if stdio.output.is_hung_up())
+    }
+
+    /// Whether this is stdio, and has become ready with no event.
+    pub(crate) fn take_news(&self) -> bool {
+        matches!(self, Self::Stdio(stdio) if stdio.input.take_news() | stdio.output.take_news())
     }
 
     pub(crate) fn is_stdio(&self) -> bool {
-        #[cfg(unix)]
-        return matches!(self, Self::Stdio(_));
-        #[cfg(not(unix))]
-        false
+        matches!(self, Self::Stdio(_))
     }
 
     /// Whether the last read proves that the next would block. Both epoll and kqueue promise that
@@ -82,10 +81,9 @@ impl Transport {
             Self::Tls(stream) => registry.register(stream.tcp(), token, both),
             #[cfg(unix)]
             Self::Unix(stream) => registry.register(stream, token, both),
-            #[cfg(unix)]
-            Self::Stdio(streams) => {
-                streams.0.register(registry, token)?;
-                streams.1.register(registry, token)
+            Self::Stdio(stdio) => {
+                stdio.input.register(registry, token, &stdio.waker)?;
+                stdio.output.register(registry, token, &stdio.waker)
             }
         }
     }
@@ -101,10 +99,9 @@ impl Transport {
             }
             #[cfg(unix)]
             Self::Unix(stream) => registry.deregister(stream),
-            #[cfg(unix)]
-            Self::Stdio(streams) => {
-                streams.0.deregister(registry);
-                return streams.1.deregister(registry);
+            Self::Stdio(stdio) => {
+                stdio.input.deregister(registry);
+                return stdio.output.deregister(registry);
             }
         };
     }
@@ -115,8 +112,7 @@ impl Transport {
             Self::Tls(stream) => stream.read(buffer),
             #[cfg(unix)]
             Self::Unix(stream) => stream.read(buffer),
-            #[cfg(unix)]
-            Self::Stdio(streams) => streams.0.read(buffer),
+            Self::Stdio(stdio) => stdio.input.read(buffer),
         }
     }
 
@@ -126,8 +122,7 @@ impl Transport {
             Self::Tls(stream) => stream.write(bytes),
             #[cfg(unix)]
             Self::Unix(stream) => stream.write(bytes),
-            #[cfg(unix)]
-            Self::Stdio(streams) => streams.1.write(bytes),
+            Self::Stdio(stdio) => stdio.output.write(bytes),
         }
     }
 
@@ -137,7 +132,6 @@ impl Transport {
             Self::Tls(stream) => stream.shutdown_write(),
             #[cfg(unix)]
             Self::Unix(stream) => stream.shutdown(Shutdown::Write),
-            #[cfg(unix)]
             Self::Stdio(_) => Ok(()),
         }
     }

@@ -52,6 +52,7 @@ impl<A: Application> Runner<A> {
         self.is_busy = self.events.iter().count() == self.events.capacity();
         self.server.endpoint_mut().set_clocks(started, wall_time());
         self.note_events();
+        self.follow_signals();
         self.follow_stop_request();
         for task in self.control.tasks.take() {
             task(self.server.endpoint_mut());
@@ -91,7 +92,10 @@ impl<A: Application> Runner<A> {
             // This waits for its last lines.
             self.audit = None;
         }
-        let dropped = batch.end(self.poll.registry(), &mut self.is_watching_stderr);
+        let dropped = batch.end(self.poll.registry(), &self.waker, &mut self.is_watching_stderr);
+        if self.is_finished {
+            logging::flush();
+        }
         endpoint.record_dropped_log_lines(dropped);
         endpoint.record_turn(self.clock.now().since(started));
         self.is_busy |= self.control.end_turn() || endpoint.has_events();
@@ -159,28 +163,31 @@ impl<A: Application> Runner<A> {
         for event in &self.events {
             match event.token() {
                 WAKER_TOKEN | STDERR_TOKEN => {}
-                SIGNALS_TOKEN => {
-                    for signal in self.signals.pending() {
-                        match (signal, self.control.requested_stop()) {
-                            (Signal::Hangup, _) => {
-                                if let Some(audit) = &mut self.audit {
-                                    audit.reopen();
-                                }
-                                if let Some(reload) = &mut self.reload {
-                                    reload(self.server.endpoint_mut());
-                                }
-                            }
-                            (Signal::ChildEnded, _) => self.may_have_zombies = true,
-                            (Signal::Stop, None) => self.control.request_stop(Stop::Gracefully),
-                            (Signal::Stop, Some(_)) => self.control.request_stop(Stop::Now),
-                        }
-                    }
-                }
+                SIGNALS_TOKEN => self.signals.handle_ready(),
                 token if token.0 >= FIRST_APPLICATION_TOKEN => self.application.handle_ready(event),
                 token if token.0 >= FIRST_LISTENER_TOKEN => {
                     self.listeners[token.0 - FIRST_LISTENER_TOKEN].is_ready = true
                 }
                 _ => self.sockets.handle_ready(event),
+            }
+        }
+        self.sockets.check_stdio();
+    }
+
+    fn follow_signals(&mut self) {
+        for signal in self.signals.pending() {
+            match (signal, self.control.requested_stop()) {
+                (Signal::Hangup, _) => {
+                    if let Some(audit) = &mut self.audit {
+                        audit.reopen();
+                    }
+                    if let Some(reload) = &mut self.reload {
+                        reload(self.server.endpoint_mut());
+                    }
+                }
+                (Signal::ChildEnded, _) => self.may_have_zombies = true,
+                (Signal::Stop, None) => self.control.request_stop(Stop::Gracefully),
+                (Signal::Stop, Some(_)) => self.control.request_stop(Stop::Now),
             }
         }
     }

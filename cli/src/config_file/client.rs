@@ -51,12 +51,13 @@ const FOLDERS: [(&str, Client); 24] = [
 ];
 
 /// The folders whose files apply to whichever project is open.
-const USER_FOLDERS: [(&str, Client); 7] = [
+const USER_FOLDERS: [(&str, Client); 8] = [
     (".codeium/windsurf", Client::Windsurf),
     (".config/opencode", Client::Opencode),
     (".config/zed", Client::Zed),
     ("Code - Insiders/User", Client::VsCode),
     ("Code/User", Client::VsCode),
+    ("Roaming/Zed", Client::Zed),
     ("VSCodium/User", Client::VsCode),
     ("etc/gemini-cli", Client::Gemini),
 ];

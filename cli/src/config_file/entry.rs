@@ -127,10 +127,11 @@ fn arguments(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<String>, String> {
     let mut args = Vec::new();
+    let is_for_cmd = command_line.get(1).is_some_and(|it| it.eq_ignore_ascii_case("/c"));
     for (before, arg) in command_line.iter().zip(&command_line[1..]) {
         let field = if before == "--header" { Field::Header } else { Field::Argument };
         args.push(expand(arg, field, variables)?);
-        let is_script = matches!(before.as_str(), "-c" | "-ec" | "-ic" | "-lc");
+        let is_script = is_for_cmd || matches!(before.as_str(), "-c" | "-ec" | "-ic" | "-lc");
         if !is_script && variables.passes_over(arg, field) {
             warnings.push(variables.misspelled(&format!("argument {}", args.len())));
         }

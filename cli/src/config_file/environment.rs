@@ -8,8 +8,10 @@ use super::expand::expand;
 use super::lists::List;
 use super::value::Value;
 use super::variables::{Field, Variables};
+use crate::platform::is_same_variable;
 
 /// All that Codex hands on to a server, besides the entry's `env_vars`.
+#[cfg(not(windows))]
 const CODEX_HANDS_ON: [&str; 11] = [
     "HOME",
     "LANG",
@@ -22,6 +24,32 @@ const CODEX_HANDS_ON: [&str; 11] = [
     "TZ",
     "USER",
     "__CF_USER_TEXT_ENCODING",
+];
+#[cfg(windows)]
+const CODEX_HANDS_ON: [&str; 23] = [
+    "APPDATA",
+    "COMSPEC",
+    "HOMEDRIVE",
+    "HOMEPATH",
+    "LOCALAPPDATA",
+    "PATH",
+    "PATHEXT",
+    "POWERSHELL",
+    "PROGRAMDATA",
+    "PROGRAMFILES",
+    "PROGRAMFILES(X86)",
+    "PROGRAMW6432",
+    "PWSH",
+    "SHELL",
+    "SYSTEMDRIVE",
+    "SYSTEMROOT",
+    "TEMP",
+    "TMP",
+    "TMPDIR",
+    "USERDOMAIN",
+    "USERNAME",
+    "USERPROFILE",
+    "WINDIR",
 ];
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -94,7 +122,7 @@ impl Environment {
             {
                 warnings.push(variables.misspelled(&format!("{place:?}")));
             }
-            if name == "PATH" && variables.client() == Client::VsCode {
+            if is_same_variable(name, "PATH") && variables.client() == Client::VsCode {
                 self.more_path = Some(value);
             } else {
                 self.variables.insert(name.into(), Some(value));
@@ -134,7 +162,8 @@ pub fn referred_to(text: &str) -> impl Iterator<Item = &str> {
         rest.split(|c: char| !c.is_alphanumeric() && c != '_').next()
     });
     names.filter(|name| {
-        !(name.is_empty() || name.starts_with("XDG_") || CODEX_HANDS_ON.contains(name))
+        let is_basic = CODEX_HANDS_ON.iter().any(|it| is_same_variable(name, it));
+        !(name.is_empty() || name.starts_with("XDG_") || is_basic)
     })
 }
 

@@ -1,6 +1,8 @@
 //! Finds the references to variables in a text. No shell is involved, and what a variable holds is
 //! not expanded again.
 
+use std::path::is_separator;
+
 use super::client::Client;
 use super::variables::{Field, Reference, Variables};
 
@@ -20,7 +22,7 @@ pub(super) fn expand(
         Field::Secret(_) => false,
     };
     let (home, text) = match text.strip_prefix('~') {
-        Some(rest) if takes_tilde && (rest.is_empty() || rest.starts_with('/')) => {
+        Some(rest) if takes_tilde && (rest.is_empty() || rest.starts_with(is_separator)) => {
             (variables.home()?, rest)
         }
         _ => (String::new(), text),
@@ -34,7 +36,7 @@ pub(super) fn expand(
     } else {
         text.into()
     };
-    Ok(home + &expanded)
+    Ok(home + &if let Field::Path = field { variables.in_path(&expanded) } else { expanded })
 }
 
 /// `${NAME}`, `${NAME:-default}`, and for some clients `$NAME`. `$${` stands for a literal `${`.

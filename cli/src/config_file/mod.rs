@@ -92,7 +92,7 @@ struct Host<'a> {
 
 impl Host<'_> {
     fn home(&self) -> Option<PathBuf> {
-        (self.environment)("HOME").map(PathBuf::from)
+        (self.environment)(crate::platform::HOME).map(PathBuf::from)
     }
 
     fn is_home(&self, folder: &Path) -> bool {

@@ -1,6 +1,6 @@
 //! How an entry says to log in, in the spellings of all the clients.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::remote::fill_in;
 use super::value::{Value, is_comment};
@@ -97,11 +97,11 @@ impl Reader<'_, '_> {
             "clientid" => self.settings.client_id = Some(self.text(place, value)?),
             "clientsecret" => self.settings.client_secret = Some(self.text(place, value)?),
             "clientsecretfile" => {
-                let path = self.folder.join(self.text(place, value)?);
+                let path = self.path(place, value)?;
                 self.settings.read_secret(&path)?;
             }
             "clientkeyfile" => {
-                let path = self.folder.join(self.text(place, value)?);
+                let path = self.path(place, value)?;
                 self.settings.read_key(&path)?;
             }
             "clientmetadataurl" => self.settings.metadata_url = Some(self.text(place, value)?),
@@ -138,6 +138,11 @@ impl Reader<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    fn path(&mut self, place: &str, value: &Value) -> Result<PathBuf, String> {
+        let text = self.text(place, value)?;
+        Ok(self.folder.join(self.variables.in_path(&text)))
     }
 
     fn text(&mut self, place: &str, value: &Value) -> Result<String, String> {

@@ -75,7 +75,7 @@ fn folder_of(path: &Path) -> PathBuf {
     let climb =
         folder.ancestors().find(|it| it.components().next_back() == Some(Component::ParentDir));
     if let Some(climb) = climb
-        && let (Ok(top), Ok(rest)) = (climb.canonicalize(), folder.strip_prefix(climb))
+        && let (Ok(top), Ok(rest)) = (dunce::canonicalize(climb), folder.strip_prefix(climb))
     {
         return top.components().chain(rest.components()).collect();
     }

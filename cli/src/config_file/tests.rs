@@ -3,7 +3,7 @@ use super::*;
 fn read(text: &str) -> Result<Config, String> {
     let environment = |name: &str| match name {
         "KEY" => Some("s3cret ${HOME}".into()),
-        "HOME" => Some("/home/u".into()),
+        crate::platform::HOME => Some("/home/u".into()),
         _ => None,
     };
     let host = Host { here: Path::new("/elsewhere"), environment: &environment };

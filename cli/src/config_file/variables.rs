@@ -1,12 +1,13 @@
 //! What the variables in one entry stand for.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{MAIN_SEPARATOR_STR, Path};
+use std::path::{MAIN_SEPARATOR_STR, Path, is_separator};
 
 use super::Host;
 use super::client::Client;
 use super::expand::bare_names;
 use super::lists::List;
+use crate::platform::{self, HOME};
 use crate::text_file;
 
 /// Variables that only a running editor, or an installed plugin, has a value for.
@@ -84,9 +85,15 @@ impl<'a> Variables<'a> {
         matches!((self.client(), field), (Client::Gemini, _) | (Client::Copilot, Field::Secret(_)))
     }
 
-    /// Whether `text` has a `$NAME` that is set, and that stays as it is written.
+    /// Whether `text` has a `$NAME` or `%NAME%` that is set, and that stays as it is written.
     pub(super) fn passes_over(&self, text: &str, field: Field<'_>) -> bool {
-        !self.takes_bare(field) && bare_names(text).any(|name| self.environment(name).is_some())
+        let is_set = |name| self.environment(name).is_some();
+        (!self.takes_bare(field) && bare_names(text).any(is_set)) || self.in_path(text) != text
+    }
+
+    /// On Windows a path may have `%APPDATA%` and the like.
+    pub(super) fn in_path(&self, path: &str) -> String {
+        platform::fill_in_percents(path, |name| self.environment(name))
     }
 
     /// The warning for a variable at `place` that is in some other client's spelling.
@@ -124,7 +131,7 @@ impl<'a> Variables<'a> {
         if let (Some(path), Client::Windsurf) = (name.strip_prefix("file:"), self.client()) {
             return self.file(path).map(Some);
         }
-        let variable = if name == "userHome" { "HOME" } else { name };
+        let variable = if name == "userHome" { HOME } else { name };
         let variable = variable.strip_prefix("env:").unwrap_or(variable);
         if variable.is_empty() || !variable.chars().all(|c| c.is_alphanumeric() || c == '_') {
             return Err(cannot_fill_in(name, field));
@@ -161,14 +168,14 @@ impl<'a> Variables<'a> {
     }
 
     pub(super) fn home(&self) -> Result<String, String> {
-        self.environment("HOME").ok_or_else(|| not_set("HOME"))
+        self.environment(HOME).ok_or_else(|| not_set(HOME))
     }
 
     /// A file's text without the white space around it.
     pub(super) fn file(&self, path: &str) -> Result<String, String> {
-        let path = match path.strip_prefix("~/") {
+        let path = match path.strip_prefix('~').and_then(|it| it.strip_prefix(is_separator)) {
             Some(rest) => Path::new(&self.home()?).join(rest),
-            None => self.list.source.folder.join(path),
+            None => self.list.source.folder.join(self.in_path(path)),
         };
         text_file::parse(&path, |text| Ok(text.trim().into()))
     }

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use crate::platform::{self, LIST_SEPARATOR};
+
 const SYSTEM: &[&str] = if cfg!(windows) {
     &["rundll32", "url.dll,FileProtocolHandler"]
 } else if cfg!(target_os = "macos") {
@@ -20,7 +22,7 @@ pub fn open(url: &str) {
         // Our stdin and stdout are the client's, and it waits for our stderr to close.
         command.args(&words[1..]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         for (name, _) in std::env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"MCPLOOP_") {
+            if platform::is_our_variable(&name) {
                 command.env_remove(name);
             }
         }
@@ -59,17 +61,16 @@ fn command_lines(setting: &str, url: &str) -> Vec<Vec<String>> {
 
 /// Commands are parted as in `PATH`, and words by spaces. Quotes keep either from parting.
 fn split(setting: &str) -> Vec<Vec<String>> {
-    let separator = if cfg!(windows) { ';' } else { ':' };
     let (mut lines, mut words, mut word, mut quote) = (Vec::new(), Vec::new(), String::new(), None);
-    for character in setting.chars().chain([separator]) {
+    for character in setting.chars().chain([LIST_SEPARATOR]) {
         match (quote, character) {
             (Some(open), _) if open == character => quote = None,
             (None, '"' | '\'') => quote = Some(character),
-            (None, _) if character == separator || character.is_whitespace() => {
+            (None, _) if character == LIST_SEPARATOR || character.is_whitespace() => {
                 if !word.is_empty() {
                     words.push(std::mem::take(&mut word));
                 }
-                if character == separator && !words.is_empty() {
+                if character == LIST_SEPARATOR && !words.is_empty() {
                     lines.push(std::mem::take(&mut words));
                 }
             }

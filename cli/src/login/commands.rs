@@ -93,7 +93,7 @@ pub fn log_out(parser: Parser) -> Result<(), Failure> {
 impl Request {
     fn take(&mut self, flag: Flag<'_>) -> Result<(), Failure> {
         match flag.name {
-            "--config" => self.config_files.push(flag.parser.value()?.into()),
+            "--config" => self.config_files.push(flag.path()?),
             "--no-login" => return Err(flag.unknown()),
             _ => {
                 if let Some(flag) = self.flags.take_with_browser(flag)? {

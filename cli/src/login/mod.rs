@@ -9,6 +9,7 @@ use std::sync::Arc;
 use mcploop_mio::{Login, Outgoing, ServerEntry};
 
 pub use self::commands::{log_in, log_out};
+use crate::platform;
 use crate::remote::Remote;
 
 /// Fails for settings that cannot be used.
@@ -91,7 +92,7 @@ fn describe(remote: &Remote) -> Result<Login, String> {
 
 /// It does not depend on mcploop's version, so a login outlives an upgrade.
 fn folder() -> Option<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(platform::path);
     if let Some(folder) = variable("MCPLOOP_LOGIN_DIR") {
         // A client starts us with no shell to expand that.
         return match folder.strip_prefix("~") {
@@ -136,16 +137,8 @@ fn advice(remote: &Remote, scope: &str) -> String {
     for (flag, value) in flags {
         words.extend(value.into_iter().flat_map(|value| [flag.into(), value.into()]));
     }
-    let words: Vec<_> = words.iter().map(|word| for_shell(word)).collect();
+    let words: Vec<_> = words.iter().map(|word| platform::for_shell(word)).collect();
     format!("run `mcploop login {}`", words.join(" "))
-}
-
-/// A scope is a server's text, and this is pasted into a shell.
-fn for_shell(word: &str) -> String {
-    if word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c)) {
-        return word.into();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 #[cfg(test)]
@@ -158,7 +151,8 @@ mod tests {
     fn the_advice_is_safe_to_paste_and_to_show() {
         let mut remote =
             Remote::new("https://a.example/s3cret/mcp", RemoteTransport::Detect).unwrap();
-        assert_eq!(advice(&remote, "a $b'"), r"run `mcploop login URL --scope 'a $b'\'''`");
+        let scope = if cfg!(windows) { "..." } else { r"'a $b'\'''" };
+        assert_eq!(advice(&remote, "a $b'"), format!("run `mcploop login URL --scope {scope}`"));
         remote.listed = Some(("/etc/mcp.json".into(), "a".into()));
         remote.login.account = Some("ann".into());
         assert_eq!(

@@ -37,9 +37,9 @@ impl RemoteFlags {
                 Some((name, value)) => self.headers.push((name.into(), value.into())),
                 None => return Err(usage_error("--header needs NAME:VALUE")),
             },
-            "--header-file" => self.header_files.push(flag.parser.value()?.into()),
+            "--header-file" => self.header_files.push(flag.path()?),
             "--transport" => self.transport = flag.value(parse_transport)?,
-            "--ca-file" => self.ca_files.push(flag.parser.value()?.into()),
+            "--ca-file" => self.ca_files.push(flag.path()?),
             "--allow-http" => self.allows_http = true,
             _ => return self.login.take(flag),
         }

@@ -109,9 +109,9 @@ impl LoginFlags {
             "--client-credentials" => settings.uses_client_credentials = true,
             "--client-id" => settings.client_id = Some(flag.value(parse_word)?),
             "--client-issuer" => settings.issuer = Some(flag.value(parse_word)?),
-            "--client-key" => self.key_file = Some(flag.parser.value()?.into()),
+            "--client-key" => self.key_file = Some(flag.path()?),
             "--client-metadata-url" => settings.metadata_url = Some(flag.value(parse_word)?),
-            "--client-secret-file" => self.secret_file = Some(flag.parser.value()?.into()),
+            "--client-secret-file" => self.secret_file = Some(flag.path()?),
             "--client-secret" => {
                 let advice = format!("give --client-secret-file, or set {SECRET_VARIABLE}");
                 return Err(usage_error(format!("a secret would be seen in ps: {advice}")));

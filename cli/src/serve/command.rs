@@ -4,9 +4,17 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::platform::{is_our_variable, is_same_variable};
+
 /// Programs that only run another, which makes the better name.
-const LAUNCHERS: [&str; 12] =
-    ["npx", "bunx", "uvx", "uv", "pipx", "node", "bun", "deno", "python", "python3", "run", "env"];
+const LAUNCHERS: [&str; 14] = [
+    "cmd", "py", "npx", "bunx", "uvx", "uv", "pipx", "node", "bun", "deno", "python", "python3",
+    "run", "env",
+];
+
+/// What Windows can start, in the order in which its shell tries them. `PATHEXT` also lists scripts,
+/// which only a shell can.
+const EXTENSIONS: [&str; 4] = ["com", "exe", "bat", "cmd"];
 
 /// Files and folders that any project has, so that the folder above makes the better name.
 const COMMONPLACE: [&str; 9] =
@@ -16,7 +24,8 @@ const COMMONPLACE: [&str; 9] =
 pub fn inheriting(program: &OsStr, only: Option<&[String]>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
-        if is_ours(&name) || only.is_some_and(|names| !names.iter().any(|it| name == it.as_str())) {
+        let is_named = |names: &[String]| names.iter().any(|it| is_same_variable(&name, it));
+        if is_our_variable(&name) || !only.is_none_or(is_named) {
             command.env_remove(name);
         }
     }
@@ -25,16 +34,12 @@ pub fn inheriting(program: &OsStr, only: Option<&[String]>) -> Command {
 
 /// Whether a child would get this variable from us, unless it is taken away.
 pub fn is_inherited(name: &str) -> bool {
-    !is_ours(name.as_ref()) && std::env::var_os(name).is_some()
-}
-
-fn is_ours(variable: &OsStr) -> bool {
-    variable.as_encoded_bytes().starts_with(b"MCPLOOP_")
+    !is_our_variable(name.as_ref()) && std::env::var_os(name).is_some()
 }
 
 /// The `PATH` that its process would have.
 pub fn path(command: &Command) -> Option<OsString> {
-    match command.get_envs().find(|(name, _)| *name == "PATH") {
+    match command.get_envs().find(|(name, _)| is_same_variable(name, "PATH")) {
         Some((_, own)) => own.map(OsString::from),
         None => std::env::var_os("PATH"),
     }
@@ -48,9 +53,13 @@ pub fn name(words: &[String]) -> String {
         let name = parts.clone().find(is_telling).or(parts.next()).unwrap_or("server");
         String::from(name.split('@').find(|part| !part.is_empty()).unwrap_or(name))
     };
-    let is_name = |word: &String| !LAUNCHERS.contains(&word.as_str());
+    let is_name = |word: &String| {
+        let stem = word.strip_suffix(".exe").or(word.strip_suffix(".cmd"));
+        !LAUNCHERS.contains(&stem.unwrap_or(word))
+    };
     // Whatever follows a flag or is an assignment may be a secret.
-    let candidates = words.iter().filter(|word| !["-y", "--yes", "-m"].contains(&word.as_str()));
+    let candidates =
+        words.iter().filter(|word| !["-y", "--yes", "-m", "/c"].contains(&word.as_str()));
     let plain = candidates.take_while(|word| !word.starts_with('-') && !word.contains('='));
     (plain.map(|word| base(word)).find(is_name))
         .unwrap_or_else(|| base(words.first().map_or("", String::as_str)))
@@ -59,7 +68,38 @@ pub fn name(words: &[String]) -> String {
 /// The file that its process would run.
 pub fn find(command: &Command) -> Option<PathBuf> {
     // Given the whole of `PATH`, `which` would take a `~` for the home folder. `execvp` does not.
-    candidates(command).into_iter().find(|file| which::which(file).is_ok())
+    candidates(command).into_iter().flat_map(spellings).find(|file| which::which(file).is_ok())
+}
+
+/// Beside `npx.cmd` lies an `npx`, which is a script for Unix.
+fn spellings(file: PathBuf) -> Vec<PathBuf> {
+    if cfg!(windows) && !has_extension(&file, &EXTENSIONS) {
+        return EXTENSIONS.map(|extension| file.with_added_extension(extension)).into();
+    }
+    vec![file]
+}
+
+fn has_extension(file: &Path, extensions: &[&str]) -> bool {
+    file.extension().is_some_and(|own| extensions.iter().any(|it| own.eq_ignore_ascii_case(it)))
+}
+
+/// On Windows, the same command with its file's whole path. `Command` would look only for an
+/// `.exe` there, and not from the child's working directory.
+pub fn located(command: Command) -> Command {
+    let found = if cfg!(windows) { find(&command) } else { None };
+    let Some(Ok(file)) = found.map(std::path::absolute) else { return command };
+    let mut located = Command::new(file);
+    located.args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => located.env(name, value),
+            None => located.env_remove(name),
+        };
+    }
+    if let Some(cwd) = command.get_current_dir() {
+        located.current_dir(cwd);
+    }
+    located
 }
 
 fn candidates(command: &Command) -> Vec<PathBuf> {
@@ -84,12 +124,19 @@ pub fn check(command: &Command) -> Result<(), String> {
     }
     // With no `PATH` at all, the system has a default of its own.
     let Some(folders) = search_folders(command) else { return Ok(()) };
-    if find(command).is_some() {
+    if let Some(file) = find(command) {
+        let is_batch = cfg!(windows) && has_extension(&file, &["bat", "cmd"]);
+        if is_batch && command.get_args().any(|it| it.to_string_lossy().contains(['\r', '\n'])) {
+            return Err("it is a batch file, and those take no argument with a line break".into());
+        }
         return Ok(());
     }
     let (files, text) = (candidates(command), command.get_program().to_string_lossy());
     let is_path = text.contains(std::path::is_separator);
     Err(match files.iter().find(|file| file.is_file()) {
+        Some(_) if cfg!(windows) => {
+            "it is no .exe, .com, .cmd or .bat file; start it with its interpreter".into()
+        }
         Some(_) if is_path => "it is not executable".into(),
         Some(file) => format!("it is on PATH as '{}', which is not executable", file.display()),
         None if text.contains(' ') => {
@@ -117,6 +164,8 @@ mod tests {
             ("python3 src/server.py", "server.py"),
             ("./target/db --password hunter2", "db"),
             ("node --token hunter2 main.js", "node"),
+            ("cmd /c npx.cmd -y @scope/server-git", "server-git"),
+            ("python.exe -m weather", "weather"),
             ("env KEY=hunter2 db", "env"),
         ] {
             assert_eq!(name(&line.split(' ').map(String::from).collect::<Vec<_>>()), expected);

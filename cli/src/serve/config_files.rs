@@ -64,7 +64,7 @@ impl ConfigFiles {
     /// What is wrong with the others is logged.
     pub fn read(&mut self) -> Result<(Vec<Server>, Merged), String> {
         let here = self.flags.cwd.as_deref().unwrap_or(Path::new("."));
-        let here = here.canonicalize().unwrap_or_else(|_| here.into());
+        let here = dunce::canonicalize(here).unwrap_or_else(|_| here.into());
         let mut config = config_file::load(&self.paths, &here)?;
         let is_anything_on = !config.servers.is_empty() || !config.warnings.is_empty();
         // A credential stays in our environment when its principal leaves the file.

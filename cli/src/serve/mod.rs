@@ -43,7 +43,7 @@ Servers:
                               each at /servers/NAME/mcp and /servers/NAME/sse; repeatable.
                               The clients: Claude Desktop, Claude Code, Codex, Cursor,
                               Gemini CLI, opencode, VS Code, Zed.
-                              SIGHUP reads it again, and applies what has changed
+                              A reload (SIGHUP, or `mcploop reload`) applies what has changed
   --reload-timeout TIME       for a named pipe among those files to be written again [5s]
   --list-timeout TIME         for the next server to answer, before a merged list goes without [10s]
   --max-name-length N         of a merged name, SERVER__NAME, from 24 to 128; longer ones are cut [48]
@@ -170,6 +170,9 @@ fn refuse_idle_flags(line: &CommandLine, has_entries: bool, has_url: bool) -> Re
         Some(flag) => Err(usage_error(format!("{flag} is for {why}"))),
         None => Ok(()),
     };
+    if cfg!(windows) {
+        refuse(&["--reload-timeout"], "the named pipes of Unix")?;
+    }
     if has_entries {
         refuse(&remote::LOGIN_FLAGS, "a lone URL; an entry has its own \"oauth\"")?;
         return refuse(&FOR_A_URL, "a lone URL; an entry has its own \"type\" and \"headers\"");
@@ -245,7 +248,7 @@ impl Request {
     fn take(&mut self, flag: Flag<'_>) -> Result<(), Failure> {
         let bridge = &mut self.bridge;
         match flag.name {
-            "--config" => self.config_files.push(flag.parser.value()?.into()),
+            "--config" => self.config_files.push(flag.path()?),
             "--reload-timeout" => self.reload_timeout = Some(flag.value(parse_timeout)?),
             "--list-timeout" => self.gateway.list_timeout = flag.value(parse_timeout)?,
             "--max-name-length" => self.gateway.max_name_length = flag.value(parse_name_length)?,
@@ -259,7 +262,7 @@ impl Request {
                     }
                 }
             },
-            "--cwd" => self.every_child.cwd = Some(flag.parser.value()?.into()),
+            "--cwd" => self.every_child.cwd = Some(flag.path()?),
             "--forward-roots" => bridge.forward_roots = true,
             "--max-children" => bridge.max_children = flag.value(parse_count)?,
             "--max-starting" => bridge.max_starting = flag.value(parse_count)?,

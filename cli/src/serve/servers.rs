@@ -10,8 +10,8 @@ use mcploop_mio::{Outgoing, RemoteServer, ServerEntry, ServerSettings};
 
 use super::command;
 use crate::config_file::{self, Environment, Launch};
-use crate::login;
 use crate::remote::Remote;
+use crate::{login, platform};
 
 /// What holds for every child. All but `withheld` comes from flags.
 #[derive(Clone, Debug, Default)]
@@ -46,7 +46,7 @@ pub struct Child {
 }
 
 pub fn lone(program: &OsStr, args: RawArgs<'_>, flags: &EveryChild) -> Result<Server, String> {
-    let mut command = command::inheriting(program, None);
+    let mut command = command::inheriting(platform::path(program.into()).as_ref(), None);
     command.args(args).envs(&flags.env);
     if let Some(cwd) = &flags.cwd {
         command.current_dir(cwd);
@@ -54,7 +54,7 @@ pub fn lone(program: &OsStr, args: RawArgs<'_>, flags: &EveryChild) -> Result<Se
     let words = [program].into_iter().chain(command.get_args());
     let shown: Vec<_> = words.map(|word| word.display().to_string()).collect();
     let name = command::name(&shown);
-    let child = Child { command, shown, hidden_names: BTreeSet::new() };
+    let child = Child { command: command::located(command), shown, hidden_names: BTreeSet::new() };
     child.check()?;
     Ok(Server { name, mount: String::new(), link: Link::Child(child), settings: flags.settings })
 }
@@ -91,7 +91,7 @@ fn child(entry: &config_file::Program, flags: &EveryChild) -> Child {
         command.current_dir(cwd);
     }
     Child {
-        command,
+        command: command::located(command),
         shown: entry.as_written.clone(),
         hidden_names: entry.env.doubtful_names.clone(),
     }
@@ -107,7 +107,7 @@ pub fn set_variables(command: &mut Command, environment: &Environment) {
     if let Some(more) = &environment.more_path {
         let mut path = command::path(command).unwrap_or_default();
         if !path.is_empty() {
-            path.push(":");
+            path.push(platform::LIST_SEPARATOR.to_string());
         }
         path.push(more);
         command.env("PATH", path);

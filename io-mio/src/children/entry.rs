@@ -94,7 +94,6 @@ impl ServerEntry {
 
     /// Whether the two start the same process, as far as a command says, or reach the same remote
     /// server, and share it alike.
-    #[cfg(unix)]
     pub(super) fn has_upstreams_of(&self, other: &Self) -> bool {
         let sharing = |it: &Self| (!it.settings.stateful).then_some(it.settings.share);
         let is_linked_alike = match (self.command(), other.command()) {

@@ -5,14 +5,9 @@ mod entry;
 mod gateway;
 mod handle;
 mod memory;
-#[cfg(unix)]
-pub(crate) mod orphans;
-#[cfg(unix)]
 mod process;
 mod remotes;
-#[cfg(unix)]
 mod running;
-#[cfg(unix)]
 mod servers;
 mod tokens;
 mod with_app;
@@ -33,6 +28,7 @@ use self::gateway::{Merging, Plan, invalid};
 use self::handle::Reload;
 pub use self::handle::SupervisorHandle;
 #[cfg(unix)]
+pub(crate) use self::process::orphans;
 use self::running::Running;
 pub use self::with_app::SupervisorWithApp;
 use crate::application::{Application, Driven, Host};
@@ -41,14 +37,17 @@ use crate::outgoing::Outgoing;
 const BRIDGE_STEP: &str = "the bridge";
 
 /// An [`Application`] that serves stdio and remote servers: it starts, feeds and reaps the children
-/// of a [`Bridge`](mcploop_core::Bridge), and makes its connections. Unix only: elsewhere
-/// [`Runner::new`](crate::Runner::new) fails.
+/// of a [`Bridge`](mcploop_core::Bridge), and makes its connections.
 ///
-/// Each child gets a session and process group of its own, so no controlling terminal. It has default
+/// On Unix each child gets a session and process group of its own, so no controlling terminal. It has default
 /// signal dispositions, and the descriptor limit that this process had when the runner was made.
 /// Exits are noticed through SIGCHLD, so the host must not reap children that it did not start. The
 /// host's own are left alone, unless it calls [`Runner::reap_orphans`](crate::Runner::reap_orphans).
 /// Dropping the runner kills what is left. So does, on Linux, the end of the thread that runs it.
+///
+/// On Windows each child gets a job object and a console with no window, in place of its command's
+/// creation flags. All in the job ends with the child, and with this process. As ever with `Command`,
+/// a name with no extension means an `.exe`, so write `npx.cmd`.
 ///
 /// ```no_run
 /// use std::process::Command;
@@ -307,7 +306,6 @@ impl Driven<()> for Supervisor {
         }
     }
 
-    #[cfg(unix)]
     fn awaits_process(&self, pid: u32) -> bool {
         self.running.as_ref().is_some_and(|running| running.awaits_process(pid))
     }
@@ -323,55 +321,5 @@ impl Driven<()> for Supervisor {
             running.kill_what_is_left();
         }
         is_over
-    }
-}
-
-/// Child processes need process groups, and pipes that can be polled.
-#[cfg(not(unix))]
-#[derive(Debug)]
-struct Running {
-    bridge: mcploop_core::Bridge,
-}
-
-#[cfg(not(unix))]
-impl Running {
-    fn start(
-        _: Host<'_>,
-        _: Vec<ServerEntry>,
-        _: BridgeConfig,
-        _: Option<Arc<dyn remotes::Connecting>>,
-        _: Waker,
-    ) -> io::Result<Self> {
-        Err(io::Error::new(io::ErrorKind::Unsupported, "child processes are served on Unix only"))
-    }
-
-    fn handle_ready(&mut self, _: &mio::event::Event) {}
-
-    fn set_servers(
-        &mut self,
-        _: &mut Endpoint,
-        _: Vec<ServerEntry>,
-        _: Option<Arc<dyn remotes::Connecting>>,
-    ) {
-    }
-
-    fn handle_timeout(&mut self, _: &mut Endpoint, _: Time) {}
-
-    fn next_deadline(&self) -> Option<Time> {
-        None
-    }
-
-    fn remembered(&self) -> Vec<(&ServerEntry, Json)> {
-        Vec::new()
-    }
-
-    fn kill_what_is_left(&mut self) {}
-
-    fn step(&mut self, _: Host<'_>) -> bool {
-        false
-    }
-
-    fn end_turn(&mut self, _: Host<'_>) -> bool {
-        false
     }
 }

@@ -1,9 +1,6 @@
 //! A supervisor's remote servers. It reaches them only through these two traits, so a program that
 //! names no [`Outgoing`] links none of what is behind them.
 
-// Elsewhere no supervisor starts.
-#![cfg_attr(not(unix), allow(dead_code))]
-
 use std::fmt::Debug;
 use std::io;
 use std::task::Waker;

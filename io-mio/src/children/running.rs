@@ -7,12 +7,11 @@ use std::{fmt, io};
 
 use mcploop_core::{Bridge, BridgeConfig, ChildId, ChildIo, Endpoint, Json, Time};
 use mio::event::Event;
-use mio::{Interest, Registry, Token};
-use signal_hook_mio::v1_0::Signals;
+use mio::{Registry, Token};
 use slab::Slab;
 
-use super::entry::ServerEntry;
-use super::process::Process;
+use super::entry::{Link, ServerEntry};
+use super::process::{Launcher, Process};
 use super::remotes::{Connecting, Remotes};
 use super::servers::Servers;
 use super::tokens::Asking;
@@ -33,6 +32,14 @@ struct Slot {
     is_writable: bool,
     is_paused: bool,
     is_queued: bool,
+    /// Until all that the child wrote has been read, and this can be reported.
+    exit: Option<Exit>,
+}
+
+#[derive(Debug)]
+struct Exit {
+    status: String,
+    has_stdout_ended: bool,
 }
 
 pub(super) struct Running {
@@ -40,8 +47,7 @@ pub(super) struct Running {
     servers: Servers,
     slots: Slab<Slot>,
     slot_of: BTreeMap<ChildId, usize>,
-    exits: Signals,
-    has_exits: bool,
+    launcher: Launcher,
     /// The slots to serve in this turn, and those that have had their share of it.
     ready: VecDeque<usize>,
     deferred: Vec<usize>,
@@ -58,22 +64,21 @@ pub(super) struct Running {
 impl Running {
     pub(super) fn start(
         host: Host<'_>,
-        entries: Vec<ServerEntry>,
+        mut entries: Vec<ServerEntry>,
         config: BridgeConfig,
         outgoing: Option<Arc<dyn Connecting>>,
         waker: Waker,
     ) -> io::Result<Self> {
         let remotes = remotes_for(&entries, outgoing, host.endpoint, &waker);
         let asking = asking_for(&entries, &waker);
-        let mut exits = Signals::new([signal_hook::consts::SIGCHLD])?;
-        host.registry.register(&mut exits, EXIT_TOKEN, Interest::READABLE)?;
+        let launcher = Launcher::new(host.registry, EXIT_TOKEN, &waker)?;
+        prepare(&mut entries, &launcher);
         Ok(Self {
             bridge: Bridge::new(config, host.endpoint),
             servers: Servers::new(entries),
             slots: Slab::new(),
             slot_of: BTreeMap::new(),
-            exits,
-            has_exits: false,
+            launcher,
             ready: VecDeque::new(),
             deferred: Vec::new(),
             buffer: vec![0; READ_BYTES],
@@ -92,9 +97,7 @@ impl Running {
             return;
         }
         let Some(offset) = event.token().0.checked_sub(FIRST_PIPE_TOKEN) else {
-            self.exits.pending().for_each(drop);
-            self.has_exits = true;
-            return;
+            return self.launcher.handle_ready();
         };
         // A released child's pipe raises events for as long as a forked process holds it open.
         let Some(slot) = self.slots.get_mut(offset / 3) else { return };
@@ -122,12 +125,11 @@ impl Running {
     }
 
     fn step_children(&mut self, host: Host<'_>) -> bool {
-        if std::mem::take(&mut self.has_exits) {
-            // Signals merge, so one may stand for any number of children.
+        if self.launcher.take_exits() {
             let slots = self.slots.iter_mut();
             let exited = slots.filter_map(|(index, slot)| Some((index, slot.process.poll_exit()?)));
             for (index, status) in exited.collect::<Vec<_>>() {
-                self.report_exit(index, &status, host.endpoint);
+                self.report_exit(index, Exit { status, has_stdout_ended: false }, host.endpoint);
             }
         } else if let Some(index) = self.ready.pop_front() {
             self.serve(index, host);
@@ -140,7 +142,7 @@ impl Running {
     pub(super) fn set_servers(
         &mut self,
         endpoint: &mut Endpoint,
-        list: Vec<ServerEntry>,
+        mut list: Vec<ServerEntry>,
         outgoing: Option<Arc<dyn Connecting>>,
     ) {
         if self.remotes.is_none() {
@@ -149,6 +151,7 @@ impl Running {
         if self.asking.is_none() {
             self.asking = asking_for(&list, &self.waker);
         }
+        prepare(&mut list, &self.launcher);
         self.servers.replace(list, self.remotes.as_deref(), &mut self.bridge, endpoint);
     }
 
@@ -242,7 +245,7 @@ impl Running {
                 }
             }
         }
-        !self.ready.is_empty() || !self.deferred.is_empty() || self.has_exits
+        !self.ready.is_empty() || !self.deferred.is_empty() || self.launcher.has_exits()
     }
 
     fn spawn(&mut self, id: ChildId, mount: usize, endpoint: &mut Endpoint, registry: &Registry) {
@@ -251,11 +254,17 @@ impl Running {
             return self.bridge.spawn_failed(endpoint, now, id, "it has become a remote server");
         };
         let tokens = [0, 1, 2].map(|pipe| Token(FIRST_PIPE_TOKEN + 3 * index + pipe));
-        match Process::spawn(command, registry, tokens) {
+        match Process::spawn(&self.launcher, command, registry, tokens) {
             Ok(process) => {
                 self.bridge.spawned(endpoint, now, id, process.id());
-                let slot =
-                    Slot { id, process, is_writable: false, is_paused: false, is_queued: false };
+                let slot = Slot {
+                    id,
+                    process,
+                    is_writable: false,
+                    is_paused: false,
+                    is_queued: false,
+                    exit: None,
+                };
                 self.slot_of.insert(id, self.slots.insert(slot));
             }
             Err(error) => self.bridge.spawn_failed(endpoint, now, id, &error.to_string()),
@@ -266,6 +275,10 @@ impl Running {
     fn serve(&mut self, index: usize, host: Host<'_>) {
         debug_assert!(self.slots.contains(index), "a released slot is taken off the queues");
         let Some(slot) = self.slots.get_mut(index) else { return };
+        if let Some(exit) = slot.exit.take() {
+            slot.is_queued = false;
+            return self.report_exit(index, exit, host.endpoint);
+        }
         let (id, now, Process { stdout, stderr, .. }) =
             (slot.id, host.endpoint.now(), &mut slot.process);
         if stderr.is_ready
@@ -296,6 +309,7 @@ impl Running {
             Ok(count) => self.bridge.written(endpoint, id, count),
             Err(_) => {
                 let has_ended = self.drain(index, endpoint);
+                self.defer(index);
                 self.bridge.write_failed(endpoint, endpoint.now(), id);
                 if has_ended {
                     self.bridge.receive_stdout_eof(endpoint, endpoint.now(), id);
@@ -304,20 +318,30 @@ impl Running {
         }
     }
 
-    fn report_exit(&mut self, index: usize, status: &str, endpoint: &mut Endpoint) {
-        let (id, has_ended) = (self.slots[index].id, self.drain(index, endpoint));
-        self.bridge.exited(endpoint, endpoint.now(), id, status);
-        if has_ended {
-            self.bridge.receive_stdout_eof(endpoint, endpoint.now(), id);
+    fn report_exit(&mut self, index: usize, mut exit: Exit, endpoint: &mut Endpoint) {
+        exit.has_stdout_ended |= self.drain(index, endpoint);
+        let slot = &mut self.slots[index];
+        if !slot.process.is_read_out() {
+            slot.exit = Some(exit);
+            return;
+        }
+        self.bridge.exited(endpoint, endpoint.now(), slot.id, &exit.status);
+        if exit.has_stdout_ended {
+            self.bridge.receive_stdout_eof(endpoint, endpoint.now(), slot.id);
+        }
+        self.defer(index);
+    }
+
+    /// A drain may have left something to read, of which no event will tell.
+    fn defer(&mut self, index: usize) {
+        if !std::mem::replace(&mut self.slots[index].is_queued, true) {
+            self.deferred.push(index);
         }
     }
 
     /// Passes on all that a child has written so far. True if its stdout has ended.
     fn drain(&mut self, index: usize, endpoint: &mut Endpoint) -> bool {
-        let Slot { id, process, is_queued, .. } = &mut self.slots[index];
-        if !std::mem::replace(is_queued, true) {
-            self.deferred.push(index);
-        }
+        let Slot { id, process, .. } = &mut self.slots[index];
         for _ in 0..READS_AFTER_EXIT {
             let Some(bytes) = process.stderr.read(&mut self.buffer) else { break };
             self.bridge.receive_stderr(endpoint, *id, bytes);
@@ -330,6 +354,14 @@ impl Running {
             }
         }
         false
+    }
+}
+
+fn prepare(entries: &mut [ServerEntry], launcher: &Launcher) {
+    for entry in entries {
+        if let Link::Command(command) = &mut entry.link {
+            launcher.prepare(command);
+        }
     }
 }
 

@@ -4,18 +4,14 @@ use std::process::Command;
 use std::sync::Arc;
 
 use mcploop_core::{Bridge, Endpoint};
-use rustix::process::{Resource, Rlimit, getrlimit};
 
 use super::entry::{Link, ServerEntry};
-use super::process;
 use super::remotes::Remotes;
 use crate::TokenSource;
 
 pub(super) struct Servers {
     /// One that was removed stays, since its last calls may yet need a child.
     list: Vec<Mounted>,
-    /// This process's limit at the start, which every child gets.
-    descriptors: Rlimit,
 }
 
 struct Mounted {
@@ -27,18 +23,8 @@ struct Mounted {
 
 impl Servers {
     pub(super) fn new(entries: Vec<ServerEntry>) -> Self {
-        let mut servers = Self { list: Vec::new(), descriptors: getrlimit(Resource::Nofile) };
-        for (mount, mut entry) in entries.into_iter().enumerate() {
-            servers.prepare(&mut entry);
-            servers.list.push(Mounted { mount, entry, is_served: true });
-        }
-        servers
-    }
-
-    fn prepare(&self, entry: &mut ServerEntry) {
-        if let Link::Command(command) = &mut entry.link {
-            process::prepare(command, self.descriptors);
-        }
+        let mount = |(mount, entry)| Mounted { mount, entry, is_served: true };
+        Self { list: entries.into_iter().enumerate().map(mount).collect() }
     }
 
     /// Each with its mount.
@@ -75,8 +61,7 @@ impl Servers {
                 summary.removed.push(old.entry.name.clone());
             }
         }
-        for mut new in list {
-            self.prepare(&mut new);
+        for new in list {
             match self.list.iter_mut().find(|old| old.entry.path == new.path) {
                 Some(old) if old.is_served => {
                     old.update(new, remotes, bridge, endpoint, &mut summary)

@@ -11,8 +11,8 @@ use mcploop_core::{Endpoint, Level as Severity};
 
 pub(crate) use self::audit::Audit;
 pub use self::format::LogFormat;
-pub(crate) use self::stderr::Batch;
 pub use self::stderr::log_to_stderr;
+pub(crate) use self::stderr::{Batch, flush};
 
 /// Hands the endpoint's records to the `log` crate.
 pub(crate) fn forward(endpoint: &mut Endpoint) {

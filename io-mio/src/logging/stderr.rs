@@ -1,19 +1,22 @@
 //! A logger that cannot stall its caller. When stderr is full, lines are dropped and counted.
 
 use std::cell::Cell;
-#[cfg(not(unix))]
-use std::io::Write;
 use std::io::{self, ErrorKind};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::task::Waker;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use mio::Registry;
 
 use super::format::{LogFormat, write_line};
 use crate::clock::wall_time;
+use crate::runner::STDERR_TOKEN;
+use crate::stdio::Writer;
 
 /// Lines wait in a buffer of this size while stderr is full.
 const BUFFER_BYTES: usize = 64 * 1024;
+/// Enough for a full buffer. Other threads could go on adding to it for ever.
+const WRITES_PER_FLUSH: usize = 4;
 
 static LOGGER: OnceLock<Logger> = OnceLock::new();
 
@@ -23,16 +26,13 @@ thread_local! {
 
 /// Sends the `log` crate's records to stderr, one on each line, with peers' text escaped.
 ///
-/// On Unix it never blocks: when nobody reads stderr, lines are dropped and counted. Another logger
+/// It never holds up the loop: when nobody reads stderr, lines are dropped and counted. Another logger
 /// works too, but holds up the whole server whenever it waits. Fails if a logger is set already.
 ///
 /// A handler's panic becomes a line of this log, in place of going to the panic hook. A hook that is
 /// set afterwards takes them back, and so does `RUST_BACKTRACE=1`.
 pub fn log_to_stderr(level: LevelFilter, format: LogFormat) -> io::Result<()> {
-    #[cfg(unix)]
-    let stream = crate::stdio::SharedStream::writer(io::stderr())?;
-    #[cfg(not(unix))]
-    let stream = io::stderr();
+    let stream = Writer::for_writing(io::stderr())?;
     let sink = Sink { stream, format, buffer: Vec::new(), unreported: 0, uncounted: 0 };
     log::set_logger(LOGGER.get_or_init(|| Logger(Mutex::new(sink))))
         .map_err(|_| io::Error::new(ErrorKind::AlreadyExists, "a logger is set already"))?;
@@ -44,10 +44,7 @@ pub fn log_to_stderr(level: LevelFilter, format: LogFormat) -> io::Result<()> {
 struct Logger(Mutex<Sink>);
 
 struct Sink {
-    #[cfg(unix)]
-    stream: crate::stdio::SharedStream,
-    #[cfg(not(unix))]
-    stream: io::Stderr,
+    stream: Writer,
     format: LogFormat,
     buffer: Vec<u8>,
     /// Dropped lines that the log, and the metrics, have yet to be told of.
@@ -80,13 +77,30 @@ impl Log for Logger {
             return;
         }
         sink.buffer.extend_from_slice(line.as_bytes());
+        drop(sink);
         if !IS_BATCHING.get() {
-            sink.drain();
+            self.flush();
         }
     }
 
+    /// Where a thread does the writing, this waits for it, since the process may end next.
     fn flush(&self) {
-        self.lock().drain();
+        for _ in 0..WRITES_PER_FLUSH {
+            let mut sink = self.lock();
+            sink.drain();
+            let (is_done, wait) = (sink.buffer.is_empty(), sink.stream.waiter());
+            drop(sink);
+            if is_done || !wait() {
+                return;
+            }
+        }
+    }
+}
+
+/// Writes the lines that a last turn has left.
+pub(crate) fn flush() {
+    if let Some(logger) = LOGGER.get() {
+        logger.flush();
     }
 }
 
@@ -134,14 +148,12 @@ impl Batch {
     }
 
     /// Writes the lines, and has the loop woken if some must wait. Returns how many were dropped.
-    #[cfg_attr(not(unix), allow(unused_variables))]
-    pub(crate) fn end(self, registry: &Registry, is_watching: &mut bool) -> u64 {
+    pub(crate) fn end(self, registry: &Registry, waker: &Waker, is_watching: &mut bool) -> u64 {
         let Some(mut sink) = LOGGER.get().map(Logger::lock) else { return 0 };
         sink.drain();
-        #[cfg(unix)]
         match (std::mem::replace(is_watching, !sink.buffer.is_empty()), *is_watching) {
             // If this fails, the lines go out with a later turn's.
-            (false, true) => drop(sink.stream.register(registry, crate::runner::STDERR_TOKEN)),
+            (false, true) => drop(sink.stream.register(registry, STDERR_TOKEN, waker)),
             (true, false) => sink.stream.deregister(registry),
             _ => {}
         }
