@@ -1,5 +1,6 @@
 //! From options to a running server.
 
+use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 use mcploop_mio::{Application, Config, Handle, Runner};
@@ -71,6 +72,9 @@ pub fn serve<A: Application<State = ()>>(
     };
     let address = bound.map_err(|error| {
         let asked: Vec<_> = addresses.iter().map(SocketAddr::to_string).collect();
+        // Windows has a long sentence for it, about the "usage of each socket address".
+        let is_taken = cfg!(windows) && error.kind() == ErrorKind::AddrInUse;
+        let error = if is_taken { error.kind().into() } else { error };
         format!("cannot listen on {}: {error}", asked.join(" and "))
     })?;
     let local_root = root_of(address, https.as_ref(), &options.config);
@@ -95,7 +99,10 @@ pub fn serve<A: Application<State = ()>>(
     }
     crate::print(&banner);
     if cfg!(windows) && can_reload {
-        log::info!("to read the files again, run `mcploop reload {}`", std::process::id());
+        crate::print(&format!(
+            "\nTo read its files again: mcploop reload {}\n",
+            std::process::id()
+        ));
     }
     warn_of_overridden_flags(&options);
     if let Some(https) = &https {

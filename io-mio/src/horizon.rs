@@ -13,6 +13,7 @@ pub(crate) struct Horizon {
     /// What had arrived by this moment has been read, or has had its chance.
     reached: Time,
     catching_up: Option<CatchUp>,
+    last_poll: Time,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -22,20 +23,26 @@ struct CatchUp {
 }
 
 impl Horizon {
-    /// Takes note of a turn whose poll began at `polled_at`, and returns the horizon.
+    /// Up to when the poll that began at `polled_at` has reported all that came. On Windows a poll
+    /// may only collect the old question about a socket, and the next one asks anew.
+    pub(crate) fn covered_by(&mut self, polled_at: Time) -> Time {
+        if cfg!(windows) { std::mem::replace(&mut self.last_poll, polled_at) } else { polled_at }
+    }
+
+    /// Takes note of a turn whose poll covers the time up to `polled_at`, and returns the horizon.
     ///
     /// A flood never runs dry. So a backlog gets at least one more turn, and at most half the time
     /// in which it piled up: long after a pause, and a few turns under steady load.
     pub(crate) fn advance(&mut self, polled_at: Time, has_backlog: bool) -> Time {
         match self.catching_up {
-            _ if !has_backlog => *self = Self { reached: polled_at, catching_up: None },
+            _ if !has_backlog => (self.reached, self.catching_up) = (polled_at, None),
             None => {
                 let patience = MOST_PATIENCE.min(polled_at.since(self.reached) / 2);
                 self.catching_up =
                     Some(CatchUp { to: polled_at, give_up_at: polled_at + patience });
             }
             Some(CatchUp { to, give_up_at }) if give_up_at <= polled_at => {
-                *self = Self { reached: to, catching_up: None };
+                (self.reached, self.catching_up) = (to, None);
             }
             Some(_) => {}
         }

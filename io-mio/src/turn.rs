@@ -38,7 +38,7 @@ impl<A: Application> Runner<A> {
         if self.is_finished {
             return Ok(false);
         }
-        let polled_at = self.clock.now();
+        let polled_at = self.horizon.covered_by(self.clock.now());
         // A process that was stopped comes back this way, with nothing reported.
         let is_interrupted = match self.poll.poll(&mut self.events, wait) {
             Ok(()) => false,

@@ -31,7 +31,10 @@ fn a_file_is_read_as_people_write_it() {
     let [server] = &file.servers[..] else { panic!("{file:?}") };
     let (name, server) = (&*server.name, program(server));
     assert_eq!((name, &*server.command), ("café files", "/home/u/bin/files"));
-    assert_eq!(server.args, ["--port", "80", "--key=s3cret ${HOME}", "x", "${kept}", "/project/a"]);
+    // On Windows it has a drive.
+    let project = std::path::absolute("/project").unwrap();
+    let file_a = format!("{}/a", project.display());
+    assert_eq!(server.args, ["--port", "80", "--key=s3cret ${HOME}", "x", "${kept}", &file_a]);
     let env = server.env.variables.iter().map(|(key, value)| (key.as_str(), value.as_deref()));
     assert_eq!(
         env.collect::<Vec<_>>(),
@@ -43,7 +46,7 @@ fn a_file_is_read_as_people_write_it() {
             ("RATE", Some("1.50")),
         ]
     );
-    assert_eq!(server.cwd.as_deref(), Some(Path::new("/project/data")));
+    assert_eq!(server.cwd, Some(project.join("data")));
     assert_eq!(server.as_written[3], "--key=${env:KEY}");
     assert_eq!(file.warnings, [""; 0]);
 }

@@ -53,16 +53,24 @@ pub fn name(words: &[String]) -> String {
         let name = parts.clone().find(is_telling).or(parts.next()).unwrap_or("server");
         String::from(name.split('@').find(|part| !part.is_empty()).unwrap_or(name))
     };
-    let is_name = |word: &String| {
-        let stem = word.strip_suffix(".exe").or(word.strip_suffix(".cmd"));
-        !LAUNCHERS.contains(&stem.unwrap_or(word))
+    let is_name = |word: &String| !is_one_of(word, &LAUNCHERS);
+    // Whatever follows a flag, or is an assignment or a script, may be a secret.
+    let words = match words {
+        [_, flag, script, ..] if flag == "/c" && script.contains(' ') => &words[..1],
+        _ => words,
     };
-    // Whatever follows a flag or is an assignment may be a secret.
     let candidates =
         words.iter().filter(|word| !["-y", "--yes", "-m", "/c"].contains(&word.as_str()));
     let plain = candidates.take_while(|word| !word.starts_with('-') && !word.contains('='));
     (plain.map(|word| base(word)).find(is_name))
         .unwrap_or_else(|| base(words.first().map_or("", String::as_str)))
+}
+
+/// Whether a file is one of these programs, also as Windows spells it: `Node.exe`.
+pub fn is_one_of(file: &str, programs: &[&str]) -> bool {
+    let stem = file.rsplit_once('.').filter(|_| has_extension(file.as_ref(), &EXTENSIONS));
+    let stem = stem.map_or(file, |(stem, _)| stem);
+    programs.iter().any(|program| stem.eq_ignore_ascii_case(program))
 }
 
 /// The file that its process would run.
@@ -133,12 +141,12 @@ pub fn check(command: &Command) -> Result<(), String> {
     }
     let (files, text) = (candidates(command), command.get_program().to_string_lossy());
     let is_path = text.contains(std::path::is_separator);
+    let advice = if cfg!(windows) { "; start it with its interpreter" } else { "" };
     Err(match files.iter().find(|file| file.is_file()) {
-        Some(_) if cfg!(windows) => {
-            "it is no .exe, .com, .cmd or .bat file; start it with its interpreter".into()
+        Some(_) if is_path => format!("it is not executable{advice}"),
+        Some(file) => {
+            format!("it is on PATH as '{}', which is not executable{advice}", file.display())
         }
-        Some(_) if is_path => "it is not executable".into(),
-        Some(file) => format!("it is on PATH as '{}', which is not executable", file.display()),
         None if text.contains(' ') => {
             "there is no such program. Give each argument as a word of its own".into()
         }
@@ -170,5 +178,6 @@ mod tests {
         ] {
             assert_eq!(name(&line.split(' ').map(String::from).collect::<Vec<_>>()), expected);
         }
+        assert_eq!(name(&["cmd", "/c", "db --password hunter2"].map(String::from)), "cmd");
     }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::command;
-use super::servers::{Link, Server};
+use super::servers::{Child, Link, Server};
 use crate::state::Folder;
 
 const FILE: &str = "servers.json";
@@ -43,7 +43,11 @@ impl Versions {
         let (old, mut new) = (self.lock().clone(), Vec::new());
         for Server { name, link, .. } in servers {
             let (written, remote) = match link {
-                Link::Child(child) => (format!("{:?}", child.command), None),
+                // On Windows a command shows only its words.
+                Link::Child(Child { command, .. }) => {
+                    let (variables, cwd) = (command.get_envs(), command.get_current_dir());
+                    (format!("{command:?} {variables:?} {cwd:?}"), None)
+                }
                 Link::Remote(remote, server) => (remote.identity(), Some(server.clone())),
             };
             if let Some(same) = old.iter().find(|it| it.name == *name && it.written == written) {
@@ -144,7 +148,10 @@ fn digest(command: &Command) -> String {
         }
     };
     add("cwd ", cwd.as_os_str());
-    add("program ", command.get_program());
+    // On Windows it may have been replaced by its file, which counts below.
+    if !cfg!(windows) {
+        add("program ", command.get_program());
+    }
     let mut files: Vec<PathBuf> = command::find(command).into_iter().collect();
     for word in command.get_args() {
         add("argument ", word);

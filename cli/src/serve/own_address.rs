@@ -2,9 +2,11 @@
 //! at that file, and each request would then bring another.
 
 use std::net::{IpAddr, UdpSocket};
+use std::path::is_separator;
 
 use mcploop_mio::RemoteTransport;
 
+use super::command::is_one_of;
 use crate::flags::Options;
 use crate::remote::Remote;
 
@@ -39,8 +41,8 @@ impl OwnAddress {
     /// Whether a command only leads back here, as `mcploop connect` with our URL does.
     pub fn is_reached_by(&self, program: &str, args: &[String]) -> bool {
         let is_bridge = |word: &str| {
-            let file = word.rsplit('/').next().and_then(|file| file.split(['@', '=']).next());
-            file.is_some_and(|file| BRIDGES.contains(&file))
+            let file = word.rsplit(is_separator).next().and_then(|it| it.split(['@', '=']).next());
+            file.is_some_and(|file| is_one_of(file, &BRIDGES))
         };
         (is_bridge(program) || args.iter().any(|arg| is_bridge(arg)))
             && args.iter().filter_map(|arg| parse(arg)).any(|remote| self.is_that_of(&remote))

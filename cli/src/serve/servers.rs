@@ -54,7 +54,7 @@ pub fn lone(program: &OsStr, args: RawArgs<'_>, flags: &EveryChild) -> Result<Se
     let words = [program].into_iter().chain(command.get_args());
     let shown: Vec<_> = words.map(|word| word.display().to_string()).collect();
     let name = command::name(&shown);
-    let child = Child { command: command::located(command), shown, hidden_names: BTreeSet::new() };
+    let child = Child { command, shown, hidden_names: BTreeSet::new() };
     child.check()?;
     Ok(Server { name, mount: String::new(), link: Link::Child(child), settings: flags.settings })
 }
@@ -91,7 +91,7 @@ fn child(entry: &config_file::Program, flags: &EveryChild) -> Child {
         command.current_dir(cwd);
     }
     Child {
-        command: command::located(command),
+        command,
         shown: entry.as_written.clone(),
         hidden_names: entry.env.doubtful_names.clone(),
     }
@@ -117,7 +117,9 @@ pub fn set_variables(command: &mut Command, environment: &Environment) {
 impl Server {
     pub fn into_entry(self, outgoing: &Outgoing) -> ServerEntry {
         let entry = match self.link {
-            Link::Child(child) => ServerEntry::new(self.name, self.mount, child.command),
+            Link::Child(child) => {
+                ServerEntry::new(self.name, self.mount, command::located(child.command))
+            }
             Link::Remote(remote, server) => login::unattended(
                 ServerEntry::remote(self.name, self.mount, server),
                 &remote,

@@ -1,6 +1,6 @@
 //! A file of each client, with the keys and variables that its own manual describes.
 
-use crate::support::Home;
+use crate::support::{Home, Started};
 
 #[test]
 fn claude_desktop() {
@@ -234,8 +234,11 @@ fn codex() {
     home.env.push(("REGION", "north"));
     let [search, docs] = home.start(&["project/.codex/config.toml"], ["search", "docs.v2"]);
     assert_eq!(search.args, ["${TOKEN}", r"C:\new"]);
-    assert_eq!(search.env.keys().collect::<Vec<_>>(), ["HOME", "MODE", "PATH", "REGION", "TOKEN"]);
-    assert_eq!(docs.env.keys().collect::<Vec<_>>(), ["HOME", "PATH", "PORT"]);
+    let names = |server: &Started| server.env.keys().cloned().collect::<Vec<_>>().join(" ");
+    // On Windows, Codex does not hand it on.
+    let home = if cfg!(windows) { "" } else { "HOME " };
+    assert_eq!(names(&search), format!("{home}MODE PATH REGION TOKEN"));
+    assert_eq!(names(&docs), format!("{home}PATH PORT"));
     assert_eq!((&*search.env["TOKEN"], &*docs.env["PORT"]), ("hunter2", "8080"));
     assert_eq!((&*search.cwd, &*docs.cwd), ("HOME/project", "HOME/project/sub"));
 

@@ -2,6 +2,8 @@
 
 use crate::support::{Home, PATH};
 
+/// Between the folders of `PATH`.
+const AND: &str = if cfg!(windows) { ";" } else { ":" };
 const FILE: &str = "project/.vscode/mcp.json";
 
 fn home(entry: &str) -> Home {
@@ -50,17 +52,18 @@ fn null_takes_a_variable_away() {
 #[test]
 fn vs_code_adds_to_path_and_the_others_replace_it() {
     let home = home(r#""env": { "PATH": "/opt/bin" }"#);
-    assert_eq!(home.start(&[FILE], ["a"])[0].env["PATH"], format!("{PATH}:/opt/bin"));
-    let entry = r#"{ "command": "report", "args": ["a"], "env": { "PATH": "/opt/bin:${PATH}" } }"#;
+    assert_eq!(home.start(&[FILE], ["a"])[0].env["PATH"], format!("{}{AND}/opt/bin", *PATH));
+    let entry = r#"{ "command": "report", "args": ["a"], "env": { "PATH": "/opt/bin+${PATH}" } }"#;
+    let entry = entry.replace('+', AND);
     home.write("a.json", &format!(r#"{{ "mcpServers": {{ "a": {entry} }} }}"#));
-    assert_eq!(home.start(&["a.json"], ["a"])[0].env["PATH"], format!("/opt/bin:{PATH}"));
+    assert_eq!(home.start(&["a.json"], ["a"])[0].env["PATH"], format!("/opt/bin{AND}{}", *PATH));
 }
 
 #[test]
 fn a_command_that_path_cannot_start_is_told_why() {
     let home = Home::with("bin/plain", "");
     home.write("a.json", r#"{ "mcpServers": { "a": { "command": "plain" } } }"#);
-    let check = home.check(&["a.json", "--env=PATH=/absent:../bin"]);
+    let check = home.check(&["a.json", &format!("--env=PATH=/absent{AND}../bin")]);
     check.assert_says(&["it is on PATH as", "/bin/plain', which is not executable"]);
     assert!(!home.check(&["a.json"]).stderr.contains("executable"));
 

@@ -1,6 +1,6 @@
-//! `mcploop serve --config`, seen from the servers that it starts. This needs Linux's `/proc`.
+//! `mcploop serve --config`, seen from the servers that it starts. On Unix this needs Linux's `/proc`.
 
-#![cfg(target_os = "linux")]
+#![cfg(any(target_os = "linux", windows))]
 
 mod any_name;
 mod clients;
@@ -9,6 +9,8 @@ mod other_formats;
 mod principals;
 mod remote;
 mod repeated_flags;
+#[cfg(windows)]
+mod report;
 mod restrictions;
 mod settings;
 mod support;

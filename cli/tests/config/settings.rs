@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{Check, Home};
+use crate::support::{Check, Home, PATH};
 
 /// Checks a file whose server `a` has `within` in its entry.
 fn check(within: &str, flags: &[&str]) -> Check {
@@ -17,7 +17,13 @@ fn check_file(text: &str) -> Check {
 
 fn check_lone(flags: &[&str]) -> Check {
     let mut command = Command::new(env!("CARGO_BIN_EXE_mcploop"));
-    let output = command.args(["serve", "--check"]).args(flags).arg("true").output().unwrap();
+    let output = command
+        .args(["serve", "--check"])
+        .args(flags)
+        .arg("true")
+        .env("PATH", &*PATH)
+        .output()
+        .unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
     Check { passed: output.status.success(), stdout, stderr }
 }

@@ -3,13 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, process};
 
 use mcploop_tests::process::{ServerProcess, eventually};
 
 /// It has the folder of `report`, which every server of these tests runs.
-pub const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/config/bin:/usr/bin:/bin");
+pub static PATH: LazyLock<String> = LazyLock::new(|| {
+    #[cfg(windows)]
+    return crate::report::install();
+    #[cfg(unix)]
+    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/config/bin:/usr/bin:/bin").into()
+});
 
 pub struct Home {
     root: PathBuf,
@@ -40,7 +46,7 @@ impl Home {
     pub fn new() -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("home-{}-{}", process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
-        let root = Path::new(env!("CARGO_TARGET_TMPDIR")).canonicalize().unwrap().join(name);
+        let root = dunce::canonicalize(env!("CARGO_TARGET_TMPDIR")).unwrap().join(name);
         for folder in ["elsewhere", "project/sub"] {
             fs::create_dir_all(root.join(folder)).unwrap();
         }
@@ -57,14 +63,18 @@ impl Home {
     pub fn write(&self, path: &str, text: &str) {
         let path = self.root.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text.replace("\"HOME/", &format!("\"{}/", self.root.display()))).unwrap();
+        let root = with_slashes(self.root.to_str().unwrap());
+        fs::write(path, text.replace("\"HOME/", &format!("\"{root}/"))).unwrap();
     }
 
     /// Each of `words` is a flag with its `=`, or the path of a config file in the home folder.
     fn command(&self, words: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_mcploop"));
         command.args(["serve", "--port", "0"]).current_dir(self.root.join(self.here));
-        command.env_clear().env("HOME", &self.root).env("PATH", PATH).envs(self.env.clone());
+        command.env_clear().env("HOME", &self.root).env("PATH", &*PATH).envs(self.env.clone());
+        if let Some(system) = std::env::var_os("SystemRoot") {
+            command.env("SystemRoot", system).env("USERPROFILE", &self.root);
+        }
         for word in words {
             if word.starts_with('-') {
                 command.arg(word);
@@ -98,7 +108,17 @@ impl Home {
 
     fn report(&self, folder: &Path) -> Started {
         eventually("a server's report", || folder.exists().then_some(()));
-        let read = |name| self.shorten(&fs::read_to_string(folder.join(name)).unwrap());
+        // Any other word keeps its backslashes.
+        let own = self.root.file_name().unwrap().to_str().unwrap();
+        let shorten =
+            |word: &str| if word.contains(own) { self.shorten(word) } else { word.into() };
+        let read = |name| -> String {
+            fs::read_to_string(folder.join(name))
+                .unwrap()
+                .split_inclusive('\0')
+                .map(shorten)
+                .collect()
+        };
         let (args, env) = (read("args"), read("env"));
         let pairs = env.split_terminator('\0').map(|pair| pair.split_once('=').unwrap());
         Started {
@@ -110,8 +130,13 @@ impl Home {
     }
 
     fn shorten(&self, text: &str) -> String {
-        text.replace(self.root.to_str().unwrap(), "HOME")
+        with_slashes(text).replace(&with_slashes(self.root.to_str().unwrap()), "HOME")
     }
+}
+
+/// Paths are compared as Unix spells them. In quotes, a backslash is doubled.
+fn with_slashes(text: &str) -> String {
+    if cfg!(windows) { text.replace(r"\\", "/").replace('\\', "/") } else { text.into() }
 }
 
 impl Drop for Home {

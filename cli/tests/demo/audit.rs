@@ -1,6 +1,7 @@
 //! `--audit-log`, as a file.
 
 use std::fs;
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -62,6 +63,7 @@ fn the_file_is_private_is_appended_to_and_has_the_calls_that_a_stop_cuts_short()
     stop(server);
     assert_eq!(outcomes(&path), ["ok", "tool_error", "error"]);
     assert!(!fs::read_to_string(&path).unwrap().contains("hello"));
+    #[cfg(unix)]
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
 }
 
@@ -90,9 +92,13 @@ fn sighup_opens_the_file_again_and_keeps_the_old_one_if_it_cannot() {
 #[test]
 fn a_path_that_cannot_be_opened_stops_the_command_with_one_line() {
     let unread_pipe = path_for("unopened");
-    assert!(Command::new("mkfifo").arg(&unread_pipe).status().unwrap().success());
     let folder = unread_pipe.parent().unwrap();
-    for path in [&folder.join("missing/audit"), folder, &unread_pipe] {
+    let mut paths = vec![folder.join("missing/audit"), folder.into()];
+    if cfg!(unix) {
+        assert!(Command::new("mkfifo").arg(&unread_pipe).status().unwrap().success());
+        paths.push(unread_pipe);
+    }
+    for path in paths {
         let output = demo(&["--audit-log", path.to_str().unwrap()]).output().unwrap();
         let said = String::from_utf8(output.stderr).unwrap();
         assert!(!output.status.success() && said.lines().count() == 1, "{said}");

@@ -56,7 +56,6 @@ fn in_json_each_line_is_an_object_that_keeps_the_text() {
     }
 }
 
-#[cfg(unix)]
 #[test]
 fn a_full_pipe_stalls_nothing_and_the_lost_lines_are_counted() {
     let mut server = ServerProcess::start_with_stderr_unread(&mut demo(&[]));

@@ -1,6 +1,5 @@
 //! `mcploop demo` as a process, seen from outside.
 
-#[cfg(unix)]
 mod audit;
 mod command_line;
 mod logging;
@@ -9,9 +8,7 @@ mod loopback;
 mod reloading;
 #[cfg(target_os = "linux")]
 mod resources;
-#[cfg(unix)]
 mod restart;
-#[cfg(unix)]
 mod signals;
 #[cfg(feature = "tls")]
 mod tls;

@@ -1,8 +1,9 @@
 //! `--state-dir`: sessions across a restart, and the folder that they wait in.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
+#[cfg(unix)]
+use std::{fs::Permissions, os::unix::fs::PermissionsExt};
 
 use mcploop_tests::process::ServerProcess;
 use mcploop_tests::request::Request;
@@ -55,6 +56,7 @@ fn echo(server: &ServerProcess, session: &str) -> u16 {
     server.exchange(&Request::post(call).session(session)).status
 }
 
+#[cfg(unix)]
 fn mode(path: &Path) -> u32 {
     path.metadata().unwrap().permissions().mode() & 0o777
 }
@@ -64,6 +66,7 @@ fn a_session_outlives_each_stop_and_is_kept_in_private() {
     let state = State::new("outlives");
     let session = state.save_a_session();
     for _ in 0..2 {
+        #[cfg(unix)]
         assert_eq!((mode(&state.0), mode(&state.file())), (0o700, 0o600));
         let server = state.start();
         assert_eq!(echo(&server, &session), 200);
@@ -145,6 +148,7 @@ fn a_file_that_cannot_be_used_is_set_aside_whole() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_folder_that_others_can_write_to_is_refused_and_one_that_they_can_read_is_pointed_out() {
     let state = State::new("rights");
@@ -176,7 +180,7 @@ fn a_path_that_is_no_folder_gets_one_line() {
 fn a_failure_to_save_is_an_error_in_the_log() {
     let state = State::new("unsaved");
     let server = state.start();
-    fs::remove_dir_all(&state.0).unwrap();
+    fs::create_dir_all(state.file().join("in the way")).unwrap();
     let log = stop(server);
     assert!(log.contains(" error the sessions could not be saved"), "{log}");
 }

@@ -1,6 +1,7 @@
 //! SIGHUP, SIGTERM and SIGINT.
 
 use std::fs;
+use std::process::Command;
 
 use mcploop_tests::client::Client;
 use mcploop_tests::process::ServerProcess;
@@ -82,5 +83,28 @@ fn the_drain_timeout_or_a_second_signal_fails_the_calls_that_are_left() {
         }
         assert_eq!(call.response().reply()["error"]["code"], -32603);
         assert_eq!(server.wait().code(), Some(0));
+    }
+}
+
+#[test]
+fn the_reload_command_reaches_a_running_server_and_names_what_is_wrong() {
+    let reload = |words: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_mcploop"));
+        let output = command.arg("reload").args(words).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
+    };
+    let server = start(&[]);
+    let pid = server.id().to_string();
+    assert_eq!(reload(&[&pid]), (0, String::new()));
+    server.wait_for_log("reloaded");
+    // No process has either number. To `kill`, they would mean whole groups.
+    for pid in ["0", "4294967295"] {
+        let expected =
+            format!("mcploop: cannot reload {pid}: no server with that process id is running\n");
+        assert_eq!(reload(&[pid]), (1, expected));
+    }
+    for words in [&[][..], &["mcploop"], &[&pid, &pid]] {
+        let (code, said) = reload(words);
+        assert!(code == 2 && said.contains("needs the process id"), "{said}");
     }
 }

@@ -113,7 +113,6 @@ fn a_wrong_name_and_a_date_to_come_are_warnings() {
     start(&files.flags(&[])).wait_for_log("is not for localhost");
 }
 
-#[cfg(unix)]
 #[test]
 fn a_hangup_takes_a_new_pair_and_keeps_the_old_in_place_of_a_bad_one() {
     let (old, new) = (Authority::new(), Authority::new());
@@ -133,7 +132,6 @@ fn a_hangup_takes_a_new_pair_and_keeps_the_old_in_place_of_a_bad_one() {
     server.wait_for_log("the client does not trust the certificate's issuer");
 }
 
-#[cfg(unix)]
 #[test]
 fn failed_handshakes_get_a_few_lines_and_health_checks_none() {
     let authority = Authority::new();

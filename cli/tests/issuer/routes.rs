@@ -9,14 +9,14 @@ use crate::mock::Mock;
 use crate::signer::Signer;
 use crate::{PUBLIC, demo, hello, mcploop, write_file};
 
-#[cfg(unix)]
 #[test]
 fn each_route_leads_to_its_own_resource_and_takes_a_token_for_that_or_for_all() {
     let signer = Signer::new("ES256", "1");
     let issuer = Mock::start(&[&signer]);
     let config = write_file(
         "routes.json",
-        json!({"mcpServers": {"a b": {"command": "/bin/cat"}}}).to_string(),
+        json!({"mcpServers": {"a b": {"command": if cfg!(windows) { "cmd" } else { "/bin/cat" }}}})
+            .to_string(),
     );
     let public = format!("{PUBLIC}/tools");
     let mut command =

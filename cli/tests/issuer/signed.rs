@@ -115,13 +115,11 @@ fn a_session_is_its_subjects_through_a_refresh_and_a_reload_and_not_the_token_fi
     assert_eq!(ping(&signed_in, &token(json!({"sub": "bob"}))), 404);
     server.wait_for_log("oauth:ann");
 
-    if cfg!(unix) {
-        write_file("beside", "oauth:ann static\n");
-        server.signal("HUP");
-        assert!(server.wait_for_log("reload failed").contains("a name begins with oauth:"));
-        write_file("beside", "");
-        server.signal("HUP");
-        server.wait_for_log("reloaded");
-        assert_eq!([ping(&signed_in, &refreshed), ping(&listed, "static")], [200, 401]);
-    }
+    write_file("beside", "oauth:ann static\n");
+    server.signal("HUP");
+    assert!(server.wait_for_log("reload failed").contains("a name begins with oauth:"));
+    write_file("beside", "");
+    server.signal("HUP");
+    server.wait_for_log("reloaded");
+    assert_eq!([ping(&signed_in, &refreshed), ping(&listed, "static")], [200, 401]);
 }

@@ -1,7 +1,7 @@
 //! Logging in to a remote server. The server and its issuer are the test's own, on loopback, and so
 //! is the browser.
 
-#![cfg(all(unix, feature = "oauth"))]
+#![cfg(feature = "oauth")]
 
 mod commands;
 mod copies;

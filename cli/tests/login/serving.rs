@@ -38,7 +38,8 @@ fn a_login_is_picked_up_and_refreshed_while_it_runs() {
     user.issuer.state().access_tokens.clear();
     assert_eq!(session.call("whoami"), "access4");
     let write = session.ask(rpc::call(1, "write", json!({})));
-    assert_error(&write, &format!("run `mcploop login {url} --scope 'read write'`"));
+    let quote = if cfg!(windows) { '"' } else { '\'' };
+    assert_error(&write, &format!("run `mcploop login {url} --scope {quote}read write{quote}`"));
     assert_eq!(session.call("whoami"), "access4");
     assert!(user.pages().len() == 1 && !server.log().contains("s3cret"), "{}", server.log());
 }

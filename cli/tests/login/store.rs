@@ -1,14 +1,15 @@
 //! The files in which logins are kept.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::fs;
+#[cfg(unix)]
+use std::{fs::Permissions, os::unix::fs::PermissionsExt, path::Path};
 
 use sha2::{Digest, Sha256};
 
 use crate::support::{assert_refused, outcome};
 use crate::user::{User, assert_error, log_of, token_of};
 
+#[cfg(unix)]
 fn mode(path: impl AsRef<Path>) -> u32 {
     fs::metadata(path).unwrap().permissions().mode() & 0o777
 }
@@ -17,7 +18,9 @@ fn mode(path: impl AsRef<Path>) -> u32 {
 fn they_are_private_and_do_not_have_the_url() {
     let user = User::new();
     user.log_in(&[&format!("{}?key=s3cret-key", user.issuer.url())]);
+    #[cfg(unix)]
     assert_eq!(mode(user.folder.path("logins")), 0o700);
+    #[cfg(unix)]
     assert_eq!(user.files().iter().map(mode).collect::<Vec<_>>(), [0o600; 3]);
     assert!(!user.record().to_string().contains("s3cret-key"));
     assert!(!user.page(0).contains("s3cret"));
@@ -36,9 +39,11 @@ fn version_1_still_opens_where_it_was_kept() {
     user.issuer.state().refresh_tokens.insert("old-refresh".into(), "read".into());
     assert_eq!(token_of(&mut user.connect(&[])), "access1");
 
-    user.folder.write(&format!("home/.local/state/mcploop/logins/{name}.json"), &text);
+    let (variable, below) =
+        if cfg!(windows) { ("LOCALAPPDATA", ".") } else { ("HOME", ".local/state") };
+    user.folder.write(&format!("home/{below}/mcploop/logins/{name}.json"), &text);
     let mut logout = user.command(&["logout", &user.issuer.url()]);
-    logout.env_remove("MCPLOOP_LOGIN_DIR").env("HOME", user.folder.path("home"));
+    logout.env_remove("MCPLOOP_LOGIN_DIR").env(variable, user.folder.path("home"));
     assert!(outcome(&mut logout).1.starts_with("Logged out"));
 }
 
@@ -64,10 +69,11 @@ fn a_damaged_one_is_set_aside() {
         token_of(&mut pipe);
         let kept = user.files().into_iter().find(|it| it.to_str().unwrap().contains(".damaged-"));
         assert_eq!(fs::read_to_string(kept.as_ref().unwrap()).unwrap(), damaged);
-        assert!(log_of(pipe).contains(kept.unwrap().to_str().unwrap()));
+        assert!(log_of(pipe).contains(&kept.unwrap().to_str().unwrap().replace('\\', r"\\")));
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_folder_that_anyone_may_write_to_is_not_trusted() {
     let user = User::logged_in();

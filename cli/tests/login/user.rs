@@ -1,10 +1,10 @@
 //! One user's logins, and a browser that only notes the pages that it is to open.
 
-use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::{env, fs};
 
 use mcploop_tests::process::eventually;
 use mcploop_tests::rpc;
@@ -14,10 +14,28 @@ use crate::issuer::{Fields, Issuer, fields};
 use crate::pipe::Pipe;
 use crate::support::{Folder, mcploop};
 
+/// The browser is this test binary, run for the test below. What the harness prints must not reach
+/// the client.
+const BROWSER: [&str; 2] = ["--exact", "user::the_browser_notes_its_page"];
+/// The file that it appends to.
+const PAGES: &str = "FAKE_BROWSER_PAGES";
+
+#[test]
+fn the_browser_notes_its_page() {
+    if let Some(pages) = env::var_os(PAGES) {
+        let (mut pages, url) =
+            (fs::File::options().append(true).open(pages).unwrap(), env::args().last());
+        return pages.write_all(format!("{}\n", url.unwrap()).as_bytes()).unwrap();
+    }
+    let user = User::new();
+    let mut browser = Command::new(env::current_exe().unwrap());
+    browser.args(BROWSER).arg("a&b").env(PAGES, user.folder.path("pages")).output().unwrap();
+    assert_eq!(user.pages(), ["a&b"]);
+}
+
 pub struct User {
     pub issuer: Issuer,
     pub folder: Folder,
-    browser: String,
 }
 
 /// A `mcploop login` that runs.
@@ -26,10 +44,8 @@ pub struct Running(Option<Child>);
 impl User {
     pub fn new() -> Self {
         let folder = Folder::new();
-        let pages = folder.write("pages", "");
-        // What it prints must not reach the client.
-        let script = folder.write("browser", format!("echo noise; echo \"$1\" >> '{pages}'"));
-        Self { issuer: Issuer::start(), folder, browser: format!("sh '{script}'") }
+        folder.write("pages", "");
+        Self { issuer: Issuer::start(), folder }
     }
 
     pub fn logged_in() -> Self {
@@ -40,7 +56,10 @@ impl User {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = mcploop(args);
-        command.env("MCPLOOP_LOGIN_DIR", self.folder.path("logins")).env("BROWSER", &self.browser);
+        command.env("MCPLOOP_LOGIN_DIR", self.folder.path("logins"));
+        let browser =
+            format!("\"{}\" {}", env::current_exe().unwrap().display(), BROWSER.join(" "));
+        command.env("BROWSER", browser).env(PAGES, self.folder.path("pages"));
         command
     }
 

@@ -113,6 +113,9 @@ fn while_the_server_is_down_calls_fail_and_afterwards_they_work() {
 #[test]
 fn it_goes_with_its_client_and_ends_its_session_first() {
     for ending in ["stdin", "TERM", "INT", "HUP", "stdout"] {
+        if cfg!(windows) && ending == "HUP" {
+            continue;
+        }
         let mock = Mock::start();
         let drain = if ending == "stdin" { "50ms" } else { "never" };
         let command = &mut mcploop(&["connect", &mock.url(), "--drain-timeout", drain]);
@@ -122,7 +125,14 @@ fn it_goes_with_its_client_and_ends_its_session_first() {
         let session = mock.wait_for("hang").header("mcp-session-id").unwrap().to_owned();
         match ending {
             "stdin" => pipe.end_input(),
-            "stdout" => drop(pipe.ask(rpc::ping(2))),
+            "stdout" => {
+                pipe.ask(rpc::ping(2));
+                // There, only a write finds it out.
+                if cfg!(windows) {
+                    pipe.wait_for_closed_output();
+                    pipe.send(rpc::ping(3));
+                }
+            }
             signal => pipe.signal(signal),
         }
         pipe.wait();

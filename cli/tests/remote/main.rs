@@ -1,8 +1,6 @@
 //! Remote servers: `mcploop connect`, `url` entries, `mcploop serve URL` and `mcploop status`.
 //! Every server here is the test's own, on loopback.
 
-#![cfg(unix)]
-
 mod connect;
 mod entries;
 mod headers;

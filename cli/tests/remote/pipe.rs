@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 
 use mcploop_tests::client::PATIENCE;
-use mcploop_tests::process::eventually;
+use mcploop_tests::process::{self, eventually};
 use mcploop_tests::rpc;
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ impl Pipe {
     /// Its stdout is closed after `most_lines`.
     pub fn start(command: &mut Command, most_lines: usize) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
+        let mut child = process::spawn(command);
         let (stdout, mut stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
         let (sender, lines) = mpsc::channel();
         thread::spawn(move || {
@@ -77,13 +77,16 @@ impl Pipe {
         self.ask(rpc::call(1, tool, json!({"text": "hi"})))
     }
 
+    pub fn wait_for_closed_output(&self) {
+        assert_eq!(self.lines.recv_timeout(PATIENCE), Err(mpsc::RecvTimeoutError::Disconnected));
+    }
+
     pub fn end_input(&mut self) {
         self.child.stdin = None;
     }
 
     pub fn signal(&self, name: &str) {
-        let script = format!("kill -s {name} {}", self.child.id());
-        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        process::signal(self.child.id(), name);
     }
 
     /// Waits for it to exit with 0, and gives its stderr.

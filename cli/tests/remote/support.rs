@@ -16,6 +16,8 @@ pub const MCPLOOP: &str = env!("CARGO_BIN_EXE_mcploop");
 pub fn mcploop(args: &[&str]) -> Command {
     let mut command = Command::new(MCPLOOP);
     command.args(args).env_clear().env("KEY", "s3cret").env("PATH", env::var_os("PATH").unwrap());
+    // Windows has no sockets without it.
+    command.envs(env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
     // With no `HOME`, the user's own would be looked up.
     command.env("MCPLOOP_LOGIN_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/no-logins"));
     command
@@ -63,7 +65,7 @@ impl Folder {
     pub fn new() -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("remote-{}-{}", process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
-        Self(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name))
+        Self(std::path::absolute(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)).unwrap())
     }
 
     pub fn path(&self, name: &str) -> String {

@@ -16,6 +16,8 @@ pub const ERA: &str = "FAKE_CHILD_ERA";
 pub const DELAY: &str = "FAKE_CHILD_DELAY";
 /// The name of one more tool in its list.
 pub const EXTRA_TOOL: &str = "FAKE_CHILD_EXTRA_TOOL";
+/// Set, it has lines end in CRLF.
+pub const AS_ON_WINDOWS: &str = "FAKE_CHILD_AS_ON_WINDOWS";
 
 /// No process of these tests lives longer, whatever goes wrong.
 const LIFETIME: Duration = Duration::from_secs(300);
@@ -32,6 +34,11 @@ fn the_fake_child_serves_stdio() {
     match env::var(ERA).as_deref() {
         Ok("Handshake") => serve(Era::Handshake),
         Ok("Stateless") => serve(Era::Stateless),
+        // It reads nothing, and answers nothing.
+        Ok("Helper") => {
+            eprintln!("trapped");
+            return thread::sleep(LIFETIME);
+        }
         Ok(_) => serve(Era::Dual),
         Err(_) => {}
     }
@@ -59,16 +66,20 @@ fn serve(era: Era) -> ! {
         }
         match message["params"]["name"].as_str() {
             Some("crash") => process::exit(3),
+            Some("leave") => {
+                let text = "x".repeat(300_000);
+                eprintln!("last words");
+                answer(json!(text));
+                process::exit(0);
+            }
             Some("deafen") => {
                 answer(json!(process::id()));
                 thread::sleep(LIFETIME);
             }
             // It keeps the pipes open, and heeds only SIGKILL.
             Some("spawn") => {
-                let script =
-                    format!("trap '' TERM; echo trapped >&2; exec sleep {}", LIFETIME.as_secs());
                 #[expect(clippy::zombie_processes, reason = "ending it is the bridge's job")]
-                let grandchild = Command::new("sh").args(["-c", &script]).spawn().unwrap();
+                let grandchild = helper().spawn().unwrap();
                 answer(json!(grandchild.id()));
             }
             Some("flood") => {
@@ -80,29 +91,57 @@ fn serve(era: Era) -> ! {
                 }
                 answer(json!("flooded"));
             }
-            Some("inspect") => {
-                let read = |file| fs::read_to_string(format!("/proc/self/{file}")).unwrap();
-                let links = fs::read_dir("/proc/self/fd")
-                    .unwrap()
-                    .flat_map(|it| fs::read_link(it.ok()?.path()).ok());
-                answer(json!({
-                    "env": env::vars().collect::<std::collections::BTreeMap<_, _>>(),
-                    "cwd": env::current_dir().unwrap(),
-                    "descriptors": links.collect::<Vec<_>>(),
-                    "status": read("status"), "limits": read("limits"),
-                }));
-            }
+            Some("inspect") => answer(inspect()),
             _ => {
                 for mut reply in fake.handle(&message) {
                     if let Some(listed) = reply.pointer_mut("/result/tools") {
                         *listed = tools();
                     }
-                    println!("{reply}");
+                    match env::var_os(AS_ON_WINDOWS) {
+                        Some(_) => print_as_on_windows(&reply),
+                        None => println!("{reply}"),
+                    }
                 }
             }
         }
     }
     process::exit(0)
+}
+
+fn print_as_on_windows(reply: &Value) {
+    #[cfg(windows)]
+    crate::windows::write_no_bytes();
+    eprint!("a line of its log\r\n");
+    print!("\r\n{reply}\r\n");
+}
+
+fn helper() -> Command {
+    let script = format!("trap '' TERM; echo trapped >&2; exec sleep {}", LIFETIME.as_secs());
+    let words = if cfg!(windows) { command_line() } else { vec!["sh".into(), "-c".into(), script] };
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).env(ERA, "Helper");
+    command
+}
+
+fn inspect() -> Value {
+    let mut seen = json!({
+        "args": env::args().skip(command_line().len()).collect::<Vec<_>>(),
+        "env": env::vars().collect::<std::collections::BTreeMap<_, _>>(),
+        "cwd": env::current_dir().unwrap(),
+    });
+    #[cfg(windows)]
+    {
+        seen["has_window"] = crate::windows::has_console_window().into();
+    }
+    if cfg!(unix) {
+        let files = fs::read_dir("/proc/self/fd").unwrap();
+        let links: Vec<_> = files.flat_map(|it| fs::read_link(it.ok()?.path()).ok()).collect();
+        seen["descriptors"] = json!(links);
+        for file in ["status", "limits"] {
+            seen[file] = fs::read_to_string(format!("/proc/self/{file}")).unwrap().into();
+        }
+    }
+    seen
 }
 
 /// Those that it lists. Only `whoami` says that it is read-only.

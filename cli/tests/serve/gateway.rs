@@ -173,7 +173,7 @@ fn servers_of_both_eras_are_merged_under_their_prefixes_and_filters() {
 
 #[test]
 fn the_flags_bound_a_name_and_the_wait_for_a_silent_server() {
-    let silent = json!({"command": "sh", "args": ["-c", "cat >/dev/null"]});
+    let silent = entry(json!({"env": {crate::child::ERA: "Helper"}}));
     let long = entry(json!({"includeTools": ["whoami"]}));
     let folder = folder(json!({"a-server-with-a-long-name": long, "silent": silent}), Value::Null);
     let flags = ["--max-name-length", "24", "--list-timeout", "200ms", "--start-timeout", "never"];

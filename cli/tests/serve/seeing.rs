@@ -8,7 +8,7 @@ use mcploop_tests::request::Request;
 use mcploop_tests::rpc;
 use serde_json::{Value, json};
 
-use crate::support::{MCPLOOP, bridge, call, session, wait_for_no_children};
+use crate::support::{MCPLOOP, bridge, call, session, shell, wait_for_no_children};
 
 fn status(server: &ServerProcess) -> Value {
     server.exchange(&Request::new("GET", "/status")).json()["servers"][0].take()
@@ -53,11 +53,16 @@ fn a_refusal_names_the_flag_that_raises_its_limit() {
 fn a_command_that_keeps_failing_fills_neither_the_log_nor_status_with_what_it_prints() {
     let mut command = Command::new(MCPLOOP);
     command.args(["serve", "--port", "0", "--env", "KEY=sk-secret", "--"]);
-    command.args(["sh", "-c", "echo \"bad key $KEY\" >&2; exit 7"]).env_remove("MCPLOOP_TOKEN");
+    command
+        .args(shell("echo \"bad key $KEY\" >&2; exit 7", "echo bad key %KEY% >&2& exit 7"))
+        .env_remove("MCPLOOP_TOKEN");
     let mut server = ServerProcess::start(&mut command);
     eventually("the failure", || (status(&server)["state"] == "failed").then_some(()));
     for _ in 0..200 {
-        assert_eq!(server.exchange(&initialize()).status, 503);
+        let refusal = server.exchange(&initialize());
+        // A head is held back for 200 ms. Wine can take longer to start a child and have it fail.
+        let is_late = cfg!(windows) && refusal.status == 200;
+        assert!(refusal.reply()["error"].is_object() && (refusal.status == 503 || is_late));
     }
     let error = || status(&server)["lastError"].take();
     eventually("the exit", || (error() == "ended with exit code 7").then_some(()));

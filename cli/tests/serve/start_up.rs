@@ -10,7 +10,7 @@ use mcploop_tests::rpc;
 use serde_json::json;
 
 use crate::child;
-use crate::support::MCPLOOP;
+use crate::support::{MCPLOOP, shell};
 
 /// The exit code, stdout and stderr.
 fn serve(args: &[&str]) -> (i32, String, String) {
@@ -50,8 +50,8 @@ fn a_mistake_is_one_clear_line() {
         ),
         (&["--env", "PATH=/proc", "sh"], 1, "it is not on PATH"),
         (&["--", "./no-such-file"], 1, "there is no such file"),
-        (&["--", "/proc/version"], 1, "it is not executable"),
-        (&["--", "/proc"], 1, "it is a directory"),
+        (&["--", concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")], 1, "it is not executable"),
+        (&["--", env!("CARGO_MANIFEST_DIR")], 1, "it is a directory"),
         (&["--", "npx -y server"], 1, "Give each argument as a word of its own"),
         (&["--cwd", "/no-such-folder", "sh"], 1, "'/no-such-folder' is not a directory"),
         (&[], 2, "serve needs -- COMMAND, or --config FILE"),
@@ -73,6 +73,7 @@ fn a_mistake_is_one_clear_line() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_program_is_looked_for_as_its_child_would() {
     for args in [
@@ -93,13 +94,18 @@ fn a_program_is_looked_for_as_its_child_would() {
 
 #[test]
 fn flags_after_the_command_are_its_own() {
-    let (_, stdout, _) = serve(&["--check", "sh", "--port", "-c", "a b", "--", ""]);
-    assert_eq!(stdout, "sh\n  path     /mcp\n  command  sh --port -c \"a b\" -- \"\"\n");
+    let [sh, ..] = shell("", "");
+    let (_, stdout, _) = serve(&["--check", sh, "--port", "-c", "a b", "--", ""]);
+    assert_eq!(
+        stdout,
+        format!("{sh}\n  path     /mcp\n  command  {sh} --port -c \"a b\" -- \"\"\n")
+    );
 }
 
 #[test]
 fn a_server_that_exits_at_once_is_reported_and_unhealthy() {
-    let args = ["serve", "--port", "0", "--", "sh", "-c", "echo no API key >&2; exit 7"];
+    let words = shell("echo no API key >&2; exit 7", "echo no API key >&2& exit 7");
+    let args = [&["serve", "--port", "0", "--"], &words[..]].concat();
     let server = ServerProcess::start(Command::new(MCPLOOP).args(args));
     server.wait_for_log("no API key");
     server.wait_for_log("server cannot start");

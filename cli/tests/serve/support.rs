@@ -1,10 +1,13 @@
 //! Starting a bridge, calling it, and looking at its processes.
 
+#[cfg(unix)]
 use std::fs;
 use std::process::Command;
 
 use mcploop_tests::fake_child::Era;
 use mcploop_tests::process::{ServerProcess, eventually};
+#[cfg(windows)]
+use mcploop_tests::process::{children_of, exists as is_running};
 use mcploop_tests::request::Request;
 use mcploop_tests::rpc;
 use serde_json::{Value, json};
@@ -42,6 +45,7 @@ pub fn pid_from(server: &ServerProcess, session: &str, tool: &str) -> u32 {
 }
 
 /// A process's state, parent and group. `None` once it is reaped.
+#[cfg(unix)]
 pub fn stat(pid: u32) -> Option<(char, u32, u32)> {
     let text = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let mut fields = text.rsplit_once(") ")?.1.split(' ');
@@ -49,22 +53,33 @@ pub fn stat(pid: u32) -> Option<(char, u32, u32)> {
 }
 
 /// An orphan's zombie counts as ended, since a container may have no init to reap it.
-pub fn wait_for_end(pid: u32) {
-    eventually("a process to end", || {
-        stat(pid).is_none_or(|(state, ..)| state == 'Z').then_some(())
-    });
+#[cfg(unix)]
+fn is_running(pid: u32) -> bool {
+    stat(pid).is_some_and(|(state, ..)| state != 'Z')
 }
 
 /// Zombies count as children here.
-pub fn wait_for_no_children(server: &ServerProcess) {
-    eventually("every child to be reaped", || {
-        let mut pids = fs::read_dir("/proc")
-            .unwrap()
-            .flat_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
-        pids.all(|pid| stat(pid).is_none_or(|(_, parent, _)| parent != server.id())).then_some(())
-    });
+#[cfg(unix)]
+fn children_of(parent: u32) -> Vec<u32> {
+    let entries = fs::read_dir("/proc").unwrap();
+    let pids = entries.flat_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter(|&pid| stat(pid).is_some_and(|(_, its, _)| its == parent)).collect()
 }
 
+pub fn wait_for_end(pid: u32) {
+    eventually("a process to end", || (!is_running(pid)).then_some(()));
+}
+
+pub fn wait_for_no_children(server: &ServerProcess) {
+    eventually("every child to be reaped", || children_of(server.id()).is_empty().then_some(()));
+}
+
+/// This system's shell, with that one of the scripts.
+pub fn shell<'a>(on_unix: &'a str, on_windows: &'a str) -> [&'a str; 3] {
+    if cfg!(windows) { ["cmd", "/c", on_windows] } else { ["sh", "-c", on_unix] }
+}
+
+#[cfg(unix)]
 pub fn descriptors(server: &ServerProcess) -> usize {
     fs::read_dir(format!("/proc/{}/fd", server.id())).unwrap().count()
 }

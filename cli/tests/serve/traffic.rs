@@ -54,6 +54,7 @@ fn a_child_that_floods_or_stops_reading_stalls_nobody_and_loses_nothing() {
     const LINES: usize = 10_000;
     let server = bridge(Era::Handshake, &[]);
     let [flooding, deaf, other] = [0; 3].map(|_| session(&server));
+    #[cfg(unix)]
     let before = server.status("VmHWM");
     let flood =
         rpc::with_meta(rpc::call(1, "flood", json!({"lines": LINES})), "progressToken", "t");
@@ -68,5 +69,24 @@ fn a_child_that_floods_or_stops_reading_stalls_nobody_and_loses_nothing() {
         assert_eq!(unread.message()["method"], "notifications/progress");
     }
     assert_eq!(text_of(&unread.message()), "flooded");
+    #[cfg(unix)]
     assert!(server.status("VmHWM") - before < 16 * 1024, "40 MB went through");
+}
+
+#[test]
+fn what_a_child_writes_just_before_it_exits_arrives() {
+    for era in [Era::Handshake, Era::Stateless, Era::Dual] {
+        let server = bridge(era, &[]);
+        assert_eq!(text_of(&call(&server, &session(&server), "leave")).len(), 300_000);
+        server.wait_for_log("last words");
+    }
+}
+
+#[test]
+fn lines_may_end_in_crlf() {
+    let server = bridge(Era::Handshake, &["--env", &format!("{}=1", child::AS_ON_WINDOWS)]);
+    let id = session(&server);
+    assert_eq!(pid_from(&server, &id, "whoami"), pid_from(&server, &id, "whoami"));
+    assert!(server.wait_for_log("of its log").ends_with(r#"line="a line of its log""#));
+    assert!(!server.log().contains(r"\r"), "{}", server.log());
 }

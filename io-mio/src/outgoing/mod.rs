@@ -93,10 +93,19 @@ impl Outgoing {
 
 /// The system's words, as part of a sentence: "connection refused".
 fn phrase(error: &io::Error) -> String {
+    use io::ErrorKind::{ConnectionAborted, ConnectionRefused, ConnectionReset};
+    // Windows has a long sentence for each of these, in the user's language.
+    if cfg!(windows)
+        && error.raw_os_error().is_some()
+        && matches!(error.kind(), ConnectionAborted | ConnectionRefused | ConnectionReset)
+    {
+        return error.kind().to_string();
+    }
     let text = error.to_string();
     let mut text = text.split(" (os error ").next().unwrap_or_default().to_owned();
     if error.raw_os_error().is_some() {
         text.make_ascii_lowercase();
+        text.truncate(text.trim_end_matches('.').len());
     }
     text
 }

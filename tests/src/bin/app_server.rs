@@ -1,4 +1,5 @@
 //! An app for the tests that need a process of their own: `app_server stdio` or `app_server http`.
+//! `app_server mute` reads all and answers nothing.
 
 use std::time::Duration;
 
@@ -46,8 +47,12 @@ fn app() -> App {
 }
 
 fn main() -> std::io::Result<()> {
-    if std::env::args().nth(1).as_deref() == Some("stdio") {
-        return mcploop_mio::serve_stdio(app());
+    match std::env::args().nth(1).as_deref() {
+        Some("stdio") => return mcploop_mio::serve_stdio(app()),
+        Some("mute") => {
+            return std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).map(drop);
+        }
+        _ => {}
     }
     let _ = mcploop_mio::log_to_stderr(log::LevelFilter::Info, mcploop_mio::LogFormat::Text);
     let mut runner = Runner::new(app(), Config::default())?;

@@ -11,7 +11,6 @@ mod forms;
 mod grants;
 mod handlers;
 mod hooks;
-#[cfg(unix)]
 mod lines;
 mod lists;
 mod mirrored;
@@ -26,7 +25,6 @@ mod revisions;
 mod rights;
 mod sampling;
 mod sessions;
-#[cfg(unix)]
 mod stdio;
 mod stepped;
 mod support;

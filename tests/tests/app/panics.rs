@@ -29,7 +29,6 @@ fn a_panic_is_one_line_of_the_log_whatever_it_quotes() {
     assert!(!server.log().contains('\u{1b}'));
 }
 
-#[cfg(unix)]
 #[test]
 fn panics_do_not_wait_for_a_full_pipe() {
     let server = server();

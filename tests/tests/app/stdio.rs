@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use mcploop_tests::process::eventually;
+use mcploop_tests::process::{self, eventually};
 use mcploop_tests::rpc;
 use serde_json::{Value, json};
 
@@ -17,15 +17,9 @@ struct Server(Child);
 impl Server {
     fn with_streams(stdin: impl Into<Stdio>, stdout: impl Into<Stdio>) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_app_server"));
-        Self(
-            command
-                .arg("stdio")
-                .stdin(stdin)
-                .stdout(stdout)
-                .stderr(Stdio::piped())
-                .spawn()
-                .unwrap(),
-        )
+        Self(process::spawn(
+            command.arg("stdio").stdin(stdin).stdout(stdout).stderr(Stdio::piped()),
+        ))
     }
 
     fn piped() -> (Self, Lines) {
@@ -35,8 +29,7 @@ impl Server {
     }
 
     fn signal(&self, name: &str) {
-        let script = format!("kill -s {name} {}", self.0.id());
-        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        process::signal(self.0.id(), name);
     }
 
     /// Waits for a clean exit, and returns the reasons that `on_close` was given.

@@ -4,16 +4,12 @@
 //! another has happened.
 
 mod connections;
-#[cfg(unix)]
 mod gateway;
-#[cfg(unix)]
 mod outgoing;
 mod pauses;
 mod promises;
 mod rust_client;
 mod server;
-#[cfg(unix)]
 mod supervisor;
 mod tls;
-#[cfg(unix)]
 mod with_app;

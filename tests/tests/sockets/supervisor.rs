@@ -1,8 +1,6 @@
 //! A `Supervisor` in a program of its user's.
 
 use std::net::SocketAddr;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::sync::mpsc;
 use std::thread;
 
@@ -12,27 +10,11 @@ use mcploop_mio::{
 };
 use mcploop_tests::client::PATIENCE;
 
+use crate::gateway::child;
 use crate::server::*;
 
-/// A stdio server that takes every request for `initialize`, but for the probe of its era.
-const SERVER: &str = r#"while read -r line; do
-    id=$(printf '%s\n' "$line" | sed -n 's/.*"id":\([^,}]*\).*/\1/p')
-    case $line in
-    *server/discover*) answer='"error":{"code":-32601,"message":"unknown"}' ;;
-    *) answer='"result":{"protocolVersion":"2025-11-25","capabilities":{},
-        "serverInfo":{"name":"sh","version":"1"}}' ;;
-    esac
-    [ -z "$id" ] || echo {\"jsonrpc\":\"2.0\",\"id\":$id,$answer}
-done"#;
-
-fn command() -> Command {
-    let mut command = Command::new("sh");
-    command.args(["-c", SERVER]);
-    command
-}
-
 fn supervisor() -> Supervisor {
-    Supervisor::new([command()], BridgeConfig::default())
+    Supervisor::new([child()], BridgeConfig::default())
 }
 
 struct Serving(Handle);
@@ -75,7 +57,7 @@ fn the_hosts_verdict_decides_who_reaches_a_child_and_whose_session_it_is() {
     assert_eq!(ask(initialize()).status, 401);
     assert_eq!(["narrow", "panic"].map(|token| ask(initialize().bearer(token)).status), [403, 503]);
     let opened = ask(initialize().bearer("ann"));
-    assert_eq!(opened.reply()["result"]["serverInfo"]["name"], "sh");
+    assert_eq!(opened.reply()["result"]["serverInfo"]["name"], "app_server");
     let delete = Request::delete(opened.header("mcp-session-id").unwrap());
     assert_eq!(["bob", "ann"].map(|token| ask(delete.clone().bearer(token)).status), [404, 200]);
 }
@@ -105,10 +87,11 @@ fn with_nobody_to_decide_a_request_is_refused_at_once() {
     assert_eq!(Client::start(address, &initialize()).response().status, 503);
 }
 
+#[cfg(unix)]
 #[test]
 fn the_hosts_own_children_are_left_for_it_to_reap() {
     let (address, _serving) = serve(supervisor(), |_| {});
-    let mut own = Command::new("sh").args(["-c", "exit 7"]).spawn().unwrap();
+    let mut own = std::process::Command::new("sh").args(["-c", "exit 7"]).spawn().unwrap();
     for _ in 0..3 {
         let mut client = Client::connect(address);
         let session = client.initialize(V2025_11);
@@ -117,18 +100,19 @@ fn the_hosts_own_children_are_left_for_it_to_reap() {
     assert_eq!(own.wait().unwrap().code(), Some(7));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_command_that_asks_for_a_process_group_of_its_own_still_starts() {
-    let mut command = command();
-    command.process_group(0);
+    let mut command = child();
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
     let (address, _serving) = serve(Supervisor::new([command], BridgeConfig::default()), |_| {});
     let opened = Client::start(address, &initialize()).response();
-    assert_eq!(opened.reply()["result"]["serverInfo"]["name"], "sh");
+    assert_eq!(opened.reply()["result"]["serverInfo"]["name"], "app_server");
 }
 
 #[test]
 fn another_thread_hands_over_a_new_list_of_servers() {
-    let entry = |path: &str| ServerEntry::new("sh", path, command());
+    let entry = |path: &str| ServerEntry::new("child", path, child());
     let supervisor = supervisor();
     let handle = supervisor.handle();
     handle.set_servers([entry("/early"), entry("")]).unwrap();

@@ -1,12 +1,9 @@
 //! What a good file changes, and what it leaves alone.
 
-use std::process::Command;
-
-use mcploop_tests::process::eventually;
-
 use super::*;
+#[cfg(unix)]
 use crate::child;
-use crate::support::{MCPLOOP, wait_for_end};
+use crate::support::wait_for_end;
 
 #[test]
 fn servers_come_go_and_restart_and_the_others_are_untouched() {
@@ -16,7 +13,9 @@ fn servers_come_go_and_restart_and_the_others_are_untouched() {
     let [kept_pid, gone_pid, changed_pid] = sessions.each_ref().map(Session::pid);
     let running = sessions.each_ref().map(Session::ask);
     let [kept, gone, changed] = &sessions;
-    assert_eq!((server.exchange(&initialize("new")).status, server.status("Threads")), (404, 1));
+    assert_eq!(server.exchange(&initialize("new")).status, 404);
+    #[cfg(unix)]
+    assert_eq!(server.status("Threads"), 1);
 
     let other = entry(json!({"env": {"KEY": "s3cret"}}));
     let outcome =
@@ -33,7 +32,10 @@ fn servers_come_go_and_restart_and_the_others_are_untouched() {
     assert_eq!(changed.inspect()["env"]["KEY"], "s3cret");
     assert_eq!(Session::open(&server, "new").inspect()["env"]["KEY"], Value::Null);
     assert!(!server.log().contains("s3cret"));
-    eventually("the reading thread to end", || (server.status("Threads") == 1).then_some(()));
+    #[cfg(unix)]
+    mcploop_tests::process::eventually("the reading thread to end", || {
+        (server.status("Threads") == 1).then_some(())
+    });
 }
 
 #[test]
@@ -52,6 +54,7 @@ fn the_order_of_servers_and_of_variables_is_no_change() {
     assert_eq!(Session::open(&server, "a").inspect()["env"]["A"], "1");
 }
 
+#[cfg(unix)]
 #[test]
 fn each_part_of_a_command_restarts_it_and_so_does_its_env_file() {
     let mut current = entry(json!({"envFile": "a.env"}));
@@ -113,14 +116,15 @@ fn a_stateful_servers_sessions_end_when_it_restarts() {
     assert_eq!(Session::open(&server, "a").inspect()["env"]["KEY"], "new");
 }
 
+#[cfg(unix)]
 #[test]
 fn a_server_that_is_turned_off_and_on_comes_back_with_the_limits_of_the_start() {
     let folder = Folder::with(&[("a", plain()), ("b", plain())]);
-    let mut shell = Command::new("sh");
+    let mut shell = std::process::Command::new("sh");
     shell.args([
         "-c",
         r#"ulimit -Sn 200; exec "$0" serve --port 0 --config "$1""#,
-        MCPLOOP,
+        crate::support::MCPLOOP,
         CONFIG,
     ]);
     let server = ServerProcess::start(shell.current_dir(&folder.0).env(child::ERA, "Handshake"));

@@ -2,6 +2,7 @@
 
 mod broken;
 mod changes;
+#[cfg(unix)]
 mod pipes;
 mod restart;
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use mcploop_tests::process::ServerProcess;
+use mcploop_tests::process::{ServerProcess, signal};
 use mcploop_tests::rpc;
 use serde_json::{Value, json};
 
@@ -124,6 +124,7 @@ fn the_log_names_the_server_and_principal_of_a_session_whose_token_is_gone() {
     assert!(log.contains(r#"has no token" server=a principal=ann"#), "{log}");
 }
 
+#[cfg(unix)]
 #[test]
 fn no_child_has_a_descriptor_of_the_folder() {
     let folder = Folder::with(&[("a", plain())]);
@@ -150,7 +151,7 @@ fn a_session_whose_child_ends_during_the_drain_is_saved_all_the_same() {
     let (asking, child, id) = (busy.ask(), idle.pid(), idle.id);
     server.signal("TERM");
     server.wait_for_log("stopping");
-    assert!(Command::new("sh").args(["-c", &format!("kill {child}")]).status().unwrap().success());
+    signal(child, if cfg!(windows) { "KILL" } else { "TERM" });
     server.wait_for_log(&format!("pid={child} status="));
     asking.assert_finishes();
     assert!(server.wait().success());

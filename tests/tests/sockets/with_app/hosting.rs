@@ -9,7 +9,7 @@ use mcploop_mio::{
     ServerEntry, Supervisor, SupervisorWithApp, Tool, Topic,
 };
 use mcploop_tests::client::PATIENCE;
-use mcploop_tests::process::eventually;
+use mcploop_tests::process::{eventually, exists};
 
 use super::{Beside, Test, Text, app, call};
 use crate::gateway::{admit, config, refusal, supervisor};
@@ -72,8 +72,7 @@ fn a_graceful_stop_waits_for_its_calls_and_then_for_its_clean_up() {
     let Seen::Closing(closed) = beside.next_seen() else { panic!("expected a close") };
     assert_eq!(closed.reason().as_str(), "shutdown");
     // The loop reaps its last child, and is then still there to run something.
-    let is_there = || Command::new("sh").args(["-c", "kill -0 $0", &child]).output().unwrap();
-    eventually("the child to end", || (!is_there().status.success()).then_some(()));
+    eventually("the child to end", || (!exists(child.parse().unwrap())).then_some(()));
     for _ in 0..3 {
         let (tell, told) = mpsc::channel();
         beside.serving.handle.run_on_loop(move |_| tell.send(()).unwrap());
@@ -129,8 +128,8 @@ fn a_merged_session_and_what_the_child_said_outlive_the_process() {
     let (said, saved) = (first.remembered().remove(0).1, first.endpoint().take_saved_sessions());
 
     // This child never answers, so its tools can only come from memory.
-    let mut mute = Command::new("sh");
-    mute.args(["-c", "while read -r line; do :; done"]);
+    let mut mute = Command::new(env!("CARGO_BIN_EXE_app_server"));
+    mute.arg("mute");
     let (address, mut second, mut test) =
         start(Supervisor::new([mute], BridgeConfig::default()).remember(0, said));
     let endpoint = second.endpoint();

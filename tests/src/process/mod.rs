@@ -1,5 +1,9 @@
 //! Runs a server binary on a free loopback port, and watches it from outside.
 
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
 use std::io::{BufRead, BufReader, Read};
 use std::net::SocketAddr;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -7,6 +11,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use self::system::*;
 use crate::client::{Client, PATIENCE};
 use crate::request::Request;
 use crate::response::Response;
@@ -44,7 +49,7 @@ impl ServerProcess {
     /// Runs such a command with a standard error that nobody reads until [`Self::read_stderr`].
     pub fn start_with_stderr_unread(command: &mut Command) -> Self {
         let piped = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = piped.spawn().expect("start the server");
+        let mut child = spawn(piped);
         let stdout = BufReader::new(child.stdout.take().expect("a piped stdout"));
         let (found, addresses) = mpsc::channel();
         thread::spawn(move || {
@@ -110,8 +115,7 @@ impl ServerProcess {
 
     /// Sends a signal, named as `kill` names it: `TERM`, `HUP`.
     pub fn signal(&self, name: &str) {
-        let script = format!("kill -s {name} {}", self.id());
-        assert!(Command::new("sh").args(["-c", &script]).status().expect("run sh").success());
+        signal(self.id(), name);
     }
 
     /// Waits for the process to end, and for the rest of its standard error.
