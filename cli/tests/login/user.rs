@@ -24,7 +24,7 @@ const PAGES: &str = "FAKE_BROWSER_PAGES";
 fn the_browser_notes_its_page() {
     if let Some(pages) = env::var_os(PAGES) {
         let (mut pages, url) =
-            (fs::File::options().append(true).open(pages).unwrap(), env::args().last());
+            (fs::File::options().append(true).open(pages).unwrap(), env::args().next_back());
         return pages.write_all(format!("{}\n", url.unwrap()).as_bytes()).unwrap();
     }
     let user = User::new();

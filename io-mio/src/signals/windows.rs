@@ -98,11 +98,13 @@ extern "system" fn handle_console(event: u32) -> i32 {
     if event == CTRL_LOGOFF_EVENT || !deliver(Signal::Stop) {
         return 0;
     }
+    if matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT) {
+        return 1;
+    }
     // When the window closes or the machine shuts down, the process ends as soon as this returns.
-    while !matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT) {
+    loop {
         thread::park();
     }
-    1
 }
 
 struct Hangup;
