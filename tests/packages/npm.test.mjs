@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { chmodSync, readdirSync, readFileSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { install } from "./install.mjs";
@@ -57,6 +57,13 @@ for (const [os, cpu, printed] of PLATFORMS) {
     assert.match(stdout, printed);
   });
 }
+
+test("on Windows the launcher outlives Ctrl-C, and does not pass it on", () => {
+  const modules = install("--os=win32");
+  const script = `#!/bin/sh\nkill -INT $PPID; node -e "setTimeout(() => {}, 300)"; exit 7`;
+  writeFileSync(`${modules}/mcploop-win32-x64/mcploop.exe`, script);
+  assert.equal(launch(modules, "win32").status, 7);
+});
 
 test("--omit=optional", () => {
   assertRefused(launch(install("--omit=optional")), /mcploop-linux-x64@\S+ is missing.*--omit/);
