@@ -18,11 +18,13 @@ pub fn is_our_variable(name: &OsStr) -> bool {
     name.to_string_lossy().split_once('_').is_some_and(|(it, _)| is_same_variable(it, "MCPLOOP"))
 }
 
-/// A path from a flag or a variable. Neither PowerShell nor a client fills in `%APPDATA%`.
+/// A path from a flag or a variable. No shell of Windows fills in `~`, and only cmd `%APPDATA%`.
 pub fn path(given: OsString) -> PathBuf {
-    match given.to_str() {
-        Some(text) => fill_in_percents(text, |name| std::env::var(name).ok()).into(),
-        None => given.into(),
+    let Some(text) = given.to_str().filter(|_| cfg!(windows)) else { return given.into() };
+    let path = PathBuf::from(fill_in_percents(text, |name| std::env::var(name).ok()));
+    match (path.strip_prefix("~"), std::env::var_os(HOME)) {
+        (Ok(rest), Some(home)) => PathBuf::from(home).join(rest),
+        _ => path,
     }
 }
 

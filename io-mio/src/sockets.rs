@@ -141,6 +141,12 @@ impl Sockets {
     pub(crate) fn handle_ready(&mut self, event: &Event) {
         let Some(Some(socket)) = self.slots.get_mut(event.token().0) else { return };
         let is_closed = event.is_read_closed() || event.is_error();
+        // On Windows each read that would block brings news of room, which must not bring a read.
+        if let (Transport::Tls(stream), true) = (&socket.transport, socket.is_handshaking)
+            && !(event.is_readable() || is_closed || stream.wants_write())
+        {
+            return;
+        }
         socket.has_eof_waiting |= is_closed;
         socket.can_read |= event.is_readable() || is_closed;
         socket.can_write |= event.is_writable() || event.is_write_closed() || event.is_error();
@@ -176,8 +182,9 @@ impl Sockets {
         // TLS has records of its own to send. Should that fail, so will the next read or write.
         if let Transport::Tls(stream) = &mut socket.transport
             && socket.can_write
+            && stream.flush().is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
         {
-            let _ = stream.flush();
+            socket.can_write = false;
         }
         if !socket.wants_read() {
             if socket.is_hung_up {

@@ -18,6 +18,7 @@ pub(crate) trait Encrypted: Debug {
     fn tcp(&mut self) -> &mut TcpStream;
     fn handshake(&mut self, now: Time, scratch: &mut [u8]) -> io::Result<()>;
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize>;
+    fn wants_write(&self) -> bool;
     fn is_drained(&self) -> bool;
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize>;
     fn flush(&mut self) -> io::Result<()>;

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 #[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 #[derive(Debug)]
 pub struct Folder {
@@ -53,7 +54,7 @@ impl Folder {
         let written = private_file().create_new(true).open(&draft).and_then(|mut file| {
             file.write_all(bytes)?;
             file.sync_all()?;
-            fs::rename(&draft, self.path.join(name))
+            replace(&draft, &self.path.join(name))
         });
         if written.is_err() {
             let _ = fs::remove_file(&draft);
@@ -127,6 +128,7 @@ fn lock(path: &Path) -> io::Result<File> {
             Ok(file)
         }
         Err(TryLockError::WouldBlock) => {
+            // Windows lets nobody else read a locked file.
             let holder = fs::read_to_string(path).unwrap_or_default();
             let pid = holder.trim().parse::<u32>().map(|pid| format!(" (pid {pid})"));
             Err(io::Error::other(format!("another process{} is using it", pid.unwrap_or_default())))
@@ -134,6 +136,18 @@ fn lock(path: &Path) -> io::Result<File> {
         Err(TryLockError::Error(error)) => {
             Err(io::Error::other(format!("cannot lock it: {error}")))
         }
+    }
+}
+
+/// On Windows a virus scanner may have either open for a moment, and then the rename fails.
+fn replace(draft: &Path, file: &Path) -> io::Result<()> {
+    let start = Instant::now();
+    loop {
+        let outcome = fs::rename(draft, file);
+        if outcome.is_ok() || cfg!(unix) || start.elapsed() > Duration::from_secs(1) {
+            return outcome;
+        }
+        std::thread::sleep(Duration::from_millis(10));
     }
 }
 

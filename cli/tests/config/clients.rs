@@ -236,9 +236,9 @@ fn codex() {
     assert_eq!(search.args, ["${TOKEN}", r"C:\new"]);
     let names = |server: &Started| server.env.keys().cloned().collect::<Vec<_>>().join(" ");
     // On Windows, Codex does not hand it on.
-    let home = if cfg!(windows) { "" } else { "HOME " };
-    assert_eq!(names(&search), format!("{home}MODE PATH REGION TOKEN"));
-    assert_eq!(names(&docs), format!("{home}PATH PORT"));
+    let first = if cfg!(windows) { "" } else { "HOME " };
+    assert_eq!(names(&search), format!("{first}MODE PATH REGION TOKEN"));
+    assert_eq!(names(&docs), format!("{first}PATH PORT"));
     assert_eq!((&*search.env["TOKEN"], &*docs.env["PORT"]), ("hunter2", "8080"));
     assert_eq!((&*search.cwd, &*docs.cwd), ("HOME/project", "HOME/project/sub"));
 

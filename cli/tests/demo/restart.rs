@@ -122,7 +122,9 @@ fn a_start_that_fails_loses_nothing() {
 fn two_processes_cannot_share_the_folder() {
     let state = State::new("shared");
     let first = state.start();
-    let naming = format!("another process (pid {}) is using it", first.id());
+    let holder =
+        if cfg!(windows) { String::new() } else { format!("process (pid {})", first.id()) };
+    let naming = format!("{holder} is using it");
     for _ in 0..2 {
         assert_fails_in_one_line(&mut demo(&[&state.flag()]), &naming);
     }
@@ -173,6 +175,7 @@ fn a_path_that_is_no_folder_gets_one_line() {
     state.save_a_session();
     let file = state.file().display().to_string();
     assert_fails_in_one_line(&mut demo(&["--state-dir", &file]), "it is not a directory");
+    #[cfg(unix)]
     assert_fails_in_one_line(demo(&["--state-dir=~/state"]).current_dir(&state.0), "home folder");
 }
 

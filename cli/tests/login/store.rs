@@ -47,6 +47,24 @@ fn version_1_still_opens_where_it_was_kept() {
     assert!(outcome(&mut logout).1.starts_with("Logged out"));
 }
 
+#[cfg(windows)]
+#[test]
+fn a_reader_that_has_the_file_open_for_a_moment_loses_no_token() {
+    use std::os::windows::fs::OpenOptionsExt;
+
+    const LET_OTHERS_READ: u32 = 1;
+    let user = User::logged_in();
+    user.age_token(3600);
+    let scanner = fs::File::options().read(true).share_mode(LET_OTHERS_READ).open(user.file());
+    let mut pipe = user.connect(&[]);
+    let draft = user.file().with_extension("new");
+    mcploop_tests::process::eventually("a save", || draft.exists().then_some(()));
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    drop(scanner.unwrap());
+    assert_eq!(token_of(&mut pipe), "access2");
+    assert_eq!(user.record()["tokens"]["access_token"], "access2");
+}
+
 #[test]
 fn a_newer_version_is_left_alone() {
     let user = User::logged_in();

@@ -209,8 +209,9 @@ fn a_server_of_codex_keeps_what_windows_needs_and_no_more() {
     let lines = format!("command = {program}\nargs = {args}\nenv_vars = ['{}']", child::ERA);
     folder.write(".codex/config.toml", &format!("[mcp_servers.a]\n{lines}"));
     let mut command = Command::new(MCPLOOP);
-    command.args(["serve", "--port", "0", "--config", r".codex\config.toml"]);
-    let seen = inspect(command.current_dir(&folder.0).env(child::ERA, "Dual").env("OTHER", "1"));
+    command.args(["serve", "--port", "0", "--config", "~/.codex/config.toml"]);
+    let seen =
+        inspect(command.env("USERPROFILE", &folder.0).env(child::ERA, "Dual").env("OTHER", "1"));
     let names: Vec<_> =
         seen["env"].as_object().unwrap().keys().map(|it| it.to_uppercase()).collect();
     let has = |name: &str| names.iter().any(|it| it == name);

@@ -13,10 +13,11 @@ use crate::clock::wall_time;
 use crate::runner::STDERR_TOKEN;
 use crate::stdio::Writer;
 
-/// Lines wait in a buffer of this size while stderr is full.
-const BUFFER_BYTES: usize = 64 * 1024;
+/// Lines wait in a buffer of this size while stderr is full. On Windows all of a turn's do, since
+/// another thread writes them.
+const BUFFER_BYTES: usize = if cfg!(windows) { 1024 * 1024 } else { 64 * 1024 };
 /// Enough for a full buffer. Other threads could go on adding to it for ever.
-const WRITES_PER_FLUSH: usize = 4;
+const WRITES_PER_FLUSH: usize = 32;
 
 static LOGGER: OnceLock<Logger> = OnceLock::new();
 

@@ -69,6 +69,13 @@ impl Network {
         let index = event.token().0 - FIRST_OUTGOING_TOKEN;
         let Some(Some(socket)) = self.slots.get_mut(index) else { return };
         let is_closed = event.is_read_closed() || event.is_error();
+        // On Windows each read that would block brings news of room, which must not bring a read.
+        if let State::Opening(opening) = &socket.state
+            && opening.awaits_answer()
+            && !(event.is_readable() || is_closed)
+        {
+            return;
+        }
         socket.may_have_ended |= is_closed;
         socket.can_read |= event.is_readable() || is_closed;
         socket.can_write |= event.is_writable() || event.is_write_closed() || event.is_error();

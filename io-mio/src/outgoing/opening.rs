@@ -81,6 +81,15 @@ impl Opening {
         }
     }
 
+    /// Whether it has sent all that it has for a proxy or a handshake.
+    pub(super) fn awaits_answer(&self) -> bool {
+        match &self.stage {
+            Stage::Tunneling(_, tunnel) => tunnel.is_asked(),
+            Stage::Handshaking(stream) => !stream.wants_write(),
+            _ => false,
+        }
+    }
+
     fn wait(&mut self, stage: Stage) -> Result<Progress, String> {
         self.stage = stage;
         Ok(Progress::Waiting)

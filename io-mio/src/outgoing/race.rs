@@ -121,8 +121,28 @@ fn is_connected(attempt: &TcpStream) -> io::Result<bool> {
     match attempt.take_error()? {
         Some(error) => Err(error),
         // A failure that comes between the two calls raises an event of its own.
-        None => Ok(attempt.peer_addr().is_ok()),
+        None => Ok(has_peer(attempt)),
     }
+}
+
+#[cfg(unix)]
+fn has_peer(attempt: &TcpStream) -> bool {
+    attempt.peer_addr().is_ok()
+}
+
+/// Windows gives a peer's address while it is still connecting.
+#[cfg(windows)]
+#[allow(unsafe_code)]
+fn has_peer(attempt: &TcpStream) -> bool {
+    use std::os::windows::io::AsRawSocket;
+
+    use windows_sys::Win32::Networking::WinSock::{POLLWRNORM, WSAPOLLFD, WSAPoll};
+
+    let mut asked = WSAPOLLFD { fd: attempt.as_raw_socket() as _, events: POLLWRNORM, revents: 0 };
+    // SAFETY: the pointer is to one entry, whose socket is open.
+    unsafe { WSAPoll(&mut asked, 1, 0) };
+    // One that has failed just now has other flags too, and its error is taken at its event.
+    asked.revents == POLLWRNORM
 }
 
 fn tune(stream: &TcpStream) -> io::Result<()> {

@@ -20,6 +20,14 @@ impl Stream {
         }
     }
 
+    pub(super) fn wants_write(&self) -> bool {
+        match self {
+            Self::Plain(_) => false,
+            #[cfg(feature = "tls")]
+            Self::Tls(stream) => stream.wants_write(),
+        }
+    }
+
     /// Also says whether the next read is sure to block, which saves that system call.
     pub(super) fn read(&mut self, buffer: &mut [u8]) -> io::Result<(usize, bool)> {
         match self {

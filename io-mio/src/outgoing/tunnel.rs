@@ -16,6 +16,10 @@ impl Tunnel {
         Self { request: request.into(), answer: Vec::new() }
     }
 
+    pub(super) fn is_asked(&self) -> bool {
+        self.request.is_empty()
+    }
+
     /// Goes on until the tunnel stands, or `stream` would block.
     pub(super) fn advance(&mut self, stream: &mut (impl Read + Write)) -> io::Result<()> {
         while !self.request.is_empty() {

@@ -107,6 +107,10 @@ impl Encrypted for Incoming {
         }
     }
 
+    fn wants_write(&self) -> bool {
+        self.stream.wants_write()
+    }
+
     fn is_drained(&self) -> bool {
         self.stream.is_drained()
     }

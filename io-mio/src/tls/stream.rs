@@ -36,6 +36,10 @@ impl TlsStream {
         &mut self.tcp
     }
 
+    pub(crate) fn wants_write(&self) -> bool {
+        self.connection.wants_write()
+    }
+
     /// Takes the handshake as far as it goes. Plaintext may be waiting once it is done.
     pub(crate) fn handshake(&mut self) -> io::Result<()> {
         for _ in 0..READS_PER_CALL {

@@ -6,8 +6,9 @@ use std::env;
 use std::os::windows::io::{AsRawHandle, HandleOrInvalid, HandleOrNull, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::process::{Child, Command};
+use std::time::Duration;
 
-use windows_sys::Win32::Foundation::WAIT_TIMEOUT;
+use windows_sys::Win32::Foundation::{FILETIME, WAIT_TIMEOUT};
 use windows_sys::Win32::System::Console::{
     AttachConsole, CTRL_C_EVENT, GenerateConsoleCtrlEvent, SetConsoleCtrlHandler,
 };
@@ -15,8 +16,8 @@ use windows_sys::Win32::System::Diagnostics::ToolHelp::{
     CreateToolhelp32Snapshot, PROCESSENTRY32W, Process32FirstW, Process32NextW, TH32CS_SNAPPROCESS,
 };
 use windows_sys::Win32::System::Threading::{
-    CREATE_NO_WINDOW, DETACHED_PROCESS, OpenProcess, PROCESS_SYNCHRONIZE, PROCESS_TERMINATE,
-    TerminateProcess, WaitForSingleObject,
+    CREATE_NO_WINDOW, DETACHED_PROCESS, GetCurrentThread, GetThreadTimes, OpenProcess,
+    PROCESS_SYNCHRONIZE, PROCESS_TERMINATE, TerminateProcess, WaitForSingleObject,
 };
 
 /// Starts a process that [`signal`] can reach. Ctrl-C goes to a whole console, so it gets its own.
@@ -105,4 +106,18 @@ fn table() -> Vec<PROCESSENTRY32W> {
         }
     }
     table
+}
+
+/// The CPU time that this thread spends in `work`.
+pub fn cpu_time_of(work: impl FnOnce()) -> Duration {
+    let so_far = || {
+        let [mut start, mut end, mut kernel, mut user] = [FILETIME::default(); 4];
+        // SAFETY: each pointer is to a `FILETIME` of its own.
+        unsafe { GetThreadTimes(GetCurrentThread(), &mut start, &mut end, &mut kernel, &mut user) };
+        let ticks = |it: FILETIME| u64::from(it.dwHighDateTime) << 32 | u64::from(it.dwLowDateTime);
+        Duration::from_nanos(100 * (ticks(kernel) + ticks(user)))
+    };
+    let before = so_far();
+    work();
+    so_far() - before
 }

@@ -140,7 +140,7 @@ impl Store {
         let mut file = private().create_new(true).open(&new)?;
         file.write_all(bytes)?;
         file.sync_all()?;
-        fs::rename(&new, self.path("json"))?;
+        replace(&new, &self.path("json"))?;
         // Not every system can sync a folder.
         let _ = File::open(&self.folder).and_then(|folder| folder.sync_all());
         Ok(())
@@ -167,6 +167,18 @@ impl Locked<'_> {
             _ => Ok(self.record),
         }
     }
+}
+
+/// On Windows a file cannot be replaced while a reader or a virus scanner has it open.
+fn replace(new: &Path, old: &Path) -> io::Result<()> {
+    let start = Instant::now();
+    while cfg!(windows) && start.elapsed() < Duration::from_secs(1) {
+        if fs::rename(new, old).is_ok() {
+            return Ok(());
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    fs::rename(new, old)
 }
 
 fn private() -> OpenOptions {

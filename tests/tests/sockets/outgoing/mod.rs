@@ -3,6 +3,8 @@
 mod connecting;
 mod mocks;
 mod proxies;
+#[cfg(windows)]
+mod resting;
 mod supervised;
 mod tokens;
 mod trust;
