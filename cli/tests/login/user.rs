@@ -58,7 +58,7 @@ impl User {
         let mut command = mcploop(args);
         command.env("MCPLOOP_LOGIN_DIR", self.folder.path("logins"));
         let browser =
-            format!("\"{}\" {}", env::current_exe().unwrap().display(), BROWSER.join(" "));
+            format!("\"{}\" \"{}\"", env::current_exe().unwrap().display(), BROWSER.join("\" \""));
         command.env("BROWSER", browser).env(PAGES, self.folder.path("pages"));
         command
     }
