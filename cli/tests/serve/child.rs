@@ -112,7 +112,7 @@ fn print_as_on_windows(reply: &Value) {
     #[cfg(windows)]
     crate::windows::write_no_bytes();
     eprint!("a line of its log\r\n");
-    print!("\r\n{reply}\r\n");
+    print!("\r\na stray line\r\n{reply}\r\n");
 }
 
 fn helper() -> Command {

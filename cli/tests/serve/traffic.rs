@@ -88,5 +88,6 @@ fn lines_may_end_in_crlf() {
     let id = session(&server);
     assert_eq!(pid_from(&server, &id, "whoami"), pid_from(&server, &id, "whoami"));
     assert!(server.wait_for_log("of its log").ends_with(r#"line="a line of its log""#));
-    assert!(!server.log().contains(r"\r"), "{}", server.log());
+    server.wait_for_log(r#"line="a stray line" "#);
+    assert!(!server.log().contains(r"\u000d"), "{}", server.log());
 }

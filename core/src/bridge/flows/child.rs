@@ -337,6 +337,7 @@ fn take_garbled(parts: &mut Parts, id: UpstreamId, age: Duration) {
 }
 
 fn log_skipped(parts: &mut Parts, id: UpstreamId, line: &[u8], why: &str) {
+    let line = line.strip_suffix(b"\r").unwrap_or(line);
     let start = String::from_utf8_lossy(&line[..line.len().min(256)]);
     let fields = [("line", excerpt(&start)), ("cause", why)];
     parts.log_output(id, (Level::Warning, "child output skipped", &fields));
