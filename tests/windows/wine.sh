@@ -18,7 +18,8 @@ fetch_cmd() {
 }
 
 need_wine() {
-    need_apt wine64 gcc-mingw-w64-x86-64-win32 debian-archive-keyring
+    # With no preloader, the heap of one process in some thousands lies where Wine must map a page.
+    need_apt wine64 wine64-preloader gcc-mingw-w64-x86-64-win32 debian-archive-keyring
     install_once "$CACHE/wine-cmd" fetch_cmd "$CACHE/wine-cmd"
 }
 

@@ -55,14 +55,18 @@ fn a_reader_that_has_the_file_open_for_a_moment_loses_no_token() {
     const LET_OTHERS_READ: u32 = 1;
     let user = User::logged_in();
     user.age_token(3600);
+    let old = user.record()["tokens"]["access_token"].take();
     let scanner = fs::File::options().read(true).share_mode(LET_OTHERS_READ).open(user.file());
     let mut pipe = user.connect(&[]);
     let draft = user.file().with_extension("new");
     mcploop_tests::process::eventually("a save", || draft.exists().then_some(()));
     std::thread::sleep(std::time::Duration::from_millis(100));
     drop(scanner.unwrap());
-    assert_eq!(token_of(&mut pipe), "access2");
-    assert_eq!(user.record()["tokens"]["access_token"], "access2");
+    let (used, stored) = (token_of(&mut pipe), user.record()["tokens"]["access_token"].take());
+    assert!(
+        stored == format!("{used}-s3cret") && stored != old,
+        "{used} and {stored}, after {old}"
+    );
 }
 
 #[test]

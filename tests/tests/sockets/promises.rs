@@ -73,6 +73,9 @@ fn p3_what_was_accepted_before_the_close_is_delivered_before_it() {
             matches!(server.next_seen(), Seen::Notified(method) if method == number.to_string())
         );
     }
+    let statuses: Vec<_> = (0..=100).map(|_| client.response().status).collect();
+    assert_eq!(statuses, [&[202; 100][..], &[200]].concat());
+    drop(client);
     assert_eq!(server.stop(), ["deleted"]);
 }
 
