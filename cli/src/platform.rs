@@ -49,13 +49,17 @@ pub fn for_shell(word: &str) -> String {
     let has_only = |more: &str| {
         word.chars().all(|c| c.is_alphanumeric() || "-_./:".contains(c) || more.contains(c))
     };
-    match cfg!(windows) {
-        false if word.is_ascii() && has_only("@") => word.into(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-        true if has_only("\\") => word.into(),
-        true if has_only("\\ @()+,=?#&~'") && !word.ends_with('\\') => format!("\"{word}\""),
+    if !cfg!(windows) {
+        let is_plain = word.is_ascii() && has_only("@");
+        return if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) };
+    }
+    if has_only("\\") {
+        word.into()
+    } else if has_only("\\ @()+,=?#&~'") && !word.ends_with('\\') {
+        format!("\"{word}\"")
+    } else {
         // No quoting is safe in both cmd and PowerShell.
-        true => "...".into(),
+        "...".into()
     }
 }
 

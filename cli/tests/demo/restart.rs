@@ -123,7 +123,7 @@ fn two_processes_cannot_share_the_folder() {
     let state = State::new("shared");
     let first = state.start();
     let holder =
-        if cfg!(windows) { String::new() } else { format!("process (pid {})", first.id()) };
+        if cfg!(windows) { String::new() } else { format!("another process (pid {})", first.id()) };
     let naming = format!("{holder} is using it");
     for _ in 0..2 {
         assert_fails_in_one_line(&mut demo(&[&state.flag()]), &naming);
