@@ -85,6 +85,8 @@ impl Listener {
         match &self.socket {
             Kind::Tcp(socket) => {
                 let (stream, _) = socket.accept()?;
+                #[cfg(windows)]
+                crate::windows::keep_from_children(&stream);
                 // It fails only if the peer is gone already, which the first read reports.
                 let _ = stream.set_nodelay(true);
                 match &self.encryption {
@@ -140,4 +142,29 @@ fn bind(address: SocketAddr) -> io::Result<mio::net::TcpListener> {
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     Ok(mio::net::TcpListener::from_std(socket.into()))
+}
+
+#[cfg(all(test, windows))]
+mod tests {
+    use std::os::windows::io::AsRawSocket;
+
+    use windows_sys::Win32::Foundation::GetHandleInformation;
+
+    use super::*;
+
+    #[test]
+    #[allow(unsafe_code)]
+    fn no_child_inherits_a_clients_connection() {
+        let (listener, _, address) = Listener::tcp(&[([127, 0, 0, 1], 0).into()]).unwrap();
+        let _client = std::net::TcpStream::connect(address).unwrap();
+        let accepted = (0..6000).find_map(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+            listener.accept().ok()
+        });
+        let Some(Transport::Tcp(stream)) = accepted else { panic!("no connection") };
+        let mut flags = u32::MAX;
+        // SAFETY: the socket is open.
+        unsafe { GetHandleInformation(stream.as_raw_socket() as _, &mut flags) };
+        assert_eq!(flags, 0);
+    }
 }

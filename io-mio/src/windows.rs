@@ -3,14 +3,16 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
+use std::os::windows::io::{AsRawHandle, AsRawSocket, HandleOrNull, OwnedHandle};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Wake, Waker};
 use std::{io, ptr};
 
-use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
+use windows_sys::Win32::Foundation::{
+    HANDLE, HANDLE_FLAG_INHERIT, INVALID_HANDLE_VALUE, SetHandleInformation,
+};
 use windows_sys::Win32::System::Threading::{
     INFINITE, RegisterWaitForSingleObject, UnregisterWaitEx, WT_EXECUTEINWAITTHREAD,
 };
@@ -102,6 +104,13 @@ impl Drop for Watch {
         // SAFETY: it is registered. This value has the call wait for a waker that is being called.
         unsafe { UnregisterWaitEx(self.registration, INVALID_HANDLE_VALUE) };
     }
+}
+
+/// An accepted socket may be inheritable though its listener is not, as it is under Wine. A child
+/// would then hold a client's connection open.
+pub(crate) fn keep_from_children(socket: &impl AsRawSocket) {
+    // SAFETY: the socket is open, and the call takes no pointer.
+    unsafe { SetHandleInformation(socket.as_raw_socket() as HANDLE, HANDLE_FLAG_INHERIT, 0) };
 }
 
 /// The outcome of a call that returns zero on failure.

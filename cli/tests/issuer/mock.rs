@@ -1,7 +1,7 @@
 //! An issuer's metadata, keys and introspection, below a path as Keycloak has them.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
 use std::time::SystemTime;
@@ -43,7 +43,11 @@ impl Mock {
         thread::spawn(move || {
             for socket in listener.incoming().flatten() {
                 let mock = Self(shared.clone());
-                thread::spawn(move || mock.serve(&socket));
+                thread::spawn(move || {
+                    mock.serve(&socket);
+                    // Under Wine a process that another test starts has it too, so closing is no end.
+                    socket.shutdown(Shutdown::Write)
+                });
             }
         });
         mock

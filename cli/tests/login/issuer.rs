@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
@@ -79,7 +79,11 @@ impl Issuer {
         thread::spawn(move || {
             for socket in listener.incoming().flatten() {
                 let state = state.clone();
-                thread::spawn(move || serve(&socket, &state));
+                thread::spawn(move || {
+                    serve(&socket, &state);
+                    // Under Wine a process that another test starts has it too, so closing is no end.
+                    socket.shutdown(Shutdown::Write)
+                });
             }
         });
         issuer

@@ -35,7 +35,12 @@ impl Listening {
                 let (stream, serve) = (stream.unwrap(), serve.clone());
                 stream.set_read_timeout(Some(PATIENCE)).unwrap();
                 stream.set_nodelay(true).unwrap();
-                thread::spawn(move || serve(number, stream));
+                // Under Wine a process that another test starts has it too, so closing is no end.
+                let own = cfg!(windows).then(|| stream.try_clone().unwrap());
+                thread::spawn(move || {
+                    let _ = serve(number, stream);
+                    own.map(|it| it.shutdown(Shutdown::Write))
+                });
             }
         });
         Self { address, is_over }
