@@ -77,11 +77,15 @@ pub fn exists(pid: u32) -> bool {
         .is_some_and(|it| unsafe { WaitForSingleObject(it.as_raw_handle(), 0) } == WAIT_TIMEOUT)
 }
 
-/// The processes that `pid` has started, but for its console's.
+/// The copies of this program, and of cmd, that `pid` has started. Its console is a child too, and
+/// a process of the system may name as its parent an earlier owner of that id.
 pub fn children_of(pid: u32) -> Vec<u32> {
-    let console: Vec<_> = "conhost.exe\0".encode_utf16().collect();
-    let is_child =
-        |it: &PROCESSENTRY32W| it.th32ParentProcessID == pid && !it.szExeFile.starts_with(&console);
+    let program = env::current_exe().expect("this program");
+    let is_child = |it: &PROCESSENTRY32W| {
+        let name = it.szExeFile.split(|&unit| unit == 0).next().unwrap_or_default();
+        let name = String::from_utf16_lossy(name);
+        it.th32ParentProcessID == pid && (program.ends_with(&name) || name == "cmd.exe")
+    };
     table().into_iter().filter(is_child).map(|it| it.th32ProcessID).collect()
 }
 
