@@ -25,6 +25,7 @@ mod oauth;
 mod outgoing;
 mod pool;
 mod runner;
+mod share;
 mod signals;
 mod sockets;
 mod stdio;

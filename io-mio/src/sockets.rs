@@ -5,12 +5,13 @@
 //! that is in its TLS handshake waits in a queue of its own, since that costs as much as many calls.
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IoSlice};
 
 use mcploop_core::{ConnectionId, Io, Server, Time, Wire};
 use mio::event::Event;
 use mio::{Registry, Token};
 
+use crate::share::Share;
 use crate::transport::Transport;
 
 const READ_BYTES: usize = 128 * 1024;
@@ -19,6 +20,7 @@ const READ_BYTES: usize = 128 * 1024;
 const READS_PER_TURN: usize = 8;
 /// The write that passes this is not cut short, since the kernel's buffer bounds it.
 const WRITE_BUDGET: usize = 512 * 1024;
+const MOST_SLICES: usize = 9;
 
 #[derive(Debug)]
 struct Socket {
@@ -192,13 +194,18 @@ impl Sockets {
             }
             return;
         }
+        let mut share = Share::default();
         for _ in 0..READS_PER_TURN {
             let Some(socket) = find(&mut self.slots, id) else { return };
             if socket.wants_read() && socket.read(server, now, &mut self.buffer).is_err() {
                 return self.close(server, registry, id);
             }
             let has_more = socket.wants_read();
-            if !has_more || server.endpoint().has_events() || !server.output(id).is_empty() {
+            if !has_more
+                || server.endpoint().has_events()
+                || !server.output(id).is_empty()
+                || share.is_spent()
+            {
                 break;
             }
             // The server may be asking for a pause.
@@ -271,13 +278,17 @@ impl Sockets {
             socket.turn = self.turn;
             socket.written = 0;
         }
-        while socket.can_write
-            && let bytes @ [_, ..] = server.output(id)
-        {
-            if socket.written as usize >= WRITE_BUDGET {
+        let (mut share, mut has_written) = (Share::default(), false);
+        while socket.can_write && !server.output(id).is_empty() {
+            if socket.written as usize >= WRITE_BUDGET || (has_written && share.is_spent()) {
                 return self.enqueue(id);
             }
-            match socket.transport.write(bytes) {
+            has_written = true;
+            let (mut slices, mut count) = ([IoSlice::new(&[]); MOST_SLICES], 0);
+            for (slot, slice) in slices.iter_mut().zip(server.output_slices(id)) {
+                (*slot, count) = (IoSlice::new(slice), count + 1);
+            }
+            match socket.transport.write(&slices[..count]) {
                 Ok(count @ 1..) => {
                     socket.written += count.min(WRITE_BUDGET) as u32;
                     server.written(id, count);

@@ -1,7 +1,7 @@
 //! The kinds of connection, behind one face.
 
 use std::fmt::Debug;
-use std::io::{self, Read, Write};
+use std::io::{self, IoSlice, Read, Write};
 use std::net::Shutdown;
 use std::rc::Rc;
 use std::task::Waker;
@@ -117,13 +117,16 @@ impl Transport {
         }
     }
 
-    pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::Tcp(stream) => stream.write(bytes),
-            Self::Tls(stream) => stream.write(bytes),
+    /// `slices` has at least one. TLS copies what it is given, and stdio may be a console, so those
+    /// take only the first.
+    pub(crate) fn write(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
+        match (self, slices) {
+            (Self::Tcp(stream), [only]) => stream.write(only),
+            (Self::Tcp(stream), _) => stream.write_vectored(slices),
+            (Self::Tls(stream), _) => stream.write(&slices[0]),
             #[cfg(unix)]
-            Self::Unix(stream) => stream.write(bytes),
-            Self::Stdio(stdio) => stdio.output.write(bytes),
+            (Self::Unix(stream), _) => stream.write_vectored(slices),
+            (Self::Stdio(stdio), _) => stdio.output.write(&slices[0]),
         }
     }
 

@@ -37,7 +37,18 @@ pub(super) type Encoder<R> = Arc<Encode<R>>;
 /// Takes the raw input. Returns the result, or `None` if a [`Reply`] will bring it.
 pub(super) type Erased<S> = Rc<dyn Fn(&mut Context<'_, S>, Json) -> Result<Option<Body>>>;
 
-type Run<S, A, R> = Box<dyn Fn(&mut Context<'_, S>, A, &Encoder<R>) -> Result<Option<Body>>>;
+type Run<S, A, R> =
+    Box<dyn Fn(&mut Context<'_, S>, Undecoded<A>, &Encoder<R>) -> Result<Option<Body>>>;
+
+/// A handler's arguments. Decoding them is the handler's time, so it is done where that runs.
+struct Undecoded<A>(Json, fn(Json, bool) -> core::result::Result<A, String>);
+
+impl<A> Undecoded<A> {
+    fn decode(self, call: &Call) -> Result<A> {
+        let are_strings = matches!(call.kind(), Method::GetPrompt | Method::ReadResource);
+        (self.1)(self.0, are_strings).map_err(|why| invalid_arguments(call, &why))
+    }
+}
 
 /// Code that answers a call: with state `S`, from arguments `A`, with an `R`.
 ///
@@ -55,6 +66,7 @@ impl<S: 'static, A: 'static, R: 'static> Handler<S, A, R> {
     /// Answers at once. Nothing else is served meanwhile, so it must not block.
     pub fn inline(handler: impl InlineFn<S, A, R>) -> Self {
         Self(Box::new(move |cx, arguments, encode| {
+            let arguments = arguments.decode(cx)?;
             encode(handler.run_inline(cx, arguments)?, cx).map(Some)
         }))
     }
@@ -63,23 +75,28 @@ impl<S: 'static, A: 'static, R: 'static> Handler<S, A, R> {
     /// runtime.
     pub fn deferred(handler: impl DeferredFn<S, A, R>) -> Self {
         Self(Box::new(move |cx, arguments, encode| {
+            let arguments = arguments.decode(cx)?;
             let reply = Reply { caller: cx.caller(), encode: Some(encode.clone()) };
             handler(cx, arguments, reply);
             Ok(None)
         }))
     }
 
-    /// Runs on a bounded pool of threads, of which no one client can take all. To hand it some of
-    /// the state, use a deferred handler and [`Context::run_blocking`].
+    /// Runs on a bounded pool of threads, of which no one client can take all. Its arguments are
+    /// decoded there too. To hand it some of the state, use a deferred handler and [`Context::run_blocking`].
     pub fn blocking(handler: impl BlockingFn<A, R>) -> Self
     where
         A: Send,
     {
         let handler = Arc::new(handler);
-        Self::deferred(move |cx, arguments, reply| {
+        Self(Box::new(move |cx, arguments, encode| {
+            let reply = Reply { caller: cx.caller(), encode: Some(encode.clone()) };
             let handler = handler.clone();
-            cx.run_blocking(reply, move |caller| (*handler).run_blocking(caller, arguments));
-        })
+            cx.run_blocking(reply, move |caller| {
+                (*handler).run_blocking(caller, arguments.decode(caller)?)
+            });
+            Ok(None)
+        }))
     }
 
     pub(super) fn erase(
@@ -91,12 +108,7 @@ impl<S: 'static, A: 'static, R: 'static> Handler<S, A, R> {
     {
         // From a `Box`, since `portable-atomic` has an `Arc` that does not coerce.
         let encode = Encoder::from(Box::new(encode) as Box<Encode<R>>);
-        Rc::new(move |cx, input| {
-            let are_strings = matches!(cx.kind(), Method::GetPrompt | Method::ReadResource);
-            let arguments =
-                decode(input, are_strings).map_err(|why| invalid_arguments(cx, &why))?;
-            (self.0)(cx, arguments, &encode)
-        })
+        Rc::new(move |cx, input| (self.0)(cx, Undecoded(input, decode::<A>), &encode))
     }
 }
 

@@ -191,7 +191,8 @@ impl ToolResult {
         }
         list.push(']');
         if let Some(structured) = self.structured {
-            if let Some(block) = structured_as_text(&structured, &list[start..], version) {
+            let blocks = || Json::trusted(&list[start..]);
+            if let Some(block) = structured_as_text(&structured, &blocks, version) {
                 list.pop();
                 list.extend([if list.ends_with('[') { "" } else { "," }, block.as_str(), "]"]);
             }

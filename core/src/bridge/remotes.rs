@@ -7,8 +7,6 @@
 use alloc::collections::{BTreeMap, VecDeque};
 use core::time::Duration;
 
-use bytes::Bytes;
-
 use super::alarms::Alarms;
 use super::ids::{AnyUpstream, UpstreamId};
 use super::mirrors::Mirrors;
@@ -16,6 +14,7 @@ use super::tokens::ServerToken;
 use crate::client::http::{HttpEvent, HttpLink, LinkEvent, LinkIo, LinkSettings, TransferId};
 use crate::client::{FetchId, HttpClient, RemoteServer};
 use crate::util::{Arc, SideTable, Time, earliest, prelude::*};
+use crate::wire::Json;
 
 #[derive(Debug, Default)]
 pub(super) struct Remotes {
@@ -37,7 +36,7 @@ struct Remote {
     fetches: BTreeMap<TransferId, FetchId>,
     paused: Vec<TransferId>,
     /// What the link has yet to be given.
-    unsent: VecDeque<Bytes>,
+    unsent: VecDeque<Json>,
     unsent_bytes: usize,
     /// The time that it has to end its session, once it is to.
     grace: Option<Duration>,
@@ -99,7 +98,7 @@ impl Remotes {
         self.table.insert(id, Box::new(remote));
     }
 
-    pub(super) fn send(&mut self, id: UpstreamId, now: Time, message: Bytes) {
+    pub(super) fn send(&mut self, id: UpstreamId, now: Time, message: Json) {
         if let Some(remote) = self.wake(id, now) {
             remote.unsent_bytes += message.len();
             remote.unsent.push_back(message);

@@ -71,7 +71,7 @@ use self::state::{
     Audit, CallTable, ExchangeTable, Ledger, RequestTable, SessionTable, StateKeys, StreamTable,
     TaskTable,
 };
-pub(crate) use self::state::{Subscribers, Tenant};
+pub(crate) use self::state::{Drawn, Subscribers, Tenant};
 use crate::mcp::Peer;
 use crate::util::{Time, earliest, prelude::*};
 use crate::wire::Json;

@@ -7,8 +7,7 @@
 use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::mcp::downgrade::edit_list;
-use crate::util::prelude::*;
+use crate::util::{Arc, prelude::*};
 use crate::wire::{Json, json};
 
 const MARK: &str = "mcp-server=";
@@ -17,12 +16,26 @@ const WITHIN_FRAGMENT: &str = ":~:";
 const ESCAPES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
-/// The members that name a resource or a task, and those that may hold such members. What a tool
-/// defines for itself, such as `structuredContent`, is in neither.
-const NAMING: [&str; 6] =
-    ["uri", "uriTemplate", "taskId", "resourceUri", "ui/resourceUri", "openai/outputTemplate"];
-const HOLDING: [&str; 9] =
-    ["content", "contents", "messages", "resource", "task", "result", "_meta", "ui", RELATED_TASK];
+/// The members that name a resource or a task, and then those that may hold such members. What a
+/// tool defines for itself, such as `structuredContent`, is neither.
+const MEMBERS: [&str; 15] = [
+    "uri",
+    "uriTemplate",
+    "taskId",
+    "resourceUri",
+    "ui/resourceUri",
+    "openai/outputTemplate",
+    "content",
+    "contents",
+    "messages",
+    "resource",
+    "task",
+    "result",
+    "_meta",
+    "ui",
+    RELATED_TASK,
+];
+const NAMING_MEMBERS: usize = 6;
 const DEEPEST: usize = 5;
 
 /// A server's tag. It needs no escapes in JSON, in a URI template or in a header.
@@ -43,12 +56,12 @@ pub(super) fn split(tagged: &str) -> Option<(&str, &str)> {
 /// A result, an item of a list or the parameters of a message, with all that it names tagged but for
 /// the URI `except`. `None` if that changes nothing.
 pub(super) fn add_to_all(value: &Json, tag: &str, except: Option<&str>) -> Option<Json> {
-    // The search is many times quicker than the walk that it spares most results.
+    // The search is many times quicker than the scan that it spares most results.
     let has = |part: &str| contains(value.as_str(), part);
-    if !(has("ri\"") || has("skId\"") || has("Template\"") || has("\\u00")) {
+    if !(value.is_large() || has("ri\"") || has("skId\"") || has("Template\"") || has("\\u00")) {
         return None;
     }
-    add_within(value, tag, except, DEEPEST)
+    add_within(value, &Arc::new((tag.into(), except.map(Into::into))), DEEPEST)
 }
 
 /// `memmem` is the quicker only on a text that makes up for its preparation.
@@ -59,28 +72,28 @@ fn contains(text: &str, part: &str) -> bool {
     memmem::find(text.as_bytes(), part.as_bytes()).is_some()
 }
 
-fn add_within(object: &Json, tag: &str, except: Option<&str>, depth: usize) -> Option<Json> {
+/// A tag, and the URI that gets none. A large list keeps them until it is written.
+type Tagging = Arc<(String, Option<String>)>;
+
+fn add_within(object: &Json, tagging: &Tagging, depth: usize) -> Option<Json> {
+    let (tag, except) = &**tagging;
     let mut edited = None;
-    let mut unseen: Vec<_> = NAMING.iter().chain(&HOLDING).collect();
-    for (key, _) in json::members(object.as_str()) {
-        // A key that is repeated costs no further pass.
-        let Some(at) = unseen.iter().position(|&&known| known == key) else { continue };
-        unseen.swap_remove(at);
-        let current: &Json = edited.as_ref().unwrap_or(object);
-        let Some(value) = current.get(&key) else { continue };
-        let inner = |value: &Json| add_within(value, tag, except, depth.checked_sub(1)?);
-        let next = if NAMING.contains(&&*key) {
-            let text = json::string(value.as_str()).filter(|text| Some(&**text) != except);
-            text.map(|text| current.with(&[(&key, Some(&json::quote(&add(&text, tag))))]))
-        } else if value.is_object() {
-            inner(&value).map(|value| current.with(&[(&key, Some(value.as_str()))]))
-        } else {
-            edit_list(current, &key, &mut |element, list| {
-                json::push_element(list, inner(element)?.as_str());
-                Some(())
-            })
+    for (at, value) in object.pick(MEMBERS).into_iter().enumerate() {
+        let Some(value) = value else { continue };
+        let tagged = match depth.checked_sub(1) {
+            _ if at < NAMING_MEMBERS => json::string(value.as_str())
+                .filter(|text| Some(&**text) != except.as_deref())
+                .map(|text| Json::trusted(json::quote(&add(&text, tag)))),
+            Some(depth) if value.is_object() => add_within(&value, tagging, depth),
+            Some(depth) if value.is_array() => {
+                let tagging = tagging.clone();
+                value.map_elements(move |element| add_within(element, &tagging, depth))
+            }
+            _ => None,
         };
-        edited = next.or(edited);
+        if tagged.is_some() {
+            edited = Some(edited.as_ref().unwrap_or(object).set(MEMBERS[at], tagged));
+        }
     }
     edited
 }

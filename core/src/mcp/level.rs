@@ -1,6 +1,6 @@
 //! Log levels.
 
-use crate::wire::json;
+use crate::wire::{Json, json};
 
 named_enum! {
     /// The severity of a log message, from RFC 5424.
@@ -26,9 +26,9 @@ named_enum! {
 }
 
 impl Level {
-    /// The level in the raw parameters of a log message or of `logging/setLevel`.
-    pub(crate) fn in_params(params: &str) -> Option<Self> {
-        Self::from_json(json::member(params, "level")?)
+    /// The level in the parameters of a log message or of `logging/setLevel`.
+    pub(crate) fn in_params(params: &Json) -> Option<Self> {
+        Self::from_json(params.get("level")?.as_str())
     }
 
     /// Reads a raw JSON value.

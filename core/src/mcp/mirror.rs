@@ -43,6 +43,7 @@ impl Mirror {
         let Some(argument) = self.argument(arguments) else {
             return value.map_or(Ok(()), |_| Err(mismatch(&format!("{name} mirrors no argument"))));
         };
+        let argument = argument.as_str();
         let text = json::string(argument).unwrap_or(argument.into());
         let value = value.map(|value| decode_header(&name, value, &text)).transpose()?;
         // 42.0 is 42. Beyond 2^53 two integers can share a double, so there the text decides.
@@ -56,9 +57,9 @@ impl Mirror {
     }
 
     /// The raw value that the header mirrors, unless it is absent or null.
-    pub(crate) fn argument<'a>(&self, arguments: &'a Json) -> Option<&'a str> {
-        let raw = self.path.iter().try_fold(arguments.as_str(), |raw, key| json::member(raw, key));
-        raw.filter(|&raw| raw != "null")
+    pub(crate) fn argument(&self, arguments: &Json) -> Option<Json> {
+        let value = self.path.iter().try_fold(arguments.clone(), |holder, key| holder.get(key));
+        value.filter(|value| !value.is_null())
     }
 }
 

@@ -109,31 +109,24 @@ pub(crate) fn complete_own_result(method: Method, result: &mut Object, cache: Ca
 
 /// Adds what a stateless client requires to anyone's result, where it is missing.
 pub(crate) fn complete_result(method: Method, result: Json) -> Json {
-    let (mut result_type, mut has_ttl, mut has_scope) = (None, false, false);
-    for (name, value) in json::members(result.as_str()) {
-        match &*name {
-            "resultType" => result_type = Some(value),
-            "ttlMs" => has_ttl = true,
-            "cacheScope" => has_scope = true,
-            _ => {}
-        }
-    }
-    let needs_hints = method.is_cacheable() && matches!(result_type, None | Some("\"complete\""));
-    let (lacks_ttl, lacks_scope) = (needs_hints && !has_ttl, needs_hints && !has_scope);
-    if result_type.is_some() && !lacks_ttl && !lacks_scope {
+    let [result_type, ttl, scope] = result.pick(["resultType", "ttlMs", "cacheScope"]);
+    let needs_hints =
+        method.is_cacheable() && result_type.as_ref().is_none_or(|it| it.is_string("complete"));
+    let (lacks_ttl, lacks_scope) = (needs_hints && ttl.is_none(), needs_hints && scope.is_none());
+    if !result.is_object() || (result_type.is_some() && !lacks_ttl && !lacks_scope) {
         return result;
     }
-    let Some(mut members) = Object::reopen(&result) else { return result };
-    if result_type.is_none() {
-        write_result_type(&mut members);
-    }
-    if lacks_ttl {
-        CacheHint::default().write_ttl(&mut members);
-    }
-    if lacks_scope {
-        CacheHint::default().write_scope(&mut members);
-    }
-    members.finish()
+    result.extended(&|members| {
+        if result_type.is_none() {
+            write_result_type(members);
+        }
+        if lacks_ttl {
+            CacheHint::default().write_ttl(members);
+        }
+        if lacks_scope {
+            CacheHint::default().write_scope(members);
+        }
+    })
 }
 
 /// The HTTP status that 2026-07-28 gives an error.

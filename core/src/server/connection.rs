@@ -5,10 +5,9 @@ use core::panic::{RefUnwindSafe, UnwindSafe};
 
 use super::Wire;
 use super::http::DateCache;
-use super::output::Output;
 use crate::endpoint::{Endpoint, ExchangeId};
 use crate::util::{ByteQueue, ForeignKey, prelude::*};
-use crate::wire::RpcError;
+use crate::wire::{Output, RpcError};
 
 #[derive(Debug)]
 pub(crate) struct Connection {

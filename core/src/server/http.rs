@@ -1,16 +1,19 @@
 //! HTTP/1.0 and 1.1 on a connection. Pipelined requests are served one after another.
 
-use bytes::Bytes;
-
 use super::Wire;
 use super::connection::{Codec, Connection, Hangup, Pass, Wait};
-use crate::endpoint::{Endpoint, Part};
+use crate::endpoint::{Drawn, Endpoint, Part};
 use crate::util::{Time, prelude::*};
 use crate::wire::http::{BodyReader, Parsed, push_chunk, push_header};
-use crate::wire::{RequestHead, ResponseHead, RpcError, RpcResult};
+use crate::wire::{
+    HAS_LARGE, PayloadReader, RequestHead, ResponseHead, RpcError, RpcResult, Slices,
+};
 
 /// A refused body up to this size is skipped, which keeps the connection usable.
 const LARGEST_SKIPPED_BODY: u64 = 64 * 1024;
+/// Enough for most heads, so that a response takes one allocation.
+const HEAD_ROOM: usize = 256;
+const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
 
 #[derive(Debug, Default)]
 pub(super) struct Http {
@@ -30,7 +33,7 @@ enum Reading {
     Head(usize),
     /// The endpoint has yet to say whether it wants the body.
     Undecided(BodyReader),
-    Body(BodyReader, Vec<u8>),
+    Body(BodyReader, PayloadReader),
     Skipping(BodyReader),
     /// The framing is lost, or a body was left unread. No request can follow.
     Abandoned,
@@ -75,9 +78,10 @@ impl Codec for Http {
         while pass.traffic.hangup.is_none() {
             if let Some(exchange) = pass.traffic.exchange
                 && pass.traffic.has_room(pass.endpoint)
-                && let Some(part) = pass.endpoint.poll_part(exchange).unwrap_or(Some(Part::Abort))
+                && let Some(drawn) =
+                    pass.endpoint.draw(exchange).unwrap_or(Some(Part::Abort.into()))
             {
-                self.write(part, pass);
+                self.write(drawn, pass);
                 continue;
             }
             match self.read(pass) {
@@ -156,7 +160,8 @@ impl Http {
                     let announced = (body.len() + data.len()) as u64;
                     let limits = &endpoint.config().limits;
                     limits.check_body_bytes(announced.saturating_add(reader.announced()))?;
-                    grow(body, data, reader.remaining());
+                    let to_follow = reader.remaining().and_then(|it| usize::try_from(it).ok());
+                    body.push(data, to_follow.unwrap_or(usize::MAX));
                 }
                 traffic.made_progress |= input.len() < before;
                 if !reader.is_done() {
@@ -165,11 +170,10 @@ impl Http {
                     }
                     return Ok(false);
                 }
-                body.shrink_to_fit();
-                let body = Bytes::from(core::mem::take(body));
+                let body = core::mem::take(body).finish();
                 self.reading = Reading::Head(0);
                 if let Some(exchange) = traffic.exchange {
-                    endpoint.receive_body(endpoint.now(), exchange, body);
+                    endpoint.take_body(exchange, body);
                 }
             }
             Reading::Skipping(reader) => {
@@ -185,44 +189,54 @@ impl Http {
         Ok(true)
     }
 
-    fn write(&mut self, part: Part, pass: &mut Pass) {
-        let output = &mut pass.traffic.output;
+    fn write(&mut self, Drawn { part, large }: Drawn, pass: &mut Pass) {
+        let (output, large) = (&mut pass.traffic.output, large.filter(|_| HAS_LARGE));
         match part {
             Part::WantBody => {
                 let Reading::Undecided(reader) = self.reading else { return };
                 if self.expects_continue && !reader.is_done() {
                     output.tail().extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
                 }
-                self.reading = Reading::Body(reader, Vec::new());
+                self.reading = Reading::Body(reader, PayloadReader::default());
                 return;
             }
             Part::Start(head) => {
                 // HTTP/1.0 has no chunks, so the end of the connection ends the body.
                 self.keep_alive &= !self.is_http_10;
                 self.is_streaming = true;
-                output.reserve_for(&[]);
+                output.tail().reserve(HEAD_ROOM);
                 let out = self.write_head(&head, pass);
                 if !self.is_http_10 {
                     push_header(out, "Transfer-Encoding", "chunked");
                 }
                 return out.extend_from_slice(b"\r\n");
             }
-            Part::Chunk(data) if self.is_http_10 => return output.push_last(data),
-            Part::Chunk(data) => return push_chunk(output.tail(), &data),
-            Part::End(data) if self.is_http_10 => output.push_last(data),
+            Part::Chunk(data) if self.is_http_10 => return output.push(data, large),
+            Part::Chunk(data) => {
+                push_chunk(output.tail(), &data);
+                if let Some(large) = large {
+                    output.push_large(large.in_chunks());
+                }
+                return;
+            }
+            Part::End(data) if self.is_http_10 => output.push(data, large),
             Part::End(data) => {
                 push_chunk(output.tail(), &data);
-                output.tail().extend_from_slice(b"0\r\n\r\n");
+                match large {
+                    Some(large) => output.push_large(large.in_chunks().followed_by(LAST_CHUNK)),
+                    None => output.tail().extend_from_slice(LAST_CHUNK),
+                }
             }
+            Part::Whole(head, _) if let Some(large) = large => self.write_large(&head, large, pass),
             Part::Whole(head, body) => {
-                output.reserve_for(&body);
+                output.tail().reserve(HEAD_ROOM + body.len());
                 let out = self.write_head(&head, pass);
                 if head.status() != 204 {
                     push_header(out, "Content-Length", itoa::Buffer::new().format(body.len()));
                 }
                 out.extend_from_slice(b"\r\n");
                 if !self.is_head_method {
-                    pass.traffic.output.push_last(body);
+                    out.extend_from_slice(&body);
                 }
             }
             // What is queued still goes out. The missing last chunk shows that more was to come.
@@ -235,6 +249,23 @@ impl Http {
             let is_quiet = input.is_empty() && matches!(self.reading, Reading::Head(_));
             let hangup = if is_quiet { Hangup::AfterFlush } else { Hangup::AfterLinger };
             traffic.hangup.get_or_insert(hangup);
+        }
+    }
+
+    /// A message that changes as it is written has no length to give, and goes as a stream would.
+    fn write_large(&mut self, head: &ResponseHead, mut body: Box<Slices>, pass: &mut Pass) {
+        let length = body.known_len();
+        self.keep_alive &= length.is_some() || !self.is_http_10;
+        let out = self.write_head(head, pass);
+        if let Some(length) = length {
+            push_header(out, "Content-Length", itoa::Buffer::new().format(length));
+        } else if !self.is_http_10 {
+            push_header(out, "Transfer-Encoding", "chunked");
+            body = body.in_chunks().followed_by(LAST_CHUNK);
+        }
+        out.extend_from_slice(b"\r\n");
+        if !self.is_head_method {
+            pass.traffic.output.push_large(body);
         }
     }
 
@@ -293,13 +324,4 @@ fn read_head(input: &mut &[u8], scanned: &mut usize, limit: usize) -> RpcResult<
     // The target is to blame if it takes more of the room than the headers do.
     let status = if window[..limit / 2].contains(&b'\n') { 431 } else { 414 };
     Err(RpcError::past_size(status, "head_bytes", limit))
-}
-
-/// Appends `data`. Memory follows the bytes received: a declared length only caps the growth.
-fn grow(body: &mut Vec<u8>, data: &[u8], still_to_come: Option<u64>) {
-    if body.capacity() - body.len() < data.len() {
-        let cap = still_to_come.and_then(|bytes| usize::try_from(bytes).ok()).unwrap_or(usize::MAX);
-        body.reserve_exact(data.len() + body.len().min(cap));
-    }
-    body.extend_from_slice(data);
 }

@@ -2,7 +2,7 @@
 
 use super::Wire;
 use super::connection::{Codec, Hangup, Pass};
-use crate::endpoint::Part;
+use crate::endpoint::{Drawn, Part};
 use crate::wire::{Line, LineReader};
 
 impl Codec for LineReader {
@@ -18,14 +18,14 @@ impl Codec for LineReader {
         let Pass { traffic, endpoint, input, .. } = pass;
         while let Some(exchange) = traffic.exchange {
             if traffic.has_room(endpoint) {
-                match endpoint.poll_part(exchange) {
-                    Ok(Some(Part::Chunk(lines))) => {
-                        traffic.output.push_last(lines);
+                match endpoint.draw(exchange) {
+                    Ok(Some(Drawn { part: Part::Chunk(lines), large })) => {
+                        traffic.output.push(lines, large);
                         continue;
                     }
                     Ok(None) => {}
-                    Ok(Some(Part::End(lines))) => {
-                        traffic.output.push_last(lines);
+                    Ok(Some(Drawn { part: Part::End(lines), large })) => {
+                        traffic.output.push(lines, large);
                         (traffic.exchange, traffic.hangup) = (None, Some(Hangup::AfterFlush));
                         return;
                     }
@@ -45,9 +45,7 @@ impl Codec for LineReader {
             }
             match line {
                 Some(Line::Complete(line)) => endpoint.receive_line(exchange, line),
-                Some(Line::Skipped { id, has_method }) => {
-                    endpoint.skip_line(exchange, id, has_method)
-                }
+                Some(Line::Skipped(sender)) => endpoint.skip_line(exchange, sender),
                 Some(Line::Overflow) => {}
                 None if traffic.saw_eof => return endpoint.end_line_input(exchange),
                 None => return,

@@ -4,7 +4,6 @@ mod connection;
 mod drive;
 mod http;
 mod lines;
-mod output;
 
 use alloc::collections::{BTreeMap, VecDeque};
 use core::time::Duration;
@@ -115,6 +114,12 @@ impl Server {
         connection.traffic.output.front()
     }
 
+    /// [`output`](Self::output), and what is ready behind it, for a host that has vectored writes.
+    /// There is more than one slice only for a large message, which is not copied.
+    pub fn output_slices(&self, connection: ConnectionId) -> impl Iterator<Item = &[u8]> {
+        self.connections.get(connection.0).into_iter().flat_map(|it| it.traffic.output.slices())
+    }
+
     /// Whether [`Endpoint::shut_down`] has run its course, and every connection is closed.
     pub fn is_finished(&self) -> bool {
         self.endpoint.is_drained() && self.connections.is_empty() && self.io.is_empty()
@@ -151,7 +156,10 @@ impl Server {
                 Ok(exchange) => traffic.exchange = Some(exchange),
                 Err(error) => {
                     let error = self.endpoint.note_refusal(&Subject::default(), &error);
-                    push_line(traffic.output.tail(), &frame::error("null", &error));
+                    push_line(
+                        traffic.output.tail(),
+                        frame::error("null", &error).as_str().as_bytes(),
+                    );
                     traffic.hangup = Some(Hangup::AfterLinger);
                 }
             }
@@ -191,7 +199,8 @@ impl Server {
         self.remove(connection.0);
     }
 
-    /// The first `count` bytes of [`output`](Self::output) were written.
+    /// The first `count` bytes of [`output`](Self::output), or of
+    /// [`output_slices`](Self::output_slices), were written.
     pub fn written(&mut self, connection: ConnectionId, count: usize) {
         if count > 0
             && let Some(Connection { traffic, .. }) = self.connections.get_mut(connection.0)

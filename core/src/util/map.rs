@@ -226,7 +226,10 @@ impl<K: Ord> Set<K> {
     }
 
     /// False if it was not there.
-    pub(crate) fn remove(&mut self, key: &K) -> bool {
+    pub(crate) fn remove<Q: Ord + ?Sized>(&mut self, key: &Q) -> bool
+    where
+        K: Borrow<Q>,
+    {
         self.0.remove(key).is_some()
     }
 }

@@ -1,24 +1,22 @@
 //! Newline-delimited messages: reading them from a byte stream, and writing them.
 
-use bytes::Bytes;
-
-use super::json::Json;
+use super::rpc::{Discarder, Gathered, PayloadReader, Sender};
 use crate::util::prelude::*;
 
 #[derive(Debug)]
 pub(crate) enum Line {
     /// Never blank. It may end in CR.
-    Complete(Bytes),
+    Complete(Gathered),
     /// The line has just passed the limit. Its bytes are dropped from here on.
     Overflow,
-    /// An overlong line has ended. Its envelope was skimmed, so that nobody is left waiting.
-    Skipped { id: Option<Json>, has_method: bool },
+    /// An overlong line has ended.
+    Skipped(Sender),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct LineReader {
-    partial: Vec<u8>,
-    skimmer: Option<Box<Skimmer>>,
+    partial: PayloadReader,
+    overlong: Option<Box<Discarder>>,
 }
 
 impl LineReader {
@@ -31,15 +29,16 @@ impl LineReader {
         while !input.is_empty() {
             let newline = memchr::memchr(b'\n', input);
             let piece = &input[..newline.unwrap_or(input.len())];
-            if self.skimmer.is_none() && self.partial.len() + piece.len() > limit {
-                self.skimmer.insert(Default::default()).skim(&core::mem::take(&mut self.partial));
-                return Some(Line::Overflow);
+            match (&mut self.overlong, limit.checked_sub(self.partial.len() + piece.len())) {
+                (Some(discarder), _) => discarder.push(piece),
+                (None, Some(_)) if newline.is_some() => self.partial.push(piece, 0),
+                (None, Some(room)) => self.partial.push(piece, room),
+                (None, None) => {
+                    self.overlong = Some(Box::new(core::mem::take(&mut self.partial).give_up()));
+                    return Some(Line::Overflow);
+                }
             }
             *input = &input[newline.map_or(input.len(), |at| at + 1)..];
-            match &mut self.skimmer {
-                Some(skimmer) => skimmer.skim(piece),
-                None => self.keep(piece, limit),
-            }
             if newline.is_some()
                 && let Some(line) = self.finish()
             {
@@ -49,71 +48,13 @@ impl LineReader {
         None
     }
 
-    /// The buffer doubles, but not past the limit. A call keeps all of it for as long as it runs.
-    fn keep(&mut self, piece: &[u8], limit: usize) {
-        let length = self.partial.len();
-        if self.partial.capacity() - length < piece.len() {
-            self.partial.reserve_exact(length.min(limit - length).max(piece.len()));
-        }
-        self.partial.extend_from_slice(piece);
-    }
-
     /// Ends the current line. Call it at the end of the stream, which may lack a last newline.
     pub(crate) fn finish(&mut self) -> Option<Line> {
-        if let Some(skimmer) = self.skimmer.take() {
-            return Some(Line::Skipped { id: skimmer.id, has_method: skimmer.has_method });
+        if let Some(discarder) = self.overlong.take() {
+            return Some(Line::Skipped(discarder.finish()));
         }
-        let line = core::mem::take(&mut self.partial);
-        (!line.trim_ascii().is_empty()).then(|| Line::Complete(line.into()))
-    }
-}
-
-/// Looks for the top-level `id` and `method` of an object that is too large to keep.
-#[derive(Debug, Default)]
-struct Skimmer {
-    depth: usize,
-    in_string: bool,
-    escaped: bool,
-    /// The start of the current top-level member, without white space.
-    member: Vec<u8>,
-    id: Option<Json>,
-    has_method: bool,
-}
-
-impl Skimmer {
-    const LONGEST_MEMBER: usize = 256;
-
-    fn skim(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            if self.in_string {
-                self.in_string = self.escaped || byte != b'"';
-                self.escaped = !self.escaped && byte == b'\\';
-            } else {
-                match byte {
-                    b'"' => self.in_string = true,
-                    b'{' | b'[' => self.depth += 1,
-                    b',' | b'}' if self.depth == 1 => self.end_member(),
-                    b'}' | b']' => self.depth = self.depth.saturating_sub(1),
-                    _ => {}
-                }
-                if matches!(byte, b'{' | b'}' | b',') || byte.is_ascii_whitespace() {
-                    continue;
-                }
-            }
-            if self.member.len() < Self::LONGEST_MEMBER {
-                self.member.push(byte);
-            }
-        }
-    }
-
-    fn end_member(&mut self) {
-        self.has_method |= self.member.starts_with(b"\"method\":");
-        if let Some(id @ [b'"' | b'-' | b'0'..=b'9', ..]) = self.member.strip_prefix(b"\"id\":")
-            && self.member.len() < Self::LONGEST_MEMBER
-        {
-            self.id = str::from_utf8(id).ok().and_then(|id| id.parse().ok());
-        }
-        self.member.clear();
+        let line = core::mem::take(&mut self.partial).finish();
+        (!line.bytes().trim_ascii_start().is_empty()).then_some(Line::Complete(line))
     }
 }
 
@@ -147,6 +88,13 @@ pub(super) fn push_on_one_line(out: &mut Vec<u8>, json: &[u8]) {
     out.extend_from_slice(&json[copied..]);
 }
 
+/// Whether [`push_on_one_line`] would change anything.
+pub(super) fn has_line_break(json: &[u8]) -> bool {
+    memchr::memchr2(b'\n', b'\r', json).is_some()
+        || memchr::memchr3_iter(0x85, 0xa8, 0xa9, json)
+            .any(|at| line_break_at_end(&json[..=at]).is_some())
+}
+
 /// The length of the line break that `text` ends in, and what to write in its place.
 fn line_break_at_end(text: &[u8]) -> Option<(usize, &'static [u8])> {
     Some(match text {
@@ -168,9 +116,13 @@ mod tests {
             b"{\"params\":{\"id\":1,\"x\":\"\\\"},\"}, \"id\": \"a,b\",\"method\":\"m\"}\n\r\n{}\n";
         let mut reader = LineReader::default();
         assert!(matches!(reader.next(&mut input, 8), Some(Line::Overflow)));
-        let Some(Line::Skipped { id, has_method }) = reader.next(&mut input, 8) else { panic!() };
+        let Some(Line::Skipped(Sender { id, has_method })) = reader.next(&mut input, 8) else {
+            panic!()
+        };
         assert_eq!((id.unwrap().as_str(), has_method), ("\"a,b\"", true));
-        assert!(matches!(reader.next(&mut input, 8), Some(Line::Complete(line)) if line == "{}"));
+        assert!(
+            matches!(reader.next(&mut input, 8), Some(Line::Complete(line)) if line.bytes() == "{}")
+        );
         assert!(reader.next(&mut input, 8).is_none());
     }
 

@@ -4,17 +4,23 @@
 pub(crate) mod http;
 pub(crate) mod json;
 pub(crate) mod lines;
+mod output;
 pub(crate) mod rpc;
+mod text;
 
 use core::ops::Range;
 
 pub(crate) use self::http::{Accept, BodyType, EventId, Header, Headers, media, sse};
 pub use self::http::{RequestHead, ResponseHead};
 pub use self::json::Json;
-pub(crate) use self::json::Object;
+pub(crate) use self::json::{HAS_LARGE, Object};
 pub(crate) use self::lines::{Line, LineReader, push_line};
+pub(crate) use self::output::{Output, Slices};
 pub use self::rpc::RpcError;
-pub(crate) use self::rpc::{Field, Kind, Malformed, Message, Payload, excerpt, frame, meta_key};
+pub(crate) use self::rpc::{
+    Field, Gathered, Kind, Malformed, Message, Payload, PayloadReader, Sender, excerpt, frame,
+    meta_key,
+};
 
 /// The outcome of a request, or of a check that may refuse one.
 pub(crate) type RpcResult<T = ()> = Result<T, RpcError>;
@@ -35,6 +41,11 @@ impl Span {
     pub(crate) fn of(part: &[u8], whole: &[u8]) -> Self {
         let start = part.as_ptr().addr() - whole.as_ptr().addr();
         Self::new(start..start + part.len())
+    }
+
+    /// Its place once `count` bytes before it are gone.
+    fn moved_back(self, count: usize) -> Self {
+        self.range().map_or(self, |range| Self::new(range.start - count..range.end - count))
     }
 
     pub(crate) fn range(self) -> Option<Range<usize>> {

@@ -16,6 +16,7 @@ use super::remotes::{Connecting, Remotes};
 use super::servers::Servers;
 use super::tokens::Asking;
 use crate::application::{FIRST_APPLICATION_TOKEN, FIRST_OUTGOING_TOKEN, Host};
+use crate::share::Share;
 
 const EXIT_TOKEN: Token = Token(FIRST_APPLICATION_TOKEN);
 /// Each process has three from here up.
@@ -226,6 +227,8 @@ impl Running {
             let slot = &mut self.slots[index];
             match io {
                 Spawn(..) => {}
+                // It has had its share of this turn, and goes on in the next.
+                Write(_) if slot.is_writable && slot.is_queued => {}
                 Write(_) => self.write(index, endpoint, registry),
                 PauseRead(_) => slot.is_paused = true,
                 ResumeRead(_) => {
@@ -302,19 +305,33 @@ impl Running {
         }
     }
 
+    /// Writes until the pipe is full, all is written, or the child has had its share of the turn.
     fn write(&mut self, index: usize, endpoint: &mut Endpoint, registry: &Registry) {
-        let Slot { id, process, .. } = &mut self.slots[index];
-        let (id, bytes @ [_, ..]) = (*id, self.bridge.input(*id)) else { return };
-        match process.write(bytes, registry) {
-            Ok(count) => self.bridge.written(endpoint, id, count),
-            Err(_) => {
-                let has_ended = self.drain(index, endpoint);
-                self.defer(index);
-                self.bridge.write_failed(endpoint, endpoint.now(), id);
-                if has_ended {
-                    self.bridge.receive_stdout_eof(endpoint, endpoint.now(), id);
-                }
+        let (Slot { id, process, is_writable, .. }, mut share) =
+            (&mut self.slots[index], Share::default());
+        let id = *id;
+        while let bytes @ [_, ..] = self.bridge.input(id) {
+            let offered = bytes.len();
+            let Ok(count) = process.write(bytes, registry) else {
+                return self.report_failed_write(index, endpoint);
+            };
+            self.bridge.written(endpoint, id, count);
+            if count < offered || self.bridge.input(id).is_empty() {
+                return;
             }
+            if share.is_spent() {
+                *is_writable = true;
+                return self.defer(index);
+            }
+        }
+    }
+
+    fn report_failed_write(&mut self, index: usize, endpoint: &mut Endpoint) {
+        let (id, has_ended) = (self.slots[index].id, self.drain(index, endpoint));
+        self.defer(index);
+        self.bridge.write_failed(endpoint, endpoint.now(), id);
+        if has_ended {
+            self.bridge.receive_stdout_eof(endpoint, endpoint.now(), id);
         }
     }
 

@@ -436,9 +436,12 @@ impl Rig {
         if process.is_deaf || !process.is_alive {
             return;
         }
-        let input = String::from_utf8(self.bridge.input(process.id).into()).unwrap();
-        self.bridge.written(self.server.endpoint_mut(), process.id, input.len());
-        for line in input.lines() {
+        let mut input = Vec::new();
+        while let bytes @ [_, ..] = self.bridge.input(process.id) {
+            input.extend_from_slice(bytes);
+            self.bridge.written(self.server.endpoint_mut(), process.id, bytes.len());
+        }
+        for line in str::from_utf8(&input).unwrap().lines() {
             let process = &mut self.processes[number];
             process.lines.push(line.into());
             let Ok(message) = serde_json::from_str::<Value>(line) else { continue };

@@ -33,7 +33,7 @@ impl<S: 'static> TestClient<S> {
     /// Returns the error for a message that is not JSON-RPC.
     pub(super) fn send(&mut self, message: &Value) -> Result<(), RpcError> {
         self.settle();
-        self.link.send(self.endpoint.now(), format!("{message}").into())?;
+        self.link.send(self.endpoint.now(), message.clone().into())?;
         self.settle();
         Ok(())
     }
@@ -88,7 +88,7 @@ impl<S: 'static> TestClient<S> {
         let now = self.endpoint.now();
         let exchange = self.endpoint.open(now, head);
         self.exchanges.push((exchange, transfer));
-        self.endpoint.receive_body(now, exchange, request.body);
+        self.endpoint.receive_body(now, exchange, request.body.concat().into());
     }
 
     fn take_part(&mut self, exchange: ExchangeId, part: Part) {
@@ -125,7 +125,7 @@ impl<S: 'static> TestClient<S> {
     }
 
     fn take_message(&mut self, message: &Message) {
-        let Ok(mut value) = serde_json::from_slice::<Value>(&message.to_bytes()) else { return };
+        let Ok(mut value) = message.text().decode::<Value>() else { return };
         match message.kind() {
             Kind::Response => {
                 let outcome = message.outcome().map(|_| value["result"].take());
@@ -134,7 +134,7 @@ impl<S: 'static> TestClient<S> {
             Kind::Request => {
                 let reply =
                     json!({ "jsonrpc": "2.0", "id": value["id"], "result": self.answer(&value) });
-                expected!(self.link.send(self.endpoint.now(), format!("{reply}").into()).ok());
+                expected!(self.link.send(self.endpoint.now(), reply.into()).ok());
             }
             Kind::Notification => self.notifications.push(value),
         }

@@ -11,7 +11,7 @@ use crate::bridge::relay::{Asker, Consent, RequiredUrls, Stage};
 use crate::endpoint::{Call, CallId};
 use crate::mcp::translate::{without_bad_mirrors, without_task_only_tools};
 use crate::mcp::{Level, Method, Version};
-use crate::wire::{Field, Json, RpcError, RpcResult, excerpt, json};
+use crate::wire::{Field, Json, RpcError, RpcResult, excerpt};
 
 /// Answers a call that an upstream has answered, and ends the lease that it may have on that.
 pub(super) fn pass(parts: &mut Parts, id: UpstreamId, call: CallId, answer: RpcResult<Json>) {
@@ -114,16 +114,13 @@ fn take_tools(
 }
 
 fn is_task(call: &Call, result: &Json) -> bool {
-    // The search is many times quicker than the parse that it spares most results.
-    call.kind() == Method::CallTool
-        && memchr::memmem::find(result.as_str().as_bytes(), b"taskId").is_some()
-        && json::string_member(result.as_str(), "resultType").is_some_and(|it| it == "task")
+    call.kind() == Method::CallTool && result.has_string("resultType", "task")
 }
 
 /// How long its client will wait before it polls, if `result` is an unfinished task of either era.
 fn poll_interval(call: &Call, result: &Json) -> Option<Duration> {
     let may_be_task = call.kind() == Method::GetTask
-        || call.message().present(Field::Task).is_some()
+        || call.message().has(Field::Task)
         || (call.kind() == Method::CallTool && call.peer().supports_tasks());
     if !may_be_task {
         return None;

@@ -2,8 +2,6 @@
 
 use core::time::Duration;
 
-use bytes::Bytes;
-
 use super::receive::{claim_errors, fail_request, take_message};
 use super::supervise::{self, fail_upstream};
 use super::{Parts, UpstreamId, hangs, homes, probe, subscriptions};
@@ -15,7 +13,7 @@ use crate::client::Era;
 use crate::endpoint::{Endpoint, Target};
 use crate::mcp::Level;
 use crate::util::{Time, prelude::*};
-use crate::wire::{Json, Line, Message, Payload, RpcError, excerpt, json};
+use crate::wire::{Gathered, Json, Line, Message, Payload, RpcError, Sender, excerpt, json};
 
 impl Bridge {
     /// The process of a [`Spawn`](crate::ChildIo::Spawn) is running. `pid` is for the log.
@@ -64,7 +62,9 @@ impl Bridge {
 
     /// The first `count` bytes of [`input`](Self::input) were written.
     pub fn written(&mut self, endpoint: &mut Endpoint, child: ChildId, count: usize) {
-        written(&mut self.parts(endpoint), child, count);
+        let parts = &mut self.parts(endpoint);
+        parts.processes.consume_input(child, count);
+        parts.flush(upstream_of(child));
     }
 
     /// A child's stdin cannot be written. Pass in what its stdout has first.
@@ -72,7 +72,7 @@ impl Bridge {
         endpoint.advance(now);
         let parts = &mut self.parts(endpoint);
         fail_after_reading(parts, child, "exited or closed its input");
-        written(parts, child, usize::MAX);
+        discard_input(parts, child);
     }
 
     /// Takes bytes that a child wrote to its stdout, split anywhere.
@@ -103,8 +103,8 @@ impl Bridge {
     }
 }
 
-fn written(parts: &mut Parts, child: ChildId, count: usize) {
-    parts.processes.consume_input(child, count);
+fn discard_input(parts: &mut Parts, child: ChildId) {
+    parts.processes.discard_input(child);
     parts.flush(upstream_of(child));
 }
 
@@ -115,7 +115,7 @@ pub(crate) fn shed(parts: &mut Parts, id: UpstreamId) {
             .endpoint
             .note_refusal(&parts.accounts.subject(id), &RpcError::overloaded("total_bytes"));
         supervise::shed_upstream(parts, id);
-        written(parts, child_of(id), usize::MAX);
+        discard_input(parts, child_of(id));
     }
 }
 
@@ -195,9 +195,9 @@ fn read_stdout(parts: &mut Parts, id: UpstreamId, mut bytes: &[u8]) {
     {
         let was_probe = upstream.session.is_probe();
         match line {
-            Line::Complete(line) => take_line(parts, id, &line),
+            Line::Complete(line) => take_line(parts, id, line),
             Line::Overflow => parts.upstreams.set_alarm(id, UpstreamAlarm::LongLine, now),
-            Line::Skipped { id: request, has_method } => {
+            Line::Skipped(Sender { id: request, has_method }) => {
                 parts.upstreams.clear_alarm(id, UpstreamAlarm::LongLine);
                 let why = RpcError::past_size(502, "line_bytes", most_bytes).message();
                 let why = parts.endpoint.explain_limit("line_bytes", &why);
@@ -218,7 +218,7 @@ fn read_stdout(parts: &mut Parts, id: UpstreamId, mut bytes: &[u8]) {
     parts.flush(id);
 }
 
-fn take_line(parts: &mut Parts, id: UpstreamId, line: &Bytes) {
+fn take_line(parts: &mut Parts, id: UpstreamId, line: Gathered) {
     match reader::parse(line, parts.limits.json_depth, parts.limits.batch_messages()) {
         Ok(Payload::Single(message)) => take_or_stall(parts, id, message, None),
         Ok(Payload::Batch(elements)) => {
@@ -231,7 +231,7 @@ fn take_line(parts: &mut Parts, id: UpstreamId, line: &Bytes) {
             }
         }
         Err(junk) => {
-            log_skipped(parts, id, line, &junk.why);
+            log_skipped(parts, id, &junk.line, &junk.why);
             match junk.response {
                 Some(BrokenResponse::Unreadable(request)) => {
                     fail_unreadable(parts, id, &request, &junk.why)

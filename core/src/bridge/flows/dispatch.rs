@@ -69,7 +69,7 @@ pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamI
 
 /// Whether an upstream has so much input left to read that it is given no more.
 pub(super) fn is_backed_up(parts: &Parts, id: UpstreamId) -> bool {
-    let unread = parts.processes.input(child_of(id)).len() + parts.remotes.unsent_bytes(id);
+    let unread = parts.processes.unread_bytes(child_of(id)) + parts.remotes.unsent_bytes(id);
     unread >= parts.limits.unread_input_bytes()
 }
 
@@ -124,5 +124,5 @@ pub(super) fn end_questions(parts: &mut Parts, (id, request): Asker) -> bool {
 
 fn makes_task_with_progress(call: &Call) -> bool {
     let message = call.message();
-    message.present(Field::ProgressToken).is_some() && message.present(Field::Task).is_some()
+    message.has(Field::ProgressToken) && message.has(Field::Task)
 }

@@ -214,7 +214,7 @@ impl Parts<'_> {
                 if upstream.attribution.is_remote() {
                     self.remotes.send(id, self.endpoint.now(), message);
                 } else {
-                    self.processes.write_line(child, &message);
+                    self.processes.write_line(child, message);
                 }
             }
             self.processes.set_paused(child, upstream.reader.is_stalled());
@@ -276,12 +276,15 @@ impl Parts<'_> {
     }
 
     fn log_undelivered(&mut self, id: UpstreamId, notice: &Message, why: &str) {
-        let params = notice.present(Field::Params).unwrap_or_default();
+        let params = notice.json(Field::Params).unwrap_or(Json::empty());
         // The operator is the only one left to hear of a child's troubles.
-        let is_trouble = Level::in_params(params) >= Some(Level::Warning);
+        let is_trouble = Level::in_params(&params) >= Some(Level::Warning);
         let level = if is_trouble { Level::Info } else { Level::Debug };
-        let fields =
-            [("method", excerpt(notice.method())), ("cause", why), ("params", excerpt(params))];
+        let fields = [
+            ("method", excerpt(notice.method())),
+            ("cause", why),
+            ("params", excerpt(params.as_str())),
+        ];
         let fields = if notice.method() == LOG_METHOD { &fields[..] } else { &fields[..2] };
         self.log_output(id, (level, "child notification not delivered", fields));
     }

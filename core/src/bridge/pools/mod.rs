@@ -18,8 +18,6 @@ mod tests;
 
 use core::time::Duration;
 
-use bytes::Bytes;
-
 pub(super) use self::decisions::{Lease, Load, Survey};
 pub(super) use self::room::{Eviction, Room};
 use super::alarms::Alarms;
@@ -56,7 +54,7 @@ pub(super) enum Need {
 pub(super) enum Waiter {
     Call(CallId),
     /// A whole message, to be passed on unread.
-    Notification(Bytes),
+    Notification(Json),
     Initialized,
 }
 

@@ -55,8 +55,5 @@ pub(super) fn questions(
 }
 
 pub(super) fn is_in(result: &Json) -> bool {
-    // The search is many times quicker than the parse that it spares most results.
-    memchr::memmem::find(result.as_str().as_bytes(), b"input_required").is_some()
-        && json::string_member(result.as_str(), "resultType")
-            .is_some_and(|it| it == "input_required")
+    result.has_string("resultType", "input_required")
 }

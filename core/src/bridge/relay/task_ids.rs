@@ -59,7 +59,7 @@ impl TaskIds<'_> {
         let is_task = match call.kind() {
             _ if self.are_unchanged() => false,
             Method::CallTool if call.peer().supports_tasks() => {
-                json::string_member(result.as_str(), "resultType").is_some_and(|it| it == "task")
+                result.get("resultType").is_some_and(|it| it.is_string("task"))
             }
             _ => call.method().starts_with("tasks/"),
         };

@@ -45,7 +45,7 @@ fn a_call_crosses_under_the_upstreams_id_and_comes_back_under_its_own() {
     relay.admit(call.clone(), None);
     relay.wait(call.id(), Stage::Waiting, Time::ZERO, Duration::from_secs(1));
     let request = relay.send(&endpoint, &call, (upstream(0), &mut session), Share::Principal);
-    let sent: Value = serde_json::from_slice(&session.poll_message().unwrap()).unwrap();
+    let sent: Value = session.poll_message().unwrap().decode().unwrap();
     assert_eq!(sent["id"], request);
     assert_eq!(sent["params"], json!({"_meta": {"progressToken": request}}));
     assert_eq!(relay.progress_token(call.id()), Some("\"mine\""));

@@ -1,6 +1,7 @@
 //! The link to a server that runs as a child process, and speaks on its stdin and stdout.
 
 mod attribution;
+mod input;
 mod processes;
 pub(super) mod reader;
 

@@ -8,7 +8,9 @@ use serde::de::IgnoredAny;
 
 use crate::endpoint::Patience;
 use crate::util::{Set, Time, prelude::*};
-use crate::wire::{Json, Kind, Line, LineReader, Message, Payload};
+use crate::wire::{
+    Gathered, Json, Kind, Line, LineReader, Message, Payload, PayloadReader, Sender,
+};
 
 /// How many requests and notifications a probe keeps for its heir.
 const MOST_EARLY: usize = 256;
@@ -122,6 +124,7 @@ impl Reader {
 /// that came out broken.
 #[derive(Debug)]
 pub(crate) struct Junk {
+    pub(crate) line: Bytes,
     pub(crate) why: Cow<'static, str>,
     pub(crate) response: Option<BrokenResponse>,
 }
@@ -136,21 +139,28 @@ pub(crate) enum BrokenResponse {
     BesideText(Garbled),
 }
 
-pub(crate) fn parse(line: &Bytes, most_depth: usize, most_batched: usize) -> Result<Payload, Junk> {
+pub(crate) fn parse(
+    text: Gathered,
+    most_depth: usize,
+    most_batched: usize,
+) -> Result<Payload, Junk> {
+    let line = text.bytes().clone();
     // Plain text may come by the megabyte, and describing a parse error takes long.
-    let Some(start) = memchr::memchr(b'{', line) else {
-        return Err(Junk { why: "It is not JSON-RPC".into(), response: None });
+    let Some(start) = memchr::memchr(b'{', &line) else {
+        return Err(Junk { line, why: "It is not JSON-RPC".into(), response: None });
     };
-    Payload::parse(line.clone(), most_depth, most_batched).map_err(|malformed| Junk {
+    text.parse(most_depth, most_batched).map_err(|malformed| Junk {
         why: malformed.error.message().into(),
-        response: find_response(line, start, most_depth),
+        response: find_response(&line, start, most_depth),
+        line,
     })
 }
 
 fn find_response(line: &[u8], start: usize, most_depth: usize) -> Option<BrokenResponse> {
     memchr::memmem::find(line, b"\"jsonrpc\"")?;
     // What lies in the middle of a line may be a user's text, in a print of a call's arguments.
-    let read = |text: &[u8]| match Payload::parse(Bytes::copy_from_slice(text), most_depth, 0) {
+    let read = |text: &[u8]| match Gathered::from(Bytes::copy_from_slice(text)).parse(most_depth, 0)
+    {
         Ok(Payload::Single(message)) if message.kind() == Kind::Response => Some(message),
         _ => None,
     };
@@ -159,11 +169,11 @@ fn find_response(line: &[u8], start: usize, most_depth: usize) -> Option<BrokenR
     if let Some(response) = whole {
         return Some(BrokenResponse::BesideText(Ok(response.into())));
     }
-    let (before, mut object) = line.split_at(start);
-    // A reader that may keep nothing skims the envelope, as it does for an overlong line.
-    let mut skimmer = LineReader::default();
-    while skimmer.next(&mut object, 0).is_some() {}
-    let Line::Skipped { id: Some(id), has_method: false } = skimmer.finish()? else { return None };
+    let (before, object) = line.split_at(start);
+    // The envelope may still be readable, as that of an overlong line is.
+    let mut discarder = PayloadReader::default().give_up();
+    discarder.push(object);
+    let Sender { id: Some(id), has_method: false } = discarder.finish() else { return None };
     if before.trim_ascii().is_empty() {
         Some(BrokenResponse::Unreadable(id))
     } else {
@@ -202,7 +212,7 @@ mod tests {
     use super::*;
 
     fn response_in(line: &'static str) -> Option<BrokenResponse> {
-        parse(&Bytes::from(line), 16, 4).unwrap_err().response
+        parse(Bytes::from(line).into(), 16, 4).unwrap_err().response
     }
 
     #[test]

@@ -1,11 +1,12 @@
 //! One request, from when it is given until its last event is taken.
 
 use super::remote::RemoteServer;
-use super::socket::{Output, SocketId};
+use super::socket::SocketId;
 use super::url::{Origin, Url};
 use crate::client::http::HttpRequest;
 use crate::util::{Arc, Key, Time, prelude::*};
 use crate::wire::http::push_header;
+use crate::wire::{Output, Slices};
 
 const MOST_REDIRECTS: u8 = 5;
 /// A larger body is handed to the host as it is, and not copied behind its head.
@@ -99,23 +100,27 @@ impl Fetch {
 
     pub(super) fn output(&self) -> Output {
         let HttpRequest { method, headers, body, .. } = &self.request;
-        let (target, is_large) = (&self.url().target, body.len() > LARGEST_COPIED_BODY);
-        let copied: &[u8] = if is_large { &[] } else { body };
+        let (target, length) = (&self.url().target, body.iter().map(|it| it.len()).sum::<usize>());
+        let is_large = length > LARGEST_COPIED_BODY;
         let mut output = Output::default();
-        let out = output.queue.tail();
-        out.reserve(64 + target.len() + self.server.header_bytes() + headers.len() + copied.len());
+        let out = output.tail();
+        let head_bytes = 64 + target.len() + self.server.header_bytes() + headers.len();
+        out.reserve(head_bytes + if is_large { 0 } else { length });
         for part in [method, " ", target, " HTTP/1.1\r\n"] {
             out.extend_from_slice(part.as_bytes());
         }
         self.server.push_headers(out);
         out.extend_from_slice(headers.as_bytes());
-        if !body.is_empty() || *method == "POST" {
-            push_header(out, "Content-Length", itoa::Buffer::new().format(body.len()));
+        if length > 0 || *method == "POST" {
+            push_header(out, "Content-Length", itoa::Buffer::new().format(length));
         }
         out.extend_from_slice(b"\r\n");
-        out.extend_from_slice(copied);
         if is_large {
-            output.large = body.clone();
+            output.push_large(Slices::of_parts(body.clone()));
+        } else {
+            for part in body {
+                out.extend_from_slice(part);
+            }
         }
         output
     }

@@ -4,11 +4,11 @@ use core::time::Duration;
 
 use super::HttpClient;
 use super::fetch::FetchId;
-use super::socket::{Output, Role, Socket, SocketId};
+use super::socket::{Role, Socket, SocketId};
 use crate::client::http::{Content, HttpEvent, HttpHead};
 use crate::util::{Time, prelude::*};
-use crate::wire::BodyType;
 use crate::wire::http::ReceivedHead;
+use crate::wire::{BodyType, Output};
 
 impl HttpClient {
     /// `Err` says why the connection must be closed.

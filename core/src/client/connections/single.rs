@@ -52,7 +52,7 @@ impl SingleRequest {
             method,
             endpoint: None,
             headers: headers.into(),
-            body,
+            body: vec![body],
             is_repeatable: method == "GET",
             head_timeout: Some(http.limits.head_timeout),
         };

@@ -2,11 +2,10 @@
 
 use core::time::Duration;
 
-use bytes::{Buf, Bytes};
-
 use super::fetch::FetchId;
 use super::url::Origin;
-use crate::util::{ByteQueue, Time, handle};
+use crate::util::{Time, handle};
+use crate::wire::Output;
 use crate::wire::http::ResponseReader;
 
 pub(super) const CONNECT_TIMED_OUT: &str = "connecting timed out";
@@ -69,37 +68,6 @@ impl Socket {
             was_kept: false,
             is_paused: false,
             trip: Trip::default(),
-        }
-    }
-}
-
-/// What is left to write of a request.
-#[derive(Default)]
-pub(super) struct Output {
-    pub(super) queue: ByteQueue,
-    /// Follows `queue`.
-    pub(super) large: Bytes,
-}
-
-brief_debug!(Output, front().len());
-
-impl Output {
-    pub(super) fn front(&self) -> &[u8] {
-        if self.queue.is_empty() { &self.large } else { self.queue.as_slice() }
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.front().is_empty()
-    }
-
-    /// Drops up to `count` bytes of [`Self::front`].
-    pub(super) fn consume(&mut self, count: usize) {
-        if !self.queue.is_empty() {
-            self.queue.consume(count.min(self.queue.len()));
-        } else if count < self.large.len() {
-            self.large.advance(count);
-        } else {
-            self.large = Bytes::new();
         }
     }
 }

@@ -13,7 +13,8 @@ pub(crate) struct HttpRequest {
     pub(crate) endpoint: Option<String>,
     /// Whole lines, each with its CRLF. `Host`, `Content-Length` and the operator's are not here.
     pub(crate) headers: String,
-    pub(crate) body: Bytes,
+    /// In parts, so that a large one need not be copied.
+    pub(crate) body: Vec<Bytes>,
     /// It changes nothing, so it may be sent again if a kept connection turns out to be dead.
     pub(crate) is_repeatable: bool,
     /// How long the response's head may take. A call may take any time.

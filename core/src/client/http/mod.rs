@@ -25,8 +25,6 @@ mod transfers;
 use alloc::collections::VecDeque;
 use core::time::Duration;
 
-use bytes::Bytes;
-
 pub(crate) use self::bearer::Bearer;
 pub(crate) use self::exchange::{Content, HttpEvent, HttpFailure, HttpHead, HttpRequest};
 pub(crate) use self::failure::{Failure, FailureKind};
@@ -173,7 +171,7 @@ impl HttpLink {
     }
 
     /// Takes a whole message. A request's id is a number.
-    pub(crate) fn send(&mut self, now: Time, frame: Bytes) -> RpcResult {
+    pub(crate) fn send(&mut self, now: Time, frame: Json) -> RpcResult {
         let message = Message::of_frame(frame)?;
         match (message.kind(), message.method()) {
             _ if self.session.phase == Phase::Closed => {}
@@ -334,7 +332,8 @@ impl HttpLink {
     fn hang_up(&mut self, id: TransferId, ending: fn(TransferId) -> LinkIo) {
         if self.transfers.get(id).is_some_and(|it| it.stage.is_connected()) {
             self.endings.push_back(ending(id));
-            self.transfers.update(id, |it| (it.stage, it.body) = (Stage::Ended, Vec::new()));
+            self.transfers
+                .update(id, |it| (it.stage, it.body) = (Stage::Ended, Default::default()));
         }
     }
 }

@@ -1,14 +1,12 @@
 //! From a response's head and body to the server's messages.
 
-use bytes::Bytes;
-
 use super::session::Phase;
 use super::streams::SHORT_LIFE;
 use super::transfers::{Purpose, Stage, TransferId};
 use super::{Content, Failure, FailureKind, HttpEvent, HttpHead, HttpLink, LinkEvent, LinkIo};
 use crate::util::Time;
 use crate::wire::http::{EventKind, ServerEvent};
-use crate::wire::{Field, Kind, Message, Payload, RpcError, json};
+use crate::wire::{Field, Gathered, Kind, Message, Payload, RpcError, json};
 
 /// No more is read of a refusal, which may be a whole web page.
 const LONGEST_REFUSAL: usize = 256 * 1024;
@@ -44,7 +42,7 @@ impl HttpLink {
     /// While the owner does not read a body, the server is not to blame for its pause.
     #[cfg(feature = "bridge")]
     pub(crate) fn note_paused(&mut self, now: Time, id: TransferId, is_paused: bool) {
-        if self.transfers.get(id).is_some_and(|it| !it.body.is_empty()) {
+        if self.transfers.get(id).is_some_and(|it| it.body.len() > 0) {
             self.transfers.set_deadline(id, (!is_paused).then(|| now + self.settings.timeout));
         }
     }
@@ -111,7 +109,7 @@ impl HttpLink {
         } else if held + data.len() > most {
             self.fail(now, id, Failure::too_long(most));
         } else if !data.is_empty() {
-            self.transfers.update(id, |it| it.body.extend_from_slice(data));
+            self.transfers.update(id, |it| it.body.push(data, most - held - data.len()));
             self.transfers.set_deadline(id, Some(now + self.settings.timeout));
         }
     }
@@ -120,13 +118,13 @@ impl HttpLink {
         self.transfers.set_deadline(id, None);
         let body = self.transfers.update(id, |transfer| {
             transfer.stage = Stage::Ended;
-            Bytes::from(core::mem::take(&mut transfer.body))
+            core::mem::take(&mut transfer.body).finish()
         });
         let Some(body) = expected!(body) else { return };
         if status >= 300 {
-            return self.take_refusal(now, id, status, &body);
+            return self.take_refusal(now, id, status, body.bytes());
         }
-        let is_empty = body.is_empty();
+        let is_empty = body.bytes().is_empty();
         let cause = match self.take_payload(now, id, body) {
             _ if self.transfers.get(id).is_none_or(|it| it.stage != Stage::Ended) => return,
             Err(_) if !is_empty => "sent something other than JSON-RPC".into(),
@@ -150,7 +148,7 @@ impl HttpLink {
 
     fn take_event(&mut self, now: Time, id: TransferId, event: ServerEvent) {
         match event.kind {
-            EventKind::Message if !event.data.trim_ascii().is_empty() => {
+            EventKind::Message if !event.data.bytes().trim_ascii_start().is_empty() => {
                 // Any other stream may bring the same greeting each time, and end.
                 self.transfers.update(id, |it| {
                     if it.is_polled() {
@@ -162,7 +160,7 @@ impl HttpLink {
                 }
             }
             EventKind::Endpoint if self.is_sse() && self.session.endpoint.is_none() => {
-                let endpoint = str::from_utf8(event.data.trim_ascii()).ok();
+                let endpoint = str::from_utf8(event.data.bytes().trim_ascii()).ok();
                 self.session.endpoint =
                     endpoint.filter(|it| it.len() <= LONGEST_ENDPOINT).map(Into::into);
                 self.first_failure = None;
@@ -176,9 +174,9 @@ impl HttpLink {
         }
     }
 
-    fn take_payload(&mut self, now: Time, id: TransferId, text: Bytes) -> Result<(), RpcError> {
+    fn take_payload(&mut self, now: Time, id: TransferId, text: Gathered) -> Result<(), RpcError> {
         let (depth, batch) = (self.settings.json_depth, self.settings.batch_messages);
-        match Payload::parse(text, depth, batch).map_err(|malformed| malformed.error)? {
+        match text.parse(depth, batch).map_err(|malformed| malformed.error)? {
             Payload::Single(message) => self.take_message(now, id, message),
             Payload::Batch(elements) => {
                 for element in elements {
@@ -252,7 +250,7 @@ impl HttpLink {
                 transfer.streaming_since.is_some_and(|it| now.since(it) >= SHORT_LIFE);
         }
         let Some(request) = expected!(transfer.message) else { return };
-        let is_granted = response.present(Field::Error).is_none();
+        let is_granted = !response.has(Field::Error);
         match transfer.purpose {
             Purpose::Opening => self.end_opening(now, request, &response),
             Purpose::Chore if is_granted && !transfer.is_own => self.session.note_setting(&request),

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::transfers::{Purpose, Stage, TransferId};
 use super::{Failure, HttpLink, LinkEvent, LinkIo, RemoteTransport};
 use crate::util::Time;
-use crate::wire::{Field, Kind, Payload, RpcError, json};
+use crate::wire::{Field, Gathered, Kind, Payload, RpcError, json};
 
 /// Long, since servers lock out an account that keeps failing.
 const DENIED_STREAM_PAUSE: Duration = Duration::from_secs(120);
@@ -98,10 +98,10 @@ impl HttpLink {
 
 /// The JSON-RPC error in the body of a refusal, and the request that it names.
 fn error_in(body: &Bytes, most_depth: usize) -> Option<(RpcError, Option<u64>)> {
-    let Ok(Payload::Single(message)) = Payload::parse(body.clone(), most_depth, 0) else {
+    let Ok(Payload::Single(message)) = Gathered::from(body.clone()).parse(most_depth, 0) else {
         return None;
     };
-    let is_error = message.kind() == Kind::Response && message.present(Field::Error).is_some();
+    let is_error = message.kind() == Kind::Response && message.has(Field::Error);
     Some((message.outcome().err().filter(|_| is_error)?, json::own_id(message.id())))
 }
 

@@ -2,7 +2,6 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use bytes::Bytes;
 
 use super::mend::Listing;
 use super::session::Phase;
@@ -23,7 +22,7 @@ impl HttpLink {
             method: "POST",
             endpoint: None,
             headers: String::with_capacity(256),
-            body: Bytes::new(),
+            body: Vec::new(),
             is_repeatable: true,
             head_timeout: None,
         };
@@ -50,13 +49,14 @@ impl HttpLink {
         push(headers, "Content-Type", "application/json");
         if let Some(Listing { cursor, .. }) = &transfer.listing {
             push(headers, "Mcp-Method", Method::ListTools.as_str());
-            return HttpRequest { body: list_in_place_of(message, cursor.as_deref()), ..request };
+            let body = list_in_place_of(message, cursor.as_deref()).into_parts();
+            return HttpRequest { body, ..request };
         }
         if session.is_stateless() && message.kind() != Kind::Response {
             push_mirrors(headers, message, transfer.method, mirrors);
         }
         request.endpoint = session.endpoint.clone();
-        request.body = message.to_bytes();
+        request.body = message.text().clone().into_parts();
         request.is_repeatable = changes_nothing(transfer.method);
         if matches!(transfer.purpose, Purpose::Chore | Purpose::Confirmation) {
             request.head_timeout = Some(self.settings.timeout);
@@ -74,7 +74,7 @@ fn changes_nothing(method: Method) -> bool {
 }
 
 /// A `tools/list` on behalf of the client that makes `call`, under the same id.
-fn list_in_place_of(call: &Message, cursor: Option<&str>) -> Bytes {
+fn list_in_place_of(call: &Message, cursor: Option<&str>) -> Json {
     let meta = Json::empty().with(&[
         (meta_key::VERSION, call.present(Field::Version)),
         (meta_key::CAPABILITIES, call.present(Field::Capabilities)),
@@ -94,7 +94,7 @@ fn push_mirrors(headers: &mut String, message: &Message, method: Method, mirrors
     {
         for mirror in mirrors {
             if let Some(raw) = mirror.argument(&arguments) {
-                let value = json::string(raw).unwrap_or(raw.into());
+                let value = json::string(raw.as_str()).unwrap_or(raw.as_str().into());
                 push_encoded(headers, &["Mcp-Param-", &mirror.header].concat(), &value);
             }
         }

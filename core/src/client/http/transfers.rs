@@ -11,7 +11,7 @@ use super::mend::Listing;
 use crate::mcp::Method;
 use crate::util::{Key, Map, Schedule, Table, Time, lend_for_reading, prelude::*};
 use crate::wire::http::EventReader;
-use crate::wire::{Kind, Message, json};
+use crate::wire::{Kind, Message, PayloadReader, json};
 
 const LONGEST_RETRY: Duration = Duration::from_secs(60 * 60);
 
@@ -34,7 +34,7 @@ pub(crate) struct Transfer {
     pub(super) listing: Option<Listing>,
     /// The id of the server's latest request in its response, until that has taken the answer.
     question: Option<String>,
-    pub(super) body: Vec<u8>,
+    pub(super) body: PayloadReader,
     pub(super) events: EventReader,
     /// It has had an event stream, so it goes on by GET.
     pub(super) has_streamed: bool,
@@ -102,7 +102,7 @@ impl Transfer {
             is_resent: false,
             listing: None,
             question: None,
-            body: Vec::new(),
+            body: PayloadReader::default(),
             events: EventReader::default(),
             has_streamed: false,
             streaming_since: None,

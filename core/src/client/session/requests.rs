@@ -2,8 +2,6 @@
 
 use alloc::collections::{BTreeMap, VecDeque};
 
-use bytes::Bytes;
-
 use super::lists::Fetch;
 use super::{Answer, ClientSession, Readiness};
 use crate::mcp::translate::{OWN_INFO, STATELESS_VERSION};
@@ -36,7 +34,7 @@ pub(super) struct Requests<T> {
     last_id: u64,
     awaited: BTreeMap<u64, Awaited<T>>,
     call_count: usize,
-    unsent: VecDeque<Bytes>,
+    unsent: VecDeque<Json>,
     /// The id of the last reply to the server, if it could be one of the session's own.
     last_reply: Option<u64>,
 }
@@ -54,12 +52,12 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     }
 
     /// The next message to send to the server.
-    pub(crate) fn poll_message(&mut self) -> Option<Bytes> {
+    pub(crate) fn poll_message(&mut self) -> Option<Json> {
         self.requests.unsent.pop_front()
     }
 
     /// Sends a whole message that expects no response.
-    pub(crate) fn send(&mut self, message: Bytes) {
+    pub(crate) fn send(&mut self, message: Json) {
         self.strays.add_excuse(self.next_id());
         self.requests.unsent.push_back(message);
     }
@@ -68,7 +66,7 @@ impl<T: Copy + PartialEq> ClientSession<T> {
     pub(crate) fn reply(&mut self, id: &str, answer: Answer) {
         self.requests.last_reply = json::own_id(id);
         self.send(match answer {
-            Ok(result) => frame::result(id, result.as_str()),
+            Ok(result) => frame::result(id, &result),
             Err(error) => frame::error(id, &error),
         });
     }

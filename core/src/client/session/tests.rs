@@ -11,7 +11,7 @@ type Session = ClientSession<&'static str>;
 /// What the session has to send.
 fn sent(session: &mut Session) -> Vec<Value> {
     let messages = core::iter::from_fn(|| session.poll_message());
-    messages.map(|message| serde_json::from_slice(&message).unwrap()).collect()
+    messages.map(|message| message.decode().unwrap()).collect()
 }
 
 fn methods(session: &mut Session) -> Vec<String> {

@@ -8,7 +8,7 @@ use crate::endpoint::ops::{Ending, Subject};
 use crate::endpoint::state::{Conclusion, Sink, StreamKey, lend};
 use crate::endpoint::{Call, CallId, CloseReason, Endpoint, Event, Gone, Outcome, SessionId};
 use crate::mcp::{Level, Method, Topic, stateless};
-use crate::wire::{Field, Json, RpcError, RpcResult, frame, json};
+use crate::wire::{Json, RpcError, RpcResult, frame, json};
 
 impl Endpoint {
     /// `owner` is the session or channel that the request came in, and `stream` takes its reply.
@@ -37,7 +37,7 @@ impl Endpoint {
         }
         match (call.kind(), call.session()) {
             (Method::SetLevel, session) => {
-                let level = (call.message().present(Field::Params).and_then(Level::in_params))
+                let level = (call.params().as_ref().and_then(Level::in_params))
                     .ok_or_else(|| RpcError::invalid_params("params.level is not a log level"))?;
                 if let Some(session) = session {
                     self.sessions.set_log_level(session, level);
@@ -217,7 +217,7 @@ impl Endpoint {
 fn frame_reply(call: &Call, outcome: RpcResult<&Json>) -> Reply {
     let id = call.message().id();
     match outcome {
-        Ok(result) => Reply::result(id, result.as_str()),
+        Ok(result) => Reply::result(id, result),
         Err(error) => {
             let status = match error.refusal() {
                 Some(refusal) => refusal.status,

@@ -72,7 +72,8 @@ impl Endpoint {
         let tagged = tagger(params, self.mounts.tag(mount), None)?;
         // A client that has subscribed with no tag would not know its resource with one.
         let is_watched = |params: &Json| {
-            json::string_member(params.as_str(), "uri").is_some_and(|uri| {
+            let uri = params.get("uri");
+            uri.as_ref().and_then(|uri| json::string(uri.as_str())).is_some_and(|uri| {
                 self.subscribers.contains(self.outer_target(to), &Topic::Resource(uri.into()))
             })
         };
@@ -89,9 +90,9 @@ impl Endpoint {
                 .calls
                 .get(id)
                 .is_some_and(|it| it.call.is_stateless() && it.call.kind().is_cacheable())
-            && json::string_member(result.as_str(), "cacheScope").is_some_and(|it| it == "public")
+            && result.get("cacheScope").is_some_and(|it| it.is_string("public"))
         {
-            return Some(result.with(&[("cacheScope", Some("\"private\""))]));
+            return Some(result.set("cacheScope", Some(Json::from_static("\"private\""))));
         }
         tagged
     }

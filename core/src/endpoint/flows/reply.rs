@@ -1,21 +1,19 @@
 //! From a call's reply to the parts of a response, which the host draws.
 
-use bytes::Bytes;
-
-use crate::endpoint::state::{Next, StreamKey, lend};
+use crate::endpoint::state::{Drawn, Next, StreamKey, lend};
 use crate::endpoint::{Endpoint, ExchangeId, Gone, Part};
 use crate::util::ForeignKey;
-use crate::wire::{BodyType, RpcError, frame};
+use crate::wire::{Json, RpcError, frame};
 
 /// The message that ends a request, and the HTTP status that it has if it is sent alone.
 #[derive(Debug)]
 pub(in crate::endpoint) struct Reply {
-    pub(super) message: Bytes,
+    pub(super) message: Json,
     pub(super) status: u16,
 }
 
 impl Reply {
-    pub(in crate::endpoint) fn result(id: &str, result: &str) -> Self {
+    pub(in crate::endpoint) fn result(id: &str, result: &Json) -> Self {
         Self { message: frame::result(id, result), status: 200 }
     }
 
@@ -35,7 +33,7 @@ impl Endpoint {
             Some(Reply { message, status }) if stream.sends_plain(status) => {
                 let exchange = self.streams.remove(key, lend!(self)).and_then(|it| it.exchange);
                 let Some(exchange) = expected!(exchange) else { return };
-                return self.exchanges.respond(exchange, status, BodyType::Json, message);
+                return self.exchanges.respond_json(exchange, status, message);
             }
             Some(reply) => self.streams.push(key, reply.message, lend!(self)),
             None => {}
@@ -53,9 +51,7 @@ impl Endpoint {
         }
         let Some(stream) = self.streams.remove(key, lend!(self)) else { return };
         match (stream.exchange, stream.channel(), stream.into_joined_replies()) {
-            (Some(exchange), _, Some(joined)) => {
-                self.exchanges.respond(exchange, 200, BodyType::Json, joined)
-            }
+            (Some(exchange), _, Some(joined)) => self.exchanges.respond_json(exchange, 200, joined),
             (Some(exchange), _, None) => self.exchanges.respond_empty(exchange, 202),
             (None, Some(channel), Some(joined)) => self.streams.push(channel, joined, lend!(self)),
             (None, channel, _) => debug_assert!(channel.is_some(), "a held stream has a reader"),
@@ -84,12 +80,17 @@ impl Endpoint {
     /// The next part of an exchange. Take one only when there is room to write it: what is left
     /// here counts against the stream's budget, and that is the backpressure.
     pub fn poll_part(&mut self, exchange: ExchangeId) -> Result<Option<Part>, Gone> {
+        Ok(self.draw(exchange)?.map(Drawn::joined))
+    }
+
+    /// The same, with a large message left in its buffer.
+    pub(crate) fn draw(&mut self, exchange: ExchangeId) -> Result<Option<Drawn>, Gone> {
         let part = match self.exchanges.next(exchange)? {
             Next::Nothing => return Ok(None),
             Next::Part(part) => return Ok(Some(part)),
             Next::Stream(stream) => self.streams.pull(stream, lend!(self)),
         };
-        if matches!(part, Some(Part::End(_))) {
+        if matches!(part, Some(Drawn { part: Part::End(_), .. })) {
             self.remove_exchange(exchange);
         }
         Ok(part)

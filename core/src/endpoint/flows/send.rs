@@ -1,12 +1,10 @@
 //! Notifications, and the backpressure on them.
 
-use bytes::Bytes;
-
 use crate::endpoint::state::{StreamKey, Transport, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Gone, SendError, Target};
 use crate::mcp::{LOG_METHOD, Level, PROGRESS_METHOD};
 use crate::util::prelude::*;
-use crate::wire::{Field, Json, Object, frame, json, meta_key};
+use crate::wire::{Field, Json, Object, frame, meta_key};
 
 impl Endpoint {
     /// Sends a notification to one client.
@@ -103,7 +101,7 @@ impl Endpoint {
         params: Option<&Json>,
     ) -> Result<Option<StreamKey>, Gone> {
         if method == LOG_METHOD {
-            let level = params.and_then(|params| Level::in_params(params.as_str()));
+            let level = params.and_then(Level::in_params);
             let wanted = self.client_log_level(target)?;
             if wanted.is_none_or(|wanted| level.is_some_and(|level| level < wanted)) {
                 return Ok(None);
@@ -164,7 +162,7 @@ impl Endpoint {
         to: Target,
         method: &str,
         params: Option<&Json>,
-    ) -> Option<Bytes> {
+    ) -> Option<Json> {
         let mut raised = None;
         if method == PROGRESS_METHOD
             && let (Target::Call(call), Some(params)) = (to, params)
@@ -182,7 +180,7 @@ impl Endpoint {
         target: Target,
         method: &str,
         params: Option<&Json>,
-    ) -> Bytes {
+    ) -> Json {
         let tagged = self.tagged_params(target, method, params);
         let params = tagged.as_ref().or(params);
         if let Target::Call(call) = self.outer_target(target)
@@ -200,7 +198,7 @@ impl Call {
     pub(super) fn tag(&self, object: &Json) -> Json {
         let meta = object.get("_meta").unwrap_or(Json::empty());
         let meta = meta.with(&[(meta_key::SUBSCRIPTION, Some(self.message().id()))]);
-        object.with(&[("_meta", Some(meta.as_str()))])
+        object.set("_meta", Some(meta))
     }
 
     /// `None` if the client asked for no progress.
@@ -231,7 +229,7 @@ fn raise_progress(params: &Json, offset: f64) -> Json {
 }
 
 fn number_at(params: &Json, key: &str) -> Option<f64> {
-    serde_json::from_str(json::member(params.as_str(), key)?).ok()
+    serde_json::from_str(params.get(key)?.as_str()).ok()
 }
 
 /// A whole number is written without a fraction. JSON has no NaN or infinity.

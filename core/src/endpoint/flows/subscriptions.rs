@@ -1,7 +1,5 @@
 //! Who hears of which change: sessions on their listening stream, and `subscriptions/listen`.
 
-use bytes::Bytes;
-
 #[cfg(feature = "bridge")]
 use crate::endpoint::Inner;
 use crate::endpoint::ops::Ending;
@@ -73,7 +71,7 @@ impl Endpoint {
     }
 
     /// Queues a notice that may be neither delayed nor lost in silence.
-    pub(super) fn deliver(&mut self, stream: StreamKey, method: &str, message: Bytes) {
+    pub(super) fn deliver(&mut self, stream: StreamKey, method: &str, message: Json) {
         if self.streams.has_unsent_notice(stream, &message) {
             return;
         }

@@ -69,7 +69,7 @@ impl Endpoint {
         let created = self.tasks.describe(task, Some("task"), &self.calls).ok_or(Gone)?;
         let created = self.with_server_meta(entry.served(), created);
         let created = self.outer_result(call, &created).unwrap_or(created);
-        let reply = Reply::result(entry.call.message().id(), created.as_str());
+        let reply = Reply::result(entry.call.message().id(), &created);
         let owner = self.calls.disown(call, lend!(self));
         self.calls.redirect_to_task(call, task);
         if let Some(carrier) = self.streams.carrier(stream) {

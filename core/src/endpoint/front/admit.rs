@@ -5,8 +5,6 @@
 
 use core::time::Duration;
 
-use bytes::Bytes;
-
 use super::body;
 use super::era::{self, Era};
 use crate::endpoint::event::Received;
@@ -17,8 +15,8 @@ use crate::endpoint::{Endpoint, Event, Gone, Notification, SessionId, Sessions};
 use crate::mcp::{Level, Method, Peer, Principal, Version, stateless};
 use crate::util::{Arc, prelude::*};
 use crate::wire::{
-    Accept, Field, Header, Json, Kind, Malformed, Message, Payload, RequestHead, RpcError,
-    RpcResult, json,
+    Accept, Field, Gathered, Header, Json, Kind, Malformed, Message, Payload, RequestHead,
+    RpcError, RpcResult, json,
 };
 
 /// Where a message came from, and where its replies go.
@@ -37,7 +35,7 @@ pub(super) struct Provenance {
 type Identity = (Arc<Peer>, Option<SessionId>, Option<Level>);
 
 impl Endpoint {
-    pub(super) fn admit_post(&mut self, request: Incoming, body: Bytes) {
+    pub(super) fn admit_post(&mut self, request: Incoming, body: Gathered) {
         let exchange = request.exchange;
         let payload = match body::parse(body, &self.config.limits) {
             Ok(payload) => payload,
@@ -182,7 +180,7 @@ impl Endpoint {
         if method == Method::Ping && !peer.version.is_stateless() {
             self.tally(Some(from.mount)).count_call(method, Ending::Ok, Duration::ZERO);
             self.audit_request(&message, from, "ok");
-            return self.reply(stream, Some(Reply::result(message.id(), "{}")));
+            return self.reply(stream, Some(Reply::result(message.id(), &Json::empty())));
         }
         let (head, mount) = (from.head.clone(), from.mount);
         let received =
@@ -220,9 +218,7 @@ impl Endpoint {
         let (head, owner) = (from.head.as_deref(), self.owner_of(from));
         let known_peer = owner.filter(|it| it.is_announced()).map(|session| session.peer.clone());
         let is_stateless = from.era == Era::Stateless;
-        let is_retry = is_stateless
-            && method.may_need_input()
-            && message.present(Field::RequestState).is_some();
+        let is_retry = is_stateless && method.may_need_input() && message.has(Field::RequestState);
         // A task that runs on through the drain can still be polled, and a question answered.
         if !(method.is_about_a_task() || (is_retry && self.drain.awaits_retry())) {
             self.drain.check_serving()?;
@@ -351,7 +347,7 @@ fn is_one_way(message: &Message) -> bool {
 }
 
 fn must_come_alone(request: &Message) -> bool {
-    request.method() == "initialize" || request.present(Field::Version).is_some()
+    request.method() == "initialize" || request.has(Field::Version)
 }
 
 pub(super) fn single(payload: &Payload) -> Option<&Message> {

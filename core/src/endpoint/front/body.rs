@@ -1,9 +1,7 @@
 //! The third stage: whether a body is wanted, and the messages in it.
 
-use bytes::Bytes;
-
 use crate::endpoint::Limits;
-use crate::wire::{Header, Malformed, Payload, RequestHead, RpcError, RpcResult, media};
+use crate::wire::{Gathered, Header, Malformed, Payload, RequestHead, RpcError, RpcResult, media};
 
 impl Limits {
     pub(crate) fn check_body_bytes(&self, bytes: u64) -> RpcResult {
@@ -32,7 +30,8 @@ pub(super) fn check_format(
     Ok(())
 }
 
-pub(super) fn parse(body: Bytes, limits: &Limits) -> Result<Payload, Malformed> {
-    limits.check_body_bytes(body.len() as u64).map_err(|error| Malformed { id: None, error })?;
-    Payload::parse(body, limits.json_depth, limits.batch_messages())
+pub(super) fn parse(body: Gathered, limits: &Limits) -> Result<Payload, Malformed> {
+    let length = body.bytes().len() as u64;
+    limits.check_body_bytes(length).map_err(|error| Malformed { id: None, error })?;
+    body.parse(limits.json_depth, limits.batch_messages())
 }

@@ -1,14 +1,12 @@
 //! Channels: HTTP+SSE and stdio, on which one stream carries all that the server says.
 
-use bytes::Bytes;
-
 use super::admit::{Provenance, raw_id, single};
 use super::{era, path};
 use crate::endpoint::state::{Destination, Incoming, Session, StreamKey, Transport, lend};
 use crate::endpoint::{Endpoint, ExchangeId, SessionId};
 use crate::mcp::{Peer, Version};
 use crate::util::{Arc, ForeignKey, prelude::*};
-use crate::wire::{Headers, Json, Malformed, Payload, RpcError, RpcResult};
+use crate::wire::{Gathered, Headers, Malformed, Payload, RpcError, RpcResult, Sender};
 
 impl Endpoint {
     /// Serves `GET /sse`.
@@ -77,10 +75,10 @@ impl Endpoint {
     }
 
     /// Takes one line of a stdio-style connection.
-    pub(crate) fn receive_line(&mut self, exchange: ExchangeId, line: Bytes) {
+    pub(crate) fn receive_line(&mut self, exchange: ExchangeId, line: Gathered) {
         let Some((session, stream)) = self.line_channel(exchange) else { return };
         let limits = &self.config.limits;
-        match Payload::parse(line, limits.json_depth, limits.batch_messages()) {
+        match line.parse(limits.json_depth, limits.batch_messages()) {
             Ok(payload) => match self.locate_line(session, stream, &payload) {
                 Ok(from) => self.admit_payload(payload, &from),
                 Err(error) => {
@@ -111,7 +109,7 @@ impl Endpoint {
     }
 
     /// Fails whoever waits on a line that was too long to keep.
-    pub(crate) fn skip_line(&mut self, exchange: ExchangeId, id: Option<Json>, has_method: bool) {
+    pub(crate) fn skip_line(&mut self, exchange: ExchangeId, Sender { id, has_method }: Sender) {
         let Some((session, stream)) = self.line_channel(exchange) else { return };
         let error = RpcError::past_size(413, "line_bytes", self.config.limits.line_bytes);
         match id {

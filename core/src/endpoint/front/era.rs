@@ -58,7 +58,7 @@ pub(super) fn decide(
 /// Whether a message names its own version, as only the stateless era does. A session may repeat
 /// a handshake version there without leaving its era.
 fn declares_version(message: &Message, has_session: bool) -> bool {
-    if message.present(Field::Version).is_none() {
+    if !message.has(Field::Version) {
         return !has_session && message.method() == "server/discover";
     }
     let version = || Version::parse(message.string(Field::Version)?.as_bytes());

@@ -38,7 +38,7 @@ use super::state::{Incoming, Route, Transport};
 use super::{Bearer, CloseReason, Endpoint, Event, ExchangeId, Gone, Reach};
 use crate::mcp::Principal;
 use crate::util::{Arc, ForeignKey, Time};
-use crate::wire::{Accept, BodyType, Header, Headers, RequestHead, RpcError, RpcResult};
+use crate::wire::{Accept, BodyType, Gathered, Header, Headers, RequestHead, RpcError, RpcResult};
 
 impl Endpoint {
     /// Begins an exchange with a request's head.
@@ -227,7 +227,7 @@ impl Endpoint {
         }
         self.config.limits.check_body_bytes(request.head.content_length().unwrap_or(0))?;
         match request.early_body.take() {
-            Some(body) => self.admit_post(request, body),
+            Some(body) => self.admit_post(request, body.into()),
             None => self.exchanges.await_body(request, &mut self.ledger),
         }
         Ok(())
@@ -255,6 +255,10 @@ impl Endpoint {
     /// [`Part::WantBody`](crate::Part::WantBody). It is ignored if the exchange wants none.
     pub fn receive_body(&mut self, now: Time, exchange: ExchangeId, body: Bytes) {
         self.advance(now);
+        self.take_body(exchange, body.into());
+    }
+
+    pub(crate) fn take_body(&mut self, exchange: ExchangeId, body: Gathered) {
         let complete = self.exchanges.receive_body(exchange, body, &mut self.ledger);
         if let Some((request, body)) = complete {
             self.admit_post(request, body);

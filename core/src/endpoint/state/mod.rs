@@ -18,6 +18,7 @@ mod subscribers;
 mod task;
 
 pub(super) use self::call::{Activity, CallEntry, CallTable, Conclusion, Sink};
+pub(crate) use self::exchange::Drawn;
 pub use self::exchange::Part;
 pub(super) use self::exchange::{Exchange, ExchangeTable, Incoming, Next, Route, Timer};
 #[cfg(feature = "bridge")]

@@ -8,7 +8,7 @@ use crate::gateway::servers::Server;
 use crate::gateway::views::Slot;
 use crate::gateway::{names, tags};
 use crate::util::{Arc, prelude::*};
-use crate::wire::{RpcError, excerpt, json};
+use crate::wire::{Json, RpcError, excerpt, json};
 
 /// A server, and what that calls the thing. Else what becomes of the call.
 pub(super) type Found<'a> = Result<(&'a Server, String), Served>;
@@ -201,8 +201,10 @@ fn owners_of<'a>(parts: &Parts, turn: &Turn, servers: &[&'a Server], uri: &str) 
 }
 
 /// Refuses an object that has `key` twice, in any case. Some servers' parsers would read the other.
-pub(super) fn check_only_one(object: &str, key: &str) -> Result<(), Served> {
-    if json::members(object).filter(|(name, _)| name.eq_ignore_ascii_case(key)).count() > 1 {
+pub(super) fn check_only_one(object: &Json, key: &str) -> Result<(), Served> {
+    let is_it =
+        |raw: &Json| json::string(raw.as_str()).is_some_and(|it| it.eq_ignore_ascii_case(key));
+    if object.keys().filter(is_it).count() > 1 {
         let message = format!("The member `{key}` is given twice");
         return Err(Served::Refused(RpcError::invalid_params(&message)));
     }
@@ -216,13 +218,13 @@ pub(super) enum Reference {
 }
 
 impl Reference {
-    pub(super) fn read(params: &str) -> Result<Self, Served> {
+    pub(super) fn read(params: &Json) -> Result<Self, Served> {
         check_only_one(params, "ref")?;
-        let reference = json::member(params, "ref").unwrap_or_default();
+        let reference = &params.get("ref").unwrap_or(Json::empty());
         for key in ["type", "name", "uri"] {
             check_only_one(reference, key)?;
         }
-        let text = |key| json::string_member(reference, key).map(|it| it.into_owned());
+        let text = |key| json::string_member(reference.as_str(), key).map(|it| it.into_owned());
         match (text("type").as_deref(), text("name"), text("uri")) {
             (Some("ref/prompt"), Some(name), _) => Ok(Self::Prompt(name)),
             (Some("ref/resource"), _, Some(uri)) => Ok(Self::Resource(uri)),

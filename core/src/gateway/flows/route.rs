@@ -36,21 +36,23 @@ fn by_name<'a>(
     let name = call.message().string(Field::Name).ok_or_else(|| lacks("name"))?;
     let (server, own) = find::named(parts, turn, catalog, &name)?;
     if server.access(&turn.rule).hides_tools {
-        find::check_only_one(call.message().present(Field::Params).unwrap_or_default(), "name")?;
+        find::check_only_one(&call.params().unwrap_or(Json::empty()), "name")?;
     }
-    let message = call.message().with(Field::Name, &json::quote(&own)).and_then(|named| {
-        let params = named.present(Field::Params).unwrap_or_default();
-        match tags::remove_from_all(params, &server.tag) {
-            Some(params) => named.with(Field::Params, &params),
-            None => Ok(named),
+    // The name's own member is replaced last, so that a large message is searched where it lies.
+    let (sent, name) = (call.message(), json::quote(&own));
+    let params = sent.present(Field::Params).unwrap_or_default();
+    let message = match tags::remove_from_all(params, &server.tag) {
+        Some(params) => {
+            sent.with(Field::Params, &params).and_then(|it| it.with(Field::Name, &name))
         }
-    });
+        None => sent.with(Field::Name, &name),
+    };
     Ok((server, message))
 }
 
 fn by_reference<'a>(parts: &mut Parts<'a>, turn: &mut Turn, call: &Call) -> Routed<'a> {
     let params = call.params().unwrap_or(Json::empty());
-    let (kind, key, (server, own)) = match Reference::read(params.as_str())? {
+    let (kind, key, (server, own)) = match Reference::read(&params)? {
         Reference::Prompt(name) => {
             ("ref/prompt", "name", find::named(parts, turn, Catalog::PROMPTS, &name)?)
         }

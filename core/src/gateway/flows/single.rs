@@ -22,7 +22,7 @@ pub(super) fn serve(parts: &mut Parts, turn: &mut Turn, call: &Call, access: Acc
 }
 
 fn check(parts: &mut Parts, turn: &mut Turn, call: &Call, access: Access) -> Result<(), Served> {
-    let params = call.message().present(Field::Params).unwrap_or_default();
+    let params = &call.params().unwrap_or(Json::empty());
     let (has_any, has_all) = (access.reach != Reach::Nothing, access.reach == Reach::All);
     let name = call.name().unwrap_or_default();
     let mut look_up = |catalog, name: &str| {

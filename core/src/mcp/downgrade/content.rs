@@ -1,34 +1,40 @@
 //! Content blocks, and the structured content of a tool's result.
 
+use alloc::borrow::Cow;
+
 #[cfg(feature = "bridge")]
-use super::{edit_each, edit_member};
+use super::edit_member;
 use crate::mcp::Version;
 use crate::util::prelude::*;
 use crate::wire::{Json, Object, json};
+
+/// A longer value is given as text even if a block has it already. Comparing would hold the loop.
+const LONGEST_COMPARED: usize = 512 * 1024;
 
 /// A line of text in place of a block whose type came after `version`.
 pub(crate) fn block(block: &Json, version: Version) -> Option<Json> {
     if version >= Version::V2025_06_18 {
         return None;
     }
-    let string = |key| json::string_member(block.as_str(), key).unwrap_or_default();
-    let line = match &*string("type") {
-        "audio" if version < Version::V2025_03_26 => {
-            describe_media(block).unwrap_or_default().into()
-        }
-        "resource_link" => string("uri"),
+    let kind = block.get("type")?;
+    let line = match &*json::string(kind.as_str())? {
+        "audio" if version < Version::V2025_03_26 => describe_media(block).unwrap_or_default(),
+        "resource_link" => string_at(block, "uri"),
         _ => return None,
     };
-    let kept = |key| (key, json::member(block.as_str(), key));
-    Some(text(&line).with(&[kept("annotations"), kept("_meta")]))
+    let [annotations, meta] = block.pick(["annotations", "_meta"]);
+    Some(text(&line).set("annotations", annotations).set("_meta", meta))
 }
 
 /// The type and size of an image or a sound.
 pub(super) fn describe_media(block: &Json) -> Option<String> {
-    let base64 = json::string_member(block.as_str(), "data")?;
-    let bytes = base64.trim_end_matches('=').len() as u64 * 3 / 4;
-    let mime_type = json::string_member(block.as_str(), "mimeType").unwrap_or_default();
-    Some(format!("[{mime_type}, {bytes} bytes]"))
+    let data = block.get("data")?;
+    let bytes = json::string(data.as_str())?.trim_end_matches('=').len() as u64 * 3 / 4;
+    Some(format!("[{}, {bytes} bytes]", string_at(block, "mimeType")))
+}
+
+fn string_at(block: &Json, key: &str) -> String {
+    block.get(key).and_then(|it| Some(json::string(it.as_str())?.into())).unwrap_or_default()
 }
 
 pub(crate) fn text(text: &str) -> Json {
@@ -40,29 +46,33 @@ pub(crate) fn allows_structured(value: &Json, version: Version) -> bool {
     value.is_object() || version.is_stateless()
 }
 
-/// The block to add to `blocks`, a raw array, for a client that cannot read `structured`.
+/// The block to add to `blocks` for a client that cannot read `structured`.
 pub(crate) fn structured_as_text(
     structured: &Json,
-    blocks: &str,
+    blocks: &dyn Fn() -> Json,
     version: Version,
 ) -> Option<Json> {
     if version >= Version::V2025_06_18 && allows_structured(structured, version) {
         return None;
     }
-    let mut texts =
-        json::each_element(blocks).filter_map(|block| json::string_member(block, "text"));
+    let blocks = blocks().elements();
+    let mut texts = blocks.filter_map(|block| block.get("text").filter(Json::is_any_string));
     // An object is still sent, and null is how some servers say that they have none. Any other
     // value is about to be lost, so a text that only speaks of it will not do.
-    let is_said = if structured.is_object() || structured.as_str() == "null" {
+    let is_said = if structured.is_object() || structured.is_null() {
         texts.next().is_some()
+    } else if structured.len() > LONGEST_COMPARED {
+        false
     } else {
         let compact: Vec<_> = without_spaces(structured.as_str()).collect();
         let string = json::string(structured.as_str());
-        texts.any(|text| {
+        let says_it = |text: Cow<str>| {
             string.as_ref() == Some(&text) || without_spaces(&text).eq(compact.iter().copied())
-        })
+        };
+        texts.any(|text| json::string(text.as_str()).is_some_and(says_it))
     };
-    (!is_said).then(|| text(structured.as_str()))
+    let block = || Json::from_static(r#"{"type":"text"}"#).set("text", Some(structured.quoted()));
+    (!is_said).then(block)
 }
 
 fn without_spaces(text: &str) -> impl Iterator<Item = u8> {
@@ -74,7 +84,8 @@ fn without_spaces(text: &str) -> impl Iterator<Item = u8> {
 pub(crate) fn tool_result(result: &Json, version: Version) -> Option<Json> {
     let mut fitted = None;
     if version < Version::V2025_06_18 {
-        fitted = edit_each(result, "content", &|it| block(it, version));
+        fitted =
+            edit_member(result, "content", &|list| list.map_elements(move |it| block(it, version)));
     }
     with_readable_structure(fitted.as_ref().unwrap_or(result), version).or(fitted)
 }
@@ -82,17 +93,13 @@ pub(crate) fn tool_result(result: &Json, version: Version) -> Option<Json> {
 #[cfg(feature = "bridge")]
 fn with_readable_structure(result: &Json, version: Version) -> Option<Json> {
     let structured = result.get("structuredContent")?;
-    let content = json::member(result.as_str(), "content").unwrap_or_default();
-    let mut edits = Vec::new();
-    let longer;
-    if let Some(added) = structured_as_text(&structured, content, version) {
-        longer = json::array(json::each_element(content).chain([added.as_str()]));
-        edits.push(("content", Some(longer.as_str())));
+    let content = || result.get("content").unwrap_or(Json::empty());
+    let added = structured_as_text(&structured, &content, version);
+    let longer = added.map(|added| result.set("content", Some(content().appended(added))));
+    if allows_structured(&structured, version) {
+        return longer;
     }
-    if !allows_structured(&structured, version) {
-        edits.push(("structuredContent", None));
-    }
-    (!edits.is_empty()).then(|| result.with(&edits))
+    Some(longer.as_ref().unwrap_or(result).set("structuredContent", None))
 }
 
 /// The result of `prompts/get`.
@@ -101,7 +108,6 @@ pub(crate) fn prompt(result: &Json, version: Version) -> Option<Json> {
     if version >= Version::V2025_06_18 {
         return None;
     }
-    edit_each(result, "messages", &|message| {
-        edit_member(message, "content", &|it| block(it, version))
-    })
+    let fit = move |message: &Json| edit_member(message, "content", &|it| block(it, version));
+    edit_member(result, "messages", &|list| list.map_elements(fit))
 }

@@ -27,7 +27,7 @@ fn list_at<'a>(object: &'a str, key: &str) -> impl Iterator<Item = &'a str> + us
 /// `object` with its member `key` replaced by what `edit` makes of it.
 fn edit_member(object: &Json, key: &str, edit: &dyn Fn(&Json) -> Option<Json>) -> Option<Json> {
     let edited = edit(&object.get(key)?)?;
-    Some(object.with(&[(key, Some(edited.as_str()))]))
+    Some(object.set(key, Some(edited)))
 }
 
 /// `object` with some elements of its array `key` replaced, each by any number of others. `edit`

@@ -8,7 +8,7 @@ use crate::mcp::mirror::Mirror;
 use crate::mcp::stateless::{self, CacheHint};
 use crate::mcp::{Method, Version};
 use crate::util::prelude::*;
-use crate::wire::{Json, Object, RpcError, RpcResult, excerpt, json};
+use crate::wire::{Json, RpcError, RpcResult, excerpt, json};
 
 /// Until 2026-07-28 took these codes for itself, a server could mean anything by them.
 const RESERVED_CODES: RangeInclusive<i64> = -32099..=-32020;
@@ -40,22 +40,22 @@ impl Return<'_> {
         if self.from_stateless || !result.is_object() {
             return stateless::complete_result(self.method, result);
         }
-        let is_added = |name: &str| matches!(name, "_meta" | "resultType" | "ttlMs" | "cacheScope");
-        if !json::members(result.as_str()).any(|(name, _)| is_added(&name))
-            && let Some(mut members) = Object::reopen(&result)
-        {
-            stateless::complete_own_result(self.method, &mut members, CacheHint::default());
-            return members.raw("_meta", self.server.meta.as_str()).finish();
+        if result.pick(["_meta", "resultType", "ttlMs", "cacheScope"]).iter().all(Option::is_none) {
+            return result.extended(&|members| {
+                stateless::complete_own_result(self.method, members, CacheHint::default());
+                members.raw("_meta", self.server.meta.as_str());
+            });
         }
         // Whatever the server meant by `resultType`, it was not what this client would read.
-        let result = self.server.name_in(&result.with(&[("resultType", None)]));
+        let result = self.server.name_in(&result.set("resultType", None));
         stateless::complete_result(self.method, result)
     }
 
     fn handshake_result(self, result: Json) -> RpcResult<Json> {
         if self.method != Method::Other
             && self.from_stateless
-            && let Some(kind) = json::string_member(result.as_str(), "resultType")
+            && let Some(kind) = result.get("resultType")
+            && let Some(kind) = json::string(kind.as_str())
             && kind != "complete"
         {
             let (kind, version) = (excerpt(&kind), self.client);
@@ -98,7 +98,7 @@ impl Return<'_> {
         };
         let original = error.code().to_string();
         let error = error.with_code(code);
-        RpcError::from_json(error.as_json().with(&[("originalCode", Some(&original))]))
+        RpcError::from_json(error.as_json().set("originalCode", Some(Json::trusted(original))))
     }
 
     fn handshake_error(self, error: RpcError) -> RpcError {

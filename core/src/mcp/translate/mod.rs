@@ -23,8 +23,8 @@ pub(crate) const STATELESS_VERSION: &str = "\"2026-07-28\"";
 /// A notice's parameters without the id of the listen on which it came.
 pub(crate) fn without_subscription_id(params: Json) -> Json {
     let Some(meta) = params.get("_meta") else { return params };
-    let meta = meta.with(&[(meta_key::SUBSCRIPTION, None)]);
-    params.with(&[("_meta", Some(meta.as_str()).filter(|&meta| meta != "{}"))])
+    let meta = meta.set(meta_key::SUBSCRIPTION, None);
+    params.set("_meta", Some(meta).filter(|meta| meta.is_large() || meta.as_str() != "{}"))
 }
 
 pub(crate) const TASK_STATUS_METHOD: &str = "notifications/tasks/status";

@@ -3,7 +3,7 @@
 use super::OWN_INFO;
 use crate::mcp::{Method, Version, greeting};
 use crate::util::prelude::*;
-use crate::wire::{Json, Object, json, meta_key};
+use crate::wire::{Json, Object, meta_key};
 
 #[derive(Debug)]
 pub(crate) struct ServerProfile {
@@ -57,8 +57,7 @@ impl ServerProfile {
     /// `result` with the server's name in its `_meta`, unless it has one there.
     pub(crate) fn name_in(&self, result: &Json) -> Json {
         let meta = result.get("_meta").unwrap_or(Json::empty());
-        let info = json::member(meta.as_str(), meta_key::SERVER_INFO)
-            .or_else(|| json::member(self.meta.as_str(), meta_key::SERVER_INFO));
-        result.with(&[("_meta", Some(meta.with(&[(meta_key::SERVER_INFO, info)]).as_str()))])
+        let info = meta.get(meta_key::SERVER_INFO).or_else(|| self.meta.get(meta_key::SERVER_INFO));
+        result.set("_meta", Some(meta.set(meta_key::SERVER_INFO, info)))
     }
 }

@@ -35,15 +35,12 @@ impl Crossing<'_> {
             return Some(self.initialize_params());
         }
         let mut params = self.params_with_new_meta()?;
-        if self.method == Method::CallTool
-            && self.request.present(Field::Task).is_some()
-            && !self.has_tasks()
-        {
-            params = params.with(&[("task", None)]);
+        if self.method == Method::CallTool && self.request.has(Field::Task) && !self.has_tasks() {
+            params = params.set("task", None);
         }
         let is_retry = self.memo.is_some()
-            || self.request.present(Field::InputResponses).is_some()
-            || self.request.present(Field::RequestState).is_some();
+            || self.request.has(Field::InputResponses)
+            || self.request.has(Field::RequestState);
         if is_retry && self.method.may_need_input() {
             return Some(self.retry_params(params));
         }
@@ -103,7 +100,7 @@ impl Crossing<'_> {
                 ]);
             }
         }
-        if self.progress_token.is_some() && self.request.present(Field::ProgressToken).is_some() {
+        if self.progress_token.is_some() && self.request.has(Field::ProgressToken) {
             edits.push(("progressToken", self.progress_token));
         }
         if edits.is_empty() {
@@ -116,15 +113,14 @@ impl Crossing<'_> {
     /// With it come the answers to what the server asked, and no others.
     fn retry_params(&self, params: Json) -> Json {
         let state = self.memo.and_then(|memo| memo.get("state"));
-        let state = ("requestState", state.as_ref().map(Json::as_str));
         match (self.client.version().is_stateless(), self.to_stateless) {
             (false, false) => params,
-            (true, false) => params.with(&[("requestState", None), ("inputResponses", None)]),
+            (true, false) => params.set("requestState", None).set("inputResponses", None),
             // Answers that come with no state are the server's to judge: it gets no state either.
-            (true, true) if self.memo.is_none() => params.with(&[state]),
+            (true, true) if self.memo.is_none() => params.set("requestState", state),
             (_, true) => {
                 let answers = (!self.answers.is_empty()).then(|| self.answers_to_server());
-                params.with(&[state, ("inputResponses", answers.as_ref().map(Json::as_str))])
+                params.set("requestState", state).set("inputResponses", answers)
             }
         }
     }
@@ -164,14 +160,19 @@ impl Crossing<'_> {
     }
 }
 
-/// The arguments may be large, so the new `_meta` is spliced in without reading them again.
+/// The new `_meta` is spliced in, without reading the arguments again.
 fn edit_meta(request: &Message, edits: &[(&str, Option<&str>)]) -> Json {
     let old = request.json(Field::Meta);
-    let meta = old.as_ref().unwrap_or(&Json::empty()).with(edits);
+    let meta = old.clone().unwrap_or(Json::empty());
     let params = request.json(Field::Params).unwrap_or(Json::empty());
-    let text = params.as_str();
+    if request.is_large() {
+        let set =
+            |meta: Json, &(key, value): &(_, Option<_>)| meta.set(key, value.map(Json::trusted));
+        return params.set("_meta", Some(edits.iter().fold(meta, set)));
+    }
+    let (text, meta) = (params.as_str(), meta.with(edits));
     match old.and_then(|old| Span::of(old.as_str().as_bytes(), text.as_bytes()).range()) {
         Some(at) => Json::trusted([&text[..at.start], meta.as_str(), &text[at.end..]].concat()),
-        None => params.with(&[("_meta", Some(meta.as_str()))]),
+        None => params.set("_meta", Some(meta)),
     }
 }

@@ -18,6 +18,7 @@ pub(crate) use self::media::Accept;
 pub use self::request::RequestHead;
 pub(crate) use self::request::{Header, Parsed};
 pub use self::response::ResponseHead;
+pub(super) use self::response::chunk_head;
 pub(crate) use self::response::{BodyType, Headers, push_chunk, push_header};
 #[cfg(feature = "bridge")]
 pub(crate) use self::response_reader::{ReceivedHead, ResponseReader};

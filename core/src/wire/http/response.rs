@@ -80,11 +80,15 @@ pub(crate) fn push_chunk(out: &mut Vec<u8>, data: &[u8]) {
         return;
     }
     out.reserve(data.len() + 32);
-    let digits = (0..=data.len().ilog2() / 4).rev();
-    out.extend(digits.map(|place| b"0123456789abcdef"[(data.len() >> (place * 4)) & 15]));
-    out.extend_from_slice(b"\r\n");
+    out.extend(chunk_head(data.len()));
     out.extend_from_slice(data);
     out.extend_from_slice(b"\r\n");
+}
+
+/// The line that announces a chunk, which is not empty.
+pub(in crate::wire) fn chunk_head(length: usize) -> impl Iterator<Item = u8> {
+    let places = (0..=length.ilog2() / 4).rev();
+    places.map(move |place| b"0123456789abcdef"[(length >> (place * 4)) & 15]).chain(*b"\r\n")
 }
 
 fn status_line(status: u16) -> &'static str {

@@ -11,15 +11,22 @@ pub(crate) const COMMENT: &[u8] = b": keep-alive\n\n";
 pub(crate) const RESTART: &[u8] = b"id: restart\nretry: 5000\ndata: \n\n";
 pub(crate) const RESTART_ID: &[u8] = b"restart";
 
+pub(crate) const EVENT_END: &[u8] = b"\n\n";
+
 pub(crate) fn push_event(out: &mut Vec<u8>, id: Option<EventId>, message: &[u8]) {
     out.reserve(message.len() + 72);
+    push_event_start(out, id);
+    push_on_one_line(out, message);
+    out.extend_from_slice(EVENT_END);
+}
+
+/// All of an event that comes before its message.
+pub(crate) fn push_event_start(out: &mut Vec<u8>, id: Option<EventId>) {
     out.extend_from_slice(b"event: message\n");
     if let Some(id) = id {
         id.push_field(out);
     }
     out.extend_from_slice(b"data: ");
-    push_on_one_line(out, message);
-    out.extend_from_slice(b"\n\n");
 }
 
 /// An event with an id and no data, which tells a client how and when to come back.

@@ -5,9 +5,18 @@
 
 use crate::util::prelude::*;
 
+const BLOCK: usize = 64;
+
 /// Appends `text` as a JSON string, spelled as serde_json would.
-pub(crate) fn push_string(out: &mut String, mut text: &str) {
+pub(crate) fn push_string(out: &mut String, text: &str) {
     out.push('"');
+    push_escaped(out, text);
+    out.push('"');
+}
+
+/// The same, without the quotes.
+#[inline]
+pub(super) fn push_escaped(out: &mut String, mut text: &str) {
     loop {
         let (plain, rest) = text.split_at(plain_length(text.as_bytes()));
         out.push_str(plain);
@@ -15,7 +24,6 @@ pub(crate) fn push_string(out: &mut String, mut text: &str) {
         push_escape(out, byte);
         text = &rest[1..];
     }
-    out.push('"');
 }
 
 /// `text` as a JSON string.
@@ -26,10 +34,11 @@ pub(crate) fn quote(text: &str) -> String {
 }
 
 /// How many bytes come before the first that needs an escape.
-fn plain_length(text: &[u8]) -> usize {
+#[inline]
+pub(super) fn plain_length(text: &[u8]) -> usize {
     const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-    let (words, rest) = text.as_chunks();
-    for (at, &word) in words.iter().enumerate() {
+    let mut at = 0;
+    while let Some(&word) = text[at..].first_chunk() {
         let word = u64::from_le_bytes(word);
         // With bit 1 flipped, the controls and `"` are just the bytes below 0x21. Subtracting from
         // a smaller byte sets its top bit. The borrow can mislead only about the bytes after it.
@@ -37,10 +46,26 @@ fn plain_length(text: &[u8]) -> usize {
         let backslash = (word ^ (u64::from(b'\\') * EACH_BYTE)).wrapping_sub(EACH_BYTE);
         let found = (control_or_quote | backslash) & !word & (0x80 * EACH_BYTE);
         if found != 0 {
-            return at * 8 + found.trailing_zeros() as usize / 8;
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+        if at == 2 * BLOCK && super::HAS_LARGE {
+            at += plain_blocks(&text[at..]);
         }
     }
-    words.len() * 8 + rest.iter().take_while(|byte| !matches!(byte, ..0x20 | b'"' | b'\\')).count()
+    at + text[at..].iter().take_while(|&&byte| !needs_escape(byte)).count()
+}
+
+/// The same in whole blocks, for a long text. The compiler checks each with vector instructions.
+#[inline(never)]
+fn plain_blocks(text: &[u8]) -> usize {
+    let is_plain =
+        |block: &&[u8; BLOCK]| !block.iter().fold(false, |any, &byte| any | needs_escape(byte));
+    text.as_chunks().0.iter().take_while(is_plain).count() * BLOCK
+}
+
+fn needs_escape(byte: u8) -> bool {
+    (byte < 0x20) | (byte == b'"') | (byte == b'\\')
 }
 
 fn push_escape(out: &mut String, byte: u8) {
@@ -73,6 +98,15 @@ mod tests {
                 text.insert_str(at, &String::from_iter(pair));
                 assert_eq!(quote(&text), serde_json::to_string(&text).unwrap());
             }
+        }
+    }
+
+    #[test]
+    fn an_escape_is_found_anywhere_in_a_long_text() {
+        for (at, byte) in (0..5 * BLOCK).flat_map(|at| [0, 0x1f, b'"', b'\\'].map(|it| (at, it))) {
+            let mut text = [0xa2; 5 * BLOCK];
+            text[at] = byte;
+            assert_eq!((plain_length(&text), plain_length(&text[..at])), (at, at));
         }
     }
 }

@@ -1,12 +1,15 @@
 //! JSON kept as text, so that numbers of any size and unknown fields pass untouched.
 
+mod edit;
 mod escape;
+mod large;
+mod outline;
+mod pieces;
+mod raw;
 pub(crate) mod respell;
-mod walk;
+mod scan;
 
-use alloc::borrow::Cow;
 use core::fmt;
-use core::iter::from_fn;
 
 use bytes::Bytes;
 use bytestring::ByteString;
@@ -15,14 +18,32 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 pub(crate) use self::escape::{push_string, quote};
-pub(super) use self::walk::Walk;
-use crate::util::prelude::*;
+pub(super) use self::large::Each;
+use self::large::Large;
+pub(super) use self::outline::Outline;
+pub(super) use self::pieces::Pieces;
+pub(crate) use self::raw::{
+    each_element, elements, member, members, present_member, string, string_member,
+};
+pub(super) use self::scan::{Scanner, Token};
+use crate::util::{Arc, prelude::*};
+
+/// From this size on, a value is neither copied nor read again. Firmware has no such values, and
+/// links nothing for them.
+pub(super) const LARGE: usize = if HAS_LARGE { 16 * 1024 } else { usize::MAX };
+pub(crate) const HAS_LARGE: bool = cfg!(any(feature = "std", feature = "bridge"));
 
 /// One valid JSON value, held as its text. Cloning copies no bytes.
 ///
 /// Make one with [`Json::new`], with [`str::parse`] or from a `serde_json::Value`.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Json(ByteString);
+#[derive(Clone)]
+pub struct Json(Form);
+
+#[derive(Clone)]
+enum Form {
+    Text(ByteString),
+    Large(Arc<Large>),
+}
 
 impl Json {
     /// The empty object, `{}`.
@@ -37,7 +58,7 @@ impl Json {
 
     /// The text, exactly as it arrived.
     pub fn as_str(&self) -> &str {
-        &self.0
+        self.text()
     }
 
     /// Deserializes the value.
@@ -47,21 +68,64 @@ impl Json {
 
     /// A member of this object. Of duplicates the last one counts, as in most parsers.
     pub fn get(&self, key: &str) -> Option<Self> {
-        member(self.as_str(), key).map(|raw| self.slice(raw))
+        match self.as_large() {
+            Some(large) => large.get(self, key),
+            None => member(self.as_str(), key).map(|raw| self.slice(raw)),
+        }
+    }
+
+    /// Like [`Self::get`] for each key, in one pass.
+    pub(crate) fn pick<const N: usize>(&self, keys: [&str; N]) -> [Option<Self>; N] {
+        let mut found = [const { None }; N];
+        self.pick_into(&keys, &mut found);
+        found
+    }
+
+    fn pick_into(&self, keys: &[&str], found: &mut [Option<Self>]) {
+        if self.as_large().is_some() {
+            for (key, found) in keys.iter().zip(found) {
+                *found = self.get(key);
+            }
+            return;
+        }
+        for (name, raw) in members(self.as_str()) {
+            if let Some(at) = keys.iter().position(|&key| key == name) {
+                found[at] = Some(self.slice(raw));
+            }
+        }
+    }
+
+    /// Whether the member `key` is the string `text`, which needs no escapes.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn has_string(&self, key: &str, text: &str) -> bool {
+        // The search is many times quicker than the scan that it spares most values.
+        (self.is_large() || self.as_str().contains(text))
+            && self.get(key).is_some_and(|value| value.is_string(text))
+    }
+
+    /// The raw keys of this object.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Self> {
+        self.entries().filter_map(|(key, _)| key)
     }
 
     pub(crate) const fn from_static(text: &'static str) -> Self {
-        Self(ByteString::from_static(text))
+        Self(Form::Text(ByteString::from_static(text)))
     }
 
     /// For text that is valid by construction.
     pub(crate) fn trusted(text: impl Into<ByteString>) -> Self {
-        Self(text.into())
+        Self(Form::Text(text.into()))
+    }
+
+    fn large(large: Large) -> Self {
+        Self(Form::Large(Arc::new(large)))
     }
 
     /// `part` must be a value within this text. It keeps the whole buffer alive.
     pub(crate) fn slice(&self, part: &str) -> Self {
-        Self(self.0.slice_ref(part))
+        let large = self.as_large().and_then(|large| large.large_part(part));
+        large.unwrap_or_else(|| Self::trusted(self.text().slice_ref(part)))
     }
 
     /// A copy that pins no larger buffer, for a value that is kept for long.
@@ -69,37 +133,95 @@ impl Json {
         Self::trusted(self.as_str())
     }
 
+    /// The length of the text. For a large value that was edited it is [`Self::held_bytes`].
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        match self.as_large() {
+            Some(large @ Large::Edited(_)) => large.held_bytes(),
+            _ => self.text().len(),
+        }
+    }
+
+    /// What it keeps alive: for a large part of a message, that message.
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.as_large().map_or_else(|| self.text().len(), Large::held_bytes)
+    }
+
+    pub(crate) fn is_large(&self) -> bool {
+        HAS_LARGE && self.len() >= LARGE
+    }
+
+    /// Whether its text has yet to be written, so that [`Self::as_str`] would copy all of it.
+    pub(super) fn is_edited(&self) -> bool {
+        matches!(self.as_large(), Some(Large::Edited(_)))
     }
 
     pub(crate) fn is_object(&self) -> bool {
-        self.0.starts_with('{')
+        self.first_byte() == Some(b'{')
+    }
+
+    pub(crate) fn is_array(&self) -> bool {
+        self.first_byte() == Some(b'[')
+    }
+
+    pub(crate) fn is_any_string(&self) -> bool {
+        self.first_byte() == Some(b'"')
+    }
+
+    /// Whether this is the string `text`, however it is spelled.
+    pub(crate) fn is_string(&self, text: &str) -> bool {
+        !self.is_large() && string(self.as_str()).is_some_and(|own| own == text)
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        self.first_byte() == Some(b'n')
     }
 
     pub(crate) fn into_bytes(self) -> Bytes {
-        self.0.into_bytes()
+        match self.0 {
+            Form::Text(text) => text.into_bytes(),
+            Form::Large(_) => self.text().clone().into_bytes(),
+        }
     }
 
-    /// This object with members set (`Some` of raw JSON) or removed (`None`). The others keep
-    /// their bytes and order. Anything but an object counts as an empty one.
-    pub(crate) fn with(&self, edits: &[(&str, Option<&str>)]) -> Self {
-        let mut object = Object::with_capacity(self.len() + 64);
-        for (key, value) in raw_members(self.as_str()) {
-            let name = string(key);
-            if !edits.iter().any(|(edited, _)| name.as_deref() == Some(edited)) {
-                object.separate();
-                object.0.extend([key, ":", value]);
-            }
+    /// The text in parts, of which the large ones are not copied.
+    #[cfg(any(feature = "app", feature = "bridge"))]
+    pub(crate) fn into_parts(self) -> Vec<Bytes> {
+        if self.is_edited() {
+            return Pieces::of(self).map(ByteString::into_bytes).collect();
         }
-        for (key, value) in edits {
-            if let Some(value) = value {
-                object.raw(key, value);
-            }
+        vec![self.into_bytes()]
+    }
+
+    pub(super) fn first_byte(&self) -> Option<u8> {
+        self.as_large().map_or_else(|| self.text().bytes().next(), Large::first_byte)
+    }
+
+    #[inline]
+    fn text(&self) -> &ByteString {
+        static NOTHING: ByteString = ByteString::from_static("");
+        match &self.0 {
+            Form::Text(text) => text,
+            Form::Large(large) if HAS_LARGE => large.text(self),
+            Form::Large(_) => &NOTHING,
         }
-        object.finish()
+    }
+
+    #[inline]
+    fn as_large(&self) -> Option<&Large> {
+        match &self.0 {
+            Form::Large(large) if HAS_LARGE => Some(large),
+            _ => None,
+        }
     }
 }
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for Json {}
 
 impl core::str::FromStr for Json {
     type Err = serde_json::Error;
@@ -237,16 +359,6 @@ pub(crate) fn push_element(array: &mut String, value: &str) {
     array.push_str(value);
 }
 
-/// The content of the valid JSON value `raw`, if it is a string.
-pub(crate) fn string(raw: &str) -> Option<Cow<'_, str>> {
-    let inner = raw.strip_prefix('"')?.strip_suffix('"')?;
-    if memchr::memchr(b'\\', inner.as_bytes()).is_some() {
-        serde_json::from_str(raw).ok().map(Cow::Owned)
-    } else {
-        Some(Cow::Borrowed(inner))
-    }
-}
-
 /// Whether two raw ids or tokens are the same, however they are spelled.
 pub(crate) fn same_id(a: &str, b: &str) -> bool {
     a == b
@@ -271,59 +383,9 @@ fn exact_integer(double: f64) -> Option<i64> {
     (double.abs() < 9e15 && whole as f64 == double).then_some(whole)
 }
 
-/// The raw value of the last member named `key`.
-pub(crate) fn member<'a>(object: &'a str, key: &str) -> Option<&'a str> {
-    members(object).filter(|(name, _)| name == key).last().map(|(_, value)| value)
-}
-
-/// Like [`member`], for a peer that may spell out an unused member as null.
-pub(crate) fn present_member<'a>(object: &'a str, key: &str) -> Option<&'a str> {
-    member(object, key).filter(|&raw| raw != "null")
-}
-
-/// The content of the last member named `key`, if that is a string.
-pub(crate) fn string_member<'a>(object: &'a str, key: &str) -> Option<Cow<'a, str>> {
-    string(member(object, key)?)
-}
-
-/// Each member of `object`, with its name and raw value. Other values have no members.
-pub(crate) fn members(object: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
-    raw_members(object).filter_map(|(key, value)| Some((string(key)?, value)))
-}
-
-fn raw_members(object: &str) -> impl Iterator<Item = (&str, &str)> {
-    let mut walk = Walk::new(if object.starts_with('{') { object } else { "" });
-    walk.enter(b'{');
-    from_fn(move || Some((walk.next()?, walk.next()?)))
-}
-
-/// The raw elements of `text`. `None` if it is no array, or has more than `most` elements.
-pub(crate) fn elements(text: &str, most: usize) -> Option<Vec<&str>> {
-    if !text.trim_ascii_start().starts_with('[') {
-        return None;
-    }
-    let elements: Vec<_> = each_element(text).take(most.saturating_add(1)).collect();
-    (elements.len() <= most).then_some(elements)
-}
-
-/// Each raw element of `array`. Other values have none. For a list that a peer can make as long as
-/// it likes, where a `Vec` of them could be eight times the text.
-pub(crate) fn each_element(array: &str) -> impl Iterator<Item = &str> {
-    let mut walk = Walk::new(array);
-    let is_array = walk.enter(b'[');
-    from_fn(move || if is_array { walk.next() } else { None }).fuse()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_edit_keeps_every_other_byte() {
-        let json: Json = r#"{"a":1e400, "\u0062":2,"c":[ 18446744073709551617 ]}"#.parse().unwrap();
-        let edited = json.with(&[("b", None), ("d", Some("true"))]);
-        assert_eq!(edited.as_str(), r#"{"a":1e400,"c":[ 18446744073709551617 ],"d":true}"#);
-    }
 
     #[test]
     fn ids_are_the_same_only_if_their_values_are() {

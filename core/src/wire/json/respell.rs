@@ -1,9 +1,8 @@
 //! The same JSON in another spelling. No tree is built: one can take 100 times its text's memory.
 
 use crate::util::prelude::*;
-#[cfg(feature = "app")]
-use crate::wire::Span;
-use crate::wire::json::{self, Json, Walk};
+use crate::wire::json::raw::raw_members;
+use crate::wire::json::{self, Json};
 
 /// Anything deeper is kept as it was written.
 const DEEPEST: usize = 32;
@@ -23,21 +22,20 @@ pub(crate) fn canonical(json: &Json) -> Json {
 }
 
 fn push_canonical(out: &mut String, value: &str, depth: usize) {
-    let mut walk = Walk::new(value);
     if depth > DEEPEST {
         out.push_str(value);
-    } else if walk.enter(b'[') {
+    } else if value.starts_with('[') {
         out.push('[');
-        while let Some(element) = walk.next() {
+        for element in json::each_element(value) {
             push_canonical(out, element, depth + 1);
             out.push(',');
         }
         close(out, ']');
-    } else if walk.enter(b'{') {
+    } else if value.starts_with('{') {
         // They are few, so each is put in its place, and no sort is linked. Of duplicates, the same
         // one stays last.
         let mut members: Vec<(&str, &str)> = Vec::new();
-        while let (Some(key), Some(member)) = (walk.next(), walk.next()) {
+        for (key, member) in raw_members(value) {
             if members.len() == MOST_MEMBERS {
                 return out.push_str(value);
             }
@@ -84,21 +82,15 @@ fn double(scalar: &str) -> Option<f64> {
 #[cfg(feature = "app")]
 pub(crate) fn with_plain_integers(json: &Json) -> Option<Json> {
     let text = json.as_str();
-    let (mut walk, mut depth, mut out, mut copied) = (Walk::new(text), 0_usize, String::new(), 0);
-    loop {
-        if walk.enter(b'[') || walk.enter(b'{') {
-            depth += 1;
-        } else if let Some(scalar) = walk.next() {
-            let Some(whole) = double(scalar).and_then(json::exact_integer) else { continue };
-            let place = Span::of(scalar.as_bytes(), text.as_bytes()).range()?;
+    let (mut scanner, mut out, mut copied) = (json::Scanner::default(), String::new(), 0);
+    while scanner.next(text.as_bytes()).is_some() {
+        let place = scanner.token();
+        if let Some(whole) = double(text.get(place.clone())?).and_then(json::exact_integer) {
             out.extend([&text[copied..place.start], itoa::Buffer::new().format(whole)]);
             copied = place.end;
-        } else if depth > 1 {
-            depth -= 1;
-        } else {
-            return (copied > 0).then(|| Json::trusted(out + &text[copied..]));
         }
     }
+    (copied > 0).then(|| Json::trusted(out + &text[copied..]))
 }
 
 #[cfg(test)]

@@ -111,7 +111,7 @@ impl RpcError {
     }
 
     pub(crate) fn with_code(self, code: i64) -> Self {
-        let json = self.json.with(&[("code", Some(itoa::Buffer::new().format(code)))]);
+        let json = self.json.set("code", Some(Json::trusted(itoa::Buffer::new().format(code))));
         Self { code, json, ..self }
     }
 

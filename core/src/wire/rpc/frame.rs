@@ -1,25 +1,26 @@
-//! Writes JSON-RPC messages.
-
-use bytes::Bytes;
+//! Writes JSON-RPC messages. A large value is not copied into its message.
 
 use super::error::RpcError;
 use crate::util::prelude::*;
-use crate::wire::json::{Json, Object, push_string};
+use crate::wire::json::{self, Json, Object, push_string};
 
-pub(crate) fn request(id: &str, method: &str, params: Option<&Json>) -> Bytes {
+pub(crate) fn request(id: &str, method: &str, params: Option<&Json>) -> Json {
     method_message(Some(id), method, params)
 }
 
-pub(crate) fn notification(method: &str, params: Option<&Json>) -> Bytes {
+pub(crate) fn notification(method: &str, params: Option<&Json>) -> Json {
     method_message(None, method, params)
 }
 
 /// Tells a peer to drop a request of ours.
-pub(crate) fn cancellation(id: u64) -> Bytes {
+pub(crate) fn cancellation(id: u64) -> Json {
     notification("notifications/cancelled", Some(&Object::new().integer("requestId", id).finish()))
 }
 
-fn method_message(id: Option<&str>, method: &str, params: Option<&Json>) -> Bytes {
+fn method_message(id: Option<&str>, method: &str, params: Option<&Json>) -> Json {
+    if let Some(params) = params.filter(|params| params.is_large()) {
+        return method_message(id, method, None).set("params", Some(params.clone()));
+    }
     let size = 48 + id.map_or(0, str::len) + method.len() + params.map_or(0, Json::len);
     let mut text = String::with_capacity(size);
     text.push_str(r#"{"jsonrpc":"2.0""#);
@@ -32,29 +33,40 @@ fn method_message(id: Option<&str>, method: &str, params: Option<&Json>) -> Byte
         text.extend([r#","params":"#, params.as_str()]);
     }
     text.push('}');
-    text.into()
+    Json::trusted(text)
 }
 
-pub(crate) fn result(id: &str, result: &str) -> Bytes {
-    response(id, r#","result":"#, result)
+pub(crate) fn result(id: &str, result: &Json) -> Json {
+    response(id, "result", result)
 }
 
-pub(crate) fn error(id: &str, error: &RpcError) -> Bytes {
-    response(id, r#","error":"#, error.as_json().as_str())
+pub(crate) fn error(id: &str, error: &RpcError) -> Json {
+    response(id, "error", error.as_json())
 }
 
-/// `concat` makes an exact fit, which `Bytes` takes over without a second allocation.
-fn response(id: &str, key: &str, value: &str) -> Bytes {
-    [r#"{"jsonrpc":"2.0","id":"#, id, key, value, "}"].concat().into()
+fn response(id: &str, key: &str, value: &Json) -> Json {
+    const START: &str = r#"{"jsonrpc":"2.0","id":"#;
+    if value.is_large() {
+        return Json::trusted([START, id, "}"].concat()).set(key, Some(value.clone()));
+    }
+    // An exact fit, which `Bytes` takes over without a second allocation.
+    let mut text = String::with_capacity(START.len() + id.len() + key.len() + value.len() + 5);
+    text.push_str(START);
+    text.push_str(id);
+    text.push_str(",\"");
+    text.push_str(key);
+    text.push_str("\":");
+    text.push_str(value.as_str());
+    text.push('}');
+    Json::trusted(text)
 }
 
 /// The reply to a batch. `room` is no less than its size, so that it is not moved as it grows.
-pub(crate) fn batch(messages: impl Iterator<Item = Bytes>, room: usize) -> Bytes {
-    let mut text = Vec::with_capacity(room);
+pub(crate) fn batch(messages: impl Iterator<Item = Json>, room: usize) -> Json {
+    let mut text = String::with_capacity(room);
+    text.push('[');
     for message in messages {
-        text.push(if text.is_empty() { b'[' } else { b',' });
-        text.extend_from_slice(&message);
+        json::push_element(&mut text, message.as_str());
     }
-    text.push(b']');
-    text.into()
+    Json::trusted(text + "]")
 }

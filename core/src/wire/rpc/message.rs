@@ -1,60 +1,13 @@
-//! The JSON-RPC envelope, read with no copy.
-//!
-//! serde_json checks the text. A walk over it then notes where each routed member lies, since a
-//! derived struct would read `"id":null` as absent, accept an array and fail on escaped keys. A
-//! message that has a routed member twice is refused: another parser might pick the other.
+//! One JSON-RPC message, and its routed members as slices of it.
 
 use alloc::borrow::Cow;
-use core::fmt;
-
-use bytes::{Buf, Bytes};
-use bytestring::ByteString;
-use serde::de::IgnoredAny;
 
 use super::error::RpcError;
+use super::field::{FIELD_COUNT, Field};
+use super::survey::Survey;
 use crate::util::prelude::*;
-use crate::wire::json::{self, Json, Walk};
+use crate::wire::json::{self, HAS_LARGE, Json};
 use crate::wire::{RpcResult, Span};
-
-/// The reserved keys of `_meta`.
-pub(crate) mod meta_key {
-    pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
-    pub(crate) const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
-    pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
-    #[cfg(any(feature = "app", feature = "bridge"))]
-    pub(crate) const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
-    pub(crate) const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
-    pub(crate) const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
-}
-
-/// A member that routing depends on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Field {
-    // In the envelope.
-    JsonRpc,
-    Id,
-    Method,
-    Params,
-    Result,
-    Error,
-    // In `params`.
-    Name,
-    Uri,
-    Task,
-    TaskId,
-    Arguments,
-    InputResponses,
-    RequestState,
-    Meta,
-    // In `params._meta`.
-    ProgressToken,
-    Version,
-    Capabilities,
-    ClientInfo,
-    LogLevel,
-}
-
-const FIELD_COUNT: usize = Field::LogLevel as usize + 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -68,6 +21,8 @@ pub(crate) enum Kind {
 pub(crate) struct Message {
     text: Json,
     spans: [Span; FIELD_COUNT],
+    /// Stands in for the spans, in a large message that was edited.
+    fields: Option<Box<[Option<Json>; FIELD_COUNT]>>,
     kind: Kind,
     /// The method, in the rare message that spells it with escapes.
     unescaped_method: Option<Box<str>>,
@@ -78,51 +33,6 @@ pub(crate) struct Message {
 pub(crate) struct Malformed {
     pub(crate) id: Option<Json>,
     pub(crate) error: RpcError,
-}
-
-/// An HTTP body or a line.
-#[derive(Debug)]
-pub(crate) enum Payload {
-    Single(Message),
-    /// The elements, each still to be read with [`Message::parse`].
-    Batch(Vec<Json>),
-}
-
-impl Payload {
-    pub(crate) fn parse(
-        mut bytes: Bytes,
-        max_depth: usize,
-        max_batch: usize,
-    ) -> Result<Self, Malformed> {
-        let anonymous = |error| Malformed { id: None, error };
-        if bytes.starts_with("\u{feff}".as_bytes()) {
-            bytes.advance(3);
-        }
-        // JSON has fewer white-space characters than ASCII.
-        let is_blank = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'\r' | b'\n');
-        bytes.advance(bytes.iter().take_while(is_blank).count());
-        if u32::try_from(bytes.len()).is_err() {
-            return Err(anonymous(RpcError::bad_request("A message cannot exceed 4 GiB")));
-        }
-        let text = ByteString::try_from(bytes).map_err(|error| not_json(&error))?;
-        serde_json::from_str::<IgnoredAny>(&text).map_err(|error| not_json(&error))?;
-        let text = Json::trusted(text);
-        if text.is_object() {
-            return Message::parse_to_depth(text, max_depth).map(Self::Single);
-        }
-        let mut walk = Walk::new(text.as_str());
-        walk.next();
-        check_depth(walk.deepest(), max_depth).map_err(anonymous)?;
-        if !text.as_str().starts_with('[') {
-            return Err(anonymous(invalid("it is not an object")));
-        }
-        match json::elements(text.as_str(), max_batch) {
-            None => Err(anonymous(RpcError::past_size(400, "calls_per_session", max_batch))),
-            Some(elements) if elements.is_empty() => Err(anonymous(invalid("the batch is empty"))),
-            // Copies, so that one slow call does not pin the whole batch.
-            Some(elements) => Ok(Self::Batch(elements.into_iter().map(Json::trusted).collect())),
-        }
-    }
 }
 
 /// Messages that are made here, for an application of the same process.
@@ -138,6 +48,9 @@ impl Message {
 
     /// This message with the JSON `value` in place of a member's, which it must have.
     pub(crate) fn with(&self, field: Field, value: &str) -> RpcResult<Self> {
+        if self.text.is_large() {
+            return Self::of_frame(self.text_with(field, Json::trusted(value)));
+        }
         let (text, at) = (self.text.as_str(), self.spans[field as usize].range());
         let at = expected!(at).ok_or_else(|| invalid("a member is missing"))?;
         let text = Json::trusted([&text[..at.start], value, &text[at.end..]].concat());
@@ -152,17 +65,40 @@ impl Message {
                 *span = Span::new(moved(range.start)..moved(range.end));
             }
         }
-        Ok(Self { text, spans, kind: self.kind, unescaped_method: self.unescaped_method.clone() })
+        let unescaped_method = self.unescaped_method.clone();
+        Ok(Self { text, spans, fields: None, kind: self.kind, unescaped_method })
+    }
+
+    pub(crate) fn is_large(&self) -> bool {
+        self.text.is_large()
+    }
+
+    fn text_with(&self, field: Field, value: Json) -> Json {
+        match field.parent_and_key() {
+            (None, key) => self.text.set(key, Some(value)),
+            (Some(parent), key) => {
+                let holder = self.json(parent).unwrap_or(Json::empty());
+                self.text_with(parent, holder.set(key, Some(value)))
+            }
+        }
     }
 }
 
 /// Messages of our own, as a client handles them.
 #[cfg(any(feature = "app", feature = "bridge"))]
 impl Message {
-    /// `frame` is valid JSON.
-    pub(crate) fn of_frame(frame: Bytes) -> RpcResult<Self> {
-        let text = ByteString::try_from(frame).map_err(|error| not_json(&error).error)?;
-        Self::parse(Json::trusted(text)).map_err(|malformed| malformed.error)
+    pub(crate) fn of_frame(text: Json) -> RpcResult<Self> {
+        if !text.is_edited() {
+            return Self::parse(text).map_err(|malformed| malformed.error);
+        }
+        let mut fields = Box::new([const { None::<Json> }; FIELD_COUNT]);
+        for &field in Field::ALL {
+            let (parent, key) = field.parent_and_key();
+            let holder = parent.map_or(Some(&text), |parent| fields[parent as usize].as_ref());
+            fields[field as usize] = holder.and_then(|holder| holder.get(key));
+        }
+        let mut message = Self { fields: Some(fields), ..Self::new(text, Default::default()) };
+        message.classify().map(|()| message)
     }
 
     /// The response that fails a request of our own.
@@ -170,8 +106,8 @@ impl Message {
         Self::of_frame(super::frame::error(&id.to_string(), error))
     }
 
-    pub(crate) fn to_bytes(&self) -> Bytes {
-        self.text.clone().into_bytes()
+    pub(crate) fn text(&self) -> &Json {
+        &self.text
     }
 }
 
@@ -180,18 +116,25 @@ impl Message {
         if !text.is_object() {
             return Err(Malformed { id: None, error: invalid("it is not an object") });
         }
-        Self::parse_to_depth(text, usize::MAX)
+        let mut survey = Survey::default();
+        survey.read(text.as_str().as_bytes());
+        Self::surveyed(text, &survey, Ok(()))
     }
 
-    fn parse_to_depth(text: Json, max_depth: usize) -> Result<Self, Malformed> {
-        let mut scan = Scan { text: text.as_str(), spans: Default::default(), repeated: None };
-        let mut walk = Walk::new(scan.text);
-        scan.read_value(&mut walk, None);
-        let (Scan { spans, repeated, .. }, depth) = (scan, walk.deepest());
-        let mut message = Self { text, spans, kind: Kind::Request, unescaped_method: None };
+    fn new(text: Json, spans: [Span; FIELD_COUNT]) -> Self {
+        Self { text, spans, fields: None, kind: Kind::Request, unescaped_method: None }
+    }
+
+    /// `text` is an object, and `depth` the verdict on how deep it is.
+    pub(super) fn surveyed(
+        text: Json,
+        survey: &Survey,
+        depth: RpcResult,
+    ) -> Result<Self, Malformed> {
+        let (mut message, repeated) = (Self::new(text, survey.spans), survey.repeated);
         let checked = match repeated {
             Some(field) => Err(invalid(&format!("the member {field:?} is given twice"))),
-            None => message.classify().and_then(|()| check_depth(depth, max_depth)),
+            None => message.classify().and(depth),
         };
         match checked {
             Ok(()) => Ok(message),
@@ -209,11 +152,11 @@ impl Message {
             return Err(invalid("`jsonrpc` must be \"2.0\""));
         }
         let id = self.raw(Field::Id);
-        let (result, error) = (self.raw(Field::Result), self.present(Field::Error));
         if self.raw(Field::Method).is_none() {
+            let (result, has_error) = (self.first_byte(Field::Result), self.has(Field::Error));
             // Some peers spell out the unused member as null. An error may lack an id.
-            let is_result = result.is_some() && error.is_none() && id.is_some_and(is_id);
-            let is_error = error.is_some() && matches!(result, None | Some("null"));
+            let is_result = result.is_some() && !has_error && id.is_some_and(is_id);
+            let is_error = has_error && !self.has(Field::Result);
             if !is_result && !is_error {
                 let why = "it needs a `method`, or an `id` and one of `result` and `error`";
                 return Err(invalid(why));
@@ -224,7 +167,7 @@ impl Message {
         if id.is_some_and(|id| !is_id(id)) {
             return Err(invalid("`id` must be a string or a number"));
         }
-        if self.present(Field::Params).is_some_and(|params| !params.starts_with('{')) {
+        if !matches!(self.first_byte(Field::Params), None | Some(b'n' | b'{')) {
             return Err(invalid("`params` must be an object"));
         }
         self.kind = if id.is_some() { Kind::Request } else { Kind::Notification };
@@ -240,8 +183,9 @@ impl Message {
         self.kind
     }
 
+    /// The bytes that it keeps alive.
     pub(crate) fn len(&self) -> usize {
-        self.text.len()
+        self.text.held_bytes()
     }
 
     /// Empty for a response.
@@ -263,6 +207,12 @@ impl Message {
         self.raw(Field::Method).and(self.json(Field::Id)).filter(|id| is_id(id.as_str()))
     }
 
+    /// Whether a member is there, and is not null.
+    #[inline]
+    pub(crate) fn has(&self, field: Field) -> bool {
+        !matches!(self.first_byte(field), None | Some(b'n'))
+    }
+
     /// A member's raw value, unless it is absent or null.
     pub(crate) fn present(&self, field: Field) -> Option<&str> {
         self.raw(field).filter(|&raw| raw != "null")
@@ -270,7 +220,7 @@ impl Message {
 
     /// Like [`Self::present`], sharing this message's buffer.
     pub(crate) fn json(&self, field: Field) -> Option<Json> {
-        self.present(field).map(|raw| self.text.slice(raw))
+        self.value(field).filter(|value| !value.is_null())
     }
 
     pub(crate) fn string(&self, field: Field) -> Option<Cow<'_, str>> {
@@ -281,96 +231,61 @@ impl Message {
     pub(crate) fn outcome(&self) -> RpcResult<Json> {
         match self.json(Field::Error) {
             Some(error) => Err(RpcError::from_json(error)),
-            None => Ok(self.text.slice(self.raw(Field::Result).unwrap_or_default())),
+            None => Ok(self.value(Field::Result).unwrap_or(Json::empty())),
+        }
+    }
+
+    fn value(&self, field: Field) -> Option<Json> {
+        match self.edited_fields() {
+            Some(fields) => fields[field as usize].clone(),
+            None => self.raw(field).map(|raw| self.text.slice(raw)),
+        }
+    }
+
+    #[inline]
+    fn first_byte(&self, field: Field) -> Option<u8> {
+        match self.edited_fields() {
+            Some(fields) => fields[field as usize].as_ref()?.first_byte(),
+            None => {
+                let start = self.spans[field as usize].range()?.start;
+                self.text.as_str().as_bytes().get(start).copied()
+            }
         }
     }
 
     fn raw(&self, field: Field) -> Option<&str> {
-        self.text.as_str().get(self.spans[field as usize].range()?)
+        match self.edited_fields() {
+            Some(fields) => fields[field as usize].as_ref().map(Json::as_str),
+            None => self.spans[field as usize].range().and_then(|it| self.text.as_str().get(it)),
+        }
+    }
+
+    fn edited_fields(&self) -> Option<&[Option<Json>; FIELD_COUNT]> {
+        if HAS_LARGE { self.fields.as_deref() } else { None }
     }
 }
 
-fn is_id(raw: &str) -> bool {
+pub(super) fn is_id(raw: &str) -> bool {
     matches!(raw.as_bytes().first(), Some(b'"' | b'-' | b'0'..=b'9'))
 }
 
-/// Skipped values escape serde_json's own limit.
-fn check_depth(depth: usize, limit: usize) -> RpcResult {
+pub(super) fn check_depth(depth: usize, limit: usize) -> RpcResult {
     if depth > limit { Err(RpcError::past_size(400, "json_depth", limit)) } else { Ok(()) }
 }
 
-fn invalid(why: &str) -> RpcError {
+pub(super) fn invalid(why: &str) -> RpcError {
     RpcError::bad_request(&format!("Not a valid JSON-RPC message: {why}"))
-}
-
-fn not_json(cause: &dyn fmt::Display) -> Malformed {
-    let error = RpcError::new(RpcError::PARSE, &format!("Parse error: {cause}"));
-    Malformed { id: None, error: error.refusing(400, "bad_request") }
-}
-
-struct Scan<'a> {
-    text: &'a str,
-    spans: [Span; FIELD_COUNT],
-    repeated: Option<Field>,
-}
-
-impl<'a> Scan<'a> {
-    /// Steps over the next value. If it is an object, its routed members are noted.
-    fn read_value(&mut self, walk: &mut Walk<'a>, parent: Option<Field>) {
-        if !walk.enter(b'{') {
-            walk.next();
-            return;
-        }
-        while let Some(key) = walk.next() {
-            let field = field_named(parent, key.get(1..key.len() - 1).unwrap_or_default())
-                .or_else(|| field_named(parent, &json::string(key)?));
-            let value = match field {
-                Some(Field::Params | Field::Meta) => {
-                    walk.extent(|walk| self.read_value(walk, field))
-                }
-                _ => walk.next(),
-            };
-            let (Some(field), Some(value)) = (field, value) else { continue };
-            let span = Span::of(value.as_bytes(), self.text.as_bytes());
-            let earlier = core::mem::replace(&mut self.spans[field as usize], span);
-            if earlier != Span::default() && self.repeated != Some(Field::Id) {
-                self.repeated = Some(field);
-            }
-        }
-    }
-}
-
-fn field_named(parent: Option<Field>, name: &str) -> Option<Field> {
-    Some(match (parent, name) {
-        (None, "jsonrpc") => Field::JsonRpc,
-        (None, "id") => Field::Id,
-        (None, "method") => Field::Method,
-        (None, "params") => Field::Params,
-        (None, "result") => Field::Result,
-        (None, "error") => Field::Error,
-        (Some(Field::Params), "name") => Field::Name,
-        (Some(Field::Params), "uri") => Field::Uri,
-        (Some(Field::Params), "task") => Field::Task,
-        (Some(Field::Params), "taskId") => Field::TaskId,
-        (Some(Field::Params), "arguments") => Field::Arguments,
-        (Some(Field::Params), "inputResponses") => Field::InputResponses,
-        (Some(Field::Params), "requestState") => Field::RequestState,
-        (Some(Field::Params), "_meta") => Field::Meta,
-        (Some(Field::Meta), "progressToken") => Field::ProgressToken,
-        (Some(Field::Meta), meta_key::VERSION) => Field::Version,
-        (Some(Field::Meta), meta_key::CAPABILITIES) => Field::Capabilities,
-        (Some(Field::Meta), meta_key::CLIENT_INFO) => Field::ClientInfo,
-        (Some(Field::Meta), meta_key::LOG_LEVEL) => Field::LogLevel,
-        _ => return None,
-    })
 }
 
 #[cfg(test)]
 mod tests {
+    use bytes::Bytes;
+
     use super::*;
+    use crate::wire::{Gathered, Payload};
 
     fn parse(text: &str) -> Result<Message, i64> {
-        match Payload::parse(Bytes::copy_from_slice(text.as_bytes()), 128, 8) {
+        match Gathered::from(Bytes::copy_from_slice(text.as_bytes())).parse(128, 8) {
             Ok(Payload::Single(message)) => Ok(message),
             Ok(Payload::Batch(_)) => panic!("a batch"),
             Err(malformed) => Err(malformed.error.code()),

@@ -12,9 +12,10 @@
 use alloc::collections::VecDeque;
 use core::time::Duration;
 
+use super::input::Input;
 use crate::bridge::alarms::Alarms;
-use crate::util::{ByteQueue, SideTable, Time, earliest, handle, prelude::*};
-use crate::wire::push_line;
+use crate::util::{SideTable, Time, earliest, handle, prelude::*};
+use crate::wire::Json;
 
 /// The rest of a longer line of stderr is dropped.
 const LONGEST_STDERR_LINE: usize = 4096;
@@ -36,7 +37,7 @@ pub enum ChildIo {
     /// with [`spawned`](crate::Bridge::spawned) or [`spawn_failed`](crate::Bridge::spawn_failed).
     Spawn(ChildId, usize),
     /// Write [`input`](crate::Bridge::input) to its stdin until that is empty, waiting for the pipe
-    /// if need be. This is not said again until it has been empty.
+    /// if need be. This is not said again until all that `input` gave has been written.
     Write(ChildId),
     /// Stop reading its stdout. A host that reads on is still safe: the child is shed at the
     /// total budget.
@@ -87,9 +88,8 @@ pub(crate) struct Process {
     starting_until: Option<Time>,
     /// How much of [`SIGN_OF_LIFE`] its output ends with.
     sign_seen: usize,
-    stdin: ByteQueue,
-    /// The host has been told to write, and has not caught up since.
-    is_writing: bool,
+    stdin: Input,
+    writing: Writing,
     is_stdin_closed: bool,
     has_stdout_ended: bool,
     is_paused: bool,
@@ -105,6 +105,17 @@ enum Life {
     SpawnFailed,
     Running,
     Exited,
+}
+
+/// What the host knows of a process's input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Writing {
+    /// It has written all that it was given.
+    #[default]
+    CaughtUp,
+    /// A `Write` is queued.
+    ToBeTold,
+    Behind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,8 +171,15 @@ impl Processes {
         use ChildIo::*;
         while let Some(io) = self.io.pop_front() {
             match io {
-                Write(id) | PauseRead(id) | ResumeRead(id) | CloseStdin(id) | Terminate(id)
-                | Kill(id)
+                Write(id) => {
+                    if let Some(process) = self.table.get_mut(id)
+                        && process.writing == Writing::ToBeTold
+                    {
+                        process.writing = Writing::Behind;
+                        return Some(io);
+                    }
+                }
+                PauseRead(id) | ResumeRead(id) | CloseStdin(id) | Terminate(id) | Kill(id)
                     if self.table.get(id).is_none() => {}
                 io => return Some(io),
             }
@@ -266,25 +284,37 @@ impl Processes {
     // Pipes.
 
     pub(crate) fn input(&self, id: ChildId) -> &[u8] {
-        self.table.get(id).map_or(&[], |process| process.stdin.as_slice())
+        self.table.get(id).map_or(&[], |process| process.stdin.front())
+    }
+
+    pub(crate) fn unread_bytes(&self, id: ChildId) -> usize {
+        self.table.get(id).map_or(0, |process| process.stdin.len())
     }
 
     /// Queues a line, whatever its size. The total budget is the last resort.
-    pub(crate) fn write_line(&mut self, id: ChildId, line: &[u8]) {
+    pub(crate) fn write_line(&mut self, id: ChildId, message: Json) {
         let Some(process) = expected!(self.table.get_mut(id)) else { return };
-        push_line(process.stdin.tail(), line);
+        process.stdin.push(message);
         self.update_stdin(id);
     }
 
     /// Drops the first `count` bytes of [`Self::input`].
     pub(crate) fn consume_input(&mut self, id: ChildId, count: usize) {
         let Some(process) = self.table.get_mut(id) else { return };
-        process.stdin.consume(count.min(process.stdin.len()));
+        if count < process.stdin.front().len() {
+            process.writing = Writing::Behind;
+        } else if process.writing == Writing::Behind {
+            // A large message comes in several slices, and a host may take the first for all.
+            process.writing = Writing::CaughtUp;
+        }
+        process.stdin.consume(count);
         self.update_stdin(id);
     }
 
     pub(crate) fn discard_input(&mut self, id: ChildId) {
-        self.consume_input(id, usize::MAX);
+        let Some(process) = self.table.get_mut(id) else { return };
+        process.stdin = Input::default();
+        self.update_stdin(id);
     }
 
     pub(crate) fn set_paused(&mut self, id: ChildId, is_paused: bool) {
@@ -426,10 +456,12 @@ impl Processes {
     fn update_stdin(&mut self, id: ChildId) {
         let Some(process) = self.table.get_mut(id).filter(|it| it.has_started()) else { return };
         let has_input = !process.stdin.is_empty();
-        if has_input && !process.is_writing {
+        if !has_input {
+            process.writing = Writing::CaughtUp;
+        } else if process.writing == Writing::CaughtUp {
+            process.writing = Writing::ToBeTold;
             self.io.push_back(ChildIo::Write(id));
         }
-        process.is_writing = has_input;
         if process.rung.is_some() && !has_input && !process.is_stdin_closed {
             process.is_stdin_closed = true;
             self.io.push_back(ChildIo::CloseStdin(id));

@@ -36,7 +36,7 @@ fn escalate(processes: &mut Processes) -> u64 {
 fn the_ladder_is_end_of_input_then_term_then_kill() {
     let mut processes = Processes::new(1, 1, GRACE);
     let id = running(&mut processes);
-    processes.write_line(id, b"bye");
+    processes.write_line(id, Json::trusted("bye"));
     processes.stop(id, Time::ZERO);
     assert_eq!((io(&mut processes), processes.input(id)), ([Write(id)].into(), &b"bye\n"[..]));
     processes.consume_input(id, 4);

@@ -14,7 +14,7 @@ const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 const STREAM: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 
 fn post() -> HttpRequest {
-    HttpRequest { method: "POST", body: "{}".into(), is_repeatable: false, ..get() }
+    HttpRequest { method: "POST", body: vec!["{}".into()], is_repeatable: false, ..get() }
 }
 
 fn get() -> HttpRequest {
@@ -22,7 +22,7 @@ fn get() -> HttpRequest {
         method: "GET",
         endpoint: None,
         headers: String::new(),
-        body: Bytes::new(),
+        body: Vec::new(),
         is_repeatable: true,
         head_timeout: None,
     }

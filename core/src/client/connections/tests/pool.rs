@@ -130,7 +130,8 @@ fn a_server_that_closes_each_new_connection_is_not_tried_for_ever() {
 fn waiting_requests_take_whichever_connection_comes_free_in_their_order() {
     let mut host = Host::new();
     let (_, busy) = host.start(post());
-    let numbered = |number: usize| HttpRequest { body: format!("#{number}").into(), ..post() };
+    let numbered =
+        |number: usize| HttpRequest { body: vec![format!("#{number}").into()], ..post() };
     let fetches: Vec<_> = (0..100).map(|number| host.send(numbered(number))).collect();
     let connecting = host.connects();
     assert_eq!(connecting.len(), MOST_CONNECTING);

@@ -31,7 +31,7 @@ fn a_small_request_is_one_write_and_a_large_body_is_not_copied() {
     assert!(host.http.output(socket).ends_with(b"\r\n\r\n{}"));
 
     let (mut host, body) = (Host::new(), Bytes::from(vec![b'x'; 100_000]));
-    host.send(HttpRequest { body: body.clone(), ..post() });
+    host.send(HttpRequest { body: vec![body.clone()], ..post() });
     let socket = host.connect();
     assert!(host.http.output(socket).ends_with(b"Content-Length: 100000\r\n\r\n"));
     host.http.written(host.now, socket, host.http.output(socket).len());
@@ -159,7 +159,11 @@ fn a_header_replaces_an_earlier_one() {
 fn debug_shows_no_secret_of_a_request_under_way() {
     let server = RemoteServer::new("http://secret@a/secret?secret").unwrap();
     let mut host = Host::of(server.header("X-Key", "secret").unwrap());
-    host.send(HttpRequest { endpoint: Some("/m?secret".into()), body: "secret".into(), ..post() });
+    host.send(HttpRequest {
+        endpoint: Some("/m?secret".into()),
+        body: vec!["secret".into()],
+        ..post()
+    });
     host.connect();
     let shown = format!("{:?}", host.http);
     let as_numbers = format!("{:?}", b"secret");

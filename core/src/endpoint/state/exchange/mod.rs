@@ -20,7 +20,7 @@ use crate::mcp::Principal;
 use crate::util::{
     Arc, ForeignKey, Schedule, Table, Time, TimerQueue, earliest, lend_for_reading, prelude::*,
 };
-use crate::wire::{Headers, RequestHead, ResponseHead};
+use crate::wire::{Headers, RequestHead, ResponseHead, Slices};
 
 const SESSION_HEADER: &str = "Mcp-Session-Id";
 
@@ -50,11 +50,36 @@ pub enum Part {
     Abort,
 }
 
+/// A part, whose bytes may go on with a large message.
+#[derive(Debug)]
+pub(crate) struct Drawn {
+    pub(crate) part: Part,
+    pub(crate) large: Option<Box<Slices>>,
+}
+
+impl From<Part> for Drawn {
+    fn from(part: Part) -> Self {
+        Self { part, large: None }
+    }
+}
+
+impl Drawn {
+    /// For a host that takes each part in one buffer.
+    pub(crate) fn joined(self) -> Part {
+        match (self.part, self.large) {
+            (Part::Whole(head, start), Some(large)) => Part::Whole(head, large.join(&start)),
+            (Part::Chunk(start), Some(large)) => Part::Chunk(large.join(&start)),
+            (Part::End(start), Some(large)) => Part::End(large.join(&start)),
+            (part, _) => part,
+        }
+    }
+}
+
 /// Where an exchange's next part comes from.
 #[derive(Debug)]
 pub(crate) enum Next {
     Nothing,
-    Part(Part),
+    Part(Drawn),
     Stream(StreamKey),
 }
 
@@ -110,7 +135,7 @@ enum State {
     Held(StreamKey),
     Streaming(Streaming),
     /// Only this part is left. It has no stream, timer or charge.
-    Ending(Part),
+    Ending(Drawn),
 }
 
 #[derive(Debug)]
@@ -314,10 +339,10 @@ impl ExchangeTable {
         Ok(match &mut self.table.get_mut(id).ok_or(Gone)?.state {
             State::AwaitsBody(_, was_asked_for @ false) => {
                 *was_asked_for = true;
-                Next::Part(Part::WantBody)
+                Next::Part(Part::WantBody.into())
             }
             State::Streaming(Streaming { head, stream, .. }) => match head.take() {
-                Some(head) => Next::Part(Part::Start(head)),
+                Some(head) => Next::Part(Part::Start(head).into()),
                 None => Next::Stream(*stream),
             },
             State::Ending(_) => match self.table.remove(id).map(|exchange| exchange.state) {

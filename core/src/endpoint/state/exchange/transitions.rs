@@ -4,11 +4,11 @@ use core::mem;
 
 use bytes::Bytes;
 
-use super::{ExchangeTable, Incoming, Part, Polling, State, Streaming, Timer};
+use super::{Drawn, ExchangeTable, Incoming, Part, Polling, State, Streaming, Timer};
 use crate::endpoint::ExchangeId;
 use crate::endpoint::state::{Ledger, StreamKey};
 use crate::util::{Time, prelude::*};
-use crate::wire::{BodyType, EventId, ResponseHead, sse};
+use crate::wire::{BodyType, EventId, Gathered, Json, ResponseHead, Slices, sse};
 
 impl ExchangeTable {
     pub(crate) fn await_verdict(&mut self, request: Incoming, now: Time, ledger: &mut Ledger) {
@@ -47,16 +47,16 @@ impl ExchangeTable {
     pub(crate) fn receive_body(
         &mut self,
         id: ExchangeId,
-        body: Bytes,
+        body: Gathered,
         ledger: &mut Ledger,
-    ) -> Option<(Incoming, Bytes)> {
+    ) -> Option<(Incoming, Gathered)> {
         let exchange = self.table.get_mut(id)?;
         let mut complete = None;
         match mem::replace(&mut exchange.state, State::Deciding) {
             State::AwaitsBody(request, _) => complete = Some((request, body)),
             State::AwaitsVerdict(request) => {
-                exchange.state =
-                    State::AwaitsVerdict(Incoming { early_body: Some(body), ..request })
+                let early_body = Some(body.bytes().clone());
+                exchange.state = State::AwaitsVerdict(Incoming { early_body, ..request })
             }
             unchanged => exchange.state = unchanged,
         }
@@ -66,12 +66,26 @@ impl ExchangeTable {
 
     /// Sends a whole response. The exchange must not be waiting for its request.
     pub(crate) fn respond(&mut self, id: ExchangeId, status: u16, content: BodyType, body: Bytes) {
-        let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
-        let mut headers = mem::take(&mut exchange.headers);
+        let Some(head) = self.head(id, status, content) else { return };
+        self.end_with(id, Part::Whole(head, body).into());
+    }
+
+    /// The same with a message, which may be large.
+    pub(crate) fn respond_json(&mut self, id: ExchangeId, status: u16, message: Json) {
+        if !message.is_large() {
+            return self.respond(id, status, BodyType::Json, message.into_bytes());
+        }
+        let Some(head) = self.head(id, status, BodyType::Json) else { return };
+        let (part, large) = (Part::Whole(head, Bytes::new()), Some(Slices::of_json(message)));
+        self.end_with(id, Drawn { part, large });
+    }
+
+    fn head(&mut self, id: ExchangeId, status: u16, content: BodyType) -> Option<ResponseHead> {
+        let mut headers = mem::take(&mut expected!(self.table.get_mut(id))?.headers);
         if status == 429 || status == 503 {
             headers.push(("Retry-After", "1".into()));
         }
-        self.end_with(id, Part::Whole(ResponseHead::new(status, content, headers), body));
+        Some(ResponseHead::new(status, content, headers))
     }
 
     pub(crate) fn respond_empty(&mut self, id: ExchangeId, status: u16) {
@@ -79,16 +93,16 @@ impl ExchangeTable {
     }
 
     /// Sends an error, and lets go of the request if it is still kept. `id` may be stale.
-    pub(crate) fn refuse(&mut self, id: ExchangeId, status: u16, body: Bytes, ledger: &mut Ledger) {
+    pub(crate) fn refuse(&mut self, id: ExchangeId, status: u16, body: Json, ledger: &mut Ledger) {
         if self.table.contains(id) {
             self.enter(id, State::Deciding, ledger);
-            self.respond(id, status, BodyType::Json, body);
+            self.respond_json(id, status, body);
         }
     }
 
     /// Breaks off a response that has begun.
     pub(crate) fn abort(&mut self, id: ExchangeId) {
-        self.end_with(id, Part::Abort);
+        self.end_with(id, Part::Abort.into());
     }
 
     pub(in crate::endpoint::state) fn hold(&mut self, id: ExchangeId, stream: StreamKey) {
@@ -153,7 +167,7 @@ impl ExchangeTable {
         let Some(streaming) = expected!(self.streaming(id)) else { return };
         // A response cannot end cleanly before its head.
         let part = if streaming.head.is_some() { Part::Abort } else { Part::End(Bytes::new()) };
-        self.end_with(id, part);
+        self.end_with(id, part.into());
     }
 
     /// Changes to or from a state that holds bytes, and returns the state before.
@@ -171,10 +185,10 @@ impl ExchangeTable {
             State::Streaming(Streaming { stream, head, preamble, polling: Polling::Unprimed });
     }
 
-    fn end_with(&mut self, id: ExchangeId, part: Part) {
+    fn end_with(&mut self, id: ExchangeId, last: Drawn) {
         let Some(exchange) = expected!(self.table.get_mut(id)) else { return };
         debug_assert_eq!(exchange.charged, 0);
-        exchange.state = State::Ending(part);
+        exchange.state = State::Ending(last);
         self.expiries.remove(exchange.expiry, id);
         self.clear_timers(id);
         self.wake(id);
@@ -222,7 +236,7 @@ mod tests {
         let (mut exchanges, id, request, mut ledger) = open();
         let head_bytes = request.head.len();
         exchanges.await_verdict(request, Time::ZERO, &mut ledger);
-        assert!(exchanges.receive_body(id, "12345".into(), &mut ledger).is_none());
+        assert!(exchanges.receive_body(id, Bytes::from("12345").into(), &mut ledger).is_none());
         assert_eq!(ledger.total(), head_bytes + 5);
         assert_eq!(exchanges.next_deadline(), Some(Time::ZERO + Duration::from_secs(30)));
 
@@ -238,16 +252,18 @@ mod tests {
     fn a_body_is_asked_for_once_and_ignored_after_a_refusal() {
         let (mut exchanges, id, request, mut ledger) = open();
         exchanges.await_body(request, &mut ledger);
-        assert!(matches!(exchanges.next(id), Ok(Next::Part(Part::WantBody))));
+        assert!(matches!(exchanges.next(id), Ok(Next::Part(Drawn { part: Part::WantBody, .. }))));
         assert!(matches!(exchanges.next(id), Ok(Next::Nothing)));
 
-        exchanges.refuse(id, 503, Bytes::new(), &mut ledger);
-        assert!(exchanges.receive_body(id, "{}".into(), &mut ledger).is_none());
+        exchanges.refuse(id, 503, Json::empty(), &mut ledger);
+        assert!(exchanges.receive_body(id, Bytes::from("{}").into(), &mut ledger).is_none());
         assert_eq!(
             (ledger.total(), exchanges.pop_ready(), exchanges.pop_ready()),
             (0, Some(id), None)
         );
-        let Ok(Next::Part(Part::Whole(head, _))) = exchanges.next(id) else { panic!() };
+        let Ok(Next::Part(Drawn { part: Part::Whole(head, _), .. })) = exchanges.next(id) else {
+            panic!()
+        };
         assert_eq!((head.status(), head.headers().last()), (503, Some(("Retry-After", "1"))));
     }
 
@@ -258,11 +274,17 @@ mod tests {
             exchanges.hold(id, StreamKey::from_bits(1 << 32).unwrap());
             exchanges.start_events(id, Time::ZERO, Vec::new());
             if is_head_out {
-                assert!(matches!(exchanges.next(id), Ok(Next::Part(Part::Start(_)))));
+                assert!(matches!(
+                    exchanges.next(id),
+                    Ok(Next::Part(Drawn { part: Part::Start(_), .. }))
+                ));
             }
             exchanges.supersede(id);
             let Ok(Next::Part(last)) = exchanges.next(id) else { panic!() };
-            assert!(matches!((last, is_head_out), (Part::Abort, false) | (Part::End(_), true)));
+            assert!(matches!(
+                (last.part, is_head_out),
+                (Part::Abort, false) | (Part::End(_), true)
+            ));
             assert_eq!((exchanges.len(), exchanges.next_deadline()), (0, None));
         }
     }

@@ -16,7 +16,7 @@ use self::outbox::Outbox;
 use super::{Audit, Env, ExchangeTable, Holder, Holdings, SessionTable, Timer, Transport};
 use crate::endpoint::{CallId, Config, ExchangeId, Limits, SessionId, Target};
 use crate::util::{Key, Set, Table, TimerQueue, lend_for_reading, prelude::*};
-use crate::wire::{Accept, frame};
+use crate::wire::{Accept, Json, frame};
 
 /// What a stream costs, beyond its messages, once it has had one or is kept for a resume.
 const OVERHEAD: usize = 256;
@@ -152,7 +152,7 @@ impl Stream {
     }
 
     /// A batch's replies as one array. `None` if it has none.
-    pub(crate) fn into_joined_replies(mut self) -> Option<Bytes> {
+    pub(crate) fn into_joined_replies(mut self) -> Option<Json> {
         let bytes = self.unsent_bytes();
         (bytes > 0).then(|| frame::batch(core::iter::from_fn(|| self.outbox.send()), bytes))
     }
@@ -467,11 +467,14 @@ mod tests {
                 is_last
             );
             if let Some(reply) = reply {
-                streams.push(key, reply.into(), env);
+                streams.push(key, Json::trusted(reply), env);
             }
         }
         let stream = streams.remove(key, env).unwrap();
         assert!(!stream.ends_as_events());
-        assert_eq!((stream.into_joined_replies(), env.ledger.total()), (Some("[1,3]".into()), 0));
+        assert_eq!(
+            (stream.into_joined_replies(), env.ledger.total()),
+            (Some(Json::trusted("[1,3]")), 0)
+        );
     }
 }

@@ -5,6 +5,7 @@ use alloc::collections::VecDeque;
 use bytes::Bytes;
 
 use crate::util::{Set, Time};
+use crate::wire::Json;
 
 /// What a queued message costs beyond its own bytes, so that tiny ones are not free.
 const OVERHEAD: usize = 96;
@@ -12,7 +13,7 @@ const OVERHEAD: usize = 96;
 /// A *position* is the number of messages that came before a point in the stream.
 #[derive(Debug, Default)]
 pub(super) struct Outbox {
-    messages: VecDeque<(Time, Bytes)>,
+    messages: VecDeque<(Time, Json)>,
     /// The position of the first message that is kept.
     oldest: u64,
     /// The position of the next message to send.
@@ -21,7 +22,7 @@ pub(super) struct Outbox {
     furthest: u64,
     /// The first position that no dropped message follows.
     unbroken_from: u64,
-    /// The change notices among the messages that were never sent.
+    /// The change notices among the messages that were never sent, but for large ones.
     notices: Set<Bytes>,
     sent_bytes: usize,
     unsent_bytes: usize,
@@ -40,17 +41,19 @@ impl Outbox {
         self.unsent_bytes
     }
 
-    pub(super) fn push(&mut self, now: Time, message: Bytes) {
+    pub(super) fn push(&mut self, now: Time, message: Json) {
         self.unsent_bytes += cost(&message);
         self.messages.push_back((now, message));
     }
 
-    pub(super) fn has_unsent_notice(&self, message: &Bytes) -> bool {
-        self.notices.contains(message)
+    pub(super) fn has_unsent_notice(&self, message: &Json) -> bool {
+        !message.is_large() && self.notices.contains(message.as_str().as_bytes())
     }
 
-    pub(super) fn push_notice(&mut self, now: Time, message: Bytes) {
-        self.notices.insert(message.clone());
+    pub(super) fn push_notice(&mut self, now: Time, message: Json) {
+        if !message.is_large() {
+            self.notices.insert(message.clone().into_bytes());
+        }
         self.push(now, message);
     }
 
@@ -61,7 +64,7 @@ impl Outbox {
     }
 
     /// Moves the cursor over the next message, and returns it.
-    pub(super) fn send(&mut self) -> Option<Bytes> {
+    pub(super) fn send(&mut self) -> Option<Json> {
         let (_, message) = self.messages.get((self.cursor - self.oldest) as usize)?;
         self.unsent_bytes -= cost(message);
         self.sent_bytes += cost(message);
@@ -69,7 +72,11 @@ impl Outbox {
         if self.cursor > self.furthest {
             self.furthest = self.cursor;
             // An empty set keeps some memory, and an idle stream must stay small.
-            if self.notices.remove(message) && self.notices.is_empty() {
+            if !self.notices.is_empty()
+                && !message.is_large()
+                && self.notices.remove(message.as_str().as_bytes())
+                && self.notices.is_empty()
+            {
                 self.notices.clear();
             }
         }
@@ -131,8 +138,8 @@ impl Outbox {
     }
 }
 
-fn cost(message: &Bytes) -> usize {
-    message.len() + OVERHEAD
+fn cost(message: &Json) -> usize {
+    message.held_bytes() + OVERHEAD
 }
 
 #[cfg(test)]
@@ -143,13 +150,16 @@ mod tests {
     fn the_log_keeps_its_last_message_and_refuses_a_seek_past_a_gap() {
         let mut outbox = Outbox::default();
         for message in ["a", "bb", "ccc"] {
-            outbox.push(Time::ZERO, message.into());
+            outbox.push(Time::ZERO, Json::trusted(message));
         }
-        assert_eq!([outbox.send(), outbox.send()], [Some("a".into()), Some("bb".into())]);
+        assert_eq!(
+            [outbox.send(), outbox.send()],
+            [Some(Json::trusted("a")), Some(Json::trusted("bb"))]
+        );
         outbox.trim(0, Time::ZERO);
         assert_eq!([0, 3, 1].map(|position| outbox.seek(position)), [false, false, true]);
         assert_eq!(outbox.unsent_bytes(), 5 + 2 * OVERHEAD);
-        assert_eq!(outbox.send(), Some("bb".into()));
+        assert_eq!(outbox.send(), Some(Json::trusted("bb")));
         outbox.check_invariants();
     }
 }

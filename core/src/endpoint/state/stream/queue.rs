@@ -3,9 +3,9 @@
 use bytes::Bytes;
 
 use super::{Outbox, Role, State, Stream, StreamKey, StreamTable};
-use crate::endpoint::state::{Env, Part, SessionTable, Timer, Transport};
+use crate::endpoint::state::{Drawn, Env, Part, SessionTable, Timer, Transport};
 use crate::endpoint::{Event, EventQueue, Target};
-use crate::wire::{EventId, push_line, sse};
+use crate::wire::{EventId, Json, Slices, push_line, sse};
 
 /// Bounds on the broadcasts that are remembered. One that is not is still queued only once.
 const MOST_BROADCASTS: usize = 256;
@@ -22,7 +22,7 @@ impl Stream {
 
 impl StreamTable {
     /// Queues a message, whatever the budget. A stream that has ended or is gone drops it.
-    pub(crate) fn push(&mut self, key: StreamKey, message: Bytes, env: &mut Env) {
+    pub(crate) fn push(&mut self, key: StreamKey, message: Json, env: &mut Env) {
         if let Some(outbox) = self.outbox_to_fill(key, env) {
             outbox.push(env.now, message);
             self.recharge(key, env);
@@ -31,7 +31,7 @@ impl StreamTable {
     }
 
     /// The same for a change notice, which [`Self::has_unsent_notice`] then knows.
-    pub(crate) fn push_notice(&mut self, key: StreamKey, message: Bytes, env: &mut Env) {
+    pub(crate) fn push_notice(&mut self, key: StreamKey, message: Json, env: &mut Env) {
         if let Some(outbox) = self.outbox_to_fill(key, env) {
             outbox.push_notice(env.now, message);
             self.recharge(key, env);
@@ -48,7 +48,7 @@ impl StreamTable {
         Some(&mut stream.outbox)
     }
 
-    pub(crate) fn has_unsent_notice(&self, key: StreamKey, message: &Bytes) -> bool {
+    pub(crate) fn has_unsent_notice(&self, key: StreamKey, message: &Json) -> bool {
         self.get(key).is_some_and(|stream| stream.outbox.has_unsent_notice(message))
     }
 
@@ -70,31 +70,40 @@ impl StreamTable {
     }
 
     /// The next piece of a response that has begun.
-    pub(crate) fn pull(&mut self, key: StreamKey, env: &mut Env) -> Option<Part> {
+    pub(crate) fn pull(&mut self, key: StreamKey, env: &mut Env) -> Option<Drawn> {
         let stream = expected!(self.table.get_mut(key))?;
         let exchange = expected!(stream.exchange)?;
         let is_lines = stream.role == Role::Channel(Transport::Lines);
         let (mut out, is_released) = env.exchanges.take_preamble(exchange)?;
         let unsent_before = stream.unsent_bytes();
-        while out.len() < self.limits.chunk_bytes()
+        let mut large = None;
+        while large.is_none()
+            && out.len() < self.limits.chunk_bytes()
             && let Some(message) = stream.outbox.send()
         {
-            if is_lines {
-                push_line(&mut out, &message);
-            } else {
-                let id = (stream.name != 0)
-                    .then(|| EventId { stream: stream.name, position: stream.outbox.cursor() });
-                stream.is_resumable |= id.is_some();
-                sse::push_event(&mut out, id, &message);
+            let id = (stream.name != 0)
+                .then(|| EventId { stream: stream.name, position: stream.outbox.cursor() });
+            stream.is_resumable |= id.is_some();
+            match (is_lines, message.is_large()) {
+                (true, false) => push_line(&mut out, message.as_str().as_bytes()),
+                (true, true) => large = Some(Slices::on_one_line(message).followed_by(b"\n")),
+                (false, false) => sse::push_event(&mut out, id, message.as_str().as_bytes()),
+                (false, true) => {
+                    sse::push_event_start(&mut out, id);
+                    large = Some(Slices::on_one_line(message).followed_by(sse::EVENT_END));
+                }
             }
         }
         let is_over =
             stream.unsent_bytes() == 0 && (stream.state == State::Finished || is_released);
-        if out.is_empty() && !is_over {
+        if out.is_empty() && large.is_none() && !is_over {
             return None;
         }
         if is_over && stream.invites_back {
-            out.extend_from_slice(sse::RESTART);
+            match large.take() {
+                Some(last) => large = Some(last.followed_by(sse::RESTART)),
+                None => out.extend_from_slice(sse::RESTART),
+            }
         }
         stream.overdraft = stream.overdraft.saturating_sub(unsent_before - stream.unsent_bytes());
         if stream.unsent_bytes() <= self.limits.stream_bytes / 2 {
@@ -106,7 +115,8 @@ impl StreamTable {
         }
         self.trim(key, env);
         self.forget_broadcasts();
-        Some(if is_over { Part::End(out.into()) } else { Part::Chunk(out.into()) })
+        let part = if is_over { Part::End(out.into()) } else { Part::Chunk(out.into()) };
+        Some(Drawn { part, large })
     }
 
     pub(crate) fn is_full(&self, key: StreamKey, sessions: &SessionTable) -> bool {
@@ -169,14 +179,14 @@ mod tests {
         let (streams, env) = (&mut tables.streams, lend!(tables));
         streams.go_live(key, env);
         assert!(!streams.is_full(key, env.sessions));
-        streams.push(key, "1234".into(), env);
+        streams.push(key, Json::trusted("1234"), env);
         for _ in 0..2 {
             assert!(streams.is_full(key, env.sessions));
             streams.stall(key, session.into(), |_| true);
         }
         assert_eq!([100, 1].map(|bytes| streams.overdraw(key, bytes, 100)), [true, false]);
 
-        let part = streams.pull(key, env);
+        let part = streams.pull(key, env).map(Drawn::joined);
         assert!(
             matches!(part, Some(Part::Chunk(text)) if text == "event: message\ndata: 1234\n\n")
         );

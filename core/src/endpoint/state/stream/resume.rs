@@ -263,7 +263,8 @@ impl StreamTable {
 mod tests {
     use super::*;
     use crate::endpoint::state::fixture::{Tables, at};
-    use crate::endpoint::state::{Part, lend};
+    use crate::endpoint::state::{Drawn, Part, lend};
+    use crate::wire::Json;
 
     #[test]
     fn a_resume_gets_the_exact_suffix_and_only_in_its_own_session() {
@@ -274,7 +275,7 @@ mod tests {
         let first = env.exchanges.open(None, Vec::new());
         streams.attach(key, first, env);
         for message in ["a", "b"] {
-            streams.push(key, message.into(), env);
+            streams.push(key, Json::trusted(message), env);
         }
         streams.pull(key, env).unwrap();
         assert_eq!(streams.idle_since(session, env.sessions), None);
@@ -290,7 +291,7 @@ mod tests {
             |id, position| streams.seek(env.sessions.get(id)?, EventId { stream: 1, position });
         assert_eq!([seek(other, 1), seek(session, 3), seek(session, 1)], [None, None, Some(key)]);
         streams.attach(key, env.exchanges.open(None, Vec::new()), env);
-        let part = streams.pull(key, env);
+        let part = streams.pull(key, env).map(Drawn::joined);
         assert!(
             matches!(part, Some(Part::Chunk(text)) if text == "event: message\nid: 1-2\ndata: b\n\n")
         );

@@ -8,20 +8,19 @@ mod tests;
 use core::mem;
 use core::time::Duration;
 
-use bytes::Bytes;
-
 use super::field;
 use crate::util::prelude::*;
+use crate::wire::{Gathered, PayloadReader};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 /// A longer id is not sent back. No more is kept of any name, or of any value but data.
 const LONGEST_ID: usize = 4096;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub(crate) struct ServerEvent {
     pub(crate) kind: EventKind,
-    /// It may be empty, and is not known to be UTF-8.
-    pub(crate) data: Bytes,
+    /// It may be empty.
+    pub(crate) data: Gathered,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,7 +56,7 @@ enum Place {
 #[derive(Debug, Default)]
 struct Draft {
     kind: EventKind,
-    data: Vec<u8>,
+    data: PayloadReader,
     has_data: bool,
     has_id: bool,
     is_too_long: bool,
@@ -228,7 +227,7 @@ impl EventReader {
         if has_id {
             mem::swap(&mut self.last_id, &mut self.draft_id);
         }
-        (has_data && !is_too_long).then(|| ServerEvent { kind, data: data.into() })
+        (has_data && !is_too_long).then(|| ServerEvent { kind, data: data.finish() })
     }
 }
 
@@ -237,13 +236,13 @@ impl Draft {
         if self.is_too_long || self.data.len() + part.len() > most_bytes {
             return self.give_up();
         }
-        self.data.extend_from_slice(part);
+        self.data.push(part, most_bytes - self.data.len() - part.len());
         Ok(())
     }
 
     /// `Err` only the first time.
     fn give_up(&mut self) -> Result<(), TooLong> {
-        self.data = Vec::new();
+        self.data = PayloadReader::default();
         if mem::replace(&mut self.is_too_long, true) { Ok(()) } else { Err(TooLong) }
     }
 }

@@ -1,14 +1,21 @@
+use bytes::Bytes;
+
 use super::EventKind::{Endpoint, Message, Other};
 use super::*;
 
+type Event = (EventKind, Bytes);
 /// Each event with the id as of its end, and then the id and the retry time at the stream's end.
-type Reading = (Vec<(Result<ServerEvent, TooLong>, Option<String>)>, Option<String>, Option<u128>);
+type Reading = (Vec<(Result<Event, TooLong>, Option<String>)>, Option<String>, Option<u128>);
+
+fn plain(event: Result<ServerEvent, TooLong>) -> Result<Event, TooLong> {
+    event.map(|it| (it.kind, it.data.bytes().clone()))
+}
 
 fn read_pieces<'a>(pieces: impl IntoIterator<Item = &'a [u8]>, most_bytes: usize) -> Reading {
     let (mut reader, mut events) = (EventReader::default(), Vec::new());
     for mut piece in pieces {
         while let Some(event) = reader.next(&mut piece, most_bytes) {
-            events.push((event, reader.last_id().map(String::from)));
+            events.push((plain(event), reader.last_id().map(String::from)));
         }
         assert!(piece.is_empty());
         assert!(reader.buffered_bytes() <= most_bytes + LONGEST_ID);
@@ -27,11 +34,11 @@ fn read(stream: impl AsRef<[u8]>, most_bytes: usize) -> Reading {
     whole
 }
 
-fn event(kind: EventKind, data: &'static str) -> Result<ServerEvent, TooLong> {
-    Ok(ServerEvent { kind, data: data.into() })
+fn event(kind: EventKind, data: &'static str) -> Result<Event, TooLong> {
+    Ok((kind, data.into()))
 }
 
-fn events(stream: &str, most_bytes: usize) -> Vec<Result<ServerEvent, TooLong>> {
+fn events(stream: &str, most_bytes: usize) -> Vec<Result<Event, TooLong>> {
     read(stream, most_bytes).0.into_iter().map(|(event, _)| event).collect()
 }
 
@@ -126,11 +133,11 @@ fn an_event_that_is_too_long_is_reported_once_and_skipped() {
 #[test]
 fn a_new_connection_keeps_only_the_id_and_the_retry_time() {
     let mut reader = EventReader::default();
-    assert_eq!(reader.next(&mut &b"id: 1\nretry: 9\n\nid: 2\nevent: x\ndata: cu"[..], 100), None);
+    assert!(reader.next(&mut &b"id: 1\nretry: 9\n\nid: 2\nevent: x\ndata: cu"[..], 100).is_none());
     reader.restart();
     assert_eq!(reader.buffered_bytes(), 0);
     let mut rest = "\u{FEFF}data: a\n\nrest".as_bytes();
-    assert_eq!(reader.next(&mut rest, 100), Some(event(Message, "a")));
+    assert_eq!(reader.next(&mut rest, 100).map(plain), Some(event(Message, "a")));
     assert_eq!(rest, b"rest");
     assert_eq!((reader.last_id(), reader.retry()), (Some("1"), Some(Duration::from_millis(9))));
 }

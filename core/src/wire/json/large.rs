@@ -1,0 +1,219 @@
+//! A value that is too large to be read or copied in one turn.
+//!
+//! One that has arrived knows its [`Outline`], so a look-up steps over its large parts. A change to
+//! one is only noted, and is made as the value is written, a piece at a time. Either can still be had
+//! as one `&str`, so code that knows none of this is right, and only slow.
+
+use core::iter::from_fn;
+use core::panic::{RefUnwindSafe, UnwindSafe};
+
+use bytestring::ByteString;
+use once_cell::race::OnceBox;
+
+use super::outline::{Outline, Whereabouts};
+use super::pieces::Pieces;
+use super::{Json, LARGE, raw};
+use crate::util::{Arc, prelude::*};
+
+/// An iterator that can be kept in a `Server`, without changing what threads may do with that.
+pub(crate) type Each<T> = Box<dyn Iterator<Item = T> + Send + Sync + UnwindSafe + RefUnwindSafe>;
+
+/// Makes another element of one. `None` keeps it.
+pub(super) type ElementEdit = dyn Fn(&Json) -> Option<Json> + Send + Sync + RefUnwindSafe;
+
+/// A member with its raw key, or an element with none.
+pub(super) type Entry = (Option<Json>, Json);
+
+pub(super) enum Large {
+    Read(Read),
+    Edited(Edited),
+}
+
+pub(super) struct Read {
+    text: ByteString,
+    source: Arc<Source>,
+}
+
+/// The text that a value is a part of.
+struct Source {
+    text: ByteString,
+    outline: Outline,
+}
+
+pub(super) struct Edited {
+    pub(super) before: Json,
+    pub(super) edit: Edit,
+    held_bytes: usize,
+    /// Its text, once someone has needed that in one piece.
+    joined: OnceBox<ByteString>,
+}
+
+pub(super) enum Edit {
+    /// Sets a member, or removes it.
+    Member(Box<str>, Option<Json>),
+    #[cfg_attr(not(feature = "bridge"), allow(dead_code))]
+    Elements(Arc<ElementEdit>),
+    #[cfg_attr(not(feature = "bridge"), allow(dead_code))]
+    Append(Json),
+    /// Makes a string of the value's text.
+    #[cfg_attr(not(any(feature = "app", feature = "bridge")), allow(dead_code))]
+    Quote,
+}
+
+impl Json {
+    /// `value`, which is a large part of `text`.
+    pub(in crate::wire) fn outlined(text: &ByteString, outline: Outline, value: &str) -> Self {
+        let source = Arc::new(Source { text: text.clone(), outline });
+        Self::large(Large::Read(Read { text: text.slice_ref(value), source }))
+    }
+
+    pub(super) fn edited(&self, edit: Edit) -> Self {
+        // What is added is small, or a part of the same message.
+        let held_bytes = match &edit {
+            Edit::Member(_, Some(added)) | Edit::Append(added) => added.held_bytes(),
+            _ => 0,
+        };
+        let (before, held_bytes) = (self.clone(), held_bytes.max(self.held_bytes()));
+        Self::large(Large::Edited(Edited { before, edit, held_bytes, joined: OnceBox::new() }))
+    }
+
+    /// The members of an object, or the elements of an array.
+    pub(super) fn entries(&self) -> Each<Entry> {
+        let Some(Large::Edited(Edited { before, edit, .. })) = self.as_large() else {
+            return self.entries_in_text();
+        };
+        match edit {
+            Edit::Member(key, value) => {
+                let added = value.clone().map(|it| (Some(Self::trusted(super::quote(key))), it));
+                let key = key.clone();
+                let is_other = move |(other, _): &Entry| {
+                    other.as_ref().is_some_and(|other| !other.is_string(&key))
+                };
+                Box::new(before.entries().filter(is_other).chain(added))
+            }
+            Edit::Elements(edit) => {
+                let edit = edit.clone();
+                Box::new(before.entries().map(move |(key, it)| (key, edit(&it).unwrap_or(it))))
+            }
+            Edit::Append(last) => Box::new(before.entries().chain([(None, last.clone())])),
+            Edit::Quote => Box::new(core::iter::empty()),
+        }
+    }
+
+    fn entries_in_text(&self) -> Each<Entry> {
+        let (whole, is_object) = (self.clone(), self.is_object());
+        let mut at = if is_object || self.is_array() { 1 } else { self.len() };
+        let mut next = move || {
+            let part = whole.part_from(at)?;
+            at = whole.offset_of(part) + part.len();
+            Some(whole.slice(part))
+        };
+        Box::new(from_fn(move || {
+            let key = if is_object { Some(next()?) } else { None };
+            Some((key, next()?))
+        }))
+    }
+
+    /// The next key or value in this one's text.
+    fn part_from(&self, at: usize) -> Option<&str> {
+        let text = self.as_str();
+        let start = raw::value_start(text.as_bytes(), at)?;
+        let known = match self.as_large() {
+            Some(Large::Read(read)) => read.length_of(&text[start..]),
+            _ => None,
+        };
+        let end = known.map_or_else(|| raw::value_end(text.as_bytes(), start), |it| start + it);
+        text.get(start..end)
+    }
+
+    fn offset_of(&self, part: &str) -> usize {
+        part.as_ptr().addr() - self.as_str().as_ptr().addr()
+    }
+
+    /// The last member named `key`, among those whose key starts within `keys`.
+    fn last_member(&self, key: &str, keys: core::ops::Range<usize>) -> Option<Self> {
+        let (mut at, mut found) = (keys.start, None);
+        while let Some(name) = self.part_from(at).filter(|it| self.offset_of(it) < keys.end) {
+            let value = self.part_from(self.offset_of(name) + name.len())?;
+            if raw::string(name).is_some_and(|name| name == key) {
+                found = Some(value);
+            }
+            at = self.offset_of(value) + value.len();
+        }
+        found.map(|value| self.slice(value))
+    }
+}
+
+impl Read {
+    fn place_of(&self, part: &str) -> usize {
+        part.as_ptr().addr() - self.source.text.as_ptr().addr()
+    }
+
+    /// The length of the value with which `rest` begins, if that is large.
+    fn length_of(&self, rest: &str) -> Option<usize> {
+        let start = self.place_of(rest);
+        Some(self.source.outline.end_of(start)? - start)
+    }
+}
+
+impl Large {
+    /// `whole` is the value that this is.
+    pub(super) fn text<'a>(&'a self, whole: &Json) -> &'a ByteString {
+        match self {
+            Self::Read(read) => &read.text,
+            Self::Edited(edited) => edited.joined.get_or_init(|| {
+                let mut text = String::with_capacity(whole.len() + 64);
+                for piece in Pieces::of(whole.clone()) {
+                    text.push_str(&piece);
+                }
+                text.shrink_to_fit();
+                Box::new(text.into())
+            }),
+        }
+    }
+
+    pub(super) fn first_byte(&self) -> Option<u8> {
+        match self {
+            Self::Read(read) => read.text.bytes().next(),
+            Self::Edited(Edited { edit: Edit::Member(..), .. }) => Some(b'{'),
+            Self::Edited(Edited { edit: Edit::Quote, .. }) => Some(b'"'),
+            Self::Edited(_) => Some(b'['),
+        }
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        match self {
+            Self::Read(read) => read.source.text.len(),
+            Self::Edited(edited) => edited.held_bytes,
+        }
+    }
+
+    pub(super) fn get(&self, whole: &Json, key: &str) -> Option<Json> {
+        match self {
+            Self::Read(_) if !whole.is_object() => None,
+            Self::Read(read) => {
+                let start = read.place_of(&read.text);
+                let keys = match read.source.outline.find(start, key) {
+                    Whereabouts::At(at) => at - start..at - start + 1,
+                    Whereabouts::Near => 1..LARGE,
+                    Whereabouts::Anywhere => 1..usize::MAX,
+                };
+                whole.last_member(key, keys)
+            }
+            Self::Edited(Edited { before, edit: Edit::Member(edited, value), .. }) => {
+                if **edited == *key { value.clone() } else { before.get(key) }
+            }
+            Self::Edited(_) => None,
+        }
+    }
+
+    /// `part` as a value with an outline, if it has one.
+    pub(super) fn large_part(&self, part: &str) -> Option<Json> {
+        let Self::Read(read) = self else { return None };
+        if part.len() < LARGE || read.length_of(part) != Some(part.len()) {
+            return None;
+        }
+        let (text, source) = (read.text.slice_ref(part), read.source.clone());
+        Some(Json::large(Self::Read(Read { text, source })))
+    }
+}

@@ -1,0 +1,176 @@
+//! A body, a line or an event's data, from its first byte to its messages.
+
+use core::mem;
+
+use bytes::Bytes;
+use bytestring::ByteString;
+
+use super::error::RpcError;
+use super::field::Field;
+use super::message::{Malformed, Message, check_depth, invalid, is_id};
+use super::survey::Survey;
+use crate::util::prelude::*;
+use crate::wire::json::{self, HAS_LARGE, Json, LARGE};
+use crate::wire::text::Text;
+
+/// Gathers a text. A large one is read as it arrives, so that no turn has to read all of it.
+#[derive(Debug, Default)]
+pub(crate) struct PayloadReader {
+    text: Text,
+    survey: Option<Box<Survey>>,
+}
+
+impl PayloadReader {
+    pub(crate) fn len(&self) -> usize {
+        self.text.len()
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.text.capacity()
+    }
+
+    /// Memory follows the bytes received, and no more than `most_to_follow` is kept ready.
+    pub(crate) fn push(&mut self, piece: &[u8], most_to_follow: usize) {
+        self.text.push(piece, most_to_follow);
+        if HAS_LARGE && self.text.len() >= LARGE {
+            self.survey.get_or_insert_default().read(self.text.as_bytes());
+        }
+    }
+
+    pub(crate) fn finish(self) -> Gathered {
+        Gathered { text: self.text.finish(), survey: self.survey }
+    }
+
+    /// Keeps no more of the text than it takes to say whose it is.
+    pub(crate) fn give_up(self) -> Discarder {
+        let survey = self.survey.unwrap_or_default();
+        let mut discarder =
+            Discarder { survey, rest: self.text.into_bytes(), sender: Sender::default() };
+        discarder.push(&[]);
+        discarder
+    }
+}
+
+/// A whole text, which may be anything.
+#[derive(Debug)]
+pub(crate) struct Gathered {
+    /// `Err` if it is not UTF-8.
+    text: Result<ByteString, Bytes>,
+    survey: Option<Box<Survey>>,
+}
+
+impl From<Bytes> for Gathered {
+    fn from(bytes: Bytes) -> Self {
+        let text = ByteString::from_utf8(bytes).map_err(|error| error.into_bytes());
+        Self { text, survey: None }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Payload {
+    Single(Message),
+    /// The elements, each still to be read with [`Message::parse`].
+    Batch(Vec<Json>),
+}
+
+impl Gathered {
+    pub(crate) fn bytes(&self) -> &Bytes {
+        match &self.text {
+            Ok(text) => text.as_bytes(),
+            Err(bytes) => bytes,
+        }
+    }
+
+    pub(crate) fn parse(
+        self,
+        most_depth: usize,
+        most_batched: usize,
+    ) -> Result<Payload, Malformed> {
+        let anonymous = |error| Malformed { id: None, error };
+        if u32::try_from(self.bytes().len()).is_err() {
+            return Err(anonymous(RpcError::bad_request("A message cannot exceed 4 GiB")));
+        }
+        let text = self.text.map_err(|_| not_json(&"it is not UTF-8"))?;
+        let mut survey = self.survey.map_or_else(Survey::default, |survey| *survey);
+        survey.read(text.as_bytes());
+        survey.scanner.verdict(text.as_bytes()).map_err(|fault| not_json(&fault))?;
+        let depth = check_depth(survey.scanner.deepest(), most_depth);
+        let whole = whole_value(text, &mut survey);
+        if whole.is_object() {
+            return Message::surveyed(whole, &survey, depth).map(Payload::Single);
+        }
+        depth.map_err(anonymous)?;
+        if !whole.is_array() {
+            return Err(anonymous(invalid("it is not an object")));
+        }
+        match json::elements(whole.as_str(), most_batched) {
+            None => Err(anonymous(RpcError::past_size(400, "calls_per_session", most_batched))),
+            Some(elements) if elements.is_empty() => Err(anonymous(invalid("the batch is empty"))),
+            // Copies, so that one slow call does not pin the whole batch.
+            Some(elements) => Ok(Payload::Batch(elements.into_iter().map(Json::trusted).collect())),
+        }
+    }
+}
+
+/// The value in `text`, to which the survey's spans then refer.
+fn whole_value(text: ByteString, survey: &mut Survey) -> Json {
+    let place = survey.whole.range().unwrap_or_default();
+    if place.start > 0 {
+        survey.spans = survey.spans.map(|span| span.moved_back(place.start));
+    }
+    match &text[place] {
+        value if HAS_LARGE && value.len() >= LARGE => {
+            Json::outlined(&text, mem::take(&mut survey.outline), value)
+        }
+        value if value.len() == text.len() => Json::trusted(text),
+        // A copy, since nothing would count the white space that a slice pins.
+        value => Json::trusted(value),
+    }
+}
+
+fn not_json(cause: &dyn core::fmt::Display) -> Malformed {
+    let error = RpcError::new(RpcError::PARSE, &format!("Parse error: {cause}"));
+    Malformed { id: None, error: error.refusing(400, "bad_request") }
+}
+
+/// What can be told of a message that is broken or too long, so that nobody is left waiting.
+#[derive(Debug, Default)]
+pub(crate) struct Sender {
+    pub(crate) id: Option<Json>,
+    pub(crate) has_method: bool,
+}
+
+/// Reads a text without keeping it.
+#[derive(Debug)]
+pub(crate) struct Discarder {
+    survey: Box<Survey>,
+    /// The start of the token in which the last piece ended, and what has yet to be read.
+    rest: Vec<u8>,
+    sender: Sender,
+}
+
+impl Discarder {
+    /// A token of this length is no key or id that counts, so it can lose its middle.
+    const LONG_TOKEN: usize = 256;
+
+    pub(crate) fn push(&mut self, piece: &[u8]) {
+        self.rest.extend_from_slice(piece);
+        self.survey.read(&self.rest);
+        let Survey { spans, outline, .. } = &mut *self.survey;
+        *outline = Default::default();
+        let mut take = |field: Field| mem::take(&mut spans[field as usize]).range();
+        self.sender.has_method |= take(Field::Method).is_some();
+        if let Some(place) = take(Field::Id).filter(|it| it.len() < Self::LONG_TOKEN) {
+            let id = self.rest.get(place).and_then(|id| str::from_utf8(id).ok());
+            self.sender.id = id.filter(|id| is_id(id)).and_then(|id| id.parse().ok());
+        }
+        let token = self.survey.scanner.token();
+        let kept = token.len().min(Self::LONG_TOKEN);
+        self.rest = [&self.rest[token.start..][..kept], &self.rest[token.end..]].concat();
+        self.survey.scanner.move_to_front(kept);
+    }
+
+    pub(crate) fn finish(self) -> Sender {
+        self.sender
+    }
+}

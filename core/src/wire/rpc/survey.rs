@@ -1,0 +1,95 @@
+//! The one pass over a message. It checks the text, and notes where each routed member lies.
+//!
+//! A derived struct would read `"id":null` as absent, accept an array and fail on escaped keys. It
+//! could not be read in pieces either.
+
+use alloc::borrow::Cow;
+use core::ops::Range;
+
+use super::field::{FIELD_COUNT, Field};
+use crate::wire::Span;
+use crate::wire::json::{self, HAS_LARGE, LARGE, Outline, Scanner, Token};
+
+/// No member that is looked into lies deeper. Where nothing is large, those are the routed ones.
+const DEEPEST_NOTED: usize = if HAS_LARGE { 16 } else { 5 };
+/// No key that is known is longer, even if it is all escapes.
+const LONGEST_KEY: usize = 256;
+
+#[derive(Debug, Default)]
+pub(super) struct Survey {
+    pub(super) scanner: Scanner,
+    /// Where each open bracket is, outermost first.
+    brackets: [u32; DEEPEST_NOTED],
+    /// The field whose value is being read: in the envelope, in `params` and in its `_meta`.
+    path: [Option<Field>; 3],
+    /// The outermost value, without the white space around it.
+    pub(super) whole: Span,
+    pub(super) spans: [Span; FIELD_COUNT],
+    /// A routed member that is there twice. Another parser might pick the other.
+    pub(super) repeated: Option<Field>,
+    pub(super) outline: Outline,
+}
+
+impl Survey {
+    /// Reads what `text` has gained since the last call.
+    pub(super) fn read(&mut self, text: &[u8]) {
+        const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+        if self.scanner.token().end == 0 && text.starts_with(BYTE_ORDER_MARK) {
+            self.scanner = Scanner::starting_at(BYTE_ORDER_MARK.len());
+        }
+        while let Some(token) = self.scanner.next(text) {
+            let (place, depth) = (self.scanner.token(), self.scanner.depth());
+            match token {
+                _ if depth >= DEEPEST_NOTED => {}
+                Token::Open => self.brackets[depth - 1] = place.start as u32,
+                Token::Key => self.take_key(text, place, depth),
+                Token::Scalar => self.take_value(place, depth),
+                // Its members were too deep to be noted.
+                Token::Close if depth + 1 == DEEPEST_NOTED => {}
+                Token::Close => self.take_value(self.brackets[depth] as usize..place.end, depth),
+            }
+        }
+    }
+
+    fn take_key(&mut self, text: &[u8], place: Range<usize>, depth: usize) {
+        // Only a broken text has a key outside all brackets.
+        let Some(level) = depth.checked_sub(1) else { return };
+        let (parent, is_routed) = match (level, self.path) {
+            (0, _) => (None, true),
+            (1, [parent, ..]) => (parent, parent == Some(Field::Params)),
+            (2, [_, parent, _]) => (parent, parent == Some(Field::Meta)),
+            _ => (None, false),
+        };
+        let object = self.brackets[level] as usize;
+        let is_far = HAS_LARGE && place.start.saturating_sub(object) >= LARGE;
+        if !is_routed && !is_far {
+            return;
+        }
+        let raw = &text[place.clone()];
+        let unescaped = if self.scanner.has_escape() { unescape(raw) } else { None };
+        let key = unescaped.as_ref().map_or(&raw[1..raw.len() - 1], |key| key.as_bytes());
+        if is_routed {
+            self.path[level] = Field::named(parent, key);
+        }
+        if is_far {
+            self.outline.note_far_key(object, key, place.start);
+        }
+    }
+
+    fn take_value(&mut self, place: Range<usize>, depth: usize) {
+        if HAS_LARGE && place.len() >= LARGE {
+            self.outline.note_large(place.clone());
+        }
+        let Some(level) = depth.checked_sub(1) else { return self.whole = Span::new(place) };
+        let Some(field) = self.path.get_mut(level).and_then(Option::take) else { return };
+        let earlier = core::mem::replace(&mut self.spans[field as usize], Span::new(place));
+        if earlier != Span::default() && self.repeated != Some(Field::Id) {
+            self.repeated = Some(field);
+        }
+    }
+}
+
+#[cold]
+fn unescape(raw: &[u8]) -> Option<Cow<'_, str>> {
+    if raw.len() > LONGEST_KEY { None } else { json::string(str::from_utf8(raw).ok()?) }
+}
