@@ -87,8 +87,12 @@ pub use self::bridge::{Bridge, BridgeConfig, ChildId, ChildIo, ServerSettings, S
 #[cfg(feature = "bridge")]
 pub use self::client::{
     AccessToken, HttpClient, HttpIo, InvalidRemote, Origin, RemoteServer, RemoteTransport,
-    SingleRequest, SocketId, TokenNeed,
+    SocketId, TokenNeed,
 };
+// For the driver's own requests.
+#[cfg(feature = "bridge")]
+#[doc(hidden)]
+pub use self::client::SingleRequest;
 #[cfg(feature = "bridge")]
 pub use self::endpoint::Reach;
 pub use self::endpoint::{

@@ -48,7 +48,10 @@ pub use self::children::{ServerEntry, Supervisor, SupervisorHandle, SupervisorWi
 pub use self::handle::Handle;
 pub use self::logging::{LogFormat, log_to_stderr};
 #[cfg(feature = "oauth")]
-pub use self::oauth::{accept::*, login::*};
+pub use self::oauth::{
+    accept::{Issuer, IssuerConfig},
+    login::Login,
+};
 #[cfg(feature = "bridge")]
 pub use self::outgoing::{Outgoing, TokenSource};
 pub use self::runner::Runner;

@@ -33,6 +33,7 @@ impl Rights {
     }
 
     /// Whether they are for a scope or a group, and so for many principals.
+    #[doc(hidden)]
     pub fn is_for_role(&self) -> bool {
         Role::named(&self.principal).is_some()
     }
@@ -56,6 +57,7 @@ impl Rights {
     }
 
     /// Whether a pattern could match any name of a server.
+    #[doc(hidden)]
     pub fn is_about(pattern: &str, server: &str) -> bool {
         let (head, start) =
             (pattern.split('*').next().unwrap_or_default(), [server, "__"].concat());

@@ -27,6 +27,8 @@ impl Outgoing {
     /// Fetches the URL of `server`, with its headers, and returns the status and the body. It blocks
     /// for `timeout` at most, so it is not for the loop. A body over 4 MiB is an error, and so is a
     /// redirect to another origin.
+    // For `mcploop status`.
+    #[doc(hidden)]
     pub fn get(&self, server: &RemoteServer, timeout: Duration) -> io::Result<(u16, Vec<u8>)> {
         let response = self.request(server, timeout, &SingleRequest::get)?;
         Ok((response.status, response.body))

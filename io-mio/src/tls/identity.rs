@@ -65,12 +65,15 @@ impl TlsIdentity {
     }
 
     /// Whether the certificate is for `host`: a DNS name, or an IP address with no brackets.
+    // This and the next are for the command's banner and warnings.
+    #[doc(hidden)]
     pub fn is_for(&self, host: &str) -> bool {
         check_name(&self.lock().certificate, host).is_ok()
     }
 
     /// Why a client that calls one of `hosts` would refuse the certificate now, a line for each
     /// reason. Whether it trusts the issuer is not known here.
+    #[doc(hidden)]
     pub fn objections(&self, hosts: &[&str]) -> Vec<String> {
         let Current { certificate, valid_from, valid_until, .. } = self.lock().clone();
         let (now, mut objections) = (wall_time(), Vec::new());

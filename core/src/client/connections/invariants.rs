@@ -9,6 +9,7 @@ use crate::util::{Time, prelude::*};
 impl HttpClient {
     /// Panics if its requests, connections and timers do not agree. It is for tests, walks every
     /// table, and does nothing without debug assertions.
+    #[doc(hidden)]
     pub fn check_invariants(&self) {
         if !cfg!(debug_assertions) {
             return;
