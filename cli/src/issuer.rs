@@ -25,7 +25,7 @@ pub struct IssuerFlags {
     url: Option<String>,
     audiences: Vec<String>,
     required_scopes: Vec<String>,
-    advertised_scopes: Vec<String>,
+    asked_scopes: Vec<String>,
     principal_claim: Option<String>,
     groups_claim: Option<String>,
     leeway: Option<Duration>,
@@ -44,7 +44,7 @@ impl IssuerFlags {
             "--oauth-issuer" => self.url = Some(flag.value(parse_text)?),
             "--oauth-audience" => self.audiences.extend(flag.value(parse_list)?),
             "--oauth-scope" => self.required_scopes.extend(flag.value(parse_list)?),
-            "--oauth-ask-scope" => self.advertised_scopes.extend(flag.value(parse_list)?),
+            "--oauth-ask-scope" => self.asked_scopes.extend(flag.value(parse_list)?),
             "--oauth-principal-claim" => self.principal_claim = Some(flag.value(parse_text)?),
             "--oauth-groups-claim" => self.groups_claim = Some(flag.value(parse_text)?),
             "--oauth-leeway" => self.leeway = Some(flag.value(parse_leeway)?),
@@ -95,7 +95,7 @@ impl IssuerFlags {
         let mut config = mcploop_mio::IssuerConfig::new(url);
         config.audiences = self.audiences.clone();
         config.required_scopes = self.required_scopes.clone();
-        config.advertised_scopes = self.advertised_scopes.clone();
+        config.asked_scopes = self.asked_scopes.clone();
         config.principal_claim = self.principal_claim.clone().unwrap_or(config.principal_claim);
         config.groups_claim = self.groups_claim.clone().unwrap_or(config.groups_claim);
         config.leeway = self.leeway.unwrap_or(config.leeway);

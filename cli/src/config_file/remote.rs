@@ -52,16 +52,12 @@ pub(super) fn locate(
 fn transport(launch: &Value, url_key: &str, client: Client) -> Result<RemoteTransport, String> {
     let Some(kind) = kind(launch) else {
         let is_named = url_key == "httpUrl";
-        return Ok(if is_named {
-            RemoteTransport::StreamableHttp
-        } else {
-            RemoteTransport::Detect
-        });
+        return Ok(if is_named { RemoteTransport::StreamableHttp } else { RemoteTransport::Auto });
     };
     match parse_transport(kind) {
         Ok(_) if url_key == "httpUrl" => Ok(RemoteTransport::StreamableHttp),
         // These try both whatever the type is, so their files have wrong ones that nobody noticed.
-        Ok(_) if matches!(client, Client::Cursor | Client::VsCode) => Ok(RemoteTransport::Detect),
+        Ok(_) if matches!(client, Client::Cursor | Client::VsCode) => Ok(RemoteTransport::Auto),
         Ok(transport) => Ok(transport),
         Err(_) if matches!(kind, "stdio" | "local") => Err("it has no \"command\"".into()),
         Err(_) => {

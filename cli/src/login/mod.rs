@@ -150,7 +150,7 @@ mod tests {
     #[test]
     fn the_advice_is_safe_to_paste_and_to_show() {
         let mut remote =
-            Remote::new("https://a.example/s3cret/mcp", RemoteTransport::Detect).unwrap();
+            Remote::new("https://a.example/s3cret/mcp", RemoteTransport::Auto).unwrap();
         let scope = if cfg!(windows) { "..." } else { r"'a $b'\'''" };
         assert_eq!(advice(&remote, "a $b'"), format!("run `mcploop login URL --scope {scope}`"));
         remote.listed = Some(("/etc/mcp.json".into(), "a".into()));

@@ -168,7 +168,7 @@ pub fn is_url(word: &str) -> bool {
 /// Takes the spellings of the clients and of other bridges too.
 pub fn parse_transport(text: &str) -> Result<RemoteTransport, &'static str> {
     match text.trim().to_ascii_lowercase().replace(['-', '_'], "").as_str() {
-        "auto" | "remote" | "httpfirst" => Ok(RemoteTransport::Detect),
+        "auto" | "remote" | "httpfirst" => Ok(RemoteTransport::Auto),
         "http" | "streamablehttp" | "httponly" => Ok(RemoteTransport::StreamableHttp),
         "sse" | "sseonly" => Ok(RemoteTransport::Sse),
         _ => Err("expected auto, http or sse"),
@@ -180,7 +180,7 @@ mod tests {
     use super::*;
 
     fn remote(url: &str) -> Remote {
-        Remote::new(url, RemoteTransport::Detect).unwrap()
+        Remote::new(url, RemoteTransport::Auto).unwrap()
     }
 
     #[test]

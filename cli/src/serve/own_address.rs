@@ -72,7 +72,7 @@ impl OwnAddress {
 }
 
 fn parse(url: &str) -> Option<Remote> {
-    Remote::new(url, RemoteTransport::Detect).ok()
+    Remote::new(url, RemoteTransport::Auto).ok()
 }
 
 /// The proxy may have other servers at other paths.

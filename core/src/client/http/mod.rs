@@ -49,7 +49,7 @@ use crate::wire::{Field, Json, Kind, Message, RpcResult, json};
 pub enum RemoteTransport {
     /// Streamable HTTP, or else HTTP+SSE.
     #[default]
-    Detect,
+    Auto,
     /// Streamable HTTP alone, with sessions or without.
     StreamableHttp,
     /// The HTTP+SSE transport of 2024-11-05 alone.

@@ -39,7 +39,7 @@ impl HttpLink {
                 self.take_stream_refusal(now, id, status, is_lost, failure)
             }
             Purpose::Opening
-                if self.transport == RemoteTransport::Detect
+                if self.transport == RemoteTransport::Auto
                     && !has_streamed
                     && may_be_sse(status, &failure) =>
             {

@@ -51,7 +51,7 @@ impl HttpLink {
         if is_renewal && version != self.session.version {
             return self.give_up_on_session("has lost its session, and changed its version");
         }
-        if self.transport == RemoteTransport::Detect {
+        if self.transport == RemoteTransport::Auto {
             self.transport = RemoteTransport::StreamableHttp;
         }
         let session = &mut self.session;
@@ -111,7 +111,7 @@ impl HttpLink {
         }
         self.session.endpoint = None;
         // Unless it is a server of that transport after all, its first word says more.
-        let first = self.first_failure.take().inspect(|_| self.transport = RemoteTransport::Detect);
+        let first = self.first_failure.take().inspect(|_| self.transport = RemoteTransport::Auto);
         let is_telling = failure.may_pass() || failure.kind == FailureKind::Denied;
         let failure = first.filter(|_| !is_telling).unwrap_or(failure);
         for id in self.outbox.first().into_iter().chain(self.transfers.keys()) {

@@ -21,7 +21,7 @@ pub struct IssuerConfig {
     /// A token that lacks one of these gets 403.
     pub required_scopes: Vec<String>,
     /// More scopes that clients are told to ask for. `URI/NAME` takes the place of a required `NAME`.
-    pub advertised_scopes: Vec<String>,
+    pub asked_scopes: Vec<String>,
     /// The principal is `oauth:` and this claim's value. A name with dots may be a path.
     pub principal_claim: String,
     /// The claim that lists the caller's groups. A name with dots may be a path.
@@ -44,7 +44,7 @@ impl IssuerConfig {
             url: url.into(),
             audiences: Vec::new(),
             required_scopes: Vec::new(),
-            advertised_scopes: Vec::new(),
+            asked_scopes: Vec::new(),
             principal_claim: "sub".into(),
             groups_claim: "groups".into(),
             leeway: Duration::from_secs(30),
@@ -61,7 +61,7 @@ impl IssuerConfig {
 
     /// Entra has a client ask for `api://ID/NAME`, and puts `NAME` in the token.
     pub(super) fn scopes_to_ask_for(&self) -> Vec<String> {
-        let mut scopes = self.advertised_scopes.clone();
+        let mut scopes = self.asked_scopes.clone();
         for required in &self.required_scopes {
             let short = |it: &String| it.rsplit('/').next() == Some(required);
             if !scopes.iter().any(|it| it == required || short(it)) {
@@ -74,7 +74,7 @@ impl IssuerConfig {
     /// The way to the issuer, if the settings are good.
     pub(super) fn web(&self) -> io::Result<Web> {
         let invalid = |why: String| io::Error::new(ErrorKind::InvalidInput, why);
-        let mut scopes = self.required_scopes.iter().chain(&self.advertised_scopes);
+        let mut scopes = self.required_scopes.iter().chain(&self.asked_scopes);
         if let Some(scope) = scopes.find(|scope| !is_scope(scope)) {
             return Err(invalid(format!("{scope:?} is no scope: it must be one word of ASCII")));
         }

@@ -110,7 +110,7 @@ impl History {
         let site = self.site_of(mount)?;
         let front = self.sites[site].front;
         let transport = match (front.is_named, front.style) {
-            (false, _) => RemoteTransport::Detect,
+            (false, _) => RemoteTransport::Auto,
             (true, Style::Sse) => RemoteTransport::Sse,
             (true, _) => RemoteTransport::StreamableHttp,
         };
