@@ -27,7 +27,7 @@ function loginFlags() {
   const flags = [];
   if (context.client_id) flags.push("--client-id", context.client_id);
   if (context.client_secret) flags.push(...inFile("--client-secret-file", context.client_secret));
-  if (context.private_key_pem) flags.push(...inFile("--client-key", context.private_key_pem));
+  if (context.private_key_pem) flags.push(...inFile("--client-key-file", context.private_key_pem));
   if (MCP_CONFORMANCE_SCENARIO.includes("client-credentials")) flags.push("--client-credentials");
   if (MCP_CONFORMANCE_SCENARIO === "auth/basic-cimd")
     flags.push("--client-metadata-url", "https://conformance-test.local/client-metadata.json");

@@ -11,7 +11,7 @@ pub const LOGIN_HELP: &str = "
 Logging in with OAuth, where the server asks for that and no Authorization header is given:
   --client-id ID              a client that is registered at the issuer; by default it registers one
   --client-secret-file FILE   that client's secret. Or set MCPLOOP_CLIENT_SECRET
-  --client-key FILE           its private key in PEM, in place of a secret
+  --client-key-file FILE      its private key in PEM, in place of a secret
   --client-issuer URL         its issuer; a server that names another is refused
   --client-credentials        get tokens as that client, with no person
   --client-metadata-url URL   a client ID metadata document, for an issuer that takes one
@@ -35,7 +35,7 @@ pub const LOGIN_FLAGS: [&str; 9] = [
     "--client-credentials",
     "--client-id",
     "--client-issuer",
-    "--client-key",
+    "--client-key-file",
     "--client-metadata-url",
     "--client-secret-file",
     "--no-login",
@@ -109,7 +109,7 @@ impl LoginFlags {
             "--client-credentials" => settings.uses_client_credentials = true,
             "--client-id" => settings.client_id = Some(flag.value(parse_word)?),
             "--client-issuer" => settings.issuer = Some(flag.value(parse_word)?),
-            "--client-key" => self.key_file = Some(flag.path()?),
+            "--client-key-file" => self.key_file = Some(flag.path()?),
             "--client-metadata-url" => settings.metadata_url = Some(flag.value(parse_word)?),
             "--client-secret-file" => self.secret_file = Some(flag.path()?),
             "--client-secret" => {

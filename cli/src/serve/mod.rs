@@ -79,7 +79,7 @@ const FOR_FILES: [(&str, &str); 3] = [
     ("--max-name-length", "the merged names"),
 ];
 const FOR_A_URL: [&str; 3] = ["--header", "--header-file", "--transport"];
-const REREAD_FOR_A_URL: [&str; 3] = ["--header-file", "--client-key", "--client-secret-file"];
+const REREAD_FOR_A_URL: [&str; 3] = ["--header-file", "--client-key-file", "--client-secret-file"];
 const FOR_COMMANDS: [&str; 4] = ["--env", "--cwd", "--max-children", "--hang-timeout"];
 
 /// For a pipe's writer to come and finish. Until then, later reloads of the servers have to wait.

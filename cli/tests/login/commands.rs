@@ -78,7 +78,7 @@ fn what_is_wrong_is_said_at_once() {
         (&["--client-secret-file", &secret], 2, "needs its client id"),
         (&["--client-id", "a", "--client-secret-file", &empty], 1, "it is empty"),
         (&["--client-id", "a", "--client-secret-file", &two_lines], 1, "on one line"),
-        (&["--client-id", "a", "--client-key", &secret], 1, "has no private key"),
+        (&["--client-id", "a", "--client-key-file", &secret], 1, "has no private key"),
         (&["--client-id", "a", "--client-credentials"], 2, "its secret or key"),
         (&["--client-id", "a", "-H", "Authorization: s3cret"], 2, "not both"),
         (&["--client-metadata-url", "http://a.invalid/b"], 1, "https://"),
