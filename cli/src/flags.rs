@@ -42,8 +42,8 @@ Authentication:
   --oauth-principal-claim NAME  the principal is oauth: and this claim's value [sub]
   --oauth-groups-claim NAME   the claim for group:NAME in \"principals\"; a.b is a path [groups]
   --oauth-leeway TIME         how far the issuer's clock may be off [30s]
-  --oauth-client-id ID        ask the issuer about tokens that are no JWTs, as this client
-  --oauth-client-secret-file FILE  its secret
+  --oauth-introspection-id ID  ask the issuer about tokens that are no JWTs, as this client
+  --oauth-introspection-secret-file FILE  that client's secret
   --oauth-introspection-url URL  where to ask, if the issuer's metadata does not say
 
 Replicas:

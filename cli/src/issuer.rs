@@ -30,8 +30,8 @@ pub struct IssuerFlags {
     groups_claim: Option<String>,
     leeway: Option<Duration>,
     introspection_url: Option<String>,
-    client_id: Option<String>,
-    pub client_secret_file: Option<PathBuf>,
+    introspection_id: Option<String>,
+    pub introspection_secret_file: Option<PathBuf>,
     /// One of the flags that were given.
     given: Option<String>,
 }
@@ -49,8 +49,10 @@ impl IssuerFlags {
             "--oauth-groups-claim" => self.groups_claim = Some(flag.value(parse_text)?),
             "--oauth-leeway" => self.leeway = Some(flag.value(parse_leeway)?),
             "--oauth-introspection-url" => self.introspection_url = Some(flag.value(parse_text)?),
-            "--oauth-client-id" => self.client_id = Some(flag.value(parse_text)?),
-            "--oauth-client-secret-file" => self.client_secret_file = Some(flag.path()?),
+            "--oauth-introspection-id" => self.introspection_id = Some(flag.value(parse_text)?),
+            "--oauth-introspection-secret-file" => {
+                self.introspection_secret_file = Some(flag.path()?)
+            }
             _ => return Err(flag.unknown()),
         }
         Ok(())
@@ -101,12 +103,15 @@ impl IssuerFlags {
         config.leeway = self.leeway.unwrap_or(config.leeway);
         config.outgoing = outgoing.clone();
         config.introspection_url = self.introspection_url.clone();
-        config.introspection_client = match (&self.client_id, &self.client_secret_file) {
+        config.introspection_client = match (
+            &self.introspection_id,
+            &self.introspection_secret_file,
+        ) {
             (Some(id), Some(file)) => Some((id.clone(), text_file::parse(file, parse_secret)?)),
             (None, None) => None,
             _ => {
                 return Err(usage_error(
-                    "--oauth-client-id and --oauth-client-secret-file need each other",
+                    "--oauth-introspection-id and --oauth-introspection-secret-file need each other",
                 ));
             }
         };

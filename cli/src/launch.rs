@@ -86,7 +86,7 @@ pub fn serve<A: Application<State = ()>>(
     let can_reload = !reloaders.is_empty();
     let read_once = [
         ("--ca-file", options.has_ca_files),
-        ("--oauth-client-secret-file", options.issuer.client_secret_file.is_some()),
+        ("--oauth-introspection-secret-file", options.issuer.introspection_secret_file.is_some()),
     ];
     runner.reload_on_hangup(move |endpoint| {
         for (flag, _) in read_once.iter().filter(|(_, is_given)| *is_given) {

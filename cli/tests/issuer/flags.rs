@@ -18,7 +18,8 @@ fn a_flag_that_cannot_work_is_one_line_that_says_why() {
     let (lines, empty) = (write_file("lines", "id\ns3cret\n"), write_file("empty", "\n"));
     let with = |flags: &[&str]| [&issuer, flags].concat().iter().map(|it| it.to_string()).collect();
     let alone = |flags: &[&str]| flags.iter().map(|it| it.to_string()).collect::<Vec<_>>();
-    let secret = |file| with(&["--oauth-client-id", "a", "--oauth-client-secret-file", file]);
+    let secret =
+        |file| with(&["--oauth-introspection-id", "a", "--oauth-introspection-secret-file", file]);
     for (flags, cause) in [
         (alone(&issuer[2..]), "--oauth-issuer needs --public-url"),
         (alone(&["--oauth-scope", "a"]), "--oauth-scope needs --oauth-issuer"),
@@ -29,8 +30,8 @@ fn a_flag_that_cannot_work_is_one_line_that_says_why() {
         (with(&["--oauth-issuer", &format!("{url}/.well-known/x")]), "give its own"),
         (with(&["--oauth-scope", "\"a\""]), "is no scope"),
         (with(&["--oauth-leeway", "never"]), "10m at most"),
-        (with(&["--oauth-client-id", "a"]), "need each other"),
-        (with(&["--oauth-client-secret", "s3cret"]), "unknown option"),
+        (with(&["--oauth-introspection-id", "a"]), "need each other"),
+        (with(&["--oauth-introspection-secret", "s3cret"]), "unknown option"),
         (with(&["--oauth-introspection-url", &url]), "needs a client id and secret"),
         (secret(&lines), "on one line"),
         (secret(&empty), "it is empty"),

@@ -8,7 +8,10 @@ use crate::{RESOURCE, status, write_file};
 
 fn demo(issuer: &Mock, name: &str, secret: &[u8]) -> ServerProcess {
     let file = write_file(name, secret);
-    crate::demo(issuer, &["--oauth-client-id", "a:b", "--oauth-client-secret-file", &file])
+    crate::demo(
+        issuer,
+        &["--oauth-introspection-id", "a:b", "--oauth-introspection-secret-file", &file],
+    )
 }
 
 #[test]
@@ -70,9 +73,9 @@ fn an_endpoint_that_is_not_in_the_metadata_is_missed_at_the_start_and_can_be_giv
 
     let (file, url) = (write_file("given", "s"), issuer.url() + "/introspect");
     let flags = [
-        "--oauth-client-id",
+        "--oauth-introspection-id",
         "a",
-        "--oauth-client-secret-file",
+        "--oauth-introspection-secret-file",
         &file,
         "--oauth-introspection-url",
         &url,

@@ -76,7 +76,7 @@ fn bad_tokens_that_fill_every_queue_keep_out_no_token_that_can_be_checked_here()
         it.opaque = json!({"good": {"active": true, "sub": "a", "aud": crate::PUBLIC}})
     });
     let (tokens, secret) = (write_file("flood", "bob static"), write_file("flood-secret", "s"));
-    let client = ["--oauth-client-id", "a", "--oauth-client-secret-file", &secret];
+    let client = ["--oauth-introspection-id", "a", "--oauth-introspection-secret-file", &secret];
     let server =
         demo(&issuer, &[&["--max-calls", "32", "--token-file", &tokens], &client[..]].concat());
     assert_eq!(status(&server, "good"), 200);
