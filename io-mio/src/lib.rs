@@ -50,7 +50,7 @@ pub use self::logging::{LogFormat, log_to_stderr};
 #[cfg(feature = "oauth")]
 pub use self::oauth::{
     accept::{Issuer, IssuerConfig},
-    login::Login,
+    login::{Login, LoginPrompt},
 };
 #[cfg(feature = "bridge")]
 pub use self::outgoing::{Outgoing, TokenSource};

@@ -60,11 +60,12 @@ pub fn log_in(parser: Parser) -> Result<(), Failure> {
     if !remote.may_log_in() {
         return Err("no login would be used: it is turned off, or there is an Authorization".into());
     }
-    let login = request.login(&remote)?.prompt(move |page, opens| {
+    let login = request.login(&remote)?.prompt(move |prompt| {
+        let page = prompt.url();
         let paste = "If that browser is on another machine, it ends at a page that does not load. \
                      Paste that page's address here.";
         let _ = writeln!(io::stderr(), "Open this in a browser:\n\n{page}\n\n{paste}");
-        if opens && has_browser {
+        if prompt.wants_browser() && has_browser {
             browser::open(page);
         }
     });

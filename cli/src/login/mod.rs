@@ -6,7 +6,7 @@ mod commands;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use mcploop_mio::{Login, Outgoing, ServerEntry};
+use mcploop_mio::{Login, LoginPrompt, Outgoing, ServerEntry};
 
 pub use self::commands::{log_in, log_out};
 use crate::platform;
@@ -29,10 +29,10 @@ pub fn unattended(entry: ServerEntry, remote: &Remote, outgoing: &Outgoing) -> S
 
 /// Like [`unattended`], but it opens a browser where that takes one.
 pub fn attended(entry: ServerEntry, remote: &Remote, outgoing: &Outgoing) -> ServerEntry {
-    let show = |page: &str, opens: bool| {
-        log::warn!(url = page; "the server needs a login: open this in a browser");
-        if opens {
-            browser::open(page);
+    let show = |prompt: &LoginPrompt<'_>| {
+        log::warn!(url = prompt.url(); "the server needs a login: open this in a browser");
+        if prompt.wants_browser() {
+            browser::open(prompt.url());
         }
     };
     match describe(remote) {

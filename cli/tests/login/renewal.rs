@@ -162,7 +162,7 @@ fn recheck(login: &Login, challenge: &str, token: Option<&str>) -> Result<Option
 fn a_recheck_refreshes_a_token_of_untold_life_and_opens_no_window() {
     let user = User::new();
     let login = Login::new(&user.issuer.url()).unwrap().folder(user.folder.path("logins"));
-    let login = login.prompt(|page, _| panic!("{page} was shown"));
+    let login = login.prompt(|it| panic!("{} was shown", it.url()));
     assert_eq!(recheck(&login, "Bearer", None), Ok(None));
     user.issuer.state().expires_in = Value::Null;
     user.log_in(&[&user.issuer.url()]);

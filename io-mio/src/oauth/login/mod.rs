@@ -11,6 +11,7 @@ mod grant;
 mod issuer;
 mod machine;
 mod page;
+mod prompt;
 mod record;
 mod registration;
 mod scopes;
@@ -30,13 +31,14 @@ use mcploop_core::{Origin, RemoteServer};
 
 use self::assertion::SigningKey;
 use self::callback::Redirect;
+pub use self::prompt::LoginPrompt;
+use self::prompt::Show;
 use self::scopes::Scopes;
 use self::store::Store;
 use super::discovery::split_url;
 use super::web::Web;
 use crate::Outgoing;
 
-type Prompt = Box<dyn Fn(&str, bool) + Send + Sync>;
 type Advice = Box<dyn Fn(&str) -> String + Send + Sync>;
 
 /// Gets OAuth tokens for one remote server, once that asks for them. It keeps them in a folder,
@@ -47,7 +49,7 @@ type Advice = Box<dyn Fn(&str) -> String + Send + Sync>;
 /// use mcploop_mio::{Login, RemoteServer, ServerEntry};
 ///
 /// let url = "https://tickets.example.com/mcp";
-/// let login = Login::new(url)?.folder("logins").prompt(|page, _| eprintln!("Open {page}"));
+/// let login = Login::new(url)?.folder("logins").prompt(|it| eprintln!("Open {}", it.url()));
 /// let entry = ServerEntry::remote("tickets", "", RemoteServer::new(url)?).tokens(Arc::new(login));
 /// # Ok::<(), mcploop_mio::Error>(())
 /// ```
@@ -62,7 +64,7 @@ pub struct Login {
     scopes: Scopes,
     redirect: Option<Redirect>,
     timeout: Duration,
-    prompt: Option<Prompt>,
+    prompt: Option<Box<Show>>,
     advice: Option<Advice>,
     /// With client credentials.
     machine: Option<Mutex<machine::Machine>>,
@@ -171,11 +173,10 @@ impl Login {
         Self { timeout, ..self }
     }
 
-    /// Lets it ask a person. `show` gets the URL of the issuer's page, and whether to open a browser
-    /// there, which is false if another process has. It must not wait. Without this, only a stored
-    /// login is used.
+    /// Lets it ask a person, whom `show` sends to the issuer's page. That must not wait. Without
+    /// this, only a stored login is used.
     #[must_use]
-    pub fn prompt(self, show: impl Fn(&str, bool) + Send + Sync + 'static) -> Self {
+    pub fn prompt(self, show: impl Fn(&LoginPrompt<'_>) + Send + Sync + 'static) -> Self {
         Self { prompt: Some(Box::new(show)), ..self }
     }
 

@@ -10,6 +10,7 @@ use mcploop_core::{RemoteServer, SingleRequest};
 use super::callback::Callback;
 use super::issuer::Issuer;
 use super::page::Prepared;
+use super::prompt::{LoginPrompt, Show};
 use super::record::{Failure, Pending, Record, Registration, Tokens};
 use super::scopes::Scopes;
 use super::store::{POLL, Store};
@@ -28,7 +29,7 @@ pub(super) struct Window<'a> {
     pub(super) store: &'a Store,
     pub(super) issuer: &'a Issuer,
     pub(super) scopes: Scopes,
-    pub(super) show: &'a (dyn Fn(&str, bool) + Send + Sync),
+    pub(super) show: &'a Show,
     pub(super) pasted: Option<&'a Receiver<String>>,
     /// A person has asked for this login, and not a server.
     pub(super) is_wanted: bool,
@@ -75,7 +76,7 @@ impl Window<'_> {
             record.registration = registration.clone().or(record.registration.take());
             (record.pending, record.failure) = (Some(pending.clone()), None);
         })?;
-        (self.show)(&pending.page, true);
+        (self.show)(&LoginPrompt::new(&pending.page, true));
         self.listen(&pending, callback)
     }
 
@@ -98,7 +99,7 @@ impl Window<'_> {
             has_waited = true;
             if let Some(pending) = self.store.read()?.pending {
                 if shown.as_ref() != Some(&pending.page) {
-                    (self.show)(&pending.page, self.is_wanted);
+                    (self.show)(&LoginPrompt::new(&pending.page, self.is_wanted));
                 }
                 self.pass_on_pasted(&pending);
                 shown = Some(pending.page);
@@ -143,7 +144,7 @@ impl Window<'_> {
             self.store.change(&mut |record| record.pending = Some(pending.clone())).ok()?;
         }
         if turn.shown.as_ref() != Some(&pending.page) {
-            (self.show)(&pending.page, opens);
+            (self.show)(&LoginPrompt::new(&pending.page, opens));
         }
         Some(self.listen(&pending, callback))
     }
