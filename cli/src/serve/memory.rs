@@ -30,6 +30,7 @@ pub struct Versions(Arc<Mutex<Vec<Version>>>);
 #[derive(Clone)]
 struct Version {
     name: String,
+    path: String,
     /// Its command or URL as it is written. A reload that finds another restarts the server.
     written: String,
     remote: Option<RemoteServer>,
@@ -41,7 +42,7 @@ impl Versions {
     pub fn update(&self, servers: &[Server]) {
         // A file can hang, so none is looked at under the lock.
         let (old, mut new) = (self.lock().clone(), Vec::new());
-        for Server { name, link, .. } in servers {
+        for Server { name, mount, link, .. } in servers {
             let (written, remote) = match link {
                 // On Windows a command shows only its words.
                 Link::Child(Child { command, .. }) => {
@@ -58,7 +59,7 @@ impl Versions {
                 Link::Child(child) => digest(&child.command),
                 Link::Remote(..) => in_hex(Sha256::new_with_prefix(&written)),
             };
-            new.push(Version { name: name.clone(), written, remote, digest });
+            new.push(Version { name: name.clone(), path: mount.clone(), written, remote, digest });
         }
         *self.lock() = new;
     }
@@ -79,16 +80,16 @@ impl<'a> Memory<'a> {
         self.versions.clone()
     }
 
-    /// Each mount whose command is unchanged, with what its server said. It precedes any reload.
-    pub fn load(&self) -> Result<Vec<(usize, Json)>, String> {
+    /// The path of each server whose command is unchanged, with what it said. It precedes any reload.
+    pub fn load(&self) -> Result<Vec<(String, Json)>, String> {
         let stored = self.read().map_err(|error| format!("{}: {error}", self.folder.show(FILE)))?;
         let mut found = Vec::new();
-        for (mount, Version { name, digest, .. }) in self.versions.lock().iter().enumerate() {
+        for Version { name, path, digest, .. } in self.versions.lock().iter() {
             if let Some(entry) = stored.get(name)
                 && entry.get("command").is_some_and(|it| it.as_str().trim_matches('"') == digest)
                 && let Some(said) = entry.get("said")
             {
-                found.push((mount, said));
+                found.push((path.clone(), said));
             }
         }
         Ok(found)

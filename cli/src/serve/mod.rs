@@ -213,8 +213,8 @@ fn serve(
         supervisor = supervisor.authenticator(authenticator);
     }
     if let Some(memory) = &memory {
-        for (mount, said) in memory.load()? {
-            supervisor = supervisor.remember(mount, said);
+        for (path, said) in memory.load()? {
+            supervisor = supervisor.remember(path, said);
         }
     }
     let secrets = Secrets::load(&options)?;

@@ -6,12 +6,13 @@ use super::{ServerEntry, Supervisor, SupervisorWithApp};
 use crate::Runner;
 
 impl Supervisor {
-    /// Takes back what [`Runner::remembered`] gave, for a mount whose command or URL is the same.
-    /// An `on_demand` server is then not started until a request needs it. With a
-    /// [`gateway`](Self::gateway), no merged list has to wait for any other server either.
+    /// Takes back what [`Runner::remembered`] gave, for the server at `path`, if its command or URL
+    /// is the same. An `on_demand` server is then not started until a request needs it. With a
+    /// [`gateway`](Self::gateway), no merged list has to wait for any other server either. A path
+    /// that is no longer served is ignored.
     #[must_use]
-    pub fn remember(mut self, mount: usize, said: Json) -> Self {
-        self.remembered.push((mount, said));
+    pub fn remember(mut self, path: impl Into<String>, said: Json) -> Self {
+        self.remembered.push((path.into(), said));
         self
     }
 

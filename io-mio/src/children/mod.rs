@@ -68,8 +68,8 @@ pub struct Supervisor {
     config: BridgeConfig,
     authenticator: Authenticator,
     handle: SupervisorHandle,
-    /// By mount, until the start.
-    remembered: Vec<(usize, Json)>,
+    /// By path, until the start.
+    remembered: Vec<(String, Json)>,
     /// Until the start.
     plan: Option<Plan>,
     gateway: Option<Box<dyn Merging>>,
@@ -260,7 +260,9 @@ impl Driven<()> for Supervisor {
         if let Some(plan) = plan {
             plan.apply(&mut self.gateway, host.endpoint);
         }
-        for (mount, said) in std::mem::take(&mut self.remembered) {
+        for (path, said) in std::mem::take(&mut self.remembered) {
+            let mounts = &host.endpoint.config().mounts;
+            let Some(mount) = mounts.iter().position(|it| *it == path) else { continue };
             if !running.bridge.remember(host.endpoint, mount, &said) {
                 let server = self.config.names.get(mount).map_or("", String::as_str);
                 log::warn!(server; "what the server said before cannot be read; it is asked again");

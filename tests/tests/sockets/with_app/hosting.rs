@@ -125,13 +125,16 @@ fn a_merged_session_and_what_the_child_said_outlive_the_process() {
     });
     first.handle().shut_down();
     first.run(&mut test).unwrap();
-    let (said, saved) = (first.remembered().remove(0).1, first.endpoint().take_saved_sessions());
+    let (server, said) = first.remembered().remove(0);
+    let path = server.path().to_owned();
+    let saved = first.endpoint().take_saved_sessions();
 
     // This child never answers, so its tools can only come from memory.
     let mut mute = Command::new(env!("CARGO_BIN_EXE_app_server"));
     mute.arg("mute");
-    let (address, mut second, mut test) =
-        start(Supervisor::new([mute], BridgeConfig::default()).remember(0, said));
+    let supervisor = Supervisor::new([mute], BridgeConfig::default());
+    let supervisor = supervisor.remember("/servers/gone", said.clone()).remember(path, said);
+    let (address, mut second, mut test) = start(supervisor);
     let endpoint = second.endpoint();
     endpoint.restore_sessions(endpoint.now(), &saved.unwrap()).unwrap();
     step_through(&mut second, &mut test, move || list_and_count(address, &session));
