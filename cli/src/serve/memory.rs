@@ -20,15 +20,15 @@ const VERSION: u64 = 1;
 
 pub struct Memory<'a> {
     folder: &'a Folder,
-    versions: Versions,
+    fingerprints: Fingerprints,
 }
 
 /// What each server was when it last started anew. A reload's thread keeps this up to date.
 #[derive(Clone, Default)]
-pub struct Versions(Arc<Mutex<Vec<Version>>>);
+pub struct Fingerprints(Arc<Mutex<Vec<Fingerprint>>>);
 
 #[derive(Clone)]
-struct Version {
+struct Fingerprint {
     name: String,
     path: String,
     /// Its command or URL as it is written. A reload that finds another restarts the server.
@@ -37,7 +37,7 @@ struct Version {
     digest: String,
 }
 
-impl Versions {
+impl Fingerprints {
     /// A server whose entry is the same goes on, and so keeps its digest whatever its files are now.
     pub fn update(&self, servers: &[Server]) {
         // A file can hang, so none is looked at under the lock.
@@ -59,32 +59,38 @@ impl Versions {
                 Link::Child(child) => digest(&child.command),
                 Link::Remote(..) => in_hex(Sha256::new_with_prefix(&written)),
             };
-            new.push(Version { name: name.clone(), path: mount.clone(), written, remote, digest });
+            new.push(Fingerprint {
+                name: name.clone(),
+                path: mount.clone(),
+                written,
+                remote,
+                digest,
+            });
         }
         *self.lock() = new;
     }
 
-    fn lock(&self) -> MutexGuard<'_, Vec<Version>> {
+    fn lock(&self) -> MutexGuard<'_, Vec<Fingerprint>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl<'a> Memory<'a> {
     pub fn new(folder: &'a Folder, servers: &[Server]) -> Self {
-        let versions = Versions::default();
-        versions.update(servers);
-        Self { folder, versions }
+        let fingerprints = Fingerprints::default();
+        fingerprints.update(servers);
+        Self { folder, fingerprints }
     }
 
-    pub fn versions(&self) -> Versions {
-        self.versions.clone()
+    pub fn fingerprints(&self) -> Fingerprints {
+        self.fingerprints.clone()
     }
 
     /// The path of each server whose command is unchanged, with what it said. It precedes any reload.
     pub fn load(&self) -> Result<Vec<(String, Json)>, String> {
         let stored = self.read().map_err(|error| format!("{}: {error}", self.folder.show(FILE)))?;
         let mut found = Vec::new();
-        for Version { name, path, digest, .. } in self.versions.lock().iter() {
+        for Fingerprint { name, path, digest, .. } in self.fingerprints.lock().iter() {
             if let Some(entry) = stored.get(name)
                 && entry.get("command").is_some_and(|it| it.as_str().trim_matches('"') == digest)
                 && let Some(said) = entry.get("said")
@@ -116,12 +122,13 @@ impl<'a> Memory<'a> {
         for (server, said) in remembered {
             // If it was upgraded as it ran, either version may have said this.
             let current = server.command().map(digest);
-            let is_same = |it: &&Version| {
+            let is_same = |it: &&Fingerprint| {
                 it.name == server.name()
                     && it.remote.as_ref() == server.remote_server()
                     && current.as_ref().is_none_or(|digest| it.digest == *digest)
             };
-            if let Some(Version { digest, .. }) = self.versions.lock().iter().find(is_same) {
+            if let Some(Fingerprint { digest, .. }) = self.fingerprints.lock().iter().find(is_same)
+            {
                 let name = Value::from(server.name());
                 entries.push(format!(r#"{name}:{{"command":"{digest}","said":{said}}}"#));
             }

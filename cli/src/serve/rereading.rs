@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcploop_mio::{Outgoing, ServerSettings, SupervisorHandle};
 
 use super::config_files::{ConfigFiles, Merged};
-use super::memory::Versions;
+use super::memory::Fingerprints;
 use super::servers;
 use super::token_holders::TokenHolders;
 use crate::launch::{self, Rereading};
@@ -15,7 +15,7 @@ use crate::text_file;
 pub fn of(
     mut files: ConfigFiles,
     pipe_timeout: Duration,
-    versions: Option<Versions>,
+    fingerprints: Option<Fingerprints>,
     mut holders: TokenHolders,
     supervisor: SupervisorHandle,
 ) -> Rereading {
@@ -28,8 +28,8 @@ pub fn of(
             holders.read_again();
             holders.warn_of_missing(&gateway);
         }
-        if let Some(versions) = &versions {
-            versions.update(&servers);
+        if let Some(fingerprints) = &fingerprints {
+            fingerprints.update(&servers);
         }
         let (mut entries, mut added) = (Vec::new(), Vec::new());
         for server in servers {
@@ -55,15 +55,15 @@ pub fn of_url(
     (flags, outgoing): (RemoteFlags, Outgoing),
     settings: ServerSettings,
     pipe_timeout: Duration,
-    versions: Option<Versions>,
+    fingerprints: Option<Fingerprints>,
     supervisor: SupervisorHandle,
 ) -> Rereading {
     Box::new(move |_, _| {
         text_file::give_up_on_pipes_after(pipe_timeout);
         let remote = flags.remote(&url).map_err(|why| why.to_string())?;
         let server = servers::lone_remote(remote, settings)?;
-        if let Some(versions) = &versions {
-            versions.update(std::slice::from_ref(&server));
+        if let Some(fingerprints) = &fingerprints {
+            fingerprints.update(std::slice::from_ref(&server));
         }
         let (entries, supervisor) = (vec![server.into_entry(&outgoing)], supervisor.clone());
         Ok(Box::new(move |_| {
