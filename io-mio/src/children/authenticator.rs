@@ -5,9 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
-use mcploop_core::{Applicant, Credential, Endpoint, ExchangeId, Verdict};
+use mcploop_core::{Applicant, Authentication, Credential, Endpoint, ExchangeId, Verdict};
 
-pub(super) struct Hook(pub(super) Box<dyn Fn(Applicant) + Send + Sync>);
+struct Hook(Box<dyn Fn(Applicant) + Send + Sync>);
 
 impl fmt::Debug for Hook {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -17,9 +17,9 @@ impl fmt::Debug for Hook {
 
 #[derive(Debug)]
 pub(super) struct Authenticator {
-    pub(super) hook: Option<Hook>,
+    hook: Option<Hook>,
     /// The loop's, once there is one.
-    pub(super) waker: Waker,
+    waker: Waker,
     inbox: Arc<Mutex<Inbox>>,
     /// How many applicants the hook has, whether or not their clients still wait.
     undecided: usize,
@@ -37,6 +37,22 @@ impl Authenticator {
         Self { hook: None, waker: Waker::noop().clone(), inbox: Arc::default(), undecided: 0 }
     }
 
+    pub(super) fn set_hook(&mut self, hook: impl Fn(Applicant) + Send + Sync + 'static) {
+        self.hook = Some(Hook(Box::new(hook)));
+    }
+
+    pub(super) fn has_hook(&self) -> bool {
+        self.hook.is_some()
+    }
+
+    /// With a hook, every request waits for a verdict from now on.
+    pub(super) fn start(&mut self, endpoint: &mut Endpoint, waker: Waker) {
+        self.waker = waker;
+        if self.has_hook() {
+            endpoint.set_authentication(Authentication::Host);
+        }
+    }
+
     pub(super) fn ask(&mut self, endpoint: &mut Endpoint, credential: Credential) {
         if self.hook.is_none() {
             log::error!("Authentication::Host needs a Supervisor::authenticator to decide");
@@ -44,9 +60,8 @@ impl Authenticator {
         // A hook's queue outlives the connections, so their limit does not bound it.
         let has_room = self.undecided < endpoint.config().limits.calls;
         let (Some(Hook(hook)), true) = (&self.hook, has_room) else {
-            return endpoint
-                .authenticate(credential.exchange(), Verdict::Unavailable)
-                .unwrap_or(());
+            let _ = endpoint.authenticate(credential.exchange(), Verdict::Unavailable);
+            return;
         };
         self.undecided += 1;
         let (inbox, waker) = (self.inbox.clone(), self.waker.clone());
@@ -89,7 +104,7 @@ fn lock(inbox: &Mutex<Inbox>) -> MutexGuard<'_, Inbox> {
 mod tests {
     use std::sync::mpsc;
 
-    use mcploop_core::{Authentication, Config, Event, RequestHead, Time};
+    use mcploop_core::{Config, Event, RequestHead, Time};
 
     use super::*;
 

@@ -18,11 +18,10 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use mcploop_core::{
-    Applicant, Authentication, BridgeConfig, Endpoint, Event, GatewayConfig, Json, ServerSettings,
-    Share, Time,
+    Applicant, BridgeConfig, Endpoint, Event, GatewayConfig, Json, ServerSettings, Share, Time,
 };
 
-use self::authenticator::{Authenticator, Hook};
+use self::authenticator::Authenticator;
 pub use self::entry::ServerEntry;
 use self::gateway::{Merging, Plan, invalid};
 use self::handle::Reload;
@@ -130,13 +129,14 @@ impl Supervisor {
     }
 
     /// Decides on the credential of every HTTP request, before its body is read, as
-    /// [`App::authenticator`](crate::App::authenticator) does. It sets [`Authentication::Host`].
+    /// [`App::authenticator`](crate::App::authenticator) does. It sets
+    /// [`Authentication::Host`](crate::Authentication::Host).
     ///
     /// The hook runs on the loop, so for a check that waits, send the applicant to another thread.
     /// While [`Limits::calls`](crate::Limits) applicants are undecided, further requests get 503.
     #[must_use]
     pub fn authenticator(mut self, hook: impl Fn(Applicant) + Send + Sync + 'static) -> Self {
-        self.authenticator.hook = Some(Hook(Box::new(hook)));
+        self.authenticator.set_hook(hook);
         self
     }
 
@@ -250,10 +250,7 @@ impl Driven<()> for Supervisor {
     fn start(&mut self, mut host: Host<'_>, waker: Waker) -> io::Result<()> {
         let entries = self.take_entries(&host.endpoint.config().mounts)?;
         let plan = self.handle.start(waker.clone(), self.plan.take(), &entries)?;
-        if self.authenticator.hook.is_some() {
-            host.endpoint.set_authentication(Authentication::Host);
-        }
-        self.authenticator.waker = waker.clone();
+        self.authenticator.start(host.endpoint, waker.clone());
         let (config, outgoing) = (self.config.clone(), self.handle.outgoing());
         let mut running = Running::start(host.lend(), entries, config, outgoing, waker)?;
         // First, since the bridge keeps what any server has said only if there are merged clients.
@@ -292,7 +289,7 @@ impl Driven<()> for Supervisor {
     }
 
     fn has_handlers(&self) -> bool {
-        self.authenticator.hook.is_some()
+        self.authenticator.has_hook()
     }
 
     fn end_turn(&mut self, host: Host<'_>) -> bool {

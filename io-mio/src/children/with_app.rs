@@ -98,7 +98,7 @@ impl<S: 'static> Driven<S> for SupervisorWithApp<S> {
 
     fn start(&mut self, host: Host<'_>, waker: Waker) -> io::Result<()> {
         if self.app.has_authenticator() {
-            if self.supervisor.authenticator.hook.is_some() {
+            if self.supervisor.authenticator.has_hook() {
                 let message = "both the app and the supervisor have an authenticator: keep one";
                 return Err(invalid(message.into()));
             }
