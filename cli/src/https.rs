@@ -44,8 +44,10 @@ impl Https {
 
     /// A name to print in place of `ip`, unless the certificate is for that address.
     pub fn name_for(&self, ip: &str) -> Option<&str> {
-        let named = self.hosts.iter().find(|host| self.identity.is_for(host));
-        named.filter(|_| !self.identity.is_for(ip)).map(String::as_str)
+        if self.identity.is_for(ip) {
+            return None;
+        }
+        self.hosts.iter().find(|host| self.identity.is_for(host)).map(String::as_str)
     }
 
     /// These are no errors. A proxy in front may present another certificate, and a clock that is

@@ -20,7 +20,10 @@ pub fn is_our_variable(name: &OsStr) -> bool {
 
 /// A path from a flag or a variable. No shell of Windows fills in `~`, and only cmd `%APPDATA%`.
 pub fn path(given: OsString) -> PathBuf {
-    let Some(text) = given.to_str().filter(|_| cfg!(windows)) else { return given.into() };
+    if !cfg!(windows) {
+        return given.into();
+    }
+    let Some(text) = given.to_str() else { return given.into() };
     let path = PathBuf::from(fill_in_percents(text, |name| std::env::var(name).ok()));
     match (path.strip_prefix("~"), std::env::var_os(HOME)) {
         (Ok(rest), Some(home)) => PathBuf::from(home).join(rest),

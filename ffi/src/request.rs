@@ -119,7 +119,9 @@ impl Requests {
         if matches!(self.stop, Stop::Until(deadline) if deadline <= now) {
             self.stop = Stop::Overdue;
             // This ends those that wait for a body or a verdict. The endpoint ends the calls.
-            self.open.keys().for_each(|&id| endpoint.time_out_body(id));
+            for &id in self.open.keys() {
+                endpoint.time_out_body(id);
+            }
         }
         while self.body_deadlines.first().is_some_and(|&(deadline, _)| deadline <= now)
             && let Some((_, id)) = self.body_deadlines.pop_first()

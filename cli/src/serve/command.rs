@@ -68,8 +68,10 @@ pub fn name(words: &[String]) -> String {
 
 /// Whether a file is one of these programs, also as Windows spells it: `Node.exe`.
 pub fn is_one_of(file: &str, programs: &[&str]) -> bool {
-    let stem = file.rsplit_once('.').filter(|_| has_extension(file.as_ref(), &EXTENSIONS));
-    let stem = stem.map_or(file, |(stem, _)| stem);
+    let stem = match file.rsplit_once('.') {
+        Some((stem, _)) if has_extension(file.as_ref(), &EXTENSIONS) => stem,
+        _ => file,
+    };
     programs.iter().any(|program| stem.eq_ignore_ascii_case(program))
 }
 

@@ -57,7 +57,10 @@ impl Proxies {
 
     /// The variable by which other programs would reach `origin` through a proxy, where we do not.
     pub(super) fn unused_for(&self, origin: &Origin) -> Option<&'static str> {
-        self.unused_variable.filter(|_| !origin.is_tls() && !self.is_exception(origin))
+        if origin.is_tls() || self.is_exception(origin) {
+            return None;
+        }
+        self.unused_variable
     }
 
     /// To a proxy, loopback is the proxy's own machine, which nobody means.

@@ -34,8 +34,8 @@ impl Published {
             return Ok(Self { metadata, keys: Vec::new() });
         };
         let response = web.get(url)?;
-        let set = response.object().filter(|_| response.status == 200).unwrap_or_default();
-        let Some(keys) = set["keys"].as_array() else {
+        let set = response.object().unwrap_or_default();
+        let (200, Some(keys)) = (response.status, set["keys"].as_array()) else {
             return Err(format!("its jwks_uri answered HTTP {} with no keys", response.status));
         };
         let keys = keys.iter().filter_map(Key::read).take(MOST_KEYS).collect();

@@ -176,8 +176,16 @@ impl Login {
             return Err(self.advise(why, &more));
         }
         locked(&self.restraint).check(known).map_err(|why| self.advise(&why, &more))?;
-        let in_use =
-            record.tokens.as_ref().filter(|it| is_refused(it) && it.refresh_token.is_some());
+        let pause_at = match &record.tokens {
+            Some(in_use)
+                if challenge.wants_more_scope
+                    && is_refused(in_use)
+                    && in_use.refresh_token.is_some() =>
+            {
+                in_use.expires_at
+            }
+            _ => None,
+        };
         let window = Window {
             login: self,
             store: &store,
@@ -186,7 +194,7 @@ impl Login {
             show,
             pasted: None,
             is_wanted: false,
-            pause_at: in_use.filter(|_| challenge.wants_more_scope).and_then(|it| it.expires_at),
+            pause_at,
             accepts: &|tokens| is_enough(tokens) && Some(tokens.logged_in_at) != known,
         };
         let outcome = window.run().map_err(|why| {
@@ -211,8 +219,10 @@ impl Login {
         };
         let due = |record: &Record| {
             let tokens = record.tokens.as_ref().filter(|tokens| self.fits(&tokens.grant))?;
-            let is_due = tokens.fresh_for().is_none() || !lasts(tokens);
-            Some((tokens.clone(), tokens.refresh_token.clone()?)).filter(|_| is_due)
+            if tokens.fresh_for().is_some() && lasts(tokens) {
+                return None;
+            }
+            Some((tokens.clone(), tokens.refresh_token.clone()?))
         };
         if due(record).is_none() {
             return Ok(as_it_is(record.tokens.as_ref()));
@@ -308,12 +318,13 @@ impl Login {
         let issuer = issuer.ok_or("it offers no login: it has no OAuth metadata")?;
         self.check_issuer(&issuer, &record)?;
         let known = record.tokens.as_ref().map(|tokens| tokens.logged_in_at);
+        // A person who names scopes may want fewer than before.
+        let kept = if self.scopes.is_empty() { before } else { None };
         let window = Window {
             login: self,
             store: &store,
             issuer: &issuer,
-            // A person who names scopes may want fewer than before.
-            scopes: self.scopes_for(&challenge, &issuer, before.filter(|_| self.scopes.is_empty())),
+            scopes: self.scopes_for(&challenge, &issuer, kept),
             show,
             pasted,
             is_wanted: true,

@@ -195,7 +195,8 @@ impl Window<'_> {
         let query = address.split_once('?').map_or(address, |(_, query)| query);
         let query = query.split('#').next().unwrap_or(query);
         // The page's own address has the state too, and is easily pasted by mistake.
-        let answer = pending.read_answer(query).filter(|_| !query.contains("code_challenge="));
+        let is_the_page = query.contains("code_challenge=");
+        let answer = if is_the_page { None } else { pending.read_answer(query) };
         if answer.is_none() && !address.is_empty() {
             log::warn!("{NOT_OURS}; it begins with {}?", pending.redirect_uri);
         }
