@@ -87,6 +87,58 @@ fn a_server_is_remembered_until_its_command_or_one_of_its_files_changes() {
     assert!(needs_a_child(&folder));
 }
 
+/// The sample must never change: it stands for the files that users have. Its digest is that of this
+/// machine's command, and it was learned in 2100, so that it is never due to be learned again.
+#[test]
+fn version_1_of_the_servers_file_is_read_whole() {
+    let folder = Folder::with(&[("a", plain())]);
+    let stored = || folder.read("state/servers.json").parse::<Value>().unwrap();
+    assert!(needs_a_child(&folder));
+    let digest = stored()["servers"]["a"]["command"].take();
+    let text = include_str!("servers-v1.json").replace("DIGEST", digest.as_str().unwrap());
+    folder.write("state/servers.json", &text);
+    let sample: Value = text.parse().unwrap();
+    let said = &sample["servers"]["a"]["said"]["said"][0];
+
+    let server = folder.serve(&FLAGS);
+    assert_eq!(server.exchange(&initialize("a")).reply()["result"], said["greeting"]);
+    let session = Session::open(&server, "a");
+    for (method, key, outcome) in [
+        ("tools/list", "tools", "result"),
+        ("prompts/list", "prompts", "result"),
+        ("resources/list", "resources", "result"),
+        ("resources/templates/list", "resourceTemplates", "error"),
+    ] {
+        let reply = session.post(rpc::request(1, method, json!({}))).reply();
+        assert_eq!(reply[outcome], said[key][outcome], "{reply}");
+    }
+    // So that what is read below has been written anew.
+    folder.write("state/servers.json", "");
+    assert!(!stop(server).contains("fake child is up"));
+    assert_eq!(stored(), sample);
+}
+
+#[test]
+fn a_servers_file_of_a_later_release_is_set_aside() {
+    let folder = Folder::with(&[("a", plain())]);
+    let newer = r#"{"format":"mcploop-servers","version":2,"servers":5}"#;
+    assert!(needs_a_child(&folder));
+    folder.write("state/servers.json", newer);
+    assert!(stop(folder.serve(&FLAGS)).contains("a later release wrote it"));
+    assert_eq!(folder.read("state/servers.json.newer"), newer);
+}
+
+#[test]
+fn what_a_later_release_kept_of_one_server_is_asked_again() {
+    let folder = Folder::with(&[("a", plain())]);
+    assert!(needs_a_child(&folder));
+    let newer = folder.read("state/servers.json").replace(r#""format":1"#, r#""format":2"#);
+    folder.write("state/servers.json", &newer);
+    let server = folder.serve(&FLAGS);
+    server.wait_for_log("what the server said before cannot be read");
+    server.wait_for_log("fake child is up");
+}
+
 #[test]
 fn a_server_that_a_reload_added_or_changed_is_remembered() {
     let with = |word: &str| {
