@@ -261,3 +261,56 @@ impl Failure {
         object([("at", self.at.into()), ("why", self.why.as_str().into())])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_client(client: &Client, id: &str, method: &str, is_given: bool) {
+        assert_eq!((&*client.id, &*client.method, client.is_given), (id, method, is_given));
+        assert_eq!(client.secret, Some(format!("{id}-secret")));
+    }
+
+    fn assert_grant(grant: &Grant, issuer: &str, scope: &str) {
+        assert_eq!((&*grant.issuer, &*grant.resource), (issuer, "https://mcp.example/mcp"));
+        assert_eq!(grant.token_endpoint, format!("{issuer}/token"));
+        assert_eq!(grant.revocation_endpoint, Some(format!("{issuer}/revoke")));
+        assert_eq!(grant.scopes.to_string(), scope);
+    }
+
+    /// The sample has every key, and must never change: it stands for the files that users have.
+    #[test]
+    fn version_1_is_read_whole() {
+        const AT: u64 = 1_700_000_000_000;
+        let sample: Value = include_str!("record-v1.json").parse().unwrap();
+        let record = Record::read(&sample).unwrap();
+        assert_eq!(record.to_json(), sample);
+
+        let tokens = record.tokens.unwrap();
+        assert_grant(&tokens.grant, "https://id.example", "read write");
+        assert_client(&tokens.grant.client, "given", "client_secret_basic", true);
+        assert_eq!(tokens.access_token, "access");
+        assert_eq!(tokens.refresh_token.unwrap(), "refresh");
+        assert_eq!((tokens.logged_in_at, tokens.issued_at), (AT + 1, AT + 2));
+        assert_eq!(tokens.expires_at, Some(AT + 3));
+
+        let registration = record.registration.unwrap();
+        assert_eq!(registration.issuer, "https://new.example");
+        assert_client(&registration.client, "registered", "client_secret_post", false);
+        assert_eq!(registration.redirect_uri, "http://127.0.0.1:40123/callback");
+        assert_eq!(registration.scopes.to_string(), "read admin");
+        assert_eq!(registration.expires_at, Some(AT + 4));
+
+        let pending = record.pending.unwrap();
+        assert_grant(&pending.grant, "https://new.example", "admin");
+        assert_client(&pending.grant.client, "registered", "client_secret_post", false);
+        assert_eq!(pending.page, "https://new.example/authorize?state=abc");
+        assert_eq!(pending.redirect_uri, "http://127.0.0.1:40124/callback");
+        assert_eq!([pending.state, pending.verifier, pending.code.unwrap()], ["abc", "def", "ghi"]);
+        assert!(pending.needs_iss && pending.has_old_client);
+        assert_eq!((pending.opened_at, pending.expires_at), (AT + 5, AT + 6));
+
+        let failure = record.failure.unwrap();
+        assert_eq!((failure.at, &*failure.why), (AT + 7, "access_denied"));
+    }
+}
