@@ -394,3 +394,13 @@ fn version_1_of_the_format_is_read() {
     );
     assert_eq!((stream.last_event_id(), &stream.messages()[3]["id"]), (Some("42-4"), &json!(8)));
 }
+
+#[test]
+fn nothing_in_version_1_is_lost_by_reading_it() {
+    let sample = include_bytes!("sessions-v1.json");
+    let mut rig = Rig::with(|config| config.mounts = vec!["".into(), "/servers/git".into()]);
+    set_tokens(&mut rig, &["ann"]);
+    assert_eq!(restore(&mut rig, sample), Ok((1, 0)));
+    let state = |file: &[u8]| serde_json::from_slice::<Value>(file).unwrap()["state"].take();
+    assert_eq!(state(&stop(&mut rig)), state(sample));
+}
