@@ -245,3 +245,34 @@ fn a_request_state_follows_its_servers_name_and_not_its_place_in_the_list() {
     swapped.hold(&retry(&state).target("/a/mcp"));
     assert_eq!(answer_to(&swapped, "name"), Some(json!({"n": 1})));
 }
+
+/// The samples must never change: they stand for the states that clients hold during an upgrade.
+#[test]
+fn a_request_state_that_an_earlier_process_sealed_is_read_whole() {
+    let mut rig = Rig::new();
+    rig.token = Some("ann");
+    let tokens = vec![Token::new("ann", "ann")];
+    rig.app(|endpoint| endpoint.set_authentication(Authentication::Tokens(tokens)));
+    rig.app(|endpoint| endpoint.set_state_keys(&[[7; 32]]));
+    let mut samples = include_str!("request-state-v1.txt").lines().map(|state| {
+        attempt(json!({"requestState": state, "inputResponses": {"age": {"n": 2}, "unasked": {}}}))
+    });
+    let (with_answers, with_memo) = (samples.next().unwrap(), samples.next().unwrap());
+    let mut open = |request| {
+        rig.hold(request);
+        let call = rig.last_call();
+        let [name, age] = ["name", "age"].map(|key| {
+            let shown = json!({"message": key}).into();
+            call.answer_to(key, "elicitation/create", Some(&shown))
+        });
+        let parts = [name, age, call.answer("unasked"), call.memo()];
+        json!(parts.map(|part| part.map(|it| it.decode::<Value>().unwrap())))
+    };
+    assert_eq!(open(&with_answers), json!([{"n": 1}, {"n": 2}, null, null]));
+    assert_eq!(open(&with_memo), json!([null, {"n": 2}, null, {"step": 2}]));
+
+    rig.wait(seconds(599));
+    rig.hold(&with_answers);
+    rig.wait(seconds(1));
+    assert_refused(&mut rig, &with_answers);
+}

@@ -247,6 +247,10 @@ impl Rig {
         self.run();
     }
 
+    pub fn set_state_key(&mut self, key: [u8; 32]) {
+        self.server.endpoint_mut().set_state_keys(&[key]);
+    }
+
     /// All that the bridge shows of itself.
     pub fn debug_output(&self) -> String {
         format!("{:?} {:?} {:?} {:?}", self.bridge, self.http, self.asks, self.log)

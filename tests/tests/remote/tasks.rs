@@ -65,3 +65,13 @@ fn only_its_principal_hears_of_a_task() {
 fn with_no_principals_the_ids_are_the_servers_own() {
     assert_eq!(make_task(&mut Rig::new(Kind::Stateless)), "job.1");
 }
+
+/// The id must never change: a task may outlive the release that signed it.
+#[test]
+fn an_id_that_an_earlier_process_signed_reaches_its_task() {
+    let mut rig = Rig::with(Kind::Stateless, |setup| setup.has_users = true);
+    rig.set_state_key([7; 32]);
+    let id = "job.1.JoiNFqj02dILqCEcRIfxVQ";
+    send(&mut rig, "alice", rpc::request(1, "tasks/get", json!({"taskId": id})));
+    assert_eq!(rig.last("tasks/get").message["params"]["taskId"], "job.1");
+}
