@@ -158,7 +158,10 @@ describe("tokens", { concurrency: true }, () => {
   test("opaque tokens go by introspection", async (t) => {
     const issuer = await Issuer.during(t, { format: "opaque" });
     const secret = privateFile(`${MACHINE.secret}\n`);
-    const client = ["--oauth-introspection-id", MACHINE.id, "--oauth-introspection-secret-file", secret];
+    const client = [
+      ...["--oauth-introspection-id", MACHINE.id],
+      ...["--oauth-introspection-secret-file", secret],
+    ];
     const { url } = await serve(t, issuer, [...client, ...ONE_CHILD]);
     const login = new Login();
     const peer = await login.connect(t, url, SESSION);
