@@ -25,13 +25,13 @@ pub struct IssuerFlags {
     url: Option<String>,
     audiences: Vec<String>,
     required_scopes: Vec<String>,
-    advertised_scopes: Vec<String>,
+    asked_scopes: Vec<String>,
     principal_claim: Option<String>,
     groups_claim: Option<String>,
     leeway: Option<Duration>,
     introspection_url: Option<String>,
-    client_id: Option<String>,
-    pub client_secret_file: Option<PathBuf>,
+    introspection_id: Option<String>,
+    pub introspection_secret_file: Option<PathBuf>,
     /// One of the flags that were given.
     given: Option<String>,
 }
@@ -44,13 +44,15 @@ impl IssuerFlags {
             "--oauth-issuer" => self.url = Some(flag.value(parse_text)?),
             "--oauth-audience" => self.audiences.extend(flag.value(parse_list)?),
             "--oauth-scope" => self.required_scopes.extend(flag.value(parse_list)?),
-            "--oauth-ask-scope" => self.advertised_scopes.extend(flag.value(parse_list)?),
+            "--oauth-ask-scope" => self.asked_scopes.extend(flag.value(parse_list)?),
             "--oauth-principal-claim" => self.principal_claim = Some(flag.value(parse_text)?),
             "--oauth-groups-claim" => self.groups_claim = Some(flag.value(parse_text)?),
             "--oauth-leeway" => self.leeway = Some(flag.value(parse_leeway)?),
             "--oauth-introspection-url" => self.introspection_url = Some(flag.value(parse_text)?),
-            "--oauth-client-id" => self.client_id = Some(flag.value(parse_text)?),
-            "--oauth-client-secret-file" => self.client_secret_file = Some(flag.path()?),
+            "--oauth-introspection-id" => self.introspection_id = Some(flag.value(parse_text)?),
+            "--oauth-introspection-secret-file" => {
+                self.introspection_secret_file = Some(flag.path()?)
+            }
             _ => return Err(flag.unknown()),
         }
         Ok(())
@@ -95,18 +97,21 @@ impl IssuerFlags {
         let mut config = mcploop_mio::IssuerConfig::new(url);
         config.audiences = self.audiences.clone();
         config.required_scopes = self.required_scopes.clone();
-        config.advertised_scopes = self.advertised_scopes.clone();
+        config.asked_scopes = self.asked_scopes.clone();
         config.principal_claim = self.principal_claim.clone().unwrap_or(config.principal_claim);
         config.groups_claim = self.groups_claim.clone().unwrap_or(config.groups_claim);
         config.leeway = self.leeway.unwrap_or(config.leeway);
         config.outgoing = outgoing.clone();
         config.introspection_url = self.introspection_url.clone();
-        config.introspection_client = match (&self.client_id, &self.client_secret_file) {
+        config.introspection_client = match (
+            &self.introspection_id,
+            &self.introspection_secret_file,
+        ) {
             (Some(id), Some(file)) => Some((id.clone(), text_file::parse(file, parse_secret)?)),
             (None, None) => None,
             _ => {
                 return Err(usage_error(
-                    "--oauth-client-id and --oauth-client-secret-file need each other",
+                    "--oauth-introspection-id and --oauth-introspection-secret-file need each other",
                 ));
             }
         };
