@@ -20,7 +20,6 @@ const READ_BYTES: usize = 128 * 1024;
 const READS_PER_TURN: usize = 8;
 /// The write that passes this is not cut short, since the kernel's buffer bounds it.
 const WRITE_BUDGET: usize = 512 * 1024;
-const MOST_SLICES: usize = 9;
 
 #[derive(Debug)]
 struct Socket {
@@ -279,16 +278,21 @@ impl Sockets {
             socket.written = 0;
         }
         let (mut share, mut has_written) = (Share::default(), false);
-        while socket.can_write && !server.output(id).is_empty() {
+        while socket.can_write
+            && let front @ [_, ..] = server.output(id)
+        {
             if socket.written as usize >= WRITE_BUDGET || (has_written && share.is_spent()) {
                 return self.enqueue(id);
             }
             has_written = true;
-            let (mut slices, mut count) = ([IoSlice::new(&[]); MOST_SLICES], 0);
-            for (slot, slice) in slices.iter_mut().zip(server.output_slices(id)) {
-                (*slot, count) = (IoSlice::new(slice), count + 1);
-            }
-            match socket.transport.write(&slices[..count]) {
+            let outcome = match server.more_output(id) {
+                None => socket.transport.write(front),
+                Some(more) => {
+                    let slices = std::iter::once(front).chain(more).map(IoSlice::new);
+                    socket.transport.write_vectored(&slices.collect::<Vec<_>>())
+                }
+            };
+            match outcome {
                 Ok(count @ 1..) => {
                     socket.written += count.min(WRITE_BUDGET) as u32;
                     server.written(id, count);

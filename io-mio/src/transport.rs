@@ -117,16 +117,24 @@ impl Transport {
         }
     }
 
-    /// `slices` has at least one. TLS copies what it is given, and stdio may be a console, so those
-    /// take only the first.
-    pub(crate) fn write(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
-        match (self, slices) {
-            (Self::Tcp(stream), [only]) => stream.write(only),
-            (Self::Tcp(stream), _) => stream.write_vectored(slices),
-            (Self::Tls(stream), _) => stream.write(&slices[0]),
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Tcp(stream) => stream.write(bytes),
+            Self::Tls(stream) => stream.write(bytes),
             #[cfg(unix)]
-            (Self::Unix(stream), _) => stream.write_vectored(slices),
-            (Self::Stdio(stdio), _) => stdio.output.write(&slices[0]),
+            Self::Unix(stream) => stream.write(bytes),
+            Self::Stdio(stdio) => stdio.output.write(bytes),
+        }
+    }
+
+    /// `slices` is not empty. TLS copies what it is given, and stdio may be a console, so those take
+    /// only the first.
+    pub(crate) fn write_vectored(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
+        match self {
+            Self::Tcp(stream) => stream.write_vectored(slices),
+            #[cfg(unix)]
+            Self::Unix(stream) => stream.write_vectored(slices),
+            _ => self.write(&slices[0]),
         }
     }
 

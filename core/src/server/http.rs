@@ -45,14 +45,14 @@ impl Default for Reading {
     }
 }
 
-/// The `Date` header, formatted once a second.
+/// The line of the `Date` header, formatted once a second.
 #[derive(Debug, Default)]
 pub(super) struct DateCache(u64, Option<String>);
 
 impl DateCache {
     fn get(&mut self, now: Time) -> Option<&str> {
         if self.0 != now.seconds() {
-            *self = Self(now.seconds(), now.to_http_date());
+            *self = Self(now.seconds(), now.to_http_date().map(|it| format!("Date: {it}\r\n")));
         }
         self.1.as_deref()
     }
@@ -231,10 +231,13 @@ impl Http {
             Part::Whole(head, body) => {
                 output.tail().reserve(HEAD_ROOM + body.len());
                 let out = self.write_head(&head, pass);
-                if head.status() != 204 {
-                    push_header(out, "Content-Length", itoa::Buffer::new().format(body.len()));
+                if head.status() == 204 {
+                    out.extend_from_slice(b"\r\n");
+                } else {
+                    out.extend_from_slice(b"Content-Length: ");
+                    out.extend_from_slice(itoa::Buffer::new().format(body.len()).as_bytes());
+                    out.extend_from_slice(b"\r\n\r\n");
                 }
-                out.extend_from_slice(b"\r\n");
                 if !self.is_head_method {
                     out.extend_from_slice(&body);
                 }
@@ -286,7 +289,7 @@ impl Http {
         let out = traffic.output.tail();
         head.push_http1(out);
         if let Some(date) = date.get(endpoint.wall_time()) {
-            push_header(out, "Date", date);
+            out.extend_from_slice(date.as_bytes());
         }
         match (self.keep_alive, self.is_http_10) {
             (true, false) => {}

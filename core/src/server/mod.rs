@@ -114,10 +114,10 @@ impl Server {
         connection.traffic.output.front()
     }
 
-    /// [`output`](Self::output), and what is ready behind it, for a host that has vectored writes.
-    /// There is more than one slice only for a large message, which is not copied.
-    pub fn output_slices(&self, connection: ConnectionId) -> impl Iterator<Item = &[u8]> {
-        self.connections.get(connection.0).into_iter().flat_map(|it| it.traffic.output.slices())
+    /// The slices that are ready behind [`output`](Self::output), for a host that has vectored
+    /// writes. There are any only in a large message, which is not copied.
+    pub fn more_output(&self, connection: ConnectionId) -> Option<impl Iterator<Item = &[u8]>> {
+        self.connections.get(connection.0)?.traffic.output.behind_front()
     }
 
     /// Whether [`Endpoint::shut_down`] has run its course, and every connection is closed.
@@ -199,8 +199,8 @@ impl Server {
         self.remove(connection.0);
     }
 
-    /// The first `count` bytes of [`output`](Self::output), or of
-    /// [`output_slices`](Self::output_slices), were written.
+    /// The first `count` bytes of [`output`](Self::output), and then of
+    /// [`more_output`](Self::more_output), were written.
     pub fn written(&mut self, connection: ConnectionId, count: usize) {
         if count > 0
             && let Some(Connection { traffic, .. }) = self.connections.get_mut(connection.0)

@@ -132,10 +132,10 @@ impl Output {
         }
     }
 
-    /// [`Self::front`], and what is ready behind it. None is empty.
-    pub(crate) fn slices(&self) -> impl Iterator<Item = &[u8]> {
-        let small = Some(self.queue.as_slice()).filter(|it| !it.is_empty());
-        small.into_iter().chain(self.large().into_iter().flat_map(|it| &it.ready).map(|it| &it[..]))
+    /// What is ready behind [`Self::front`], if there is a large message.
+    pub(crate) fn behind_front(&self) -> Option<impl Iterator<Item = &[u8]>> {
+        let in_front = usize::from(self.queue.is_empty());
+        Some(self.large()?.ready.iter().skip(in_front).map(|slice| &slice[..]))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -185,7 +185,7 @@ impl Output {
         self.large = Some(large);
     }
 
-    /// Drops up to `count` bytes of [`Self::slices`].
+    /// Drops up to `count` bytes of [`Self::front`] and of what is behind it.
     pub(crate) fn consume(&mut self, mut count: usize) {
         let small = count.min(self.queue.len());
         self.queue.consume(small);

@@ -34,28 +34,37 @@ named_enum! {
     }
 }
 
-static FOLDED_NAMES: [[u64; 3]; Header::ALL.len()] = {
-    let (mut names, mut at) = ([[0; 3]; Header::ALL.len()], 0);
-    while at < names.len() {
-        names[at] = folded(Header::NAMES[at].as_bytes()).expect("a known name is short");
-        at += 1;
+impl Header {
+    /// The one that has this name, in any case. Its length leaves at most three to compare.
+    #[inline]
+    fn with_name(name: &[u8]) -> Option<Self> {
+        use Header::*;
+        let alike: &[Self] = match name.len() {
+            4 => &[Host],
+            6 => &[Accept, Origin, Expect],
+            8 => &[McpName],
+            10 => &[McpMethod, Connection],
+            12 => &[ContentType],
+            13 => &[Authorization, LastEventId],
+            14 => &[ContentLength, SessionId],
+            16 => &[ContentEncoding],
+            17 => &[TransferEncoding],
+            20 => &[Version],
+            _ => &[],
+        };
+        alike.iter().copied().find(|header| is_name(name, header.as_str().as_bytes()))
     }
-    names
-};
+}
 
-/// A short name and its length as three words, the same for every case of its letters.
+/// Whether `name` is `known`, which is as long, in lower case, and at least four bytes.
 #[inline]
-const fn folded(name: &[u8]) -> Option<[u64; 3]> {
+fn is_name(name: &[u8], known: &[u8]) -> bool {
     // Setting bit 5 lowers a letter, and turns no other byte of a token into a letter or `-`.
-    const fn lower(word: [u8; 8]) -> u64 {
-        u64::from_ne_bytes(word) | u64::from_ne_bytes([0x20; 8])
-    }
-    let mut words = [[0; 8]; 3];
-    let parts = words.as_flattened_mut().split_at_mut_checked(name.len());
-    let Some((text, [.., length])) = parts else { return None };
-    text.copy_from_slice(name);
-    *length = name.len() as u8;
-    Some([lower(words[0]), lower(words[1]), lower(words[2])])
+    let is_same = |(word, known): (&[u8; 4], &[u8; 4])| {
+        u32::from_ne_bytes(*word) | 0x2020_2020 == u32::from_ne_bytes(*known)
+    };
+    name.last_chunk().zip(known.last_chunk()).is_some_and(is_same)
+        && name.as_chunks().0.iter().zip(known.as_chunks().0).all(is_same)
 }
 
 /// The method, target and headers of an HTTP request.
@@ -95,7 +104,9 @@ impl RequestHead {
     pub fn push_header(&mut self, name: &str, value: &[u8]) {
         self.append(name.as_bytes(), b":");
         let value = self.append(value.trim_ascii(), b"\n");
-        self.index(name.as_bytes(), value);
+        if let Some(header) = Header::with_name(name.as_bytes()) {
+            self.index(header, value);
+        }
     }
 
     /// The method, such as `POST`.
@@ -146,8 +157,9 @@ impl RequestHead {
         head.target = span(request.path.unwrap_or_default().as_bytes());
         let mut hosts = 0;
         for header in request.headers.iter() {
-            hosts += usize::from(header.name.eq_ignore_ascii_case("host"));
-            head.index(header.name.as_bytes(), span(header.value));
+            let Some(known) = Header::with_name(header.name.as_bytes()) else { continue };
+            hosts += usize::from(known == Header::Host);
+            head.index(known, span(header.value));
         }
         let is_http_10 = request.version == Some(0);
         // Even equal ones are refused (RFC 9112, 3.2).
@@ -230,11 +242,7 @@ impl RequestHead {
         span
     }
 
-    fn index(&mut self, name: &[u8], value: Span) {
-        let Some(name) = folded(name) else { return };
-        let found = FOLDED_NAMES.iter().position(|known| known[0] == name[0] && *known == name);
-        let Some(at) = found else { return };
-        let header = Header::ALL[at];
+    fn index(&mut self, header: Header, value: Span) {
         let value = self.unjoin(header, value);
         match self.get(header) {
             None => self.known[header as usize] = value,
@@ -246,15 +254,18 @@ impl RequestHead {
 
     /// Reads a value that a proxy has joined as the lines that it was.
     fn unjoin(&mut self, header: Header, value: Span) -> Span {
+        use Header::*;
         let bytes = self.bytes(value).unwrap_or_default();
-        if memchr::memchr(b',', bytes).is_none() {
+        let may_have_commas = match header {
+            Accept | Connection | Expect | ContentEncoding | TransferEncoding => true,
+            // Only the body can tell whether the commas are the value's own.
+            McpMethod | McpName => true,
+            _ => false,
+        };
+        if may_have_commas || memchr::memchr(b',', bytes).is_none() {
             return value;
         }
-        use Header::*;
         match (header, field::sole_item(bytes)) {
-            (Accept | Connection | Expect | ContentEncoding | TransferEncoding, _) => {}
-            // Only the body can tell whether the commas are the value's own.
-            (McpMethod | McpName, _) => {}
             (Authorization | ContentType, None) => {}
             (Host, _) | (_, None) => self.repeated |= 1 << header as u16,
             (_, Some(item)) => return Span::of(item, &self.text),
@@ -315,5 +326,22 @@ impl RequestHead {
 impl fmt::Debug for RequestHead {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "RequestHead({} {:?})", self.method(), self.path())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_known_header_is_found_in_any_case_and_no_other_is() {
+        for &header in Header::ALL {
+            let name = header.as_str().to_ascii_uppercase().into_bytes();
+            assert_eq!(Header::with_name(&name), Some(header));
+            for at in 0..name.len() {
+                let other = [&name[..at], b"z", &name[at + 1..]].concat();
+                assert_eq!(Header::with_name(&other), None);
+            }
+        }
     }
 }

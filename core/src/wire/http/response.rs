@@ -58,6 +58,10 @@ impl ResponseHead {
 
     /// Writes the status line and headers, but not the blank line that ends them.
     pub(crate) fn push_http1(&self, out: &mut Vec<u8>) {
+        if (self.status, self.content) == (200, BodyType::Json) && self.extra.is_empty() {
+            // The response to nearly every call.
+            return out.extend_from_slice(b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n");
+        }
         out.extend_from_slice(b"HTTP/1.1 ");
         out.extend_from_slice(status_line(self.status).as_bytes());
         for (name, value) in self.headers() {

@@ -18,7 +18,7 @@ pub(crate) fn push_string(out: &mut String, text: &str) {
 #[inline]
 pub(super) fn push_escaped(out: &mut String, mut text: &str) {
     loop {
-        let (plain, rest) = text.split_at(plain_length(text.as_bytes()));
+        let (plain, rest) = text.split_at(plain_end(text.as_bytes(), 0));
         out.push_str(plain);
         let Some(byte) = rest.bytes().next() else { break };
         push_escape(out, byte);
@@ -33,13 +33,13 @@ pub(crate) fn quote(text: &str) -> String {
     quoted
 }
 
-/// How many bytes come before the first that needs an escape.
-#[inline]
-pub(super) fn plain_length(text: &[u8]) -> usize {
+/// The place of the first byte from `at` on that needs an escape, or else the end.
+#[inline(always)]
+pub(super) fn plain_end(text: &[u8], mut at: usize) -> usize {
     const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-    let mut at = 0;
-    while let Some(&word) = text[at..].first_chunk() {
-        let word = u64::from_le_bytes(word);
+    let is_long_at = at + BLOCK;
+    while let Some(word) = text.get(at..at + 8).and_then(<[u8]>::as_array) {
+        let word = u64::from_le_bytes(*word);
         // With bit 1 flipped, the controls and `"` are just the bytes below 0x21. Subtracting from
         // a smaller byte sets its top bit. The borrow can mislead only about the bytes after it.
         let control_or_quote = (word ^ (2 * EACH_BYTE)).wrapping_sub(0x21 * EACH_BYTE);
@@ -49,14 +49,17 @@ pub(super) fn plain_length(text: &[u8]) -> usize {
             return at + found.trailing_zeros() as usize / 8;
         }
         at += 8;
-        if at == 2 * BLOCK && super::HAS_LARGE {
+        if super::HAS_LARGE && at == is_long_at {
             at += plain_blocks(&text[at..]);
         }
     }
-    at + text[at..].iter().take_while(|&&byte| !needs_escape(byte)).count()
+    while text.get(at).is_some_and(|&byte| !needs_escape(byte)) {
+        at += 1;
+    }
+    at
 }
 
-/// The same in whole blocks, for a long text. The compiler checks each with vector instructions.
+/// The length of the whole blocks that need no escape. The compiler checks each with vector instructions.
 #[inline(never)]
 fn plain_blocks(text: &[u8]) -> usize {
     let is_plain =
@@ -106,7 +109,7 @@ mod tests {
         for (at, byte) in (0..5 * BLOCK).flat_map(|at| [0, 0x1f, b'"', b'\\'].map(|it| (at, it))) {
             let mut text = [0xa2; 5 * BLOCK];
             text[at] = byte;
-            assert_eq!((plain_length(&text), plain_length(&text[..at])), (at, at));
+            assert_eq!((plain_end(&text, 0), plain_end(&text[..at], 0)), (at, at));
         }
     }
 }

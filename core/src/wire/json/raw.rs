@@ -10,7 +10,15 @@ use crate::util::prelude::*;
 
 /// The raw value of the last member named `key`.
 pub(crate) fn member<'a>(object: &'a str, key: &str) -> Option<&'a str> {
+    if !may_have_key(object, key) {
+        return None;
+    }
     members(object).filter(|(name, _)| name == key).last().map(|(_, value)| value)
+}
+
+/// Most look-ups are for a member that is not there, and a search is many times quicker than a scan.
+fn may_have_key(object: &str, key: &str) -> bool {
+    !super::HAS_LARGE || memchr::memchr(b'\\', object.as_bytes()).is_some() || object.contains(key)
 }
 
 /// Like [`member`], for a peer that may spell out an unused member as null.
@@ -51,7 +59,7 @@ pub(crate) fn elements(text: &str, most: usize) -> Option<Vec<&str>> {
 /// The content of the valid JSON value `raw`, if it is a string.
 pub(crate) fn string(raw: &str) -> Option<Cow<'_, str>> {
     let inner = raw.strip_prefix('"')?.strip_suffix('"')?;
-    if super::escape::plain_length(inner.as_bytes()) < inner.len() {
+    if memchr::memchr(b'\\', inner.as_bytes()).is_some() {
         serde_json::from_str(raw).ok().map(Cow::Owned)
     } else {
         Some(Cow::Borrowed(inner))

@@ -9,7 +9,7 @@
 
 use core::ops::Range;
 
-use super::escape::plain_length;
+use super::escape::plain_end;
 use crate::util::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,22 +133,25 @@ impl Scanner {
     }
 
     /// The next whole token. `None` once the text has run out.
-    #[inline]
     pub(in crate::wire) fn next(&mut self, text: &[u8]) -> Option<Token> {
-        match self.unfinished {
-            Unfinished::Nothing => {}
-            Unfinished::String => return self.read_string(text),
-            Unfinished::Number(last) => return self.read_number(text, last),
+        self.next_inline(text)
+    }
+
+    /// The same, for the one loop that every message goes through.
+    #[inline(always)]
+    pub(in crate::wire) fn next_inline(&mut self, text: &[u8]) -> Option<Token> {
+        if !matches!(self.unfinished, Unfinished::Nothing) {
+            return self.resume(text);
         }
         loop {
             let byte = *text.get(self.at)?;
             self.token_start = self.at;
             self.at += 1;
+            if byte == b'"' {
+                self.has_escape = false;
+                return self.read_string(text);
+            }
             match byte {
-                b'"' => {
-                    self.has_escape = false;
-                    return self.read_string(text);
-                }
                 b':' => self.step(self.expected == Expected::Colon, Expected::Value),
                 b',' => {
                     let next = if self.is_in_object() { Expected::Key } else { Expected::Value };
@@ -166,6 +169,14 @@ impl Scanner {
         }
     }
 
+    #[cold]
+    fn resume(&mut self, text: &[u8]) -> Option<Token> {
+        match core::mem::take(&mut self.unfinished) {
+            Unfinished::Number(last) => self.read_number(text, last),
+            _ => self.read_string(text),
+        }
+    }
+
     fn is_in_object(&self) -> bool {
         self.objects & 1 == 1
     }
@@ -174,6 +185,7 @@ impl Scanner {
         matches!(self.expected, Expected::Value | Expected::ValueOrClose)
     }
 
+    #[inline(always)]
     fn step(&mut self, is_allowed: bool, next: Expected) {
         if !is_allowed {
             self.note_unexpected();
@@ -181,6 +193,7 @@ impl Scanner {
         self.expected = next;
     }
 
+    #[inline(always)]
     fn open(&mut self, is_object: bool) -> Token {
         let next = if is_object { Expected::KeyOrClose } else { Expected::ValueOrClose };
         self.step(self.expects_value(), next);
@@ -193,6 +206,7 @@ impl Scanner {
         Token::Open
     }
 
+    #[inline(always)]
     fn close(&mut self, is_object: bool) -> Token {
         use Expected::*;
         let may_close = matches!(self.expected, CommaOrClose | KeyOrClose | ValueOrClose);
@@ -205,28 +219,35 @@ impl Scanner {
         Token::Close
     }
 
+    #[inline(always)]
     fn end_scalar(&mut self) -> Token {
         self.step(self.expects_value(), Expected::CommaOrClose);
         Token::Scalar
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_string(&mut self, text: &[u8]) -> Option<Token> {
-        self.unfinished = Unfinished::String;
-        loop {
-            self.at += plain_length(&text[self.at..]);
-            if *text.get(self.at)? == b'"' {
-                break;
-            }
-            self.read_escape(text)?;
+        self.at = plain_end(text, self.at);
+        if text.get(self.at) != Some(&b'"') && self.read_escapes(text).is_none() {
+            self.unfinished = Unfinished::String;
+            return None;
         }
         self.at += 1;
-        self.unfinished = Unfinished::Nothing;
         if matches!(self.expected, Expected::Key | Expected::KeyOrClose) {
             self.expected = Expected::Colon;
             return Some(Token::Key);
         }
         Some(self.end_scalar())
+    }
+
+    /// Reads on to the closing quote. `None` if the text runs out first.
+    #[inline(never)]
+    fn read_escapes(&mut self, text: &[u8]) -> Option<()> {
+        while *text.get(self.at)? != b'"' {
+            self.read_escape(text)?;
+            self.at = plain_end(text, self.at);
+        }
+        Some(())
     }
 
     /// Steps over an escape, or a character that should have been one. `None` if it is cut.
@@ -251,12 +272,14 @@ impl Scanner {
     fn read_number(&mut self, text: &[u8], mut last: Digits) -> Option<Token> {
         use Digits::*;
         loop {
+            if matches!(last, Whole | Fraction | Exponent) {
+                self.at += text[self.at..].iter().take_while(|it| it.is_ascii_digit()).count();
+            }
             let Some(&byte) = text.get(self.at) else {
                 self.unfinished = Unfinished::Number(last);
                 return None;
             };
             last = match (byte, last) {
-                (b'0'..=b'9', Whole | Fraction | Exponent) => last,
                 (b'0', Minus) => Zero,
                 (b'1'..=b'9', Minus) => Whole,
                 (b'0'..=b'9', Point) => Fraction,
@@ -271,7 +294,6 @@ impl Scanner {
         if !last.may_end() {
             self.note_fault("invalid number", self.at);
         }
-        self.unfinished = Unfinished::Nothing;
         Some(self.end_scalar())
     }
 

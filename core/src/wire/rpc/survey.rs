@@ -3,7 +3,6 @@
 //! A derived struct would read `"id":null` as absent, accept an array and fail on escaped keys. It
 //! could not be read in pieces either.
 
-use alloc::borrow::Cow;
 use core::ops::Range;
 
 use super::field::{FIELD_COUNT, Field};
@@ -37,7 +36,7 @@ impl Survey {
         if self.scanner.token().end == 0 && text.starts_with(BYTE_ORDER_MARK) {
             self.scanner = Scanner::starting_at(BYTE_ORDER_MARK.len());
         }
-        while let Some(token) = self.scanner.next(text) {
+        while let Some(token) = self.scanner.next_inline(text) {
             let (place, depth) = (self.scanner.token(), self.scanner.depth());
             match token {
                 _ if depth >= DEEPEST_NOTED => {}
@@ -51,6 +50,7 @@ impl Survey {
         }
     }
 
+    #[inline(always)]
     fn take_key(&mut self, text: &[u8], place: Range<usize>, depth: usize) {
         // Only a broken text has a key outside all brackets.
         let Some(level) = depth.checked_sub(1) else { return };
@@ -66,16 +66,35 @@ impl Survey {
             return;
         }
         let raw = &text[place.clone()];
-        let unescaped = if self.scanner.has_escape() { unescape(raw) } else { None };
-        let key = unescaped.as_ref().map_or(&raw[1..raw.len() - 1], |key| key.as_bytes());
-        if is_routed {
-            self.path[level] = Field::named(parent, key);
+        if self.scanner.has_escape() || is_far {
+            return self.take_rare_key(
+                raw,
+                is_routed.then_some((level, parent)),
+                is_far.then_some(object),
+            );
         }
-        if is_far {
-            self.outline.note_far_key(object, key, place.start);
+        self.path[level] = Field::named(parent, &raw[1..raw.len() - 1]);
+    }
+
+    /// A key with an escape, or one that is far into the `object` that starts there.
+    #[cold]
+    fn take_rare_key(
+        &mut self,
+        raw: &[u8],
+        routed: Option<(usize, Option<Field>)>,
+        object: Option<usize>,
+    ) {
+        let text = if raw.len() > LONGEST_KEY { None } else { str::from_utf8(raw).ok() };
+        let key = text.and_then(json::string).unwrap_or_default();
+        if let Some((level, parent)) = routed {
+            self.path[level] = Field::named(parent, key.as_bytes());
+        }
+        if let Some(object) = object {
+            self.outline.note_far_key(object, key.as_bytes(), self.scanner.token().start);
         }
     }
 
+    #[inline(always)]
     fn take_value(&mut self, place: Range<usize>, depth: usize) {
         if HAS_LARGE && place.len() >= LARGE {
             self.outline.note_large(place.clone());
@@ -87,9 +106,4 @@ impl Survey {
             self.repeated = Some(field);
         }
     }
-}
-
-#[cold]
-fn unescape(raw: &[u8]) -> Option<Cow<'_, str>> {
-    if raw.len() > LONGEST_KEY { None } else { json::string(str::from_utf8(raw).ok()?) }
 }
