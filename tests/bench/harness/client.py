@@ -20,25 +20,26 @@ class WrongReply(Exception):
     """A figure counts only if every reply behind it was right."""
 
 
-def http(method: str, headers: Headers, body: str = "", path: str = "/mcp") -> bytes:
+def http(method: str, headers: Headers, body: str | bytes = b"", path: str = "/mcp") -> bytes:
+    body = body.encode() if isinstance(body, str) else body
     lines = {"Host": "127.0.0.1:8000", "Accept": "application/json, text/event-stream", **headers}
     if body:
         lines |= {"Content-Type": "application/json", "Content-Length": str(len(body))}
     head = "".join(f"{name}: {value}\r\n" for name, value in lines.items())
-    return f"{method} {path} HTTP/1.1\r\n{head}\r\n{body}".encode()
+    return f"{method} {path} HTTP/1.1\r\n{head}\r\n".encode() + body
 
 
 def message(method: str, **members: object) -> str:
     return json.dumps({"jsonrpc": "2.0", "method": method, **members}, separators=(",", ":"))
 
 
-def in_session(session: str) -> Headers:
-    return {"Mcp-Session-Id": session, "MCP-Protocol-Version": SESSION_VERSION}
+def in_session(session: str, version: str = SESSION_VERSION) -> Headers:
+    return {"Mcp-Session-Id": session, "MCP-Protocol-Version": version}
 
 
-def initialize_message(client: str = "bench") -> str:
+def initialize_message(client: str = "bench", version: str = SESSION_VERSION) -> str:
     info = {"name": client, "version": "1.0.0"}
-    params = {"protocolVersion": SESSION_VERSION, "capabilities": {}, "clientInfo": info}
+    params = {"protocolVersion": version, "capabilities": {}, "clientInfo": info}
     return message("initialize", id=0, params=params)
 
 
@@ -46,27 +47,37 @@ def initialize(client: str = "bench") -> bytes:
     return http("POST", {}, initialize_message(client))
 
 
+def call_members(session: str | None, tool: str) -> tuple[Headers, dict[str, Any]]:
+    """The headers and params of a tool call in a session, or without one as 2026-07-28 has it."""
+    params: dict[str, Any] = {"name": tool, "arguments": {}}
+    if session is not None:
+        return in_session(session), params
+    headers = {
+        "MCP-Protocol-Version": STATELESS_VERSION,
+        "Mcp-Method": "tools/call",
+        "Mcp-Name": tool,
+    }
+    params["_meta"] = {
+        "io.modelcontextprotocol/protocolVersion": STATELESS_VERSION,
+        "io.modelcontextprotocol/clientCapabilities": {},
+        "io.modelcontextprotocol/clientInfo": {"name": "bench", "version": "1.0.0"},
+    }
+    return headers, params
+
+
 def call(
-    session: str | None, request_id: int, text: str, tool: str = "echo", token: str | None = None
+    session: str | None,
+    request_id: int,
+    text: str,
+    tool: str = "echo",
+    token: str | None = None,
+    path: str = "/mcp",
 ) -> bytes:
-    """A tool call in a session, or without one as 2026-07-28 has it."""
-    params: dict[str, object] = {"name": tool, "arguments": {"text": text}}
-    if session is None:
-        headers = {
-            "MCP-Protocol-Version": STATELESS_VERSION,
-            "Mcp-Method": "tools/call",
-            "Mcp-Name": tool,
-        }
-        params["_meta"] = {
-            "io.modelcontextprotocol/protocolVersion": STATELESS_VERSION,
-            "io.modelcontextprotocol/clientCapabilities": {},
-            "io.modelcontextprotocol/clientInfo": {"name": "bench", "version": "1.0.0"},
-        }
-    else:
-        headers = in_session(session)
+    headers, params = call_members(session, tool)
+    params["arguments"]["text"] = text
     if token:
         headers["Authorization"] = f"Bearer {token}"
-    return http("POST", headers, message("tools/call", id=request_id, params=params))
+    return http("POST", headers, message("tools/call", id=request_id, params=params), path)
 
 
 @dataclass
@@ -117,8 +128,10 @@ class Connection:
         if "transfer-encoding" not in response.headers:
             response.body = self._reader.read(int(response.headers.get("content-length", 0)))
             return response
+        chunks = []
         while chunk := self._reader.read(int(self._reader.readline(), 16) + 2)[:-2]:
-            response.body += chunk
+            chunks.append(chunk)
+        response.body = b"".join(chunks)
         return response
 
     def close(self) -> None:
@@ -144,14 +157,16 @@ class Client:
                 connection.send(requests[at + len(connections)])
             yield response
 
-    def open_sessions(self, count: int) -> list[str]:
-        sessions = []
-        for response in self.exchange([initialize()] * count):
-            if response.result(0)["protocolVersion"] != SESSION_VERSION:
+    def open_sessions(self, count: int, version: str = SESSION_VERSION) -> list[str]:
+        sessions, path = [], self._server.path
+        greeting = http("POST", {}, initialize_message(version=version), path)
+        for response in self.exchange([greeting] * count):
+            if response.result(0)["protocolVersion"] != version:
                 raise WrongReply(f"another version was negotiated: {response.body!r}")
             sessions.append(response.headers["mcp-session-id"])
         initialized = message("notifications/initialized")
-        for response in self.exchange([http("POST", in_session(s), initialized) for s in sessions]):
+        requests = [http("POST", in_session(s, version), initialized, path) for s in sessions]
+        for response in self.exchange(requests):
             response.expect(202)
         return sessions
 
@@ -159,12 +174,12 @@ class Client:
         for response in self.exchange([http("DELETE", in_session(s)) for s in sessions]):
             response.expect(200, 202, 204)
 
-    def echo(self, sessions: Sequence[str | None], tool: str = "echo") -> None:
+    def echo(self, sessions: Sequence[str | None], tool: str = "echo", padding: str = "") -> None:
         """One call for each entry. `None` stands for a stateless client."""
         ids = self._server.take_ids(len(sessions))
-        requests = [call(s, i, str(i), tool) for s, i in zip(sessions, ids, strict=True)]
+        requests = [call(s, i, f"{i}{padding}", tool) for s, i in zip(sessions, ids, strict=True)]
         for response, request_id in zip(self.exchange(requests), ids, strict=True):
-            if response.result(request_id)["content"][0]["text"] != str(request_id):
+            if response.result(request_id)["content"][0]["text"] != f"{request_id}{padding}":
                 raise WrongReply(f"not the echo of {request_id}: {response.body[:300]!r}")
 
     def close(self) -> None:

@@ -85,6 +85,7 @@ class Server:
     port: int
     # What wrk's calls bear.
     token: str | None = None
+    path: str = "/mcp"
     _next_id: int = 1_000_000_000
 
     def cpu_us(self) -> float:

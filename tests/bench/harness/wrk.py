@@ -28,7 +28,8 @@ def run_calls(
     """
     ids = server.take_ids(most)
     # The script puts a session, an id and that id again at the three marks.
-    request = call("@" if sessions else None, ids[0], f"{ids[0]}{padding}", tool, server.token)
+    text = f"{ids[0]}{padding}"
+    request = call("@" if sessions else None, ids[0], text, tool, server.token, server.path)
     request = request.replace(b"%d" % ids[0], b"@")
     if not sessions:
         request = request.replace(b"\r\n", b"@\r\n", 1)
