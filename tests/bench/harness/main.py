@@ -16,6 +16,7 @@ from servers import (
     CLIENT_CORE,
     DEMO,
     FLOOR,
+    MCP_PROXY,
     MCP_REMOTE,
     OUTPUT,
     PYTHON_SDK,
@@ -36,6 +37,7 @@ PEERS = {
     "typescript": TYPESCRIPT,
     "python": PYTHON_SDK,
     "supergateway": SUPERGATEWAY,
+    "mcp-proxy": MCP_PROXY,
     "mcp-remote": MCP_REMOTE,
 }
 

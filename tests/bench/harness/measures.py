@@ -24,6 +24,7 @@ from client import (
     open_sessions,
     resident_at_rest,
 )
+from mcp_proxy import mcp_proxy
 from merged import merged_calls, merged_lists, merged_scale
 from remote import connect_from_cold, remote_at_rest, remote_calls
 from servers import (
@@ -32,6 +33,7 @@ from servers import (
     DEMO,
     FLOOR,
     FLOORS,
+    MCP_PROXY,
     MCP_REMOTE,
     MCPLOOP,
     ON_SERVER_CORE,
@@ -62,11 +64,13 @@ def calls(
     with ExitStack() as stack:
         loads: dict[str, Load] = {}
         for name in names:
-            server = stack.enter_context(running(name))
+            server = stack.enter_context(mcp_proxy([1]) if name == MCP_PROXY else running(name))
+            # mcp-proxy puts a prefix on the tools of a lone server too.
+            tool = "server0__echo" if name == MCP_PROXY else "echo"
             sessions = None
             if in_sessions:
                 sessions = ["0" * 48] if name in FLOORS else open_sessions(server, CONNECTIONS)
-            loads[name] = partial(run_calls, server, sessions, padding=padding)
+            loads[name] = partial(run_calls, server, sessions, padding=padding, tool=tool)
         yield row, compare(loads, pace)
 
 
@@ -207,8 +211,8 @@ class Measure:
 MEASURES = {
     "session": Measure(partial(calls, "session"), (FLOOR, *SDKS)),
     "stateless": Measure(partial(calls, "stateless", in_sessions=False), (FLOOR, *SDKS)),
-    "bridged": Measure(partial(calls, "bridged"), (SERVE, SUPERGATEWAY)),
-    "merged": Measure(merged_calls, (SERVE,)),
+    "bridged": Measure(partial(calls, "bridged"), (SERVE, MCP_PROXY, SUPERGATEWAY)),
+    "merged": Measure(merged_calls, (SERVE, MCP_PROXY)),
     "merged-list": Measure(merged_lists, (SERVE,), ()),
     "merged-scale": Measure(merged_scale, (SERVE,)),
     "connect": Measure(connect_from_cold, (CONNECT, MCP_REMOTE), ("certificate",)),

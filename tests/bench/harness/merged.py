@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,18 @@ from client import (
     message,
     open_sessions,
 )
-from servers import MCPLOOP, ON_SERVER_CORE, SERVE, TOOLS, Server, free_port, listening, running
+from mcp_proxy import mcp_proxy
+from servers import (
+    MCP_PROXY,
+    MCPLOOP,
+    ON_SERVER_CORE,
+    SERVE,
+    TOOLS,
+    Server,
+    free_port,
+    listening,
+    running,
+)
 from turns import Load, Pace, Rows, Series, compare, summarize
 from wrk import Sample, run_calls
 
@@ -49,14 +60,17 @@ def serving(arguments: Sequence[str | Path], under: Sequence[str] = ()) -> Itera
 
 
 @contextmanager
-def merged(size: Size, under: Sequence[str] = ()) -> Iterator[Server]:
-    entry = {"command": str(TOOLS / "child"), "args": [str(size.tools // size.servers)]}
-    entries = {f"server{at}": entry for at in range(size.servers)}
+def serving_config(entries: Mapping[str, object], under: Sequence[str] = ()) -> Iterator[Server]:
     with TemporaryDirectory() as folder:
         config = Path(folder, "servers.json")
         config.write_text(json.dumps({"mcpServers": entries}))
         with serving(["--config", config], under) as server:
             yield server
+
+
+def merged(size: Size, under: Sequence[str] = ()) -> AbstractContextManager[Server]:
+    entry = {"command": str(TOOLS / "child"), "args": [str(size.tools // size.servers)]}
+    return serving_config({f"server{at}": entry for at in range(size.servers)}, under)
 
 
 def list_tools(server: Server, session: str, tools: int, count: int = 1) -> None:
@@ -107,13 +121,17 @@ def _calls(server: Server, tool: str, in_sessions: bool = True) -> Load:
     return partial(run_calls, server, sessions, tool=tool)
 
 
-def merged_calls(_: Sequence[str], pace: Pace) -> Rows:
+def merged_calls(names: Sequence[str], pace: Pace) -> Rows:
     for row, in_sessions in (("merged-session", True), ("merged-stateless", False)):
-        with running(SERVE) as one, merged(SMALLEST) as many:
+        with running(SERVE) as one, merged(SMALLEST) as many, ExitStack() as stack:
             loads = {
                 BRIDGED: _calls(one, "echo", in_sessions),
                 MERGED: _calls(many, ECHO, in_sessions),
             }
+            # It is built without 2026-07-28, as it is by default.
+            if MCP_PROXY in names and in_sessions:
+                tools = [SMALLEST.tools // SMALLEST.servers] * SMALLEST.servers
+                loads[MCP_PROXY] = _calls(stack.enter_context(mcp_proxy(tools)), ECHO)
             yield row, compare(loads, pace)
 
 

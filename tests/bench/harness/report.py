@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from merged import BRIDGED, LARGEST, MERGED, SMALLEST
 from remote import SCHEMES, through
-from servers import CONNECT, DEMO, FLOOR, MCP_REMOTE, RMCP, SERVE, SUPERGATEWAY
+from servers import CONNECT, DEMO, FLOOR, MCP_PROXY, MCP_REMOTE, RMCP, SERVE, SUPERGATEWAY
 from tokens import LISTED, SIGNED
 from turns import Series
 
@@ -110,6 +110,8 @@ TARGETS = [
     Target("stateless", DEMO, 1.3, FLOOR),
     Target("stateless", DEMO, 1 / 3, RMCP),
     Target("bridged", SERVE, 1 / 25, SUPERGATEWAY),
+    Target("bridged", SERVE, 1 / 5, MCP_PROXY),
+    Target("merged-session", MERGED, 1 / 4, MCP_PROXY),
     Target("merged-session", MERGED, 1.25, BRIDGED),
     Target("merged-stateless", MERGED, 1.25, BRIDGED),
     Target("merged-list", MERGED, 1.25, BRIDGED),

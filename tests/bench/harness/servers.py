@@ -27,6 +27,7 @@ ON_SERVER_CORE = ["taskset", "--cpu-list", str(SERVER_CORE)]
 DEMO, SERVE, FLOOR, RMCP = "mcploop demo", "mcploop serve", "floor", "rmcp"
 TYPESCRIPT, PYTHON_SDK, SUPERGATEWAY = "TypeScript SDK", "Python SDK", "supergateway"
 PYTHON_HOST, ASGI_FLOOR = "mcploop in Python", "uvicorn alone"
+MCP_PROXY = "mcp-proxy"
 # These are on stdio.
 CONNECT, MCP_REMOTE = "mcploop connect", "mcp-remote"
 # These send one fixed reply, and have no sessions.
@@ -45,7 +46,7 @@ SUPERGATEWAY_COMMAND: tuple[str | Path, ...] = (
 
 @dataclass(frozen=True)
 class Recipe:
-    """`needs` are for `run` to prepare. The port or URL, and any flags, go between the others."""
+    """`needs` are for `run` to prepare. The port, URL or file, and flags, go between the others."""
 
     needs: tuple[str, ...]
     before_port: tuple[str | Path, ...]
@@ -59,6 +60,7 @@ RECIPES = {
     ),
     CONNECT: Recipe(("mcploop",), (MCPLOOP, "connect")),
     MCP_REMOTE: Recipe(("mcp-remote",), ("node", os.environ.get("MCP_REMOTE", ""))),
+    MCP_PROXY: Recipe(("mcp-proxy", "bench-tools"), (os.environ.get("MCP_PROXY", ""), "--config")),
     FLOOR: Recipe(("bench-tools",), (TOOLS / "floor",)),
     RMCP: Recipe(("rmcp-echo",), (TOOLS / "rmcp-echo",)),
     TYPESCRIPT: Recipe(("node",), ("node", BENCH / "peers/typescript.js")),
