@@ -12,7 +12,7 @@ from functools import partial
 from client import CONNECTIONS, Client
 from merged import ECHO, SMALLEST, join, list_tools, merged
 from remote import serving_remote
-from report import table
+from report import INSTRUCTIONS, table, verdict
 from servers import DEMO, OUTPUT, SERVE, Server, running
 from tokens import LISTED, SIGNED, serving_token
 from wrk import run_calls
@@ -99,5 +99,9 @@ def counts_table(rows: list[str]) -> str:
         # The difference of two runs leaves out start-up, set-up and shutdown.
         short, long = _profile(row, CONNECTIONS), _profile(row, CONNECTIONS + count)
         instructions, *others = ((b - a) / count for a, b in zip(short, long, strict=True))
-        lines.append([WORKS[row].title, f"{instructions:,.0f}", *(f"{n:.1f}" for n in others)])
-    return table(["Per", "Instructions", "Allocations", "System calls"], lines)
+        cells = [WORKS[row].title, f"{instructions:,.0f}", *(f"{n:.1f}" for n in others)]
+        if most := INSTRUCTIONS.get(row):
+            lines.append([*cells, f"at most {most:,} instructions", verdict(instructions, most)])
+        else:
+            lines.append([*cells, "", ""])
+    return table(["Per", "Instructions", "Allocations", "System calls", "Target", "Result"], lines)

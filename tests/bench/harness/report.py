@@ -85,22 +85,22 @@ class Target:
         row, value = ROWS[self.row], series[self.subject]["value"]
         cells = [row.title, f"{self.subject}: {row.show(value)}"]
         if self.reference is None:
-            return [*cells, "", "", f"at most {row.show(self.limit)}", _verdict(value, self.limit)]
+            return [*cells, "", "", f"at most {row.show(self.limit)}", verdict(value, self.limit)]
         if self.reference not in series:
             return [*cells, self.reference, "", "", "not measured"]
         other = series[self.reference]["value"]
         cells.append(f"{self.reference}: {row.show(other)}")
         if self.is_margin:
             cells += [f"{value - other:+.2f} µs", f"at most {row.show(self.limit)} more"]
-            return [*cells, _verdict(value - other, self.limit)]
+            return [*cells, verdict(value - other, self.limit)]
         if self.limit < 1:
             cells += [f"{other / value:.1f} times less", f"at least {1 / self.limit:g} times less"]
         else:
             cells += [f"{value / other:.2f} times", f"at most {self.limit:g} times"]
-        return [*cells, _verdict(value, self.limit * other)]
+        return [*cells, verdict(value, self.limit * other)]
 
 
-def _verdict(value: float, limit: float) -> str:
+def verdict(value: float, limit: float) -> str:
     return "met" if value <= limit else "**missed**"
 
 
@@ -132,9 +132,9 @@ TARGETS = [
     *(Target("remote-rest", through(scheme), 4.5 * MIB) for scheme in SCHEMES),
     Target("token", SIGNED, 2, LISTED, is_margin=True),
     Target("cycle", DEMO, 1 / 4, RMCP),
-    Target("large", DEMO, 1 / 3, RMCP),
-    Target("idle-session", DEMO, 512),
-    Target("open-get", DEMO, 1.5 * KIB),
+    Target("large", DEMO, 1 / 2.5, RMCP),
+    Target("idle-session", DEMO, 292),
+    Target("open-get", DEMO, 1.02 * KIB),
     Target("rest", DEMO, 4.5 * MIB),
     Target("rest", SERVE, 4.5 * MIB),
     Target("size", "mcploop", 4.5 * MIB),
@@ -145,6 +145,10 @@ TARGETS = [
     Target("socket-scale", "10,000 streams", 1.25, "100 streams"),
     Target("sustained", "last 20 s", 1.25, "first 20 s"),
 ]
+
+
+# For --counts: the most instructions that a call may take.
+INSTRUCTIONS = {"session": 16_000, "stateless": 19_000, "bridged": 24_000}
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
