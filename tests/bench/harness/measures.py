@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
+from burst import after_bursts
 from client import (
     CONNECTIONS,
     Client,
@@ -24,6 +25,8 @@ from client import (
     open_sessions,
     resident_at_rest,
 )
+from crossing import crossing
+from crowd import expiring, stopping
 from mcp_proxy import mcp_proxy
 from merged import merged_calls, merged_lists, merged_scale
 from remote import connect_from_cold, remote_at_rest, remote_calls
@@ -227,6 +230,10 @@ MEASURES = {
     "rest": Measure(memory_at_rest, (*SDKS, SERVE, SUPERGATEWAY), ()),
     "size": Measure(binary_sizes, (DEMO, RMCP), ("hello", "without-tls")),
     "ping": Measure(ping_beside_initializes, (SERVE,), ()),
+    "crossing": Measure(crossing, (SERVE,), ()),
+    "expire": Measure(expiring, (DEMO, SERVE), ()),
+    "stop": Measure(stopping, (DEMO, SERVE), ()),
+    "burst": Measure(after_bursts, (DEMO, SERVE), ()),
     "core-scale": Measure(sessions_in_the_core, (), ("bench-tools",)),
     "socket-scale": Measure(streams_on_sockets, (DEMO,)),
     "sustained": Measure(sustained_load, (DEMO,)),

@@ -11,6 +11,8 @@ from turns import Series
 
 Results = dict[str, Series]
 KIB, MIB = 1024, 1024 * 1024
+# As a target's subject, whichever of the row has the highest figure.
+WORST = "the worst"
 
 
 def significant(number: float) -> str:
@@ -25,6 +27,10 @@ def size(count: float) -> str:
     if count < KIB:
         return f"{count:.0f} B"
     return f"{significant(count / KIB)} KiB" if count < MIB else f"{significant(count / MIB)} MiB"
+
+
+def multiple(factor: float) -> str:
+    return f"{factor:.2f} times"
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,14 @@ ROWS = {
     "rest": Row("Resident memory at rest", size),
     "size": Row("Binary size", size),
     "ping": Row("Latency of ping beside pending initializes"),
+    "noise": Row("Longest wait at an idle bridge, which is noise"),
+    "request-wait": Row("Longest wait beside a request of 16 MiB"),
+    "result-wait": Row("Longest wait beside a result of 64 MiB"),
+    "request-memory": Row("Peak memory for a request of 16 MiB, by its size", multiple),
+    "result-memory": Row("Peak memory for a result of 64 MiB, by its size", multiple),
+    "expire": Row("Longest wait while 100,000 sessions expire"),
+    "stop": Row("Longest wait while a server of 100,000 sessions stops"),
+    "burst": Row("Resident memory 5 s after a burst", size),
     "core-scale": Row("CPU per call as sessions grow, in the core"),
     "socket-scale": Row("CPU per call as open streams grow"),
     "sustained": Row("CPU per call over 80 s of load"),
@@ -82,8 +96,11 @@ class Target:
     is_margin: bool = False
 
     def judge(self, series: Series) -> list[str]:
-        row, value = ROWS[self.row], series[self.subject]["value"]
-        cells = [row.title, f"{self.subject}: {row.show(value)}"]
+        subject = self.subject
+        if subject == WORST:
+            subject = max(series, key=lambda name: series[name]["value"])
+        row, value = ROWS[self.row], series[subject]["value"]
+        cells = [row.title, f"{subject}: {row.show(value)}"]
         if self.reference is None:
             return [*cells, "", "", f"at most {row.show(self.limit)}", verdict(value, self.limit)]
         if self.reference not in series:
@@ -141,6 +158,9 @@ TARGETS = [
     Target("size", "mcploop without TLS", 2 * MIB),
     Target("size", "mcploop hello", MIB),
     Target("ping", "100 pending", 1.1, "idle"),
+    *(Target(row, WORST, 10_000) for row in ("request-wait", "result-wait", "expire", "stop")),
+    *(Target(row, WORST, 2.2) for row in ("request-memory", "result-memory")),
+    Target("burst", WORST, 16 * MIB),
     Target("core-scale", "1,000,000 sessions", 1.25, "100 sessions"),
     Target("socket-scale", "10,000 streams", 1.25, "100 streams"),
     Target("sustained", "last 20 s", 1.25, "first 20 s"),
