@@ -54,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     option("--print-needs", action="store_true", help=argparse.SUPPRESS)
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--counts", action="store_true", help="count instructions, allocations and system calls")
-    mode("--soak", nargs="?", type=float, const=10, metavar="MINUTES", help="churn sessions (10)")
+    mode("--soak", nargs="?", type=float, const=10, metavar="MINUTES", help="churn and reload (10)")
     mode("--team", nargs="*", choices=RUNS, metavar="RUN", help="ten real servers: %(choices)s")
     arguments = parser.parse_args()
     if arguments.people < 2:

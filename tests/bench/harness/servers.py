@@ -107,6 +107,14 @@ class Server:
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 
+    def children(self) -> int:
+        """Those that have ended and are not yet reaped count too."""
+        count = 0
+        for path in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):  # The process has gone meanwhile.
+                count += int(path.read_bytes().rpartition(b")")[2].split()[1]) == self.pid
+        return count
+
     def take_ids(self, count: int) -> range:
         """Request ids that this server has not seen, all of ten digits."""
         self._next_id += count
@@ -119,10 +127,10 @@ def free_port() -> int:
 
 
 def running(
-    name: str, flags: Sequence[str] = (), under: Sequence[str] = ()
+    name: str, flags: Sequence[str] = (), under: Sequence[str] = (), port: int | None = None
 ) -> AbstractContextManager[Server]:
     """Runs a server on its own core, `under` a profiler if one is given."""
-    port, recipe = free_port(), RECIPES[name]
+    port, recipe = port or free_port(), RECIPES[name]
     command = [*ON_SERVER_CORE, *under, *recipe.before_port, str(port), *flags, *recipe.after_port]
     return listening(name, command, port)
 
