@@ -64,10 +64,10 @@ def _window(servers: list[Server], gateway: Gateway, seconds: float) -> list[dic
             for number in itertools.count():
                 if (tick := time.monotonic()) >= start + seconds:
                     break
-                if number % TICKS_PER_RELOAD == 0:
-                    gateway.reload()
                 if number % TICKS_PER_RESTART == 0:
                     gateway.restart_a_remote()
+                if number % TICKS_PER_RELOAD == 0:
+                    gateway.reload()
                 for server in servers:
                     tools = gateway.tools() if server is gateway.server else ["echo"]
                     calls[server.name] += churn(server, tools)

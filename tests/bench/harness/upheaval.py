@@ -63,25 +63,30 @@ class Gateway:
     def tools(self) -> list[str]:
         return [f"{name}__echo" for name in _entries(self.remotes, self.reloads)]
 
-    def _served(self) -> set[str]:
+    def _states(self) -> dict[str, str]:
         with closing(Connection(self.server)) as connection:
             connection.send(http("GET", {}, path="/status"))
             status = json.loads(connection.receive().expect(200).body)
-        return {server["name"] for server in status["servers"]}
+        return {server["name"]: server["state"] for server in status["servers"]}
+
+    def _settle(self) -> None:
+        """Calls may fail until the gateway has its new servers, and sees a remote one again."""
+        names, deadline = set(_entries(self.remotes, self.reloads)), time.monotonic() + 20
+        while set(states := self._states()) != names or "failed" in states.values():
+            if time.monotonic() > deadline:
+                raise WrongReply(f"after {self.reloads} reloads, the servers are {states}")
+            time.sleep(0.05)
 
     def reload(self) -> None:
         self.reloads += 1
-        entries, deadline = _entries(self.remotes, self.reloads), time.monotonic() + 20
-        _write(self.config, entries)
+        _write(self.config, _entries(self.remotes, self.reloads))
         os.kill(self.server.pid, signal.SIGHUP)
-        while (served := self._served()) != set(entries):
-            if time.monotonic() > deadline:
-                raise WrongReply(f"after reload {self.reloads}, the servers are {served}")
-            time.sleep(0.01)
+        self._settle()
 
     def restart_a_remote(self) -> None:
         self.restarts += 1
         list(self.remotes.values())[self.restarts % len(self.remotes)].restart()
+        self._settle()
 
 
 @contextmanager
