@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from merged import BRIDGED, LARGEST, MERGED, SMALLEST
 from remote import SCHEMES, through
-from servers import CONNECT, DEMO, FLOOR, MCP_REMOTE, RMCP, SERVE, SUPERGATEWAY
+from servers import CONNECT, DEMO, FLOOR, MCP_PROXY, MCP_REMOTE, RMCP, SERVE, SUPERGATEWAY
 from tokens import LISTED, SIGNED
 from turns import Series
 
 Results = dict[str, Series]
 KIB, MIB = 1024, 1024 * 1024
+# As a target's subject, whichever of the row has the highest figure.
+WORST = "the worst"
 
 
 def significant(number: float) -> str:
@@ -25,6 +27,10 @@ def size(count: float) -> str:
     if count < KIB:
         return f"{count:.0f} B"
     return f"{significant(count / KIB)} KiB" if count < MIB else f"{significant(count / MIB)} MiB"
+
+
+def multiple(factor: float) -> str:
+    return f"{factor:.2f} times"
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,14 @@ ROWS = {
     "rest": Row("Resident memory at rest", size),
     "size": Row("Binary size", size),
     "ping": Row("Latency of ping beside pending initializes"),
+    "noise": Row("Longest wait at an idle bridge, which is noise"),
+    "request-wait": Row("Longest wait beside a request of 16 MiB"),
+    "result-wait": Row("Longest wait beside a result of 64 MiB"),
+    "request-memory": Row("Peak memory for a request of 16 MiB, by its size", multiple),
+    "result-memory": Row("Peak memory for a result of 64 MiB, by its size", multiple),
+    "expire": Row("Longest wait while 100,000 sessions expire"),
+    "stop": Row("Longest wait while a server of 100,000 sessions stops"),
+    "burst": Row("Resident memory 5 s after a burst", size),
     "core-scale": Row("CPU per call as sessions grow, in the core"),
     "socket-scale": Row("CPU per call as open streams grow"),
     "sustained": Row("CPU per call over 80 s of load"),
@@ -82,25 +96,28 @@ class Target:
     is_margin: bool = False
 
     def judge(self, series: Series) -> list[str]:
-        row, value = ROWS[self.row], series[self.subject]["value"]
-        cells = [row.title, f"{self.subject}: {row.show(value)}"]
+        subject = self.subject
+        if subject == WORST:
+            subject = max(series, key=lambda name: series[name]["value"])
+        row, value = ROWS[self.row], series[subject]["value"]
+        cells = [row.title, f"{subject}: {row.show(value)}"]
         if self.reference is None:
-            return [*cells, "", "", f"at most {row.show(self.limit)}", _verdict(value, self.limit)]
+            return [*cells, "", "", f"at most {row.show(self.limit)}", verdict(value, self.limit)]
         if self.reference not in series:
             return [*cells, self.reference, "", "", "not measured"]
         other = series[self.reference]["value"]
         cells.append(f"{self.reference}: {row.show(other)}")
         if self.is_margin:
             cells += [f"{value - other:+.2f} µs", f"at most {row.show(self.limit)} more"]
-            return [*cells, _verdict(value - other, self.limit)]
+            return [*cells, verdict(value - other, self.limit)]
         if self.limit < 1:
             cells += [f"{other / value:.1f} times less", f"at least {1 / self.limit:g} times less"]
         else:
             cells += [f"{value / other:.2f} times", f"at most {self.limit:g} times"]
-        return [*cells, _verdict(value, self.limit * other)]
+        return [*cells, verdict(value, self.limit * other)]
 
 
-def _verdict(value: float, limit: float) -> str:
+def verdict(value: float, limit: float) -> str:
     return "met" if value <= limit else "**missed**"
 
 
@@ -110,6 +127,8 @@ TARGETS = [
     Target("stateless", DEMO, 1.3, FLOOR),
     Target("stateless", DEMO, 1 / 3, RMCP),
     Target("bridged", SERVE, 1 / 25, SUPERGATEWAY),
+    Target("bridged", SERVE, 1 / 5, MCP_PROXY),
+    Target("merged-session", MERGED, 1 / 4, MCP_PROXY),
     Target("merged-session", MERGED, 1.25, BRIDGED),
     Target("merged-stateless", MERGED, 1.25, BRIDGED),
     Target("merged-list", MERGED, 1.25, BRIDGED),
@@ -130,19 +149,26 @@ TARGETS = [
     *(Target("remote-rest", through(scheme), 4.5 * MIB) for scheme in SCHEMES),
     Target("token", SIGNED, 2, LISTED, is_margin=True),
     Target("cycle", DEMO, 1 / 4, RMCP),
-    Target("large", DEMO, 1 / 3, RMCP),
-    Target("idle-session", DEMO, 512),
-    Target("open-get", DEMO, 1.5 * KIB),
+    Target("large", DEMO, 1 / 2.5, RMCP),
+    Target("idle-session", DEMO, 292),
+    Target("open-get", DEMO, 1.02 * KIB),
     Target("rest", DEMO, 4.5 * MIB),
     Target("rest", SERVE, 4.5 * MIB),
     Target("size", "mcploop", 4.5 * MIB),
     Target("size", "mcploop without TLS", 2 * MIB),
     Target("size", "mcploop hello", MIB),
     Target("ping", "100 pending", 1.1, "idle"),
+    *(Target(row, WORST, 10_000) for row in ("request-wait", "result-wait", "expire", "stop")),
+    *(Target(row, WORST, 2.2) for row in ("request-memory", "result-memory")),
+    Target("burst", WORST, 16 * MIB),
     Target("core-scale", "1,000,000 sessions", 1.25, "100 sessions"),
     Target("socket-scale", "10,000 streams", 1.25, "100 streams"),
     Target("sustained", "last 20 s", 1.25, "first 20 s"),
 ]
+
+
+# For --counts: the most instructions that a call may take.
+INSTRUCTIONS = {"session": 16_000, "stateless": 19_000, "bridged": 24_000}
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -27,6 +27,7 @@ ON_SERVER_CORE = ["taskset", "--cpu-list", str(SERVER_CORE)]
 DEMO, SERVE, FLOOR, RMCP = "mcploop demo", "mcploop serve", "floor", "rmcp"
 TYPESCRIPT, PYTHON_SDK, SUPERGATEWAY = "TypeScript SDK", "Python SDK", "supergateway"
 PYTHON_HOST, ASGI_FLOOR = "mcploop in Python", "uvicorn alone"
+MCP_PROXY = "mcp-proxy"
 # These are on stdio.
 CONNECT, MCP_REMOTE = "mcploop connect", "mcp-remote"
 # These send one fixed reply, and have no sessions.
@@ -45,7 +46,7 @@ SUPERGATEWAY_COMMAND: tuple[str | Path, ...] = (
 
 @dataclass(frozen=True)
 class Recipe:
-    """`needs` are for `run` to prepare. The port or URL, and any flags, go between the others."""
+    """`needs` are for `run` to prepare. The port, URL or file, and flags, go between the others."""
 
     needs: tuple[str, ...]
     before_port: tuple[str | Path, ...]
@@ -59,6 +60,7 @@ RECIPES = {
     ),
     CONNECT: Recipe(("mcploop",), (MCPLOOP, "connect")),
     MCP_REMOTE: Recipe(("mcp-remote",), ("node", os.environ.get("MCP_REMOTE", ""))),
+    MCP_PROXY: Recipe(("mcp-proxy", "bench-tools"), (os.environ.get("MCP_PROXY", ""), "--config")),
     FLOOR: Recipe(("bench-tools",), (TOOLS / "floor",)),
     RMCP: Recipe(("rmcp-echo",), (TOOLS / "rmcp-echo",)),
     TYPESCRIPT: Recipe(("node",), ("node", BENCH / "peers/typescript.js")),
@@ -85,6 +87,7 @@ class Server:
     port: int
     # What wrk's calls bear.
     token: str | None = None
+    path: str = "/mcp"
     _next_id: int = 1_000_000_000
 
     def cpu_us(self) -> float:
@@ -97,8 +100,20 @@ class Server:
         rollup = Path(f"/proc/{self.pid}/smaps_rollup").read_text()
         return int(rollup.split("\nRss:")[1].split()[0]) * 1024
 
+    def peak_bytes(self) -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split("\nVmHWM:")[1].split()[0]) * 1024
+
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))
+
+    def children(self) -> int:
+        """Those that have ended and are not yet reaped count too."""
+        count = 0
+        for path in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):  # The process has gone meanwhile.
+                count += int(path.read_bytes().rpartition(b")")[2].split()[1]) == self.pid
+        return count
 
     def take_ids(self, count: int) -> range:
         """Request ids that this server has not seen, all of ten digits."""
@@ -112,10 +127,10 @@ def free_port() -> int:
 
 
 def running(
-    name: str, flags: Sequence[str] = (), under: Sequence[str] = ()
+    name: str, flags: Sequence[str] = (), under: Sequence[str] = (), port: int | None = None
 ) -> AbstractContextManager[Server]:
     """Runs a server on its own core, `under` a profiler if one is given."""
-    port, recipe = free_port(), RECIPES[name]
+    port, recipe = port or free_port(), RECIPES[name]
     command = [*ON_SERVER_CORE, *under, *recipe.before_port, str(port), *flags, *recipe.after_port]
     return listening(name, command, port)
 
