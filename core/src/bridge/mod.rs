@@ -126,7 +126,7 @@ impl Bridge {
             && self.processes.is_finished()
             && self.remotes.is_empty()
             && self.pools.is_empty()
-            && self.relay.jobs().next().is_none()
+            && !self.relay.has_jobs()
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due. `None` if nothing waits.

@@ -172,7 +172,7 @@ pub(crate) fn expect_header(name: &str, value: Option<&[u8]>, expected: &str) ->
 
 /// Undoes a proxy's joining of equal lines, even if what is `expected` has commas of its own.
 fn one_copy<'a>(value: &'a [u8], expected: &str) -> &'a [u8] {
-    if field::is_copies_of(value, expected.as_bytes()) {
+    if value == expected.as_bytes() || field::is_copies_of(value, expected.as_bytes()) {
         return &value[..expected.len()];
     }
     field::sole_item(value).unwrap_or(value)

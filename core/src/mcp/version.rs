@@ -30,7 +30,9 @@ impl Version {
     }
 
     pub(crate) fn parse(name: &[u8]) -> Option<Self> {
-        Self::ALL.iter().copied().rfind(|version| version.as_str().as_bytes() == name)
+        // A date has ten bytes, and a comparison of so few needs no call.
+        let date: &[u8; 10] = name.as_array()?;
+        Self::ALL.iter().copied().rfind(|it| it.as_str().as_bytes().as_array() == Some(date))
     }
 
     /// The answer to an `initialize` that offers `offered`.

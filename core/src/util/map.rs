@@ -99,14 +99,23 @@ impl<K: Ord, V> Map<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.search(key).is_ok()
+        self.find(key).is_some()
     }
 
     pub(crate) fn get<Q: Ord + ?Sized>(&self, key: &Q) -> Option<&V>
     where
         K: Borrow<Q>,
     {
-        Some(&self.entries.get(self.search(key).ok()?)?.1)
+        Some(&self.entries.get(self.find(key)?)?.1)
+    }
+
+    /// Most maps on the way of a call are empty.
+    #[inline]
+    fn find<Q: Ord + ?Sized>(&self, key: &Q) -> Option<usize>
+    where
+        K: Borrow<Q>,
+    {
+        if self.is_empty() { None } else { self.search(key).ok() }
     }
 
     pub(crate) fn get_mut(&mut self, key: &K) -> Option<&mut V> {
@@ -143,7 +152,7 @@ impl<K: Ord, V> Map<K, V> {
     where
         K: Borrow<Q>,
     {
-        Some(self.take(self.search(key).ok()?)?.1)
+        Some(self.take(self.find(key)?)?.1)
     }
 
     fn search<Q: Ord + ?Sized>(&self, key: &Q) -> Result<usize, Gap>

@@ -7,6 +7,7 @@ mod attachments;
 mod byte_queue;
 mod map;
 mod schedule;
+mod search;
 #[cfg(feature = "bridge")]
 mod side_table;
 mod sync;
@@ -19,6 +20,7 @@ pub(crate) use self::attachments::Attachments;
 pub(crate) use self::byte_queue::ByteQueue;
 pub(crate) use self::map::{Map, Set};
 pub(crate) use self::schedule::Schedule;
+pub(crate) use self::search::has_byte;
 #[cfg(feature = "bridge")]
 pub(crate) use self::side_table::SideTable;
 pub(crate) use self::sync::*;

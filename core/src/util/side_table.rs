@@ -31,12 +31,14 @@ impl<K, V> SideTable<K, V> {
         self.len += 1;
     }
 
+    #[inline]
     pub(crate) fn get(&self, key: impl Into<Key<K>>) -> Option<&V> {
         let key = key.into();
         let (owner, value) = self.slots.get(key.index() as usize)?.as_ref()?;
         (*owner == key).then_some(value)
     }
 
+    #[inline]
     pub(crate) fn get_mut(&mut self, key: impl Into<Key<K>>) -> Option<&mut V> {
         let key = key.into();
         let (owner, value) = self.slots.get_mut(key.index() as usize)?.as_mut()?;

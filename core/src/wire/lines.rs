@@ -67,6 +67,10 @@ pub(crate) fn push_line(out: &mut Vec<u8>, message: &[u8]) {
 /// space between tokens. U+0085, U+2028 and U+2029 can only be inside strings, where an escape
 /// means the same.
 pub(super) fn push_on_one_line(out: &mut Vec<u8>, json: &[u8]) {
+    if json.is_ascii() && memchr::memchr2(b'\n', b'\r', json).is_none() {
+        out.reserve(json.len() + 1);
+        return out.extend_from_slice(json);
+    }
     let mut copied = 0;
     let mut breaks = memchr::memchr2_iter(b'\n', b'\r', json).peekable();
     let mut unicode = memchr::memchr3_iter(0x85, 0xa8, 0xa9, json).peekable();

@@ -6,10 +6,13 @@ use core::mem;
 use bytes::Bytes;
 use bytestring::ByteString;
 
+use super::json::{HAS_LARGE, LARGE};
 use crate::util::prelude::*;
 
 #[derive(Debug)]
 pub(super) enum Text {
+    /// It is short, and is checked at its end.
+    Unchecked(Vec<u8>),
     /// With the start of a character that the last piece has cut.
     Valid(String, Vec<u8>),
     Invalid(Vec<u8>),
@@ -17,7 +20,7 @@ pub(super) enum Text {
 
 impl Default for Text {
     fn default() -> Self {
-        Self::Valid(String::new(), Vec::new())
+        Self::Unchecked(Vec::new())
     }
 }
 
@@ -26,33 +29,45 @@ impl Text {
     pub(super) fn as_bytes(&self) -> &[u8] {
         match self {
             Self::Valid(text, _) => text.as_bytes(),
-            Self::Invalid(bytes) => bytes,
+            Self::Unchecked(bytes) | Self::Invalid(bytes) => bytes,
         }
     }
 
     pub(super) fn len(&self) -> usize {
         match self {
             Self::Valid(text, cut) => text.len() + cut.len(),
-            Self::Invalid(bytes) => bytes.len(),
+            Self::Unchecked(bytes) | Self::Invalid(bytes) => bytes.len(),
         }
     }
 
     pub(super) fn capacity(&self) -> usize {
         match self {
             Self::Valid(text, _) => text.capacity(),
-            Self::Invalid(bytes) => bytes.capacity(),
+            Self::Unchecked(bytes) | Self::Invalid(bytes) => bytes.capacity(),
         }
     }
 
     /// The buffer doubles, but keeps no more than `most_to_follow` ready.
     pub(super) fn push(&mut self, mut piece: &[u8], most_to_follow: usize) {
         let length = self.len();
+        if HAS_LARGE
+            && length + piece.len() >= LARGE
+            && let Self::Unchecked(start) = self
+        {
+            let start = mem::take(start);
+            *self = Self::Valid(String::new(), Vec::new());
+            self.append(&start);
+        }
         if self.capacity() < length + piece.len() {
             let more = piece.len() + length.min(most_to_follow);
             match self {
+                Self::Unchecked(bytes) if length == 0 => return *bytes = piece.into(),
                 Self::Valid(text, cut) => text.reserve_exact(cut.len() + more),
-                Self::Invalid(bytes) => bytes.reserve_exact(more),
+                Self::Unchecked(bytes) | Self::Invalid(bytes) => bytes.reserve_exact(more),
             }
+        }
+        if let Self::Unchecked(bytes) = self {
+            return bytes.extend_from_slice(piece);
         }
         while let (Self::Valid(_, cut), [byte, rest @ ..]) = (&mut *self, piece)
             && !cut.is_empty()
@@ -89,17 +104,23 @@ impl Text {
                 bytes.extend_from_slice(&cut);
                 bytes
             }
-            Self::Invalid(bytes) => bytes,
+            Self::Unchecked(bytes) | Self::Invalid(bytes) => bytes,
         }
     }
 
     /// A call keeps all of the buffer for as long as it runs, so that is made to fit.
     pub(super) fn finish(self) -> Result<ByteString, Bytes> {
         match self {
+            Self::Unchecked(bytes) => check(bytes.into_boxed_slice().into()),
             Self::Valid(text, cut) if cut.is_empty() => Ok(text.into_boxed_str().into()),
             invalid => Err(invalid.into_bytes().into()),
         }
     }
+}
+
+/// `Err` gives back what is not UTF-8.
+pub(super) fn check(bytes: Bytes) -> Result<ByteString, Bytes> {
+    ByteString::from_utf8(bytes).map_err(|error| error.into_bytes())
 }
 
 #[cfg(test)]
@@ -113,7 +134,7 @@ mod tests {
         for number in 0..pieces.len().pow(3) {
             let bytes = [1, 6, 36].map(|place| pieces[number / place % 6]).concat();
             for size in 1..=bytes.len() {
-                let mut text = Text::default();
+                let mut text = Text::Valid(String::new(), Vec::new());
                 for piece in bytes.chunks(size) {
                     text.push(piece, usize::MAX);
                 }

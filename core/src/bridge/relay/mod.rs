@@ -6,17 +6,18 @@
 mod deferred;
 mod forwarded;
 mod input_required;
+mod jobs;
 mod notices;
 mod required_urls;
 mod task_ids;
 #[cfg(test)]
 mod tests;
 
-use alloc::collections::BTreeMap;
 use core::time::Duration;
 
 pub(super) use self::deferred::{Asker, DeferredQuestions, Retry};
 pub(super) use self::forwarded::ForwardedQuestions;
+use self::jobs::Jobs;
 pub(super) use self::required_urls::{Consent, RequiredUrls};
 use self::task_ids::TaskIds;
 use super::Share;
@@ -44,7 +45,7 @@ pub(super) enum Undelivered {
 
 #[derive(Debug)]
 pub(super) struct Relay {
-    jobs: BTreeMap<CallId, Job>,
+    jobs: Jobs,
     /// Numbers whatever has to wait, so that it keeps its order.
     arrivals: u64,
     /// How long each may wait for an upstream, or for its subscription to be confirmed.
@@ -115,11 +116,15 @@ impl Relay {
     }
 
     pub(super) fn job(&self, id: CallId) -> Option<&Job> {
-        self.jobs.get(&id)
+        self.jobs.get(id)
     }
 
     pub(super) fn jobs(&self) -> impl Iterator<Item = &Job> {
-        self.jobs.values()
+        self.jobs.iter()
+    }
+
+    pub(super) fn has_jobs(&self) -> bool {
+        !self.jobs.is_empty()
     }
 
     pub(super) fn next_arrival(&mut self) -> u64 {
@@ -137,18 +142,18 @@ impl Relay {
             need: Need::Share,
             silent_since: None,
         };
-        self.jobs.insert(job.call.id(), job);
+        self.jobs.insert(job);
     }
 
     pub(super) fn assign(&mut self, id: CallId, pool: PoolId, need: Need) {
-        if let Some(job) = expected!(self.jobs.get_mut(&id)) {
+        if let Some(job) = expected!(self.jobs.get_mut(id)) {
             (job.pool, job.need) = (Some(pool), need);
         }
     }
 
     /// Takes a job from the pool that it was assigned to, and leaves it with its session's.
     pub(super) fn send_home(&mut self, id: CallId, pool: Option<PoolId>) {
-        if let Some(job) = expected!(self.jobs.get_mut(&id)) {
+        if let Some(job) = expected!(self.jobs.get_mut(id)) {
             (job.pool, job.need) = (pool, Need::Share);
         }
     }
@@ -161,14 +166,14 @@ impl Relay {
 
     /// Has [`Self::pop_silent`] name a job that was sent, unless it ends within `wait`.
     pub(super) fn time(&mut self, id: CallId, silent_since: Duration, now: Time, wait: Duration) {
-        if let Some(job) = expected!(self.jobs.get_mut(&id)) {
+        if let Some(job) = expected!(self.jobs.get_mut(id)) {
             job.silent_since = Some(silent_since);
             self.silences.set(id, now, wait);
         }
     }
 
     pub(super) fn note_progress(&mut self, id: CallId, stopwatch: Duration) {
-        if let Some(Job { silent_since: Some(since), .. }) = self.jobs.get_mut(&id) {
+        if let Some(Job { silent_since: Some(since), .. }) = self.jobs.get_mut(id) {
             *since = stopwatch;
         }
     }
@@ -278,7 +283,7 @@ impl Relay {
     }
 
     pub(super) fn remove(&mut self, id: CallId) -> Option<Job> {
-        let job = self.jobs.remove(&id)?;
+        let job = self.jobs.remove(id)?;
         if let Stage::Waiting | Stage::Confirming(_) = job.stage {
             self.waits.clear(id);
         }
@@ -303,7 +308,7 @@ impl Relay {
 
     pub(super) fn set_stage(&mut self, id: CallId, stage: Stage) {
         self.waits.clear(id);
-        if let Some(job) = expected!(self.jobs.get_mut(&id)) {
+        if let Some(job) = expected!(self.jobs.get_mut(id)) {
             job.stage = stage;
         }
     }

@@ -146,7 +146,8 @@ pub(crate) fn parse(
 ) -> Result<Payload, Junk> {
     let line = text.bytes().clone();
     // Plain text may come by the megabyte, and describing a parse error takes long.
-    let Some(start) = memchr::memchr(b'{', &line) else {
+    let start = if line.starts_with(b"{") { Some(0) } else { memchr::memchr(b'{', &line) };
+    let Some(start) = start else {
         return Err(Junk { line, why: "It is not JSON-RPC".into(), response: None });
     };
     text.parse(most_depth, most_batched).map_err(|malformed| Junk {

@@ -6,7 +6,7 @@ use core::mem::MaybeUninit;
 
 use super::chunked::BodyReader;
 use super::field;
-use crate::util::{Attachments, prelude::*};
+use crate::util::{Attachments, has_byte, prelude::*};
 use crate::wire::{RpcError, RpcResult, Span};
 
 pub(super) const MOST_HEADERS: usize = 256;
@@ -178,6 +178,7 @@ impl RequestHead {
         self.text.len()
     }
 
+    #[inline]
     pub(crate) fn method_bytes(&self) -> &[u8] {
         self.bytes(self.method).unwrap_or_default()
     }
@@ -230,6 +231,7 @@ impl RequestHead {
         Self { text, method: absent, target: absent, known, repeated: 0, attachments }
     }
 
+    #[inline]
     fn bytes(&self, span: Span) -> Option<&[u8]> {
         self.text.get(span.range()?)
     }
@@ -262,7 +264,7 @@ impl RequestHead {
             McpMethod | McpName => true,
             _ => false,
         };
-        if may_have_commas || memchr::memchr(b',', bytes).is_none() {
+        if may_have_commas || !has_byte(bytes, b',') {
             return value;
         }
         match (header, field::sole_item(bytes)) {

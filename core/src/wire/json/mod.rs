@@ -57,6 +57,7 @@ impl Json {
     }
 
     /// The text, exactly as it arrived.
+    #[inline]
     pub fn as_str(&self) -> &str {
         self.text()
     }

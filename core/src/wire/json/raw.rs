@@ -6,7 +6,7 @@ use core::iter::from_fn;
 use core::ops::Range;
 
 use super::scan::Scanner;
-use crate::util::prelude::*;
+use crate::util::{has_byte, prelude::*};
 
 /// The raw value of the last member named `key`.
 pub(crate) fn member<'a>(object: &'a str, key: &str) -> Option<&'a str> {
@@ -18,7 +18,9 @@ pub(crate) fn member<'a>(object: &'a str, key: &str) -> Option<&'a str> {
 
 /// Most look-ups are for a member that is not there, and a search is many times quicker than a scan.
 fn may_have_key(object: &str, key: &str) -> bool {
-    !super::HAS_LARGE || memchr::memchr(b'\\', object.as_bytes()).is_some() || object.contains(key)
+    !super::HAS_LARGE
+        || (object.len() > key.len()
+            && (has_byte(object.as_bytes(), b'\\') || object.contains(key)))
 }
 
 /// Like [`member`], for a peer that may spell out an unused member as null.
@@ -59,7 +61,7 @@ pub(crate) fn elements(text: &str, most: usize) -> Option<Vec<&str>> {
 /// The content of the valid JSON value `raw`, if it is a string.
 pub(crate) fn string(raw: &str) -> Option<Cow<'_, str>> {
     let inner = raw.strip_prefix('"')?.strip_suffix('"')?;
-    if memchr::memchr(b'\\', inner.as_bytes()).is_some() {
+    if has_byte(inner.as_bytes(), b'\\') {
         serde_json::from_str(raw).ok().map(Cow::Owned)
     } else {
         Some(Cow::Borrowed(inner))

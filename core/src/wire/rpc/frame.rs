@@ -21,16 +21,20 @@ fn method_message(id: Option<&str>, method: &str, params: Option<&Json>) -> Json
     if let Some(params) = params.filter(|params| params.is_large()) {
         return method_message(id, method, None).set("params", Some(params.clone()));
     }
-    let size = 48 + id.map_or(0, str::len) + method.len() + params.map_or(0, Json::len);
+    let size =
+        29 + id.map_or(0, |it| 6 + it.len()) + method.len() + params.map_or(0, |it| 10 + it.len());
+    // An exact fit, which `Bytes` takes over without a second allocation.
     let mut text = String::with_capacity(size);
     text.push_str(r#"{"jsonrpc":"2.0""#);
     if let Some(id) = id {
-        text.extend([r#","id":"#, id]);
+        text.push_str(r#","id":"#);
+        text.push_str(id);
     }
     text.push_str(r#","method":"#);
     push_string(&mut text, method);
     if let Some(params) = params {
-        text.extend([r#","params":"#, params.as_str()]);
+        text.push_str(r#","params":"#);
+        text.push_str(params.as_str());
     }
     text.push('}');
     Json::trusted(text)
@@ -44,12 +48,12 @@ pub(crate) fn error(id: &str, error: &RpcError) -> Json {
     response(id, "error", error.as_json())
 }
 
+#[inline]
 fn response(id: &str, key: &str, value: &Json) -> Json {
     const START: &str = r#"{"jsonrpc":"2.0","id":"#;
     if value.is_large() {
         return Json::trusted([START, id, "}"].concat()).set(key, Some(value.clone()));
     }
-    // An exact fit, which `Bytes` takes over without a second allocation.
     let mut text = String::with_capacity(START.len() + id.len() + key.len() + value.len() + 5);
     text.push_str(START);
     text.push_str(id);

@@ -253,6 +253,7 @@ impl Message {
         }
     }
 
+    #[inline]
     fn raw(&self, field: Field) -> Option<&str> {
         match self.edited_fields() {
             Some(fields) => fields[field as usize].as_ref().map(Json::as_str),

@@ -11,7 +11,7 @@ use super::message::{Malformed, Message, check_depth, invalid, is_id};
 use super::survey::Survey;
 use crate::util::prelude::*;
 use crate::wire::json::{self, HAS_LARGE, Json, LARGE};
-use crate::wire::text::Text;
+use crate::wire::text::{self, Text};
 
 /// Gathers a text. A large one is read as it arrives, so that no turn has to read all of it.
 #[derive(Debug, Default)]
@@ -61,8 +61,7 @@ pub(crate) struct Gathered {
 
 impl From<Bytes> for Gathered {
     fn from(bytes: Bytes) -> Self {
-        let text = ByteString::from_utf8(bytes).map_err(|error| error.into_bytes());
-        Self { text, survey: None }
+        Self { text: text::check(bytes), survey: None }
     }
 }
 
@@ -91,13 +90,14 @@ impl Gathered {
             return Err(anonymous(RpcError::bad_request("A message cannot exceed 4 GiB")));
         }
         let text = self.text.map_err(|_| not_json(&"it is not UTF-8"))?;
-        let mut survey = self.survey.map_or_else(Survey::default, |survey| *survey);
+        let (mut begun, mut fresh) = (self.survey, Survey::default());
+        let survey = begun.as_deref_mut().unwrap_or(&mut fresh);
         survey.read(text.as_bytes());
         survey.scanner.verdict(text.as_bytes()).map_err(|fault| not_json(&fault))?;
         let depth = check_depth(survey.scanner.deepest(), most_depth);
-        let whole = whole_value(text, &mut survey);
+        let whole = whole_value(text, survey);
         if whole.is_object() {
-            return Message::surveyed(whole, &survey, depth).map(Payload::Single);
+            return Message::surveyed(whole, survey, depth).map(Payload::Single);
         }
         depth.map_err(anonymous)?;
         if !whole.is_array() {
