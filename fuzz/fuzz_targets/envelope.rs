@@ -1,15 +1,17 @@
 //! Any bytes as the body of a POST, checked against `serde_json::Value`.
 //!
-//! The core reads the JSON-RPC envelope with a visitor of its own. What it refuses, and what it
-//! hands to the application, must be what a tree of the same text says.
+//! The core reads JSON with a scanner of its own. What it refuses, and what it hands to the
+//! application, must be what a tree of the same text says: for the body in one piece, and for a large
+//! one that arrives a byte at a time.
 
 #![no_main]
 
 use std::fmt;
 
 use mcploop_core::{
-    Bytes, Config, Endpoint, Event, Json, Part, RequestHead, Sessions, Time, Usage,
+    Bytes, Config, Endpoint, Event, Json, Part, RequestHead, Server, Sessions, Time, Usage, Wire,
 };
+use mcploop_tests::response::ResponseReader;
 use mcploop_tests::rpc;
 use mcploop_tests::sse::SseReader;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -28,20 +30,35 @@ const OWN_METHODS: [&str; 6] = [
     "notifications/cancelled",
 ];
 
+/// The core reads a text as it arrives once it is this long, and outlines values of this length.
+const LARGE: usize = 16 * 1024;
+
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
-    let outcome = post(body);
+    check(body, &post(body));
+    // It takes many times as long, so the input decides whether it is done, and where.
+    let Some(place) = body.last().map(|&last| usize::from(last) + body.len()) else { return };
+    if place % 8 == 0 {
+        let brackets = (0..body.len()).filter(|&at| matches!(body[at], b'{' | b'['));
+        let (start, end) =
+            body.split_at(brackets.take(place / 8 % 4).last().map_or(0, |at| at + 1));
+        let start = [start, &[b' '; LARGE]].concat();
+        check(&[&start, end].concat(), &post_in_pieces(&start, end));
+    }
+});
+
+fn check(body: &[u8], outcome: &Outcome) {
     let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     match serde_json::from_slice::<Value>(text) {
         // A key by which serde_json talks to itself.
         _ if text.windows(10).any(|word| word == b"serde_json") => {}
-        Ok(tree) => compare(&tree, text, &outcome),
+        Ok(tree) => compare(&tree, text, outcome),
         // Valid JSON that no tree can hold, such as 1e999, passes untouched.
         Err(_)
             if str::from_utf8(text)
                 .is_ok_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok()) => {}
         Err(_) => outcome.assert_refused(-32700),
     }
-});
+}
 
 /// What came of a POST.
 #[derive(Debug, Default)]
@@ -66,17 +83,20 @@ impl Outcome {
     }
 }
 
-fn post(body: &[u8]) -> Outcome {
+fn config() -> Config {
     let mut config = Config::default();
     config.sessions = Sessions::Never;
     (config.limits.json_depth, config.limits.calls_per_session) = (DEPTH, BATCH);
-    let mut endpoint = Endpoint::new(config, [0; 32]);
-    let mut head = RequestHead::new("POST", "/mcp");
-    head.push_header("Accept", [&b"application/json"[..], b"text/event-stream"][body.len() % 2]);
-    let exchange = endpoint.open(Time::ZERO, head);
-    endpoint.receive_body(Time::ZERO, exchange, Bytes::copy_from_slice(body));
+    config
+}
 
-    let (mut outcome, mut stream) = (Outcome::default(), SseReader::default());
+fn accept(length: usize) -> &'static str {
+    ["application/json", "text/event-stream"][length % 2]
+}
+
+/// Answers each call with its parameters.
+fn serve(endpoint: &mut Endpoint) -> Outcome {
+    let mut outcome = Outcome::default();
     while let Some(event) = endpoint.poll_event() {
         if let Event::Call(call) = &event {
             endpoint
@@ -85,6 +105,41 @@ fn post(body: &[u8]) -> Outcome {
         }
         outcome.events.push(event);
     }
+    outcome
+}
+
+/// Sends `start` at once, and then each byte of `end` alone.
+fn post_in_pieces(start: &[u8], end: &[u8]) -> Outcome {
+    let (mut server, length) = (Server::new(config(), [0; 32]), start.len() + end.len());
+    let connection = server.open(Time::ZERO, Wire::Http);
+    let head = format!(
+        "POST /mcp HTTP/1.1\r\nHost: localhost\r\nAccept: {}\r\nContent-Length: {length}\r\n\r\n",
+        accept(length / 8)
+    );
+    for piece in [head.as_bytes(), start].into_iter().chain(end.chunks(1)) {
+        server.receive(Time::ZERO, connection, piece);
+    }
+    let (mut outcome, mut reader) = (serve(server.endpoint_mut()), ResponseReader::default());
+    while server.poll_io().is_some() {}
+    while let bytes @ [_, ..] = server.output(connection) {
+        reader.feed(bytes);
+        server.written(connection, bytes.len());
+    }
+    let response = reader.take().expect("a whole response");
+    outcome.status = response.status;
+    outcome.replies.extend((!response.body.is_empty()).then(|| response.text().into()));
+    outcome.replies.extend(response.events.into_iter().filter_map(|event| event.data));
+    outcome
+}
+
+fn post(body: &[u8]) -> Outcome {
+    let mut endpoint = Endpoint::new(config(), [0; 32]);
+    let mut head = RequestHead::new("POST", "/mcp");
+    head.push_header("Accept", accept(body.len()).as_bytes());
+    let exchange = endpoint.open(Time::ZERO, head);
+    endpoint.receive_body(Time::ZERO, exchange, Bytes::copy_from_slice(body));
+
+    let (mut outcome, mut stream) = (serve(&mut endpoint), SseReader::default());
     while let Ok(part) = endpoint.poll_part(exchange) {
         match part.expect("a whole response") {
             Part::Whole(head, body) => {

@@ -161,3 +161,30 @@ fn a_handler_that_holds_a_lock_need_not_wait_for_a_client_that_does_not_read() {
     assert_eq!((other.messages().len(), rpc::text_of(&other.reply())), (2, "short"));
     assert_eq!(rpc::text_of(&stalled.response().reply()), "long");
 }
+
+#[test]
+fn a_blocking_handler_s_arguments_are_decoded_on_its_own_thread() {
+    fn thread<'a, D: serde::Deserializer<'a>>(reader: D) -> Result<String, D::Error> {
+        <bool as serde::Deserialize>::deserialize(reader)?;
+        Ok(format!("{:?}", std::thread::current().id()))
+    }
+    #[derive(serde::Deserialize)]
+    struct Probe {
+        #[serde(deserialize_with = "thread")]
+        on: String,
+    }
+    let served = Served::start(|| {
+        let compare = Handler::blocking(|_, Probe { on }| {
+            Ok((on == format!("{:?}", std::thread::current().id())).to_string())
+        });
+        App::new("a", "1").with_tool(Tool::with_schema("t", "", json!({"type": "object"})), compare)
+    });
+    let call = |on| {
+        let request = Request::stateless(rpc::call(1, "t", json!({"on": on})));
+        served.begin(&request).response().reply()
+    };
+    assert_eq!(rpc::text_of(&call(json!(true))), "true");
+    let refused = call(json!(1));
+    assert_eq!(refused["result"]["isError"], true);
+    assert!(rpc::text_of(&refused).starts_with("Invalid arguments: `on`"), "{refused}");
+}

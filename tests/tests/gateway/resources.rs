@@ -247,3 +247,27 @@ fn a_server_cannot_pass_off_a_link_as_another_s_by_escaping_its_key() {
     let uri = reply["result"]["content"][0]["uri"].as_str().unwrap();
     assert_eq!(caller.gist(&mut rig, read(uri)), format!("git {}", tagged("a:b", "files")));
 }
+
+#[test]
+fn links_are_tagged_in_a_large_result_and_untagged_in_a_large_call() {
+    for case in cases() {
+        let mut rig = case.rig(lively_pair());
+        let caller = case.join(&mut rig);
+        let content = |uri: &str, link: Value| {
+            let mut file = embedded(uri);
+            file["resource"]["text"] = "a:b ".repeat(10_000).into();
+            json!([vec![link; 2000], vec![file]].concat())
+        };
+        let uri = tagged("a:b", "git");
+        let shown = match case.client {
+            Client::Sse | Client::Batch => json!({"type": "text", "text": uri}),
+            _ => link(&uri),
+        };
+        // A tag that stayed on the way in would be there twice on the way out.
+        for sent in ["a:b", &uri] {
+            let result = json!({"content": content(sent, link(sent))});
+            let reply = caller.ask(&mut rig, rpc::call(1, "git__give", json!({"result": result})));
+            assert!(reply["result"]["content"] == content(&uri, shown.clone()));
+        }
+    }
+}

@@ -341,7 +341,7 @@ mod tests {
             let name = header.as_str().to_ascii_uppercase().into_bytes();
             assert_eq!(Header::with_name(&name), Some(header));
             for at in 0..name.len() {
-                let other = [&name[..at], b"z", &name[at + 1..]].concat();
+                let other = [&name[..at], b"9", &name[at + 1..]].concat();
                 assert_eq!(Header::with_name(&other), None);
             }
         }

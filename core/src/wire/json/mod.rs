@@ -8,6 +8,8 @@ mod pieces;
 mod raw;
 pub(crate) mod respell;
 mod scan;
+#[cfg(all(test, feature = "bridge"))]
+mod tests;
 
 use core::fmt;
 
@@ -382,21 +384,4 @@ pub(crate) fn integer(raw: &str) -> Option<i64> {
 fn exact_integer(double: f64) -> Option<i64> {
     let whole = double as i64;
     (double.abs() < 9e15 && whole as f64 == double).then_some(whole)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ids_are_the_same_only_if_their_values_are() {
-        for (a, b) in
-            [("3", "3.0"), ("1000000", "1e+06"), ("-2", "-2.00"), (r#""a""#, r#""\u0061""#)]
-        {
-            assert!(same_id(a, b), "{a} {b}");
-        }
-        for (a, b) in [("3", "3.5"), ("3", r#""3""#), ("9007199254740993", "9007199254740992.0")] {
-            assert!(!same_id(a, b), "{a} {b}");
-        }
-    }
 }

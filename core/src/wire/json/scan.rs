@@ -114,7 +114,7 @@ impl Scanner {
     /// Goes on in a text from which bytes were removed. What it has of its token now ends at `at`.
     pub(in crate::wire) fn move_to_front(&mut self, at: usize) {
         (self.token_start, self.at) = (0, at);
-        // Only a check needs them, and there is no end to what is removed.
+        // There is no end to what is removed, and only the outermost brackets matter in such a text.
         self.outer_objects.truncate(1);
     }
 
@@ -197,7 +197,7 @@ impl Scanner {
     fn open(&mut self, is_object: bool) -> Token {
         let next = if is_object { Expected::KeyOrClose } else { Expected::ValueOrClose };
         self.step(self.expects_value(), next);
-        if self.depth % 64 == 63 {
+        if self.depth % 64 == 63 && self.outer_objects.len() == self.depth / 64 {
             self.outer_objects.push(self.objects);
         }
         self.objects = self.objects << 1 | u64::from(is_object);
@@ -213,7 +213,7 @@ impl Scanner {
         self.step(may_close && is_object == self.is_in_object(), CommaOrClose);
         self.depth -= 1;
         self.objects >>= 1;
-        if self.depth % 64 == 63 {
+        if self.depth % 64 == 63 && self.outer_objects.len() > self.depth / 64 {
             self.objects = self.outer_objects.pop().unwrap_or_default();
         }
         Token::Close

@@ -174,3 +174,68 @@ impl Discarder {
         self.sender
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sender_of(text: &str, size: usize) -> (Option<String>, bool) {
+        let mut discarder = PayloadReader::default().give_up();
+        for piece in text.as_bytes().chunks(size) {
+            discarder.push(piece);
+            assert!(discarder.rest.len() <= Discarder::LONG_TOKEN + 6);
+        }
+        let Sender { id, has_method } = discarder.finish();
+        (id.map(|id| id.to_string()), has_method)
+    }
+
+    #[test]
+    fn a_text_that_is_not_kept_names_its_sender_however_it_is_cut() {
+        let (long, digits) = ("x".repeat(600), "1".repeat(600));
+        for (text, id, has_method) in [
+            (r#"{"result":{"id":1,"a":NaN},"\u0069d":"\u0061"}"#, Some(r#""\u0061""#), false),
+            (r#"{"id":-12.5,"params":[true,"\"}"],"method":"m"}"#, Some("-12.5"), true),
+            (r#"[INFO] {"id":7,"result":{"method":"#, Some("7"), false),
+            (r#"[{"id":7,"method":"m"}]"#, None, false),
+            (r#"{"id":{"a":7},"x":null}"#, None, false),
+            (&format!(r#"{{"{long}id":7}}"#), None, false),
+            (&format!(r#"{{"id":{digits},"method":"{long}"}}"#), None, true),
+            (
+                &format!(r#"{{"a":{}{},"id":7}}"#, "[".repeat(300), "]".repeat(300)),
+                Some("7"),
+                false,
+            ),
+        ] {
+            for size in (1..20).chain([255, 256, 257, 1000]) {
+                assert_eq!(
+                    sender_of(text, size),
+                    (id.map(Into::into), has_method),
+                    "{text} {size}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    #[cfg(feature = "bridge")]
+    fn a_large_text_is_checked_across_its_pieces() {
+        let parse = |value: &[u8], size| {
+            let padding = " ".repeat(LARGE);
+            let start = format!("\u{feff}{{\"jsonrpc\":\"2.0\",{padding}\"id\":1,\"result\":");
+            let mut reader = PayloadReader::default();
+            for piece in [start.as_bytes(), value, b"}\r"].concat().chunks(size) {
+                reader.push(piece, usize::MAX);
+            }
+            match reader.finish().parse(2, 0) {
+                Ok(Payload::Single(it)) => Ok(it.outcome().unwrap().to_string()),
+                other => Err(other.unwrap_err().error.message()),
+            }
+        };
+        for size in [1, 2, 3, LARGE - 1, 2 * LARGE] {
+            assert_eq!(parse("[\"é😀\"]".as_bytes(), size).unwrap(), "[\"é😀\"]");
+            assert_eq!(parse(b"\"\xf0\x9f\"", size).unwrap_err(), "Parse error: it is not UTF-8");
+            assert!(parse(b"[[]]", size).unwrap_err().contains("json_depth"));
+            assert!(parse(b"1,\"id\":2", size).unwrap_err().contains("twice"));
+        }
+    }
+}
