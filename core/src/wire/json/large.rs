@@ -10,6 +10,7 @@ use core::panic::{RefUnwindSafe, UnwindSafe};
 use bytestring::ByteString;
 use once_cell::race::OnceBox;
 
+use super::form::Form;
 use super::outline::{Outline, Whereabouts};
 use super::pieces::Pieces;
 use super::{Json, LARGE, raw};
@@ -158,12 +159,14 @@ impl Read {
 
 impl Large {
     /// `whole` is the value that this is.
-    pub(super) fn text<'a>(&'a self, whole: &Json) -> &'a ByteString {
+    #[cfg_attr(not(any(feature = "std", feature = "bridge")), allow(dead_code))]
+    #[inline(never)]
+    pub(super) fn text<'a>(&'a self, whole: &Form) -> &'a ByteString {
         match self {
             Self::Read(read) => &read.text,
             Self::Edited(edited) => edited.joined.get_or_init(|| {
-                let mut text = String::with_capacity(whole.len() + 64);
-                for piece in Pieces::of(whole.clone()) {
+                let mut text = String::with_capacity(edited.held_bytes + 64);
+                for piece in Pieces::of(Json(whole.clone())) {
                     text.push_str(&piece);
                 }
                 text.shrink_to_fit();

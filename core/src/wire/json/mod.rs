@@ -2,6 +2,7 @@
 
 mod edit;
 mod escape;
+mod form;
 mod large;
 mod outline;
 mod pieces;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 pub(crate) use self::escape::{push_string, quote};
+use self::form::Form;
 pub(super) use self::large::Each;
 use self::large::Large;
 pub(super) use self::outline::Outline;
@@ -28,7 +30,7 @@ pub(crate) use self::raw::{
     each_element, elements, member, members, present_member, string, string_member,
 };
 pub(super) use self::scan::{Scanner, Token};
-use crate::util::{Arc, prelude::*};
+use crate::util::prelude::*;
 
 /// From this size on, a value is neither copied nor read again. Firmware has no such values, and
 /// links nothing for them.
@@ -40,12 +42,6 @@ pub(crate) const HAS_LARGE: bool = cfg!(any(feature = "std", feature = "bridge")
 /// Make one with [`Json::new`], with [`str::parse`] or from a `serde_json::Value`.
 #[derive(Clone)]
 pub struct Json(Form);
-
-#[derive(Clone)]
-enum Form {
-    Text(ByteString),
-    Large(Arc<Large>),
-}
 
 impl Json {
     /// The empty object, `{}`.
@@ -122,7 +118,7 @@ impl Json {
     }
 
     fn large(large: Large) -> Self {
-        Self(Form::Large(Arc::new(large)))
+        Self(Form::of_large(large))
     }
 
     /// `part` must be a value within this text. It keeps the whole buffer alive.
@@ -180,10 +176,7 @@ impl Json {
     }
 
     pub(crate) fn into_bytes(self) -> Bytes {
-        match self.0 {
-            Form::Text(text) => text.into_bytes(),
-            Form::Large(_) => self.text().clone().into_bytes(),
-        }
+        self.0.into_text().into_bytes()
     }
 
     /// The text in parts, of which the large ones are not copied.
@@ -201,20 +194,12 @@ impl Json {
 
     #[inline]
     fn text(&self) -> &ByteString {
-        static NOTHING: ByteString = ByteString::from_static("");
-        match &self.0 {
-            Form::Text(text) => text,
-            Form::Large(large) if HAS_LARGE => large.text(self),
-            Form::Large(_) => &NOTHING,
-        }
+        self.0.text()
     }
 
     #[inline]
     fn as_large(&self) -> Option<&Large> {
-        match &self.0 {
-            Form::Large(large) if HAS_LARGE => Some(large),
-            _ => None,
-        }
+        self.0.as_large()
     }
 }
 

@@ -137,8 +137,8 @@ impl Scanner {
         self.next_inline(text)
     }
 
-    /// The same, for the one loop that every message goes through.
-    #[inline(always)]
+    /// The same, for the one loop that every message goes through. Firmware keeps one copy.
+    #[cfg_attr(any(feature = "std", feature = "bridge"), inline(always))]
     pub(in crate::wire) fn next_inline(&mut self, text: &[u8]) -> Option<Token> {
         if !matches!(self.unfinished, Unfinished::Nothing) {
             return self.resume(text);

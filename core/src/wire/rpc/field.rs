@@ -29,7 +29,7 @@ macro_rules! fields {
                 }
             }
 
-            #[inline(always)]
+            #[inline]
             pub(super) fn named(parent: Option<Self>, key: &[u8]) -> Option<Self> {
                 $(if key == $key$(::$constant)?.as_bytes() && parent == $parent$(($outer))? {
                     return Some(Self::$field);

@@ -14,11 +14,13 @@ use crate::wire::json::{self, HAS_LARGE, Json, LARGE};
 use crate::wire::text::{self, Text};
 
 /// Gathers a text. A large one is read as it arrives, so that no turn has to read all of it.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct PayloadReader {
     text: Text,
     survey: Option<Box<Survey>>,
 }
+
+brief_debug!(PayloadReader, len());
 
 impl PayloadReader {
     pub(crate) fn len(&self) -> usize {
@@ -141,13 +143,14 @@ pub(crate) struct Sender {
 }
 
 /// Reads a text without keeping it.
-#[derive(Debug)]
 pub(crate) struct Discarder {
     survey: Box<Survey>,
     /// The start of the token in which the last piece ended, and what has yet to be read.
     rest: Vec<u8>,
     sender: Sender,
 }
+
+brief_debug!(Discarder);
 
 impl Discarder {
     /// A token of this length is no key or id that counts, so it can lose its middle.
