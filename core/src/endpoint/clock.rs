@@ -56,6 +56,13 @@ impl Endpoint {
         self
     }
 
+    /// When the wall clock will read `date`. One that has passed is due even if timers are held.
+    /// `now` would not do for that, since it is always ahead of the hold.
+    pub(super) fn deadline_at(&self, date: Time) -> Time {
+        let wall = self.wall_time();
+        if date <= wall { self.timers_due_by() } else { self.now + date.since(wall) }
+    }
+
     /// The latest deadline that may fire.
     pub(crate) fn timers_due_by(&self) -> Time {
         self.now.min(self.clock.timers_held_at)

@@ -73,7 +73,7 @@ use self::state::{
 };
 pub(crate) use self::state::{Subscribers, Tenant};
 use crate::mcp::Peer;
-use crate::util::{Time, earliest, prelude::*};
+use crate::util::{SLICE, Time, earliest, prelude::*};
 use crate::wire::Json;
 
 /// An MCP server without HTTP parsing, for a host that has an HTTP stack of its own.
@@ -161,7 +161,7 @@ impl Endpoint {
     pub fn next_deadline(&self) -> Option<Time> {
         earliest([
             self.exchanges.next_deadline(),
-            self.exchanges.next_expiry().map(|expiry| self.now + expiry.since(self.wall_time())),
+            self.exchanges.next_expiry().map(|expiry| self.deadline_at(expiry)),
             self.streams.next_deadline(),
             self.calls.next_deadline(),
             self.sessions.next_deadline(),
@@ -171,21 +171,25 @@ impl Endpoint {
         ])
     }
 
-    /// Advances the clock, and acts on every timer that is due. It is safe to call early. Pass in
+    /// Advances the clock, and acts on the timers that are due. It is safe to call early. Pass in
     /// what has arrived first, or a timeout may hit a client that was in time.
+    ///
+    /// Of very many it takes only a slice, and [`next_deadline`](Self::next_deadline) stays due.
     pub fn handle_timeout(&mut self, now: Time) {
         self.advance(now);
         let due = self.timers_due_by();
         if let Some(http) = self.linked.http {
             (http.expire_responses)(self, due);
         }
-        while let Some(channel) = self.sessions.pop_eof_due(due) {
+        for _ in 0..SLICE {
+            let Some(channel) = self.sessions.pop_eof_due(due) else { break };
             self.begin_close(channel, CloseReason::Disconnected);
         }
         if let Some(requests) = self.linked.requests {
             (requests.expire)(self, due);
         }
-        while let Some(call) = self.calls.pop_due(due) {
+        for _ in 0..SLICE {
+            let Some(call) = self.calls.pop_due(due) else { break };
             self.events.push(Queued::Again(call));
         }
         if let Some(tasks) = self.linked.tasks {

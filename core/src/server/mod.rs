@@ -12,7 +12,7 @@ use core::time::Duration;
 use self::connection::{Codec, Connection, Hangup, Traffic, Wait};
 use self::http::{DateCache, Http};
 use crate::endpoint::{Config, Endpoint, Limits, Subject, Tenant};
-use crate::util::{Key, Table, Time, TimerQueue, earliest, handle, prelude::*};
+use crate::util::{Key, SLICE, Table, Time, TimerQueue, earliest, handle, prelude::*};
 use crate::wire::{LineReader, RpcError, frame, push_line};
 
 /// How long a refused client may go on sending before it is cut off.
@@ -202,13 +202,17 @@ impl Server {
         }
     }
 
-    /// Advances the clock, and acts on every timer that is due. It is safe to call early. Pass in
+    /// Advances the clock, and acts on the timers that are due. It is safe to call early. Pass in
     /// what has arrived first, or a timeout may hit a client that was in time.
+    ///
+    /// Of very many it takes only a slice, and [`next_deadline`](Self::next_deadline) stays due.
     pub fn handle_timeout(&mut self, now: Time) {
         self.endpoint.handle_timeout(now);
         let due = self.endpoint.timers_due_by();
         for wait in Wait::ALL {
-            while let Some(key) = self.waits[wait as usize].pop_due(due, &self.connections) {
+            for _ in 0..SLICE {
+                let timers = &mut self.waits[wait as usize];
+                let Some(key) = timers.pop_due(due, &self.connections) else { break };
                 match wait {
                     Wait::Head => self.refuse(key, &RpcError::past_limit(408, "head_timeout")),
                     Wait::Body => self.refuse(key, &RpcError::past_limit(408, "body_timeout")),
@@ -216,7 +220,8 @@ impl Server {
                 }
             }
         }
-        while let Some(key) = self.stalled_writes.pop_due(due, &self.connections) {
+        for _ in 0..SLICE {
+            let Some(key) = self.stalled_writes.pop_due(due, &self.connections) else { break };
             self.note_refusal(key, &RpcError::past_limit(408, "write_timeout"));
             self.hang_up(key);
         }

@@ -26,7 +26,7 @@ pub(crate) use self::table::{ForeignKey, HandleKind, Key, Table, handle, lend_fo
 pub use self::time::Time;
 #[cfg(any(feature = "app", feature = "bridge"))]
 pub(crate) use self::timers::backoff;
-pub(crate) use self::timers::{TimerQueue, earliest};
+pub(crate) use self::timers::{SLICE, TimerQueue, earliest};
 
 /// What `std` would have put in scope everywhere.
 pub(crate) mod prelude {

@@ -10,6 +10,10 @@ use core::time::Duration;
 use super::{Key, Table, Time};
 use crate::util::prelude::*;
 
+/// How many timers of one kind fire in one call, and how many entries one call of a longer walk
+/// deals with. The rest stays due, so the host serves its clients in between.
+pub(crate) const SLICE: usize = 128;
+
 const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug)]

@@ -33,6 +33,21 @@ fn a_get_ends_with_its_token_and_is_resumed_with_the_next() {
 }
 
 #[test]
+fn a_token_that_has_expired_is_due_for_a_host_that_holds_its_timers() {
+    let mut rig = rig();
+    let session = rig.session(V2025_11);
+    let stream = rig.start(&Request::listen(&session.id));
+    rig.wait(seconds(99));
+    let (held, now) = (rig.now + seconds(2), rig.now + seconds(3));
+    rig.server.endpoint_mut().set_clocks(now, now);
+    rig.server.endpoint_mut().hold_timers(held);
+    assert!(rig.server.next_deadline().unwrap() <= held);
+    rig.wait(seconds(3));
+    assert_eq!(rig.take(stream).status, 200);
+    rig.server.endpoint_mut().hold_timers(now + Duration::MAX);
+}
+
+#[test]
 fn a_get_that_cannot_be_resumed_ends_too_and_the_next_misses_nothing() {
     let mut rig = rig();
     let session = rig.session(V2025_06);

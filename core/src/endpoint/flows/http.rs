@@ -6,7 +6,7 @@ use crate::endpoint::{Call, CloseReason, Endpoint, ExchangeId, Gone, SessionId, 
 use crate::mcp::mirror::Mirror;
 use crate::mcp::stateless::{self, Described};
 use crate::mcp::{Method, Peer, Principal};
-use crate::util::{Arc, Time};
+use crate::util::{Arc, SLICE, Time};
 #[cfg(feature = "app")]
 use crate::wire::Json;
 use crate::wire::{Message, RequestHead, RpcError, RpcResult};
@@ -92,23 +92,33 @@ impl Endpoint {
 
     fn expire_responses(&mut self, due: Time) {
         for timer in Timer::ALL {
-            while let Some(exchange) = self.exchanges.pop_due(timer, due) {
+            for _ in 0..SLICE {
+                let Some(exchange) = self.exchanges.pop_due(timer, due) else { break };
                 self.handle_exchange_timer(exchange, timer);
             }
         }
-        while let Some(exchange) = self.exchanges.pop_expired(self.wall_time()) {
+        for _ in 0..SLICE {
+            let Some(exchange) = self.exchanges.pop_expired(self.wall_time()) else { break };
             self.end_for_expiry(exchange);
         }
-        while let Some(stream) = self.streams.pop_due(due) {
+        for _ in 0..SLICE {
+            let Some(stream) = self.streams.pop_due(due) else { break };
             self.drop_stream(stream);
         }
     }
 
+    /// A session whose turn has not come is open like any other, and a request keeps it so.
     fn expire_sessions(&mut self, due: Time) {
-        while let Some(session) =
-            self.sessions.pop_expired(due, |sessions, id| self.streams.idle_since(id, sessions))
+        self.sessions.expire_tombstones(due);
+        let mut work = 0;
+        while work < SLICE
+            && let Some(session) = self.sessions.pop_idle_check(due)
         {
-            self.begin_close(session, CloseReason::Expired);
+            work += self.sessions.weight(session);
+            let idle_since = self.streams.idle_since(session, &self.sessions);
+            if self.sessions.check_idle(session, idle_since, due) {
+                self.begin_close(session, CloseReason::Expired);
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::endpoint::state::{SentRequest, StreamKey, lend};
 use crate::endpoint::{CallId, Endpoint, Event, Gone, RequestId, SendError, SessionId, Target};
-use crate::util::{Time, prelude::*};
+use crate::util::{SLICE, Time, prelude::*};
 use crate::wire::{Json, Message, RpcError, RpcResult, frame, json};
 
 /// What a request to a client adds to the other flows. See [`Linked`](super::Linked).
@@ -115,7 +115,8 @@ impl Endpoint {
     }
 
     fn expire_requests(&mut self, due: Time) {
-        while let Some(request) = self.requests.pop_due(due) {
+        for _ in 0..SLICE {
+            let Some(request) = self.requests.pop_due(due) else { break };
             self.expire_request(request);
         }
     }

@@ -4,7 +4,7 @@ use super::Reply;
 use crate::endpoint::state::{Conclusion, TaskKey, input_responses, lend};
 use crate::endpoint::{Call, CallId, Endpoint, Gone};
 use crate::mcp::{Method, TASKS_EXTENSION, Topic};
-use crate::util::Time;
+use crate::util::{SLICE, Time};
 use crate::wire::{Field, Json, RpcError, RpcResult};
 
 /// What a task adds to the other flows. See [`Linked`](super::Linked).
@@ -125,7 +125,8 @@ impl Endpoint {
     }
 
     fn expire_tasks(&mut self, due: Time) {
-        while let Some(task) = self.tasks.pop_due(due) {
+        for _ in 0..SLICE {
+            let Some(task) = self.tasks.pop_due(due) else { break };
             self.drop_task(task);
         }
     }

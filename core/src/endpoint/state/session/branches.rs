@@ -27,6 +27,10 @@ impl SessionTable {
         self.branches.by_trunk.get(&trunk).into_iter().flat_map(Set::iter).copied().collect()
     }
 
+    pub(super) fn branch_count_of(&self, trunk: SessionId) -> usize {
+        self.branches.by_trunk.get(&trunk).map_or(0, Set::len)
+    }
+
     pub(crate) fn add_branch(
         &mut self,
         trunk: SessionId,

@@ -434,26 +434,34 @@ impl SessionTable {
         self.eof_timers.pop_due(now, &self.table)
     }
 
-    /// A session that has been idle for too long, which the caller must close. A session's streams
-    /// may be in use when it is not, so `idle_since` has the last word.
-    pub(crate) fn pop_expired(
-        &mut self,
-        now: Time,
-        idle_since: impl Fn(&Self, SessionId) -> Option<Time>,
-    ) -> Option<SessionId> {
+    pub(crate) fn expire_tombstones(&mut self, now: Time) {
         self.tombstones.expire(now);
-        while let Some((id, ())) = self.idle_checks.pop_due(now) {
-            let limit = self.limits.session_idle;
-            match idle_since(self, id) {
-                Some(_) if self.get(id).is_some_and(Session::is_unused_since_restore) => {
-                    return Some(id);
-                }
-                Some(since) if since + limit <= now => return Some(id),
-                Some(since) => self.check_idle_at(id, since + limit),
-                None => self.check_idle_at(id, now + limit.max(Duration::from_millis(1))),
-            }
+    }
+
+    /// A session that may have been idle for too long. [`Self::check_idle`] must follow.
+    pub(crate) fn pop_idle_check(&mut self, now: Time) -> Option<SessionId> {
+        Some(self.idle_checks.pop_due(now)?.0)
+    }
+
+    /// True if it has expired, and the caller must close it. Otherwise its next check is set. A
+    /// session's streams may be in use when it is not, so the caller says since when it is idle.
+    pub(crate) fn check_idle(&mut self, id: SessionId, since: Option<Time>, now: Time) -> bool {
+        let limit = self.limits.session_idle;
+        match since {
+            Some(_) if self.get(id).is_some_and(Session::is_unused_since_restore) => return true,
+            Some(since) if since + limit <= now => return true,
+            Some(since) => self.check_idle_at(id, since + limit),
+            None => self.check_idle_at(id, now + limit.max(Duration::from_millis(1))),
         }
-        None
+        false
+    }
+
+    /// How much of a slice it takes to close a session, with all that ends with it.
+    pub(crate) fn weight(&self, id: SessionId) -> usize {
+        let held = self.get(id).map_or(0, |it| it.holdings.calls as usize + it.holdings.streams.len());
+        #[cfg(feature = "bridge")]
+        let held = held + self.branch_count_of(id);
+        1 + held
     }
 
     fn check_idle_at(&mut self, id: SessionId, deadline: Time) {
@@ -528,7 +536,8 @@ mod tests {
             sessions.has_tombstone(&text, &None, 0) && !sessions.has_tombstone(&text, &None, 1)
         );
         assert_eq!((ledger.total(), sessions.next_deadline()), (0, Some(at(61))));
-        assert_eq!(sessions.pop_expired(at(61), |_, _| None), None);
+        sessions.expire_tombstones(at(61));
+        assert_eq!(sessions.pop_idle_check(at(61)), None);
         assert_eq!((sessions.tombstone_count(), sessions.next_deadline()), (0, None));
         tables.check();
     }
@@ -537,11 +546,14 @@ mod tests {
     fn a_session_expires_one_idle_period_after_its_last_use() {
         let mut tables = Tables::new(|limits| limits.session_idle = Duration::from_secs(10));
         let id = tables.open_session();
-        let idle_since = |sessions: &SessionTable, id| sessions.get(id)?.unused_since();
+        let has_expired = |sessions: &mut SessionTable, now| {
+            assert_eq!(sessions.pop_idle_check(now), Some(id));
+            sessions.check_idle(id, sessions.get(id).unwrap().unused_since(), now)
+        };
         tables.sessions.touch(id, at(4));
-        assert_eq!(tables.sessions.pop_expired(at(10), idle_since), None);
+        assert!(!has_expired(&mut tables.sessions, at(10)));
         assert_eq!(tables.sessions.next_deadline(), Some(at(14)));
-        assert_eq!(tables.sessions.pop_expired(at(14), idle_since), Some(id));
+        assert!(has_expired(&mut tables.sessions, at(14)));
     }
 
     #[test]

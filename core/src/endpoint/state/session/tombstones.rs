@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use crate::endpoint::secrets::Secret;
 use crate::mcp::Principal;
-use crate::util::{Map, Time};
+use crate::util::{Map, SLICE, Time};
 
 const AGE: Duration = Duration::from_secs(60);
 
@@ -57,7 +57,10 @@ impl Tombstones {
     }
 
     pub(super) fn expire(&mut self, now: Time) {
-        while self.next_deadline().is_some_and(|deadline| deadline <= now) {
+        for _ in 0..SLICE {
+            if self.next_deadline().is_none_or(|deadline| deadline > now) {
+                break;
+            }
             self.forget_oldest();
         }
     }
