@@ -95,12 +95,14 @@ impl<S: 'static> Driver<S> {
             if self.is_finished() {
                 return;
             }
-            if self.steps_left == 0 {
+            // What is due already is the next slice of a long job. A timer would cost it 1 ms.
+            let deadline = self.next_deadline();
+            if self.steps_left == 0 || deadline.is_some_and(|time| time <= self.clock.now()) {
                 tokio::task::yield_now().await;
                 continue;
             }
             // A timer that is early only costs a turn, which is less than to move it each time.
-            let due = self.next_deadline().and_then(|time| self.clock.instant_of(time));
+            let due = deadline.and_then(|time| self.clock.instant_of(time));
             if let Some(due) = due
                 && (timer.is_elapsed() || due < timer.deadline())
             {
@@ -255,6 +257,8 @@ impl<S: 'static> Drop for Driver<S> {
         // A future that is dropped may be on no runtime, and a clean-up may start a job.
         let runtime = Handle::try_current().unwrap_or_else(|_| self.runtime.clone());
         let _entered = runtime.enter();
+        // No turn is left for a later slice of the stop.
+        self.endpoint.hold_timers(Time::from_micros(u64::MAX));
         self.endpoint.shut_down_now();
         if let Ok(mut saved) = self.control.saved.lock() {
             *saved = self.endpoint.take_saved_sessions();

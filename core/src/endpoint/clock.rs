@@ -39,6 +39,10 @@ impl Endpoint {
     ///
     /// A host that was paused or busy has input waiting that came in time. So it holds the timers
     /// at a moment up to which it has read everything.
+    ///
+    /// It also keeps a stop, or a revocation, from holding up the host. Those close many sessions
+    /// in slices, and each slice then waits like a timer that is due at once. Otherwise
+    /// [`poll_event`](Self::poll_event) goes straight on to the next.
     pub fn hold_timers(&mut self, until: Time) {
         self.clock.timers_held_at = until;
     }
@@ -61,6 +65,10 @@ impl Endpoint {
     pub(super) fn deadline_at(&self, date: Time) -> Time {
         let wall = self.wall_time();
         if date <= wall { self.timers_due_by() } else { self.now + date.since(wall) }
+    }
+
+    pub(super) fn is_timer_held(&self, deadline: Time) -> bool {
+        deadline > self.clock.timers_held_at
     }
 
     /// The latest deadline that may fire.

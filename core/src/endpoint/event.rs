@@ -103,6 +103,10 @@ impl EventQueue {
         self.queued.is_empty()
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.queued.len()
+    }
+
     pub(super) fn emit(&mut self, event: Event) {
         self.push(Queued::Event(event));
     }

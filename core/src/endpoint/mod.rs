@@ -107,6 +107,8 @@ pub struct Endpoint {
     state_keys: StateKeys,
     auth: Auth,
     drain: Drain,
+    /// When work goes on that one slice has not finished.
+    next_slice: Option<Time>,
     linked: Linked,
     metrics: Metrics,
     log: Log,
@@ -138,6 +140,7 @@ impl Endpoint {
             secrets: Secrets::new(seed),
             auth: Auth::Open,
             drain: Drain::default(),
+            next_slice: None,
             linked: Linked::default(),
             metrics: Metrics::default(),
             log: Log::default(),
@@ -167,7 +170,7 @@ impl Endpoint {
             self.sessions.next_deadline(),
             self.requests.next_deadline(),
             self.tasks.next_deadline(),
-            self.drain.next_deadline(),
+            self.next_slice.or(self.drain.next_deadline()),
         ])
     }
 
@@ -198,7 +201,7 @@ impl Endpoint {
         if let Some(http) = self.linked.http {
             (http.expire_sessions)(self, due);
         }
-        self.continue_drain();
+        self.continue_work();
     }
 
     /// The next event for the application. Drain these after every input and timeout.
@@ -213,19 +216,15 @@ impl Endpoint {
                     }
                 }
                 Some(Queued::Close(session, reason)) => self.finish_close(session, reason),
-                None => {
-                    self.continue_drain();
-                    if self.events.is_empty() {
-                        return None;
-                    }
-                }
+                None if self.is_slice_due() => self.work_slice(),
+                None => return None,
             }
         }
     }
 
     /// Whether [`poll_event`](Self::poll_event) has work. Drawing output can raise events too.
     pub fn has_events(&self) -> bool {
-        !self.events.is_empty() || self.is_drain_due()
+        !self.events.is_empty() || self.is_slice_due()
     }
 
     /// A session's client, until its `SessionClosed`.

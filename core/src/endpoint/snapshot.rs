@@ -65,24 +65,29 @@ pub(super) struct SavedSession<'a> {
     pub(super) requests_sent: u32,
 }
 
-impl<'a> Snapshot<'a> {
-    pub(super) fn write(&self) -> Vec<u8> {
-        let tombstones = self.tombstones.iter().map(|it| it.write().finish());
-        let state = Object::new()
-            .integer("idsIssued", self.ids_issued)
-            .integer("lastStream", self.last_stream)
-            .raw("sessions", &json::array(self.sessions.iter().map(SavedSession::write)))
-            .raw("closed", &json::array(tombstones))
-            .finish();
-        let whole = Object::new()
-            .text("format", FORMAT)
-            .integer("version", VERSION)
-            .text("sha256", &checksum(state.as_str()))
-            .raw("state", state.as_str())
-            .finish();
-        [whole.as_str(), "\n"].concat().into_bytes()
-    }
+/// The stored form of a [`Snapshot`]. `sessions` is an array of [`SavedSession::write`]s.
+pub(super) fn write(
+    ids_issued: u64,
+    last_stream: u64,
+    sessions: &str,
+    tombstones: &[Identity],
+) -> Vec<u8> {
+    let state = Object::new()
+        .integer("idsIssued", ids_issued)
+        .integer("lastStream", last_stream)
+        .raw("sessions", sessions)
+        .raw("closed", &json::array(tombstones.iter().map(|it| it.write().finish())))
+        .finish();
+    let whole = Object::new()
+        .text("format", FORMAT)
+        .integer("version", VERSION)
+        .text("sha256", &checksum(state.as_str()))
+        .raw("state", state.as_str())
+        .finish();
+    [whole.as_str(), "\n"].concat().into_bytes()
+}
 
+impl<'a> Snapshot<'a> {
     /// Checks the envelope, and returns the state in it.
     pub(super) fn open(bytes: &[u8]) -> Result<Json, RestoreError> {
         let whole: Option<Json> = str::from_utf8(bytes).ok().and_then(|text| text.parse().ok());
@@ -135,7 +140,7 @@ impl<'a> Identity<'a> {
 }
 
 impl<'a> SavedSession<'a> {
-    fn write(&self) -> Json {
+    pub(super) fn write(&self) -> Json {
         let (mut object, peer) = (self.identity.write(), &self.peer);
         object.text("protocolVersion", peer.told_version());
         object.raw("capabilities", peer.raw_capabilities());

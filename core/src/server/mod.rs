@@ -78,7 +78,17 @@ pub struct Server {
     stalled_writes: TimerQueue<Connection>,
     /// When the last connections are closed, once the endpoint has stopped.
     last_flush: Option<Time>,
+    sweep: Option<Sweep>,
     date: DateCache,
+}
+
+/// A walk over the connections at a stop, to close those that are done. It goes a slice at a time.
+#[derive(Clone, Copy, Debug)]
+struct Sweep {
+    began: Time,
+    slot: u32,
+    /// [`LAST_FLUSH`] has passed, so no request is waited for.
+    is_late: bool,
 }
 
 impl Server {
@@ -93,6 +103,7 @@ impl Server {
             waits: lengths.map(TimerQueue::new),
             stalled_writes: TimerQueue::new(config.limits.write_timeout),
             last_flush: None,
+            sweep: None,
             date: DateCache::default(),
             endpoint: Endpoint::new(config, seed),
         }
@@ -122,9 +133,8 @@ impl Server {
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due. `None` if nothing waits.
     pub fn next_deadline(&self) -> Option<Time> {
-        let last_flush = if self.connections.is_empty() { None } else { self.last_flush };
-        let others =
-            [self.stalled_writes.next_deadline(), last_flush, self.endpoint.next_deadline()];
+        let sweep = if self.connections.is_empty() { None } else { self.next_sweep() };
+        let others = [self.stalled_writes.next_deadline(), sweep, self.endpoint.next_deadline()];
         earliest(self.waits.iter().map(TimerQueue::next_deadline).chain(others))
     }
 
@@ -225,15 +235,32 @@ impl Server {
             self.note_refusal(key, &RpcError::past_limit(408, "write_timeout"));
             self.hang_up(key);
         }
-        if self.last_flush.is_some_and(|deadline| deadline <= due) {
-            self.last_flush = Some(self.endpoint.now() + LAST_FLUSH);
-            for key in self.connections.keys() {
-                let is_writing = self.connections.get(key).is_some_and(|c| c.is_writing);
-                if !is_writing || self.endpoint.is_drain_overdue() {
-                    self.hang_up(key);
-                }
+        if self.next_sweep().is_some_and(|deadline| deadline <= due) {
+            self.sweep();
+        }
+    }
+
+    fn next_sweep(&self) -> Option<Time> {
+        self.sweep.map(|sweep| sweep.began).or(self.last_flush)
+    }
+
+    /// Begins a sweep, or goes on with one.
+    fn sweep(&mut self) {
+        let now = self.endpoint.now();
+        let mut sweep = self.sweep.take().unwrap_or_else(|| {
+            let is_late = self.last_flush.replace(now + LAST_FLUSH).is_some();
+            Sweep { began: now, slot: 0, is_late }
+        });
+        for _ in 0..SLICE {
+            let Some(key) = self.connections.next_from(&mut sweep.slot) else { return };
+            let is_writing = self.connections.get(key).is_some_and(|it| it.is_writing);
+            if !sweep.is_late {
+                self.drive(key, &[]);
+            } else if !is_writing || self.endpoint.is_drain_overdue() {
+                self.hang_up(key);
             }
         }
+        self.sweep = Some(sweep);
     }
 
     /// The next thing to do to a connection. Drain these after the application has acted.
@@ -253,10 +280,7 @@ impl Server {
                     self.drive(Key::from_foreign(key), &[]);
                 }
             } else if self.last_flush.is_none() && self.endpoint.is_drained() {
-                self.last_flush = Some(self.endpoint.now() + LAST_FLUSH);
-                for key in self.connections.keys() {
-                    self.drive(key, &[]);
-                }
+                self.sweep();
             } else {
                 return None;
             }

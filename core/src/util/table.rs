@@ -197,9 +197,28 @@ impl<T, Id: Copy + From<Key<T>> + Into<Key<T>>> Table<T, Id> {
         self.contains(id).then(|| self.slots.remove(id.into().index() as usize).1)
     }
 
+    /// Gives back the slots above the last entry, if most slots of a large table are free. It may
+    /// walk the table, so it is for a rare moment.
+    pub(crate) fn shrink(&mut self) {
+        if self.slots.capacity() > 1024.max(4 * self.len()) {
+            self.slots.shrink_to_fit();
+        }
+    }
+
     /// The key of whatever occupies a slot now.
     pub(crate) fn key_at(&self, index: u32) -> Option<Id> {
         Some(Key::new(index as usize, self.slots.get(index as usize)?.0).into())
+    }
+
+    /// The first entry from `slot` on, which then moves past it. It is for a walk that can pause.
+    pub(crate) fn next_from(&self, slot: &mut u32) -> Option<Id> {
+        while (*slot as usize) < self.slots.capacity() {
+            *slot += 1;
+            if let Some(id) = self.key_at(*slot - 1) {
+                return Some(id);
+            }
+        }
+        None
     }
 
     /// Walks the whole table: for an operator's action, never for a client's input or a tick.

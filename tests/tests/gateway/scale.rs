@@ -117,6 +117,36 @@ fn what_a_client_says_of_itself_is_not_copied_past_the_limits_for_its_many_serve
 }
 
 #[test]
+fn merged_sessions_expire_and_stop_in_slices_in_which_their_branches_count() {
+    for is_stop in [false, true] {
+        let mut rig = serving(PLAIN, 20, 1);
+        for _ in 0..60 {
+            PLAIN.join(&mut rig);
+        }
+        let (mut open, mut now) = (60, rig.now);
+        assert_eq!(rig.server.endpoint().usage().sessions, open);
+        if is_stop {
+            rig.server.endpoint_mut().hold_timers(now);
+            rig.server.endpoint_mut().shut_down();
+        } else {
+            now = now + rig.server.endpoint().config().limits.session_idle;
+        }
+        for _ in 0..100 {
+            now = now + std::time::Duration::from_micros(1);
+            rig.now = now;
+            rig.server.endpoint_mut().hold_timers(now);
+            rig.server.handle_timeout(now);
+            rig.run();
+            let left = rig.server.endpoint().usage().sessions;
+            assert!(open - left <= 15, "from {open} to {left} at once");
+            open = left;
+        }
+        assert_eq!(open, 0);
+        rig.server.endpoint_mut().hold_timers(now + std::time::Duration::MAX);
+    }
+}
+
+#[test]
 fn a_session_does_not_keep_its_servers_instructions() {
     let wordy = |n| server(&format!("s{n}")).with("instructions", "Well. ".repeat(5000));
     let mut rig = PLAIN.rig_with((0..3).map(wordy), |setup| setup.log_level = Level::Error);

@@ -26,6 +26,7 @@ mod questions;
 mod restart;
 mod rig;
 mod sessions;
+mod slices;
 mod sources;
 mod spellings;
 mod stateless;

@@ -4,7 +4,11 @@
 //! marker behind the events that were accepted before it. When the application has taken those,
 //! `finish_close` cancels what is left and emits the one `SessionClosed`. A second cause finds
 //! the session closing or gone, and does nothing.
+//!
+//! When thousands close at once, the markers of the idle ones are put off to later
+//! [slices](super::slices). Otherwise every other client's events would wait behind them.
 
+use super::drain::CUT_SHORT;
 use crate::endpoint::state::{Session, Stream, StreamKey, Transport, lend};
 use crate::endpoint::{CallId, CloseReason, Endpoint, Event, ExchangeId, Gone, Queued, SessionId};
 use crate::mcp::{Method, Principal};
@@ -106,10 +110,10 @@ impl Endpoint {
     /// The first step of every close.
     pub(in crate::endpoint) fn begin_close(&mut self, session: SessionId, reason: CloseReason) {
         if self.sessions.begin_close(session, &mut self.subscribers, &mut self.ledger) {
-            if let Some(http) = self.linked.http {
-                (http.retire_id)(self, session);
+            match self.linked.http {
+                Some(http) => (http.queue_close)(self, session, reason),
+                None => self.events.push(Queued::Close(session, reason)),
             }
-            self.events.push(Queued::Close(session, reason));
         }
     }
 
@@ -130,7 +134,9 @@ impl Endpoint {
                 spared = Some(call);
                 self.calls.disown(call, lend!(self));
             } else {
-                let message = if is_past_drain {
+                let message = if self.is_drain_over() {
+                    CUT_SHORT.into()
+                } else if is_past_drain {
                     self.explain_limit("drain_timeout", PAST_DRAIN)
                 } else {
                     format!("The session was closed ({})", reason.as_str())
@@ -181,7 +187,8 @@ impl Endpoint {
         challenge: &str,
     ) {
         let error = RpcError::refuse(401, "unauthorized", "The bearer token was withdrawn");
-        for id in self.sessions.keys() {
+        let mut slot = 0;
+        while let Some(id) = self.sessions.next_from(&mut slot) {
             let Some(session) = self.sessions.get(id) else { continue };
             let is_over_http = matches!(session.transport, Transport::Streamable | Transport::Sse);
             if is_over_http && is_revoked(&session.peer.principal) {

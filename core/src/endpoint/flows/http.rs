@@ -1,7 +1,7 @@
 //! What HTTP adds to the flows that lines have too. See [`Linked`](super::Linked).
 
 use crate::endpoint::state::{Exchange, StreamKey, Timer, Transport, lend};
-use crate::endpoint::{Call, CloseReason, Endpoint, ExchangeId, Gone, SessionId, Verdict};
+use crate::endpoint::{Call, CloseReason, Endpoint, ExchangeId, Gone, Queued, SessionId, Verdict};
 #[cfg(feature = "app")]
 use crate::mcp::mirror::Mirror;
 use crate::mcp::stateless::{self, Described};
@@ -25,7 +25,8 @@ pub(in crate::endpoint) struct HttpFlows {
         fn(&mut Endpoint, ExchangeId, Verdict) -> Result<(), Gone>,
     #[cfg(feature = "app")]
     check_mirror: fn(&Mirror, &RequestHead, &Json) -> RpcResult,
-    pub(super) retire_id: fn(&mut Endpoint, SessionId),
+    pub(super) queue_close: fn(&mut Endpoint, SessionId, CloseReason),
+    pub(super) resume_close: fn(&mut Endpoint) -> Option<usize>,
     pub(super) go_live: fn(&mut Endpoint, StreamKey),
     pub(super) keep_stream: fn(&mut Endpoint, StreamKey) -> bool,
     pub(super) open_listener: fn(&mut Endpoint, SessionId) -> StreamKey,
@@ -43,7 +44,8 @@ impl HttpFlows {
         take_verdict: Endpoint::take_verdict,
         #[cfg(feature = "app")]
         check_mirror: Mirror::check,
-        retire_id: |endpoint, session| endpoint.sessions.retire_id(session, endpoint.now),
+        queue_close: Endpoint::queue_close,
+        resume_close: Endpoint::resume_close,
         go_live: Endpoint::start_events,
         keep_stream: Endpoint::keep_stream,
         open_listener: Endpoint::open_listener,
@@ -83,6 +85,27 @@ impl Endpoint {
             self.exchanges.give_session_id(exchange, self.sessions.secret_text(id));
         }
         Ok(id)
+    }
+
+    /// For a session that has begun to close. Behind many events, an idle one is put off.
+    fn queue_close(&mut self, id: SessionId, reason: CloseReason) {
+        if self.events.len() >= SLICE && self.sessions.put_off_close(id, reason) {
+            self.ask_for_slice();
+        } else {
+            self.retire(id, reason);
+        }
+    }
+
+    /// Goes on with a close that was put off, and says how much of a slice that takes.
+    fn resume_close(&mut self) -> Option<usize> {
+        let (id, reason) = self.sessions.pop_put_off()?;
+        self.retire(id, reason);
+        Some(self.sessions.weight(id))
+    }
+
+    fn retire(&mut self, id: SessionId, reason: CloseReason) {
+        self.sessions.retire_id(id, self.now);
+        self.events.push(Queued::Close(id, reason));
     }
 
     /// Keeps a stream that has no reader, if one could come back or its calls may run on.

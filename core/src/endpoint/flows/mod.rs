@@ -27,6 +27,7 @@ mod requests;
 mod restore;
 mod save;
 mod send;
+mod slices;
 mod subscriptions;
 mod tasks;
 

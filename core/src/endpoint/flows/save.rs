@@ -1,15 +1,16 @@
 //! Saving sessions at a stop, for the next process to [restore](super::restore).
 
-use crate::endpoint::snapshot::Snapshot;
+use crate::endpoint::snapshot;
 use crate::endpoint::state::Transport;
 use crate::endpoint::{CloseReason, Endpoint, Queued, SessionId};
 use crate::util::prelude::*;
+use crate::wire::json;
 
 /// See [`Linked`](super::Linked).
 #[derive(Debug)]
 pub(in crate::endpoint) struct SaveFlows {
     will_save: fn(&Endpoint, SessionId) -> bool,
-    pub(super) save: fn(&mut Endpoint),
+    pub(super) save: fn(&mut Endpoint, SessionId) -> bool,
 }
 
 impl Endpoint {
@@ -27,8 +28,14 @@ impl Endpoint {
     /// time that [`is_drained`](Self::is_drained).
     ///
     /// It is JSON, which later releases can read too. It holds the sessions' ids, so keep it private.
+    /// Putting it together takes time in proportion to them, so ask once nobody is served any more.
     pub fn take_saved_sessions(&mut self) -> Option<Vec<u8>> {
-        self.drain.saved.take()
+        // A host may end its loop with `shut_down_now`, and leave no turn for the slices.
+        while self.step_work().is_some() {}
+        let sessions = self.drain.saved.take()? + "]";
+        let closed = self.sessions.describe_tombstones(self.now, &self.config.mounts);
+        let (ids_issued, last_stream) = (self.secrets.issued(), self.streams.last_possible_name());
+        Some(snapshot::write(ids_issued, last_stream, &sessions, &closed))
     }
 
     /// Whether a stop has begun that will save this session, if that stays open.
@@ -45,40 +52,23 @@ impl Endpoint {
         })
     }
 
-    /// Closes every session.
-    fn save(&mut self) {
-        let mut kept = Vec::new();
-        for id in self.sessions.keys() {
-            if self.will_save(id) {
-                kept.push(id);
-            } else {
-                self.begin_close(id, CloseReason::Shutdown);
-            }
+    /// Saves a session and closes it. False if it is not one to save.
+    fn save(&mut self, id: SessionId) -> bool {
+        if !self.will_save(id) {
+            return false;
         }
-        self.drain.saved = Some(self.snapshot(&kept).write());
-        for id in kept {
-            self.streams.invite_back(id, &self.sessions);
-            self.sessions.begin_close(id, &mut self.subscribers, &mut self.ledger);
-            self.sessions.hand_over(id);
-            self.events.push(Queued::Close(id, CloseReason::Saved));
+        let Self { sessions, streams, subscribers, config, drain, now, .. } = self;
+        // The host may have asked for saving when it was too late.
+        let Some(saved) = &mut drain.saved else { return false };
+        let idle_since = streams.idle_since(id, sessions);
+        if let Some(session) = sessions.describe(id, idle_since, *now, &config.mounts, subscribers)
+        {
+            json::push_element(saved, session.write().as_str());
         }
-    }
-
-    fn snapshot(&self, kept: &[SessionId]) -> Snapshot<'_> {
-        let Self { sessions, streams, subscribers, now, .. } = self;
-        let paths = &self.config.mounts;
-        let mut snapshot = Snapshot {
-            ids_issued: self.secrets.issued(),
-            last_stream: streams.last_possible_name(),
-            sessions: Vec::new(),
-            tombstones: sessions.describe_tombstones(*now, paths),
-        };
-        for &id in kept {
-            let idle_since = streams.idle_since(id, sessions);
-            if let Some(session) = sessions.describe(id, idle_since, *now, paths, subscribers) {
-                snapshot.sessions.push(session);
-            }
-        }
-        snapshot
+        streams.invite_back(id, sessions);
+        sessions.begin_close(id, subscribers, &mut self.ledger);
+        sessions.hand_over(id);
+        self.events.push(Queued::Close(id, CloseReason::Saved));
+        true
     }
 }

@@ -17,14 +17,14 @@ mod carry;
 mod room;
 mod tombstones;
 
-use alloc::collections::BTreeSet;
+use alloc::collections::{BTreeSet, VecDeque};
 use core::time::Duration;
 
 pub(crate) use self::carry::Returning;
 use self::tombstones::Tombstones;
 use super::{Audit, Holder, Ledger, StreamKey, Subscribers};
 use crate::endpoint::secrets::Secret;
-use crate::endpoint::{CallId, Config, Gone, Limits, NodeId, RequestId, SessionId};
+use crate::endpoint::{CallId, CloseReason, Config, Gone, Limits, NodeId, RequestId, SessionId};
 use crate::mcp::{Level, Peer, Principal};
 use crate::util::{
     Arc, Schedule, Set, Table, Time, TimerQueue, earliest, lend_for_reading, prelude::*,
@@ -55,6 +55,8 @@ enum Phase {
     ClosingUnannounced,
     ClosingUnopened,
     Closing,
+    /// Closing, and in `SessionTable::put_off`.
+    PutOff,
 }
 
 #[derive(Debug)]
@@ -132,7 +134,7 @@ impl Session {
     }
 
     pub(crate) fn is_closing(&self) -> bool {
-        matches!(self.phase, Phase::ClosingUnannounced | Phase::ClosingUnopened | Phase::Closing)
+        !matches!(self.phase, Phase::Unannounced | Phase::Initializing | Phase::Open)
     }
 
     /// Whether it is closing before its `initialize` has had a result.
@@ -180,6 +182,8 @@ pub(crate) struct SessionTable {
     /// Sessions that have had a stream to listen on. They hear of every list.
     listening: Set<SessionId>,
     tombstones: Tombstones,
+    /// Sessions that are closing, and have yet to get their tombstone and their place among the events.
+    put_off: VecDeque<(SessionId, CloseReason)>,
     /// Those that came from the last process, in order.
     restored: Vec<SessionId>,
     /// A stop has saved sessions for the next process.
@@ -199,6 +203,7 @@ impl SessionTable {
             eof_timers: TimerQueue::new(config.limits.eof_timeout()),
             listening: Set::default(),
             tombstones: Tombstones::default(),
+            put_off: VecDeque::new(),
             restored: Vec::new(),
             has_handed_over: false,
             #[cfg(feature = "bridge")]
@@ -341,8 +346,10 @@ impl SessionTable {
 
     /// Whether this principal had this session on this mount, a short while ago.
     pub(crate) fn has_tombstone(&self, text: &[u8], principal: &Principal, mount: u32) -> bool {
-        Secret::parse(text, self.node.as_ref())
-            .is_some_and(|(secret, _)| self.tombstones.contains(&secret, principal, mount))
+        let is_theirs = |it: &Session| (it.mount, &it.peer.principal) == (mount, principal);
+        self.named(text).is_some_and(|it| it.phase == Phase::PutOff && is_theirs(it))
+            || Secret::parse(text, self.node.as_ref())
+                .is_some_and(|(secret, _)| self.tombstones.contains(&secret, principal, mount))
     }
 
     pub(super) fn holdings(&mut self, id: SessionId) -> Option<&mut Holdings> {
@@ -397,6 +404,29 @@ impl SessionTable {
         true
     }
 
+    /// Follows `begin_close`. False if someone may be waiting for the rest of the close.
+    pub(crate) fn put_off_close(&mut self, id: SessionId, reason: CloseReason) -> bool {
+        let Some(session) = expected!(self.table.get_mut(id)) else { return false };
+        let Holdings { calls, streams, .. } = &session.holdings;
+        let is_idle = session.phase == Phase::Closing && *calls == 0 && streams.is_empty();
+        if !is_idle || session.transport != Transport::Streamable {
+            return false;
+        }
+        session.phase = Phase::PutOff;
+        self.put_off.push_back((id, reason));
+        true
+    }
+
+    /// The close that was put off first. `retire_id` must follow.
+    pub(crate) fn pop_put_off(&mut self) -> Option<(SessionId, CloseReason)> {
+        let (id, reason) = self.put_off.pop_front()?;
+        if self.put_off.is_empty() {
+            self.put_off = VecDeque::new();
+        }
+        expected!(self.table.get_mut(id))?.phase = Phase::Closing;
+        Some((id, reason))
+    }
+
     /// Follows `begin_close`: a Streamable HTTP session no longer expires, and leaves a tombstone.
     pub(crate) fn retire_id(&mut self, id: SessionId, now: Time) {
         let Some(session) = expected!(self.table.get(id)) else { return };
@@ -435,7 +465,12 @@ impl SessionTable {
     }
 
     pub(crate) fn expire_tombstones(&mut self, now: Time) {
+        let had_any = self.tombstones.len() > 0;
         self.tombstones.expire(now);
+        // No session has closed for a minute, so a crowd that was leaving has left.
+        if had_any && self.tombstones.len() == 0 {
+            self.table.shrink();
+        }
     }
 
     /// A session that may have been idle for too long. [`Self::check_idle`] must follow.
@@ -458,7 +493,8 @@ impl SessionTable {
 
     /// How much of a slice it takes to close a session, with all that ends with it.
     pub(crate) fn weight(&self, id: SessionId) -> usize {
-        let held = self.get(id).map_or(0, |it| it.holdings.calls as usize + it.holdings.streams.len());
+        let held =
+            self.get(id).map_or(0, |it| it.holdings.calls as usize + it.holdings.streams.len());
         #[cfg(feature = "bridge")]
         let held = held + self.branch_count_of(id);
         1 + held
@@ -496,6 +532,8 @@ impl SessionTable {
         self.eof_timers
             .check_invariants(&self.table, |session| session.saw_eof && !session.is_closing());
         self.tombstones.check_invariants();
+        let put_off = self.iter().filter(|(_, it)| it.phase == Phase::PutOff);
+        assert_eq!(put_off.count(), self.put_off.len(), "the closes that are put off");
         #[cfg(feature = "bridge")]
         self.check_branches();
     }
