@@ -156,6 +156,11 @@ impl<A: Application> Runner<A> {
             self.dispatch(state, allowance);
         }
         self.flush();
+        // glibc merges the small blocks that were freed when a larger one is next asked for. After
+        // 100,000 sessions that would take over 10 ms, so it is made to keep up with the slices.
+        if cfg!(all(target_os = "linux", target_env = "gnu")) {
+            drop(std::hint::black_box(Vec::<u8>::with_capacity(2048)));
+        }
     }
 
     /// Only takes notes, so that no event can be for a connection that this turn has replaced.
