@@ -99,6 +99,31 @@ fn a_large_message_reuses_the_memory_of_the_last() {
 }
 
 #[test]
+#[cfg(target_env = "gnu")]
+fn the_memory_of_a_burst_is_given_back_and_then_the_server_rests() {
+    let server = start(&[]);
+    let before_kib = server.status("VmRSS");
+    // Each lacks its last byte, so all are held at once. The last is too large to be kept at all.
+    let mut uploads = Vec::new();
+    for bytes in [1_000_000; 40].into_iter().chain([16_000_000]) {
+        let call = rpc::call(1, "echo", json!({"text": "x".repeat(bytes)}));
+        let (mut client, request) = (server.connect(), Request::stateless(call).to_bytes());
+        client.send_bytes(&request[..request.len() - 1]);
+        uploads.push(client);
+    }
+    eventually("a burst", || (server.status("VmRSS") > before_kib + 50_000).then_some(()));
+    for client in &mut uploads {
+        client.send_bytes(b"}");
+        assert_eq!(client.response().status, 200);
+    }
+    eventually("the memory's return", || {
+        (server.status("VmRSS") < before_kib + 10_000 && server.status("Threads") == 1)
+            .then_some(())
+    });
+    wait_until_at_rest(&server);
+}
+
+#[test]
 fn notifications_for_a_reader_that_never_reads_cost_little_memory() {
     let server = start(&["--write-timeout", "never"]);
     let session = server.connect().initialize(V2025_11);
