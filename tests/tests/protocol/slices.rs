@@ -82,6 +82,22 @@ fn sessions_expire_in_slices_and_one_that_is_used_before_its_turn_goes_on() {
 }
 
 #[test]
+fn sessions_expire_once_while_the_application_is_busy() {
+    let mut rig = Rig::new();
+    crowd(&mut rig);
+    (rig.is_busy, rig.now) = (true, rig.now + seconds(30 * 60));
+    hold_timers(&mut rig);
+    for _ in 0..CROWD / 100 {
+        rig.server.handle_timeout(rig.now);
+        rig.server.check_invariants();
+    }
+    rig.is_busy = false;
+    rig.settle();
+    finish(&mut rig);
+    assert_eq!(rig.closes(), [CloseReason::Expired; CROWD]);
+}
+
+#[test]
 fn sessions_that_are_in_use_are_looked_at_in_slices_too() {
     let mut rig = Rig::new();
     let sessions = crowd(&mut rig);

@@ -475,7 +475,9 @@ impl SessionTable {
 
     /// A session that may have been idle for too long. [`Self::check_idle`] must follow.
     pub(crate) fn pop_idle_check(&mut self, now: Time) -> Option<SessionId> {
-        Some(self.idle_checks.pop_due(now)?.0)
+        let (id, ()) = self.idle_checks.pop_due(now)?;
+        expected!(self.table.get_mut(id))?.idle_check = Time::NEVER;
+        Some(id)
     }
 
     /// True if it has expired, and the caller must close it. Otherwise its next check is set. A
