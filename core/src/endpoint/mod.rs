@@ -73,7 +73,7 @@ use self::state::{
 };
 pub(crate) use self::state::{Drawn, Subscribers, Tenant};
 use crate::mcp::Peer;
-use crate::util::{Time, earliest, prelude::*};
+use crate::util::{SLICE, Time, earliest, prelude::*};
 use crate::wire::Json;
 
 /// An MCP server without HTTP parsing, for a host that has an HTTP stack of its own.
@@ -107,6 +107,8 @@ pub struct Endpoint {
     state_keys: StateKeys,
     auth: Auth,
     drain: Drain,
+    /// When work goes on that one slice has not finished.
+    next_slice: Option<Time>,
     linked: Linked,
     metrics: Metrics,
     log: Log,
@@ -138,6 +140,7 @@ impl Endpoint {
             secrets: Secrets::new(seed),
             auth: Auth::Open,
             drain: Drain::default(),
+            next_slice: None,
             linked: Linked::default(),
             metrics: Metrics::default(),
             log: Log::default(),
@@ -161,31 +164,35 @@ impl Endpoint {
     pub fn next_deadline(&self) -> Option<Time> {
         earliest([
             self.exchanges.next_deadline(),
-            self.exchanges.next_expiry().map(|expiry| self.now + expiry.since(self.wall_time())),
+            self.exchanges.next_expiry().map(|expiry| self.deadline_at(expiry)),
             self.streams.next_deadline(),
             self.calls.next_deadline(),
             self.sessions.next_deadline(),
             self.requests.next_deadline(),
             self.tasks.next_deadline(),
-            self.drain.next_deadline(),
+            self.next_slice.or(self.drain.next_deadline()),
         ])
     }
 
-    /// Advances the clock, and acts on every timer that is due. It is safe to call early. Pass in
+    /// Advances the clock, and acts on the timers that are due. It is safe to call early. Pass in
     /// what has arrived first, or a timeout may hit a client that was in time.
+    ///
+    /// Of very many it takes only a slice, and [`next_deadline`](Self::next_deadline) stays due.
     pub fn handle_timeout(&mut self, now: Time) {
         self.advance(now);
         let due = self.timers_due_by();
         if let Some(http) = self.linked.http {
             (http.expire_responses)(self, due);
         }
-        while let Some(channel) = self.sessions.pop_eof_due(due) {
+        for _ in 0..SLICE {
+            let Some(channel) = self.sessions.pop_eof_due(due) else { break };
             self.begin_close(channel, CloseReason::Disconnected);
         }
         if let Some(requests) = self.linked.requests {
             (requests.expire)(self, due);
         }
-        while let Some(call) = self.calls.pop_due(due) {
+        for _ in 0..SLICE {
+            let Some(call) = self.calls.pop_due(due) else { break };
             self.events.push(Queued::Again(call));
         }
         if let Some(tasks) = self.linked.tasks {
@@ -194,7 +201,7 @@ impl Endpoint {
         if let Some(http) = self.linked.http {
             (http.expire_sessions)(self, due);
         }
-        self.continue_drain();
+        self.continue_work();
     }
 
     /// The next event for the application. Drain these after every input and timeout.
@@ -209,19 +216,15 @@ impl Endpoint {
                     }
                 }
                 Some(Queued::Close(session, reason)) => self.finish_close(session, reason),
-                None => {
-                    self.continue_drain();
-                    if self.events.is_empty() {
-                        return None;
-                    }
-                }
+                None if self.is_slice_due() => self.work_slice(),
+                None => return None,
             }
         }
     }
 
     /// Whether [`poll_event`](Self::poll_event) has work. Drawing output can raise events too.
     pub fn has_events(&self) -> bool {
-        !self.events.is_empty() || self.is_drain_due()
+        !self.events.is_empty() || self.is_slice_due()
     }
 
     /// A session's client, until its `SessionClosed`.

@@ -11,7 +11,7 @@ use core::time::Duration;
 use self::connection::{Codec, Connection, Hangup, Traffic, Wait};
 use self::http::{DateCache, Http};
 use crate::endpoint::{Config, Endpoint, Limits, Subject, Tenant};
-use crate::util::{Key, Table, Time, TimerQueue, earliest, handle, prelude::*};
+use crate::util::{Key, SLICE, Table, Time, TimerQueue, earliest, handle, prelude::*};
 use crate::wire::{LineReader, RpcError, frame, push_line};
 
 /// How long a refused client may go on sending before it is cut off.
@@ -77,7 +77,17 @@ pub struct Server {
     stalled_writes: TimerQueue<Connection>,
     /// When the last connections are closed, once the endpoint has stopped.
     last_flush: Option<Time>,
+    sweep: Option<Sweep>,
     date: DateCache,
+}
+
+/// A walk over the connections at a stop, to close those that are done. It goes a slice at a time.
+#[derive(Clone, Copy, Debug)]
+struct Sweep {
+    began: Time,
+    slot: u32,
+    /// [`LAST_FLUSH`] has passed, so no request is waited for.
+    is_late: bool,
 }
 
 impl Server {
@@ -92,6 +102,7 @@ impl Server {
             waits: lengths.map(TimerQueue::new),
             stalled_writes: TimerQueue::new(config.limits.write_timeout),
             last_flush: None,
+            sweep: None,
             date: DateCache::default(),
             endpoint: Endpoint::new(config, seed),
         }
@@ -127,9 +138,8 @@ impl Server {
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due. `None` if nothing waits.
     pub fn next_deadline(&self) -> Option<Time> {
-        let last_flush = if self.connections.is_empty() { None } else { self.last_flush };
-        let others =
-            [self.stalled_writes.next_deadline(), last_flush, self.endpoint.next_deadline()];
+        let sweep = if self.connections.is_empty() { None } else { self.next_sweep() };
+        let others = [self.stalled_writes.next_deadline(), sweep, self.endpoint.next_deadline()];
         earliest(self.waits.iter().map(TimerQueue::next_deadline).chain(others))
     }
 
@@ -211,13 +221,17 @@ impl Server {
         }
     }
 
-    /// Advances the clock, and acts on every timer that is due. It is safe to call early. Pass in
+    /// Advances the clock, and acts on the timers that are due. It is safe to call early. Pass in
     /// what has arrived first, or a timeout may hit a client that was in time.
+    ///
+    /// Of very many it takes only a slice, and [`next_deadline`](Self::next_deadline) stays due.
     pub fn handle_timeout(&mut self, now: Time) {
         self.endpoint.handle_timeout(now);
         let due = self.endpoint.timers_due_by();
         for wait in Wait::ALL {
-            while let Some(key) = self.waits[wait as usize].pop_due(due, &self.connections) {
+            for _ in 0..SLICE {
+                let timers = &mut self.waits[wait as usize];
+                let Some(key) = timers.pop_due(due, &self.connections) else { break };
                 match wait {
                     Wait::Head => self.refuse(key, &RpcError::past_limit(408, "head_timeout")),
                     Wait::Body => self.refuse(key, &RpcError::past_limit(408, "body_timeout")),
@@ -225,19 +239,37 @@ impl Server {
                 }
             }
         }
-        while let Some(key) = self.stalled_writes.pop_due(due, &self.connections) {
+        for _ in 0..SLICE {
+            let Some(key) = self.stalled_writes.pop_due(due, &self.connections) else { break };
             self.note_refusal(key, &RpcError::past_limit(408, "write_timeout"));
             self.hang_up(key);
         }
-        if self.last_flush.is_some_and(|deadline| deadline <= due) {
-            self.last_flush = Some(self.endpoint.now() + LAST_FLUSH);
-            for key in self.connections.keys() {
-                let is_writing = self.connections.get(key).is_some_and(|c| c.is_writing);
-                if !is_writing || self.endpoint.is_drain_overdue() {
-                    self.hang_up(key);
-                }
+        if self.next_sweep().is_some_and(|deadline| deadline <= due) {
+            self.sweep();
+        }
+    }
+
+    fn next_sweep(&self) -> Option<Time> {
+        self.sweep.map(|sweep| sweep.began).or(self.last_flush)
+    }
+
+    /// Begins a sweep, or goes on with one.
+    fn sweep(&mut self) {
+        let now = self.endpoint.now();
+        let mut sweep = self.sweep.take().unwrap_or_else(|| {
+            let is_late = self.last_flush.replace(now + LAST_FLUSH).is_some();
+            Sweep { began: now, slot: 0, is_late }
+        });
+        for _ in 0..SLICE {
+            let Some(key) = self.connections.next_from(&mut sweep.slot) else { return };
+            let is_writing = self.connections.get(key).is_some_and(|it| it.is_writing);
+            if !sweep.is_late {
+                self.drive(key, &[]);
+            } else if !is_writing || self.endpoint.is_drain_overdue() {
+                self.hang_up(key);
             }
         }
+        self.sweep = Some(sweep);
     }
 
     /// The next thing to do to a connection. Drain these after the application has acted.
@@ -257,10 +289,7 @@ impl Server {
                     self.drive(Key::from_foreign(key), &[]);
                 }
             } else if self.last_flush.is_none() && self.endpoint.is_drained() {
-                self.last_flush = Some(self.endpoint.now() + LAST_FLUSH);
-                for key in self.connections.keys() {
-                    self.drive(key, &[]);
-                }
+                self.sweep();
             } else {
                 return None;
             }

@@ -1,12 +1,12 @@
 //! What HTTP adds to the flows that lines have too. See [`Linked`](super::Linked).
 
 use crate::endpoint::state::{Exchange, StreamKey, Timer, Transport, lend};
-use crate::endpoint::{Call, CloseReason, Endpoint, ExchangeId, Gone, SessionId, Verdict};
+use crate::endpoint::{Call, CloseReason, Endpoint, ExchangeId, Gone, Queued, SessionId, Verdict};
 #[cfg(feature = "app")]
 use crate::mcp::mirror::Mirror;
 use crate::mcp::stateless::{self, Described};
 use crate::mcp::{Method, Peer, Principal};
-use crate::util::{Arc, Time};
+use crate::util::{Arc, SLICE, Time};
 #[cfg(feature = "app")]
 use crate::wire::Json;
 use crate::wire::{Message, RequestHead, RpcError, RpcResult};
@@ -25,7 +25,8 @@ pub(in crate::endpoint) struct HttpFlows {
         fn(&mut Endpoint, ExchangeId, Verdict) -> Result<(), Gone>,
     #[cfg(feature = "app")]
     check_mirror: fn(&Mirror, &RequestHead, &Json) -> RpcResult,
-    pub(super) retire_id: fn(&mut Endpoint, SessionId),
+    pub(super) queue_close: fn(&mut Endpoint, SessionId, CloseReason),
+    pub(super) resume_close: fn(&mut Endpoint) -> Option<usize>,
     pub(super) go_live: fn(&mut Endpoint, StreamKey),
     pub(super) keep_stream: fn(&mut Endpoint, StreamKey) -> bool,
     pub(super) open_listener: fn(&mut Endpoint, SessionId) -> StreamKey,
@@ -43,7 +44,8 @@ impl HttpFlows {
         take_verdict: Endpoint::take_verdict,
         #[cfg(feature = "app")]
         check_mirror: Mirror::check,
-        retire_id: |endpoint, session| endpoint.sessions.retire_id(session, endpoint.now),
+        queue_close: Endpoint::queue_close,
+        resume_close: Endpoint::resume_close,
         go_live: Endpoint::start_events,
         keep_stream: Endpoint::keep_stream,
         open_listener: Endpoint::open_listener,
@@ -85,6 +87,27 @@ impl Endpoint {
         Ok(id)
     }
 
+    /// For a session that has begun to close. Behind many events, an idle one is put off.
+    fn queue_close(&mut self, id: SessionId, reason: CloseReason) {
+        if self.events.len() >= SLICE && self.sessions.put_off_close(id, reason) {
+            self.ask_for_slice();
+        } else {
+            self.retire(id, reason);
+        }
+    }
+
+    /// Goes on with a close that was put off, and says how much of a slice that takes.
+    fn resume_close(&mut self) -> Option<usize> {
+        let (id, reason) = self.sessions.pop_put_off()?;
+        self.retire(id, reason);
+        Some(self.sessions.weight(id))
+    }
+
+    fn retire(&mut self, id: SessionId, reason: CloseReason) {
+        self.sessions.retire_id(id, self.now);
+        self.events.push(Queued::Close(id, reason));
+    }
+
     /// Keeps a stream that has no reader, if one could come back or its calls may run on.
     fn keep_stream(&mut self, stream: StreamKey) -> bool {
         self.streams.await_resume(stream, lend!(self)) || self.streams.orphan(stream, lend!(self))
@@ -92,23 +115,33 @@ impl Endpoint {
 
     fn expire_responses(&mut self, due: Time) {
         for timer in Timer::ALL {
-            while let Some(exchange) = self.exchanges.pop_due(timer, due) {
+            for _ in 0..SLICE {
+                let Some(exchange) = self.exchanges.pop_due(timer, due) else { break };
                 self.handle_exchange_timer(exchange, timer);
             }
         }
-        while let Some(exchange) = self.exchanges.pop_expired(self.wall_time()) {
+        for _ in 0..SLICE {
+            let Some(exchange) = self.exchanges.pop_expired(self.wall_time()) else { break };
             self.end_for_expiry(exchange);
         }
-        while let Some(stream) = self.streams.pop_due(due) {
+        for _ in 0..SLICE {
+            let Some(stream) = self.streams.pop_due(due) else { break };
             self.drop_stream(stream);
         }
     }
 
+    /// A session whose turn has not come is open like any other, and a request keeps it so.
     fn expire_sessions(&mut self, due: Time) {
-        while let Some(session) =
-            self.sessions.pop_expired(due, |sessions, id| self.streams.idle_since(id, sessions))
+        self.sessions.expire_tombstones(due);
+        let mut work = 0;
+        while work < SLICE
+            && let Some(session) = self.sessions.pop_idle_check(due)
         {
-            self.begin_close(session, CloseReason::Expired);
+            work += self.sessions.weight(session);
+            let idle_since = self.streams.idle_since(session, &self.sessions);
+            if self.sessions.check_idle(session, idle_since, due) {
+                self.begin_close(session, CloseReason::Expired);
+            }
         }
     }
 
