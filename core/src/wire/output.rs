@@ -33,7 +33,7 @@ brief_debug!(Slices, held_bytes);
 impl Slices {
     pub(crate) fn of_json(message: Json) -> Box<Self> {
         let held_bytes = message.held_bytes();
-        Self::new(Box::new(Pieces::of(message).map(ByteString::into_bytes)), held_bytes)
+        Self::new(Each::of(Pieces::of(message).map(ByteString::into_bytes)), held_bytes)
     }
 
     /// The same, for a line or an event.
@@ -53,14 +53,14 @@ impl Slices {
             push_on_one_line(&mut line, &part);
             line.into()
         };
-        Self::new(Box::new(parts.map(fit)), held_bytes)
+        Self::new(Each::of(parts.map(fit)), held_bytes)
     }
 
     /// For a body that was made ready before, since its length had to be known.
     #[cfg(feature = "bridge")]
     pub(crate) fn of_parts(parts: Vec<Bytes>) -> Box<Self> {
         let held_bytes = parts.iter().map(Bytes::len).sum();
-        Self::new(Box::new(parts.into_iter()), held_bytes)
+        Self::new(Each::of(parts.into_iter()), held_bytes)
     }
 
     fn new(all: Each<Bytes>, held_bytes: usize) -> Box<Self> {
@@ -69,7 +69,7 @@ impl Slices {
 
     pub(crate) fn followed_by(self: Box<Self>, end: &'static [u8]) -> Box<Self> {
         let held_bytes = self.held_bytes;
-        Self::new(Box::new(self.chain([Bytes::from_static(end)])), held_bytes)
+        Self::new(Each::of(self.chain([Bytes::from_static(end)])), held_bytes)
     }
 
     /// Each as a chunk of HTTP/1.1.
@@ -77,7 +77,7 @@ impl Slices {
         let held_bytes = self.held_bytes;
         let chunks = self
             .flat_map(|data| [chunk_head(data.len()).collect(), data, Bytes::from_static(b"\r\n")]);
-        Self::new(Box::new(chunks), held_bytes)
+        Self::new(Each::of(chunks), held_bytes)
     }
 
     /// The length of all, if they are so few that it is known before the first is written.

@@ -16,8 +16,25 @@ use super::pieces::Pieces;
 use super::{Json, LARGE, raw};
 use crate::util::{Arc, prelude::*};
 
-/// An iterator that can be kept in a `Server`, without changing what threads may do with that.
-pub(crate) type Each<T> = Box<dyn Iterator<Item = T> + Send + Sync + UnwindSafe + RefUnwindSafe>;
+/// An iterator that can be kept in a `Server`, without changing what threads may do with that. As a
+/// `dyn Iterator`, each kind would link `nth` and its like too.
+pub(crate) struct Each<T>(Box<dyn FnMut() -> Option<T> + Send + Sync + UnwindSafe + RefUnwindSafe>);
+
+impl<T> Each<T> {
+    pub(crate) fn of(
+        mut items: impl Iterator<Item = T> + Send + Sync + UnwindSafe + RefUnwindSafe + 'static,
+    ) -> Self {
+        Self(Box::new(move || items.next()))
+    }
+}
+
+impl<T> Iterator for Each<T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        (self.0)()
+    }
+}
 
 /// Makes another element of one. `None` keeps it.
 pub(super) type ElementEdit = dyn Fn(&Json) -> Option<Json> + Send + Sync + RefUnwindSafe;
@@ -90,14 +107,14 @@ impl Json {
                 let is_other = move |(other, _): &Entry| {
                     other.as_ref().is_some_and(|other| !other.is_string(&key))
                 };
-                Box::new(before.entries().filter(is_other).chain(added))
+                Each::of(before.entries().filter(is_other).chain(added))
             }
             Edit::Elements(edit) => {
                 let edit = edit.clone();
-                Box::new(before.entries().map(move |(key, it)| (key, edit(&it).unwrap_or(it))))
+                Each::of(before.entries().map(move |(key, it)| (key, edit(&it).unwrap_or(it))))
             }
-            Edit::Append(last) => Box::new(before.entries().chain([(None, last.clone())])),
-            Edit::Quote => Box::new(core::iter::empty()),
+            Edit::Append(last) => Each::of(before.entries().chain([(None, last.clone())])),
+            Edit::Quote => Each::of(core::iter::empty()),
         }
     }
 
@@ -109,7 +126,7 @@ impl Json {
             at = whole.offset_of(part) + part.len();
             Some(whole.slice(part))
         };
-        Box::new(from_fn(move || {
+        Each::of(from_fn(move || {
             let key = if is_object { Some(next()?) } else { None };
             Some((key, next()?))
         }))

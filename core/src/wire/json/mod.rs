@@ -55,7 +55,6 @@ impl Json {
     }
 
     /// The text, exactly as it arrived.
-    #[inline]
     pub fn as_str(&self) -> &str {
         self.text()
     }
@@ -150,7 +149,7 @@ impl Json {
     }
 
     /// Whether its text has yet to be written, so that [`Self::as_str`] would copy all of it.
-    pub(super) fn is_edited(&self) -> bool {
+    pub(crate) fn is_edited(&self) -> bool {
         matches!(self.as_large(), Some(Large::Edited(_)))
     }
 

@@ -48,7 +48,6 @@ pub(crate) fn error(id: &str, error: &RpcError) -> Json {
     response(id, "error", error.as_json())
 }
 
-#[inline]
 fn response(id: &str, key: &str, value: &Json) -> Json {
     const START: &str = r#"{"jsonrpc":"2.0","id":"#;
     if value.is_large() {

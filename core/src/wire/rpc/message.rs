@@ -208,7 +208,6 @@ impl Message {
     }
 
     /// Whether a member is there, and is not null.
-    #[inline]
     pub(crate) fn has(&self, field: Field) -> bool {
         !matches!(self.first_byte(field), None | Some(b'n'))
     }
@@ -242,7 +241,6 @@ impl Message {
         }
     }
 
-    #[inline]
     fn first_byte(&self, field: Field) -> Option<u8> {
         match self.edited_fields() {
             Some(fields) => fields[field as usize].as_ref()?.first_byte(),
@@ -253,7 +251,6 @@ impl Message {
         }
     }
 
-    #[inline]
     fn raw(&self, field: Field) -> Option<&str> {
         match self.edited_fields() {
             Some(fields) => fields[field as usize].as_ref().map(Json::as_str),

@@ -22,7 +22,7 @@ pub(super) struct Outbox {
     furthest: u64,
     /// The first position that no dropped message follows.
     unbroken_from: u64,
-    /// The change notices among the messages that were never sent, but for large ones.
+    /// The change notices among the messages that were never sent.
     notices: Set<Bytes>,
     sent_bytes: usize,
     unsent_bytes: usize,
@@ -47,13 +47,12 @@ impl Outbox {
     }
 
     pub(super) fn has_unsent_notice(&self, message: &Json) -> bool {
-        !message.is_large() && self.notices.contains(message.as_str().as_bytes())
+        self.notices.contains(message.as_str().as_bytes())
     }
 
     pub(super) fn push_notice(&mut self, now: Time, message: Json) {
-        if !message.is_large() {
-            self.notices.insert(message.clone().into_bytes());
-        }
+        let message = if message.is_edited() { message.detached() } else { message };
+        self.notices.insert(message.clone().into_bytes());
         self.push(now, message);
     }
 
@@ -73,7 +72,7 @@ impl Outbox {
             self.furthest = self.cursor;
             // An empty set keeps some memory, and an idle stream must stay small.
             if !self.notices.is_empty()
-                && !message.is_large()
+                && !message.is_edited()
                 && self.notices.remove(message.as_str().as_bytes())
                 && self.notices.is_empty()
             {
