@@ -3,9 +3,12 @@
 //! Without std, serde_json can only do that into a buffer of its own, a byte at a time. For a
 //! tool that returns a file, that would be a third of the whole call.
 
+use wide::u8x16;
+
+use super::HAS_LARGE;
 use crate::util::prelude::*;
 
-const BLOCK: usize = 64;
+const BLOCK: usize = 16;
 
 /// Appends `text` as a JSON string, spelled as serde_json would.
 pub(crate) fn push_string(out: &mut String, text: &str) {
@@ -36,39 +39,27 @@ pub(crate) fn quote(text: &str) -> String {
 /// The place of the first byte from `at` on that needs an escape, or else the end.
 #[inline(always)]
 pub(super) fn plain_end(text: &[u8], mut at: usize) -> usize {
-    const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-    let is_long_at = at + BLOCK;
-    while let Some(word) = text.get(at..at + 8).and_then(<[u8]>::as_array) {
-        let word = u64::from_le_bytes(*word);
-        // With bit 1 flipped, the controls and `"` are just the bytes below 0x21. Subtracting from
-        // a smaller byte sets its top bit. The borrow can mislead only about the bytes after it.
-        let control_or_quote = (word ^ (2 * EACH_BYTE)).wrapping_sub(0x21 * EACH_BYTE);
-        let backslash = (word ^ (u64::from(b'\\') * EACH_BYTE)).wrapping_sub(EACH_BYTE);
-        let found = (control_or_quote | backslash) & !word & (0x80 * EACH_BYTE);
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
+    // A microcontroller has no vector instructions.
+    if HAS_LARGE && let Some(last) = text.last_chunk() {
+        while let Some(block) = text.get(at..at + BLOCK).and_then(<[u8]>::as_array) {
+            match escapes_in(block) {
+                0 => at += BLOCK,
+                found => return at + found.trailing_zeros() as usize,
+            }
         }
-        at += 8;
-        if super::HAS_LARGE && at == is_long_at {
-            at += plain_blocks(&text[at..]);
-        }
+        let rest = text.len() - at;
+        return at + (escapes_in(last) >> (BLOCK - rest) | 1 << rest).trailing_zeros() as usize;
     }
-    while text.get(at).is_some_and(|&byte| !needs_escape(byte)) {
-        at += 1;
-    }
-    at
+    at + text[at..].iter().take_while(|byte| !matches!(byte, ..0x20 | b'"' | b'\\')).count()
 }
 
-/// The length of the whole blocks that need no escape. The compiler checks each with vector instructions.
-#[inline(never)]
-fn plain_blocks(text: &[u8]) -> usize {
-    let is_plain =
-        |block: &&[u8; BLOCK]| !block.iter().fold(false, |any, &byte| any | needs_escape(byte));
-    text.as_chunks().0.iter().take_while(is_plain).count() * BLOCK
-}
-
-fn needs_escape(byte: u8) -> bool {
-    (byte < 0x20) | (byte == b'"') | (byte == b'\\')
+/// A bit for each byte that needs an escape, with the first byte's lowest.
+#[inline(always)]
+fn escapes_in(block: &[u8; BLOCK]) -> u32 {
+    let bytes = u8x16::from_array(*block);
+    let is = |byte| bytes.simd_eq(u8x16::splat(byte));
+    let is_control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
+    (is_control | is(b'"') | is(b'\\')).to_bitmask()
 }
 
 fn push_escape(out: &mut String, byte: u8) {
@@ -110,6 +101,7 @@ mod tests {
             let mut text = [0xa2; 5 * BLOCK];
             text[at] = byte;
             assert_eq!((plain_end(&text, 0), plain_end(&text[..at], 0)), (at, at));
+            assert_eq!((plain_end(&text, at), plain_end(&text, at + 1)), (at, text.len()));
         }
     }
 }
