@@ -295,6 +295,18 @@ fn a_stream_that_was_denied_is_tried_again_with_no_call() {
 }
 
 #[test]
+fn a_first_stream_is_tried_again_after_401_and_is_not_on_offer_after_403() {
+    for (status, tries) in [(401, 2), (403, 1)] {
+        let mut rig = Rig::with(Kind::Sessions, |setup| setup.held = vec!["GET"]);
+        let (session, denied) = (rig.open(), rig.last("GET"));
+        rig.serve(|remote| remote.refuse(&denied, status, ""));
+        rig.call(&session, "echo");
+        rig.answer("done");
+        assert_eq!(rig.all("GET").len(), tries, "{status}");
+    }
+}
+
+#[test]
 fn a_stream_outlasts_a_proxys_page() {
     let mut rig = Rig::new(Kind::Sessions);
     rig.open();

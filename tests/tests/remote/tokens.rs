@@ -460,6 +460,28 @@ fn streams_that_no_token_opens_do_not_go_on_bothering_a_person() {
 }
 
 #[test]
+fn a_first_stream_that_no_token_opens_is_tried_again() {
+    let mut rig = asking(Kind::Sessions, |setup| setup.held = vec!["GET"]);
+    rig.give_token("one");
+    let session = rig.open();
+    let listener = rig.send(&Request::listen(&session));
+    let deny = |rig: &mut Rig| {
+        let stream = rig.last("GET");
+        rig.serve(|remote| remote.deny(&stream, 401, CHALLENGE));
+    };
+    deny(&mut rig);
+    rig.give_token("one");
+    deny(&mut rig);
+    assert!(rig.asks.is_empty());
+    rig.remote.held.clear();
+    rig.advance(119_999);
+    assert_eq!(rig.all("GET").len(), 2);
+    rig.advance(1);
+    assert_eq!(rig.all("GET").len(), 3);
+    assert!(rig.methods(listener).contains(&"notifications/tools/list_changed".into()));
+}
+
+#[test]
 fn a_reload_sends_no_token_to_another_url() {
     let (mut rig, session) = signed_in(Kind::Sessions, None);
     let held = rig.call(&session, "write");

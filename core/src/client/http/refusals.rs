@@ -72,14 +72,16 @@ impl HttpLink {
         let (has_streamed, was_resumed) = (stream.has_streamed, stream.events.last_id().is_some());
         match status {
             _ if may_stream_later(status, &failure) => self.take_cut(now, id, Some(failure)),
-            // It offers no stream. The proper word is 405, but a web framework says 404.
+            401 => self.put_off_denied_stream(now, id, failure),
+            // It offers no stream. The proper word is 405, but a web framework says 404, and an API
+            // gateway 403.
             _ if !has_streamed => drop(self.remove(now, id, LinkIo::Abort)),
             // A 400 may be about the event's id instead.
             _ if is_lost && (status == 404 || !was_resumed) => {
                 self.remove(now, id, LinkIo::Abort);
                 self.lose_session(now);
             }
-            401 | 403 => self.put_off_denied_stream(now, id, failure),
+            403 => self.put_off_denied_stream(now, id, failure),
             _ if was_resumed => self.start_stream_over(now, id),
             500.. => self.take_cut(now, id, Some(failure)),
             _ => self.fail(now, id, failure),
