@@ -10,7 +10,7 @@ use super::dispatch::dispatch;
 use super::era::{first_opening, opening_of};
 use super::homes::choose_common_pool;
 use super::route::place_queued;
-use super::schedule::{enqueue, serve_pool};
+use super::schedule::{enqueue, serve_all_pools};
 use super::stop::{close_pool, make_room, stop_upstream};
 use super::supervise;
 use super::{Parts, ServerId, UpstreamId, greet, retire, spares};
@@ -86,8 +86,7 @@ pub(super) fn finish(parts: &mut Parts, id: UpstreamId, era: Era, greeting: Opti
         supervise::note_working(parts, server);
         let retired = retire::begin(parts, server, Pool::is_common);
         retire::move_clients(parts, &retired, era, false);
-        retire::finish(parts, retired);
-        return serve_watchers(parts, server);
+        return retire::finish(parts, retired);
     }
     match find_heir(parts, id, server) {
         Some(heir)
@@ -103,14 +102,7 @@ pub(super) fn finish(parts: &mut Parts, id: UpstreamId, era: Era, greeting: Opti
     supervise::note_working(parts, server);
     place_queued(parts, server);
     if was_unknown {
-        serve_watchers(parts, server);
-    }
-}
-
-/// Some pools may want an upstream that no call waits for.
-fn serve_watchers(parts: &mut Parts, server: ServerId) {
-    for pool in parts.pools.of_server(server) {
-        serve_pool(parts, pool);
+        serve_all_pools(parts, server);
     }
 }
 

@@ -2,7 +2,7 @@
 //! to new pools.
 
 use super::route::place_anew;
-use super::schedule::serve_pool;
+use super::schedule::{serve_all_pools, serve_pool};
 use super::stop::stop_upstream;
 use super::{Parts, ServerId, homes, subscriptions};
 use crate::bridge::pools::{Pool, PoolId};
@@ -64,6 +64,8 @@ pub(super) fn finish(parts: &mut Parts, retired: Retired) {
     for pool in retired.pools {
         serve_pool(parts, pool);
     }
+    // The pools to which listens have moved come last, when the old ones have freed their places.
+    serve_all_pools(parts, retired.server);
 }
 
 /// Whether a pool has a `stateful` child, which its session must end with. One that was not among

@@ -2,7 +2,7 @@
 
 use super::dispatch::{dispatch, end_lease};
 use super::stop::{close_pool_if_over, make_room, stop_upstream};
-use super::{Parts, UpstreamId, UpstreamSession, greet, greeting_for, spares, stateful};
+use super::{Parts, ServerId, UpstreamId, UpstreamSession, greet, greeting_for, spares, stateful};
 use crate::bridge::pools::{Eviction, Need, Pool, PoolId, Waiter};
 use crate::bridge::relay::Stage;
 use crate::endpoint::CallId;
@@ -33,6 +33,13 @@ pub(crate) fn serve_pool(parts: &mut Parts, pool: PoolId) {
         stop_upstream(parts, upstream);
         // The place stays its own, whoever else waits.
         add_member(parts, pool);
+    }
+}
+
+/// Some of a server's pools may want an upstream that no call waits for.
+pub(super) fn serve_all_pools(parts: &mut Parts, server: ServerId) {
+    for pool in parts.pools.of_server(server) {
+        serve_pool(parts, pool);
     }
 }
 
