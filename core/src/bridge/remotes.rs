@@ -35,7 +35,8 @@ struct Remote {
     shares_token: bool,
     link: HttpLink,
     fetches: BTreeMap<TransferId, FetchId>,
-    paused: Vec<TransferId>,
+    /// The streams that are not read, each with the source of its messages.
+    paused: Vec<(TransferId, Option<u64>)>,
     /// What the link has yet to be given.
     unsent: VecDeque<Bytes>,
     unsent_bytes: usize,
@@ -160,17 +161,16 @@ impl Remotes {
         Some(id)
     }
 
-    /// Gives a link what has become of one of its requests, and returns its upstream. While that
-    /// `is_stalled`, no more is read of a response that brings something.
+    /// Gives a link what has become of one of its requests. No more is read of an event stream
+    /// while what it has brought `is_stalled`. The link's other responses go on.
     pub(super) fn receive(
         &mut self,
         (http, now): (&mut HttpClient, Time),
         (fetch, event): (FetchId, HttpEvent),
-        is_stalled: impl FnOnce(UpstreamId) -> bool,
+        is_stalled: impl FnOnce(UpstreamId, Option<u64>) -> bool,
     ) {
         let Some(&(id, transfer)) = self.owners.get(&fetch) else { return };
         let is_last = matches!(event, HttpEvent::End | HttpEvent::Failed(_));
-        let should_pause = matches!(event, HttpEvent::Data(_)) && is_stalled(id);
         if is_last {
             self.owners.remove(&fetch);
         }
@@ -178,12 +178,14 @@ impl Remotes {
         if is_last {
             remote.fetches.remove(&transfer);
         }
-        remote.link.receive(now, transfer, event);
-        if should_pause {
+        if matches!(event, HttpEvent::Data(_))
+            && let Some(source) = remote.link.source_of_stream(transfer)
+            && is_stalled(id, source)
+        {
             http.set_paused(fetch, true);
-            remote.link.note_paused(now, transfer, true);
-            remote.paused.push(transfer);
+            remote.paused.push((transfer, source));
         }
+        remote.link.receive(now, transfer, event);
     }
 
     /// Passes on to a link the word that was left for it, and the time.
@@ -223,7 +225,7 @@ impl Remotes {
         (http, now): (&mut HttpClient, Time),
         id: UpstreamId,
         (mirrors, token): (&Mirrors, Option<&mut ServerToken>),
-        is_stalled: bool,
+        is_stalled: impl Fn(Option<u64>) -> bool,
     ) {
         let Some(remote) = self.table.get_mut(id) else { return };
         // Its events have left new word.
@@ -231,10 +233,9 @@ impl Remotes {
             return self.due.push_back(id);
         }
         remote.is_due = false;
-        while let Some(transfer) = remote.paused.pop_if(|_| !is_stalled) {
+        for (transfer, _) in remote.paused.extract_if(.., |it| !is_stalled(it.1)) {
             if let Some(&fetch) = remote.fetches.get(&transfer) {
                 http.set_paused(fetch, false);
-                remote.link.note_paused(now, transfer, false);
             }
         }
         let (server, mut bearer) = match token {

@@ -99,8 +99,8 @@ impl Upstreams {
         self.table.insert(id, upstream);
     }
 
-    pub(super) fn is_stalled(&self, id: UpstreamId) -> bool {
-        self.table.get(id).is_some_and(|upstream| upstream.reader.is_stalled())
+    pub(super) fn is_stalled_in(&self, id: UpstreamId, source: Option<u64>) -> bool {
+        self.table.get(id).is_some_and(|upstream| upstream.reader.is_stalled_in(source))
     }
 
     pub(super) fn get_mut(&mut self, id: UpstreamId) -> Option<&mut Upstream> {

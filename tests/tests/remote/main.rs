@@ -8,6 +8,7 @@ mod repeats;
 mod rig;
 mod server;
 mod sharing;
+mod slow_readers;
 mod stateless;
 mod streams;
 mod tasks;

@@ -251,24 +251,6 @@ fn a_call_is_resumed_once_the_server_has_noticed_that_its_stream_is_gone() {
 }
 
 #[test]
-fn a_body_that_was_paused_for_a_slow_client_has_its_timeout_again_afterwards() {
-    let mut rig = Rig::with(Kind::Sessions, |setup| setup.config.limits.stream_bytes = 4096);
-    let session = rig.open();
-    let (slow, talker) = (rig.call(&session, "talk"), rig.last("tools/call"));
-    let (client, call) = (rig.call(&session, "echo"), rig.last("tools/call"));
-    rig.stall(slow, true);
-    rig.serve(|remote| {
-        remote.stream(&talker);
-        (0..50).for_each(|_| remote.say(&talker, &log("x".repeat(1000))));
-        remote.raw(&call, "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{");
-    });
-    assert!(rig.paused.contains(&call.socket));
-    rig.stall(slow, false);
-    rig.advance(30_000);
-    assert!(rig.error(client).contains("body_timeout"), "{}", rig.error(client));
-}
-
-#[test]
 fn a_session_keeps_its_id_if_the_answer_to_initialize_is_resumed() {
     let mut rig = Rig::new(Kind::Sessions);
     rig.remote.held = vec!["initialize", "GET", "notifications/initialized"];

@@ -251,7 +251,7 @@ pub(super) fn take_or_stall(
     source: Option<u64>,
 ) {
     let Some(upstream) = parts.upstreams.get(id) else { return };
-    if !upstream.reader.is_stalled() && take_message(parts, id, &message, source) {
+    if !upstream.reader.is_stalled_in(source) && take_message(parts, id, &message, source) {
         return;
     }
     let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };

@@ -1,6 +1,6 @@
 //! What comes from a remote server: its messages, and the failures of requests to it.
 
-use super::child::{take_early, take_or_stall};
+use super::child::{take_early, take_or_stall, unstall};
 use super::dispatch::is_backed_up;
 use super::receive::fail_request;
 use super::schedule::serve_pool;
@@ -28,18 +28,18 @@ impl Bridge {
         let parts = &mut self.parts(endpoint);
         loop {
             while let Some(event) = http.poll_event() {
-                parts.remotes.receive((http, now), event, |id| parts.upstreams.is_stalled(id));
+                let is_stalled = |id, source| parts.upstreams.is_stalled_in(id, source);
+                parts.remotes.receive((http, now), event, is_stalled);
             }
             let Some(id) = parts.remotes.pop_due(timers_due_by) else { return };
             let Some(server) = expected!(parts.accounts.server_of(id)) else { return };
             parts.remotes.catch_up(id, now, timers_due_by, parts.tokens.of(server));
-            while !parts.upstreams.is_stalled(id)
-                && let Some(event) = parts.remotes.poll_event(id)
-            {
+            while let Some(event) = parts.remotes.poll_event(id) {
                 take_event(parts, id, event);
             }
             let shared = (&*parts.servers.mirrors(server), parts.tokens.of(server));
-            parts.remotes.carry_out((http, now), id, shared, parts.upstreams.is_stalled(id));
+            let is_stalled = |source| parts.upstreams.is_stalled_in(id, source);
+            parts.remotes.carry_out((http, now), id, shared, is_stalled);
             parts.tokens.collect_ask(server);
             parts.upstreams.set_waiting_for_token(id, now, parts.remotes.is_holding(id));
             parts.flush(id);
@@ -59,6 +59,7 @@ fn take_event(parts: &mut Parts, id: UpstreamId, event: LinkEvent) {
             fail_without_retry(parts, id, &parts.endpoint.explain_limit("session_bytes", cause));
         }
         LinkEvent::Message(message, source) => {
+            let is_stalled = upstream.reader.is_stalled();
             if !upstream.session.is_ready() {
                 if parts.remotes.is_sse(id) {
                     parts.servers.note_vague(server);
@@ -70,7 +71,9 @@ fn take_event(parts: &mut Parts, id: UpstreamId, event: LinkEvent) {
                     return;
                 }
             }
-            take_or_stall(parts, id, message, source);
+            // In HTTP+SSE a response must not overtake what came before it, which names no request.
+            let is_shared_stream = is_stalled && parts.remotes.is_sse(id);
+            take_or_stall(parts, id, message, if is_shared_stream { None } else { source });
         }
         LinkEvent::Failed(request, failure) => take_failure(parts, id, request, failure),
         LinkEvent::Skipped(why) => {
@@ -85,6 +88,10 @@ fn take_event(parts: &mut Parts, id: UpstreamId, event: LinkEvent) {
                 .log_output(id, (Level::Info, "remote session is lost, and will be replaced", &[]));
             parts.forwarded.withdraw_all(parts.endpoint, id);
             parts.deferred.withdraw(id, None);
+            if let Some(upstream) = expected!(parts.upstreams.get_mut(id)) {
+                upstream.reader.drop_stalled_requests();
+            }
+            unstall(parts, id);
         }
         LinkEvent::Gap => {
             subscriptions::restore_if_lacking(parts, id);
@@ -136,7 +143,7 @@ fn take_failure(parts: &mut Parts, id: UpstreamId, request: Option<u64>, failure
         token.bearer.stop_asking();
     }
     match (failure.kind, request) {
-        (SessionLost, _) => fail_without_retry(parts, id, &failure.cause),
+        (SessionLost, _) => fail_after_delivering(parts, id, &failure.cause),
         (_, None) => {
             // The probe reports an outage, once for all sessions.
             let level = if failure.is_outage() { Level::Debug } else { Level::Warning };
@@ -169,6 +176,15 @@ fn take_failure(parts: &mut Parts, id: UpstreamId, request: Option<u64>, failure
             }
         }
     }
+}
+
+/// Gives an upstream up, but not what it has said and its client has had no room for.
+fn fail_after_delivering(parts: &mut Parts, id: UpstreamId, cause: &str) {
+    if let Some(upstream) = expected!(parts.upstreams.get_mut(id)) {
+        upstream.reader.end();
+    }
+    unstall(parts, id);
+    fail_without_retry(parts, id, cause);
 }
 
 /// A first request has got an error. Its client may be to blame, or the server may have come back in

@@ -49,7 +49,17 @@ impl Reader {
         !self.stalled.is_empty()
     }
 
-    /// Keeps a message, and all that follows it, until [`Self::take_stalled`].
+    /// Whether a message from this source has to wait behind another. On stdio all have the same.
+    pub(crate) fn is_stalled_in(&self, source: Option<u64>) -> bool {
+        self.stalled.iter().rev().any(|(_, other)| *other == source)
+    }
+
+    /// The server no longer waits for answers to the requests that are kept.
+    pub(crate) fn drop_stalled_requests(&mut self) {
+        self.stalled.retain(|(message, _)| message.kind() != Kind::Request);
+    }
+
+    /// Keeps a message, and all that follows it from its source, until [`Self::take_stalled`].
     pub(crate) fn stall(&mut self, message: Sourced) {
         self.stalled.push_back(message);
     }

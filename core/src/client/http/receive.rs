@@ -41,14 +41,6 @@ impl HttpLink {
         }
     }
 
-    /// While the owner does not read a body, the server is not to blame for its pause.
-    #[cfg(feature = "bridge")]
-    pub(crate) fn note_paused(&mut self, now: Time, id: TransferId, is_paused: bool) {
-        if self.transfers.get(id).is_some_and(|it| !it.body.is_empty()) {
-            self.transfers.set_deadline(id, (!is_paused).then(|| now + self.settings.timeout));
-        }
-    }
-
     fn take_head(&mut self, now: Time, id: TransferId, head: HttpHead) {
         let Some(transfer) = expected!(self.transfers.get(id)) else { return };
         if self.asks_about_sessions(transfer) {

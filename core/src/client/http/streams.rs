@@ -70,6 +70,12 @@ impl HttpLink {
         }
     }
 
+    /// The request that the messages of an open event stream name as their source, if any.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn source_of_stream(&self, id: TransferId) -> Option<Option<u64>> {
+        self.transfers.get(id).filter(|it| it.stage == Stage::Events).map(|it| it.request)
+    }
+
     /// Opens the stream at once, if it rests only because the last try failed.
     pub(super) fn listen_again(&mut self) {
         let is_put_off = |it: &Transfer| it.stage == Stage::Resting && it.is_put_off;
