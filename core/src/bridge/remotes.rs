@@ -43,6 +43,7 @@ struct Remote {
     /// The time that it has to end its session, once it is to.
     grace: Option<Duration>,
     should_retry: bool,
+    should_give_back: bool,
     is_due: bool,
     /// What its alarm is set to.
     deadline: Option<Time>,
@@ -94,6 +95,7 @@ impl Remotes {
             unsent_bytes: 0,
             grace: None,
             should_retry: false,
+            should_give_back: false,
             is_due: false,
             deadline: None,
         };
@@ -117,6 +119,13 @@ impl Remotes {
     pub(super) fn retry(&mut self, id: UpstreamId, now: Time) {
         if let Some(remote) = self.wake(id, now) {
             remote.should_retry = true;
+        }
+    }
+
+    /// Its clients have moved, so [`Self::carry_out`] is to name the calls that cannot leave at once.
+    pub(super) fn ask_for_unsent_calls(&mut self, id: UpstreamId, now: Time) {
+        if let Some(remote) = self.wake(id, now) {
+            remote.should_give_back = true;
         }
     }
 
@@ -219,18 +228,20 @@ impl Remotes {
         self.table.get_mut(id)?.link.poll_event()
     }
 
-    /// Makes a link's requests, and drops the link once it has ended.
+    /// Makes a link's requests, and drops the link once it has ended. Returns the ids of the calls
+    /// that still wait, if those were asked for.
     pub(super) fn carry_out(
         &mut self,
         (http, now): (&mut HttpClient, Time),
         id: UpstreamId,
         (mirrors, token): (&Mirrors, Option<&mut ServerToken>),
         is_stalled: impl Fn(Option<u64>) -> bool,
-    ) {
-        let Some(remote) = self.table.get_mut(id) else { return };
+    ) -> Option<Vec<u64>> {
+        let remote = self.table.get_mut(id)?;
         // Its events have left new word.
         if !remote.unsent.is_empty() || remote.grace.is_some() || remote.should_retry {
-            return self.due.push_back(id);
+            self.due.push_back(id);
+            return None;
         }
         remote.is_due = false;
         for (transfer, _) in remote.paused.extract_if(.., |it| !is_stalled(it.1)) {
@@ -271,6 +282,8 @@ impl Remotes {
         if remote.link.is_finished() {
             debug_assert!(remote.fetches.is_empty() && deadline.is_none());
             self.table.remove(id);
+            return None;
         }
+        core::mem::take(&mut remote.should_give_back).then(|| remote.link.unsent_calls())
     }
 }

@@ -3,6 +3,7 @@
 mod detection;
 mod outages;
 mod pacing;
+mod reloads;
 mod renewal;
 mod repeats;
 mod rig;

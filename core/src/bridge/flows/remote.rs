@@ -6,7 +6,7 @@ use super::receive::fail_request;
 use super::schedule::serve_pool;
 use super::stop::stop_upstream_because;
 use super::supervise::{cause_of, fail_upstream, fail_without_retry};
-use super::{Parts, ServerId, UpstreamId, lists, subscriptions, unavailable};
+use super::{Parts, ServerId, UpstreamId, lists, retire, subscriptions, unavailable};
 use crate::bridge::Bridge;
 use crate::bridge::memory::Told;
 use crate::bridge::upstreams::UpstreamAlarm;
@@ -39,10 +39,13 @@ impl Bridge {
             }
             let shared = (&*parts.servers.mirrors(server), parts.tokens.of(server));
             let is_stalled = |source| parts.upstreams.is_stalled_in(id, source);
-            parts.remotes.carry_out((http, now), id, shared, is_stalled);
+            let unsent = parts.remotes.carry_out((http, now), id, shared, is_stalled);
             parts.tokens.collect_ask(server);
             parts.upstreams.set_waiting_for_token(id, now, parts.remotes.is_holding(id));
             parts.flush(id);
+            if let Some(unsent) = unsent {
+                retire::move_unsent_calls(parts, id, unsent);
+            }
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Pools whose children are out of date. Their calls finish where they are, and their clients move
 //! to new pools.
 
+use super::dispatch::end_questions;
 use super::route::place_anew;
 use super::schedule::{serve_all_pools, serve_pool};
 use super::stop::stop_upstream;
-use super::{Parts, ServerId, homes, subscriptions};
+use super::{Parts, ServerId, UpstreamId, homes, subscriptions};
 use crate::bridge::pools::{Pool, PoolId};
 use crate::client::Era;
 use crate::endpoint::{CallId, Target};
@@ -40,6 +41,9 @@ pub(super) fn begin(
 pub(super) fn move_clients(parts: &mut Parts, retired: &Retired, era: Era, was_stateful: bool) {
     for &pool in &retired.pools {
         move_listens(parts, pool, era);
+        for &member in parts.pools.get(pool).map(Pool::members).unwrap_or_default() {
+            parts.remotes.ask_for_unsent_calls(member, parts.endpoint.now());
+        }
     }
     let mut ending = Vec::new();
     for session in parts.endpoint.sessions_of_mount(retired.server.mount()) {
@@ -66,6 +70,28 @@ pub(super) fn finish(parts: &mut Parts, retired: Retired) {
     }
     // The pools to which listens have moved come last, when the old ones have freed their places.
     serve_all_pools(parts, retired.server);
+}
+
+/// Calls wait in a link while its session is set up or renewed, and would spend their time to finish
+/// on that. They follow their clients, as those do that wait in a pool.
+pub(super) fn move_unsent_calls(parts: &mut Parts, id: UpstreamId, requests: Vec<u64>) {
+    let Some(pool) = parts.pools.of_member(id) else { return };
+    for request in requests {
+        let call = parts.upstreams.get(id).and_then(|it| it.session.call_with_id(request));
+        let Some(job) = call.and_then(|call| parts.relay.job(call)) else { continue };
+        // A task is known only where it was made.
+        let must_stay = job.call.method().starts_with("tasks/")
+            || parts.servers.is_removed(job.server())
+            || job.call.session().is_some_and(|it| parts.pools.of_session(it) == Some(pool));
+        if !must_stay {
+            let (call, now) = (job.call.id(), parts.endpoint.now());
+            // The link drops it, and the server hears of neither.
+            parts.send(id, |session| session.cancel_call(request, now));
+            end_questions(parts, (id, request));
+            place_anew(parts, call);
+        }
+    }
+    serve_pool(parts, pool);
 }
 
 /// Whether a pool has a `stateful` child, which its session must end with. One that was not among

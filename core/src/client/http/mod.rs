@@ -158,6 +158,13 @@ impl HttpLink {
         self.transfers.unsent_bytes()
     }
 
+    /// The ids of the calls among those, oldest first. The server has run none of them.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn unsent_calls(&self) -> Vec<u64> {
+        let queued = self.outbox.calls().filter_map(|id| self.transfers.get(id));
+        queued.filter(|it| it.is_unsent() && !it.is_own).filter_map(|it| it.request).collect()
+    }
+
     pub(crate) fn next_deadline(&self) -> Option<Time> {
         let renewal = match self.session.phase {
             Phase::Lost(at) => Some(at),

@@ -56,6 +56,11 @@ impl Outbox {
         self.calls.push_front(id);
     }
 
+    #[cfg(feature = "bridge")]
+    pub(super) fn calls(&self) -> impl Iterator<Item = TransferId> {
+        self.calls.iter().copied()
+    }
+
     /// Holds calls back until a transfer is released, for a moment at most.
     pub(super) fn have_calls_await(&mut self, id: TransferId, now: Time) {
         self.awaited.insert(id);
