@@ -7,7 +7,7 @@ use mcploop_core::{Event, Limits};
 use super::{Checker, Verdict, ensure, tools_in};
 use crate::sim::app::tag_of;
 use crate::sim::fact::Fact;
-use crate::sim::history::{Addressee, ExchangeNo, History, RequestNo, SessionNo};
+use crate::sim::history::{Addressee, ExchangeNo, History, Purpose, Request, RequestNo, SessionNo};
 use crate::sim::script::Ask;
 
 #[derive(Debug, Default)]
@@ -70,7 +70,7 @@ impl Checker for Lists {
                 if let Some(held) = self.held.get(&session)
                     && held.differs_from(&setup.tools, history.is_session(session))
                     && let Some(outlet) = outlet_of(session, history)
-                    && (held.outlet == Some(outlet)
+                    && (held.has_only_had(outlet, history)
                         || held.is_first_since_restart(outlet.0, history))
                 {
                     if held.is_told {
@@ -118,6 +118,17 @@ impl Held {
         let counts = |tool: &&String| is_session || !tool.starts_with("made-by-");
         let shown = if self.is_whole { tools.len() } else { held.len() };
         !held.iter().filter(counts).eq(tools.iter().take(shown).filter(counts))
+    }
+
+    /// Whether all news since the client asked has gone to this outlet. A later GET takes the news
+    /// for as long as it is open, read or not.
+    fn has_only_had(&self, outlet: Outlet, history: &History) -> bool {
+        let Request { session, carrier, .. } = history.requests[self.request];
+        let is_rival = |no: ExchangeNo| {
+            history.exchanges[no].session == session
+                && *history.stream_purpose(no) == Purpose::Listen
+        };
+        self.outlet == Some(outlet) && !(carrier..history.exchanges.len()).any(is_rival)
     }
 
     /// Whether a client that was listening has come back at once to the next process.
