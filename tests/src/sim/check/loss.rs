@@ -10,6 +10,7 @@ use mcploop_core::{Limits, Share};
 use super::{Checker, Verdict, ensure};
 use crate::sim::fact::{Fact, Written};
 use crate::sim::history::{Addressee, History, NoteNo, RequestNo};
+use crate::sim::remote::record::Traffic;
 use crate::sim::script::Ask;
 
 #[derive(Debug, Default)]
@@ -30,7 +31,10 @@ impl Checker for Loss {
                 self.owed.push((request, note, what));
             }
             // What a child said before it had to be started again goes to the bridge's log.
-            Fact::Reached { request, .. } if history.requests[request].ask == Ask::Initialize => {
+            Fact::Reached { request, .. }
+            | Fact::Remote(Traffic::Abandoned { request: Some(request), .. })
+                if history.requests[request].ask == Ask::Initialize =>
+            {
                 self.owed.retain(|owed| owed.0 != request);
             }
             Fact::Heard { message, answers: Some(request), .. }

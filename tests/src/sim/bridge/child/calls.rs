@@ -30,16 +30,14 @@ pub(in crate::sim::bridge) struct Call {
     questions: Vec<NoteNo>,
 }
 
-impl Call {
-    fn observe(&self, world: &mut World, note: NoteNo, what: Written) {
+impl Child {
+    fn observe(&self, world: &mut World, call: &Call, note: NoteNo, what: Written) {
         // A stateless client that has gone to fetch answers has no stream.
-        if !self.has_asked {
-            world.observe(Fact::Wrote { note, request: self.request, what });
+        if !call.has_asked && !self.is_disowned {
+            world.observe(Fact::Wrote { note, request: call.request, what });
         }
     }
-}
 
-impl Child {
     /// The requests that it has yet to answer.
     pub fn held(&self) -> impl Iterator<Item = RequestNo> {
         self.calls.iter().map(|call| call.request)
@@ -178,10 +176,11 @@ impl Child {
         let is_sure = (has_room || self.is_ready)
             && limits.line_bytes == roomy.line_bytes
             && history.never_sheds()
-            && !call.has_asked;
+            && !call.has_asked
+            && !self.is_disowned;
         for _ in 0..count {
             let note = world.history.add_note(Addressee::Call(call.request), !is_sure, 0);
-            call.observe(world, note, Written::Progress);
+            self.observe(world, &call, note, Written::Progress);
             self.notify("progress", note, format_args!(r#""progressToken":{}"#, call.token), size);
         }
     }
@@ -194,7 +193,7 @@ impl Child {
                 if call.is_stateless { Written::StatelessLog } else { Written::HandshakeLog };
             for _ in 0..count {
                 let note = world.history.add_note(Addressee::Call(call.request), true, 0);
-                call.observe(world, note, what);
+                self.observe(world, &call, note, what);
                 self.notify("message", note, format_args!(r#""level":"error""#), size);
             }
         }

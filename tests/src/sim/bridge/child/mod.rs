@@ -60,6 +60,8 @@ pub(super) struct Child {
     pub calls: Vec<Call>,
     sessions: Vec<SessionNo>,
     pub has_given_up: bool,
+    /// The bridge has hung up on its `initialize`, and may be unable to say that its session is over.
+    is_disowned: bool,
     /// When it was last sent a subscription or a log level, if it is remote.
     pub set_up_at: Option<Time>,
     /// It has ignored a probe, so the bridge holds its first answer back for a moment.
@@ -134,6 +136,7 @@ impl Child {
             calls: Vec::new(),
             sessions: Vec::new(),
             has_given_up: false,
+            is_disowned: false,
             owes_probe: false,
             last_answered: None,
             notes: Vec::new(),
@@ -167,6 +170,12 @@ impl Child {
         }
         self.calls.clear();
         self.subscriptions.clear();
+        self.notes.drain(..).for_each(|note| world.history.notes[note].may_stray = true);
+    }
+
+    /// It works on, and nobody reads what it says.
+    pub fn disown(&mut self, world: &mut World) {
+        self.is_disowned = true;
         self.notes.drain(..).for_each(|note| world.history.notes[note].may_stray = true);
     }
 

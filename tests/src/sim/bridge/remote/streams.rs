@@ -265,6 +265,7 @@ impl Host {
                 world.observe(Fact::Remote(Traffic::Abandoned { child, request: None }))
             }
             Carries::Everything => self.dismiss(world, child),
+            _ if self.remotes.streams[no].is_opening() => self.children[child].disown(world),
             Carries::Request { .. } => {}
         }
     }
