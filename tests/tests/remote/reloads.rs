@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mcploop_core::Share;
 use mcploop_tests::request::Request;
 use mcploop_tests::rpc;
 use serde_json::json;
@@ -50,4 +51,22 @@ fn such_a_call_stays_with_the_state_of_its_session() {
     assert_eq!(rig.last("tools/call").target, "/mcp");
     rig.answer("done");
     assert_eq!(rig.text(waiting), "done");
+}
+
+#[test]
+fn a_call_that_waits_for_its_clients_answer_ends_with_a_shared_session() {
+    let mut rig = asking(Kind::Sessions, |setup| setup.settings.share = Share::Principal);
+    rig.give_token("one");
+    let session = rig.open();
+    let (client, call) = (rig.call(&session, "ask"), rig.last("tools/call"));
+    let params =
+        json!({"message": "Well?", "requestedSchema": {"type": "object", "properties": {}}});
+    rig.serve(|remote| {
+        remote.stream(&call);
+        remote.say(&call, &rpc::request(1, "elicitation/create", params));
+    });
+    assert_eq!(rig.methods(client), ["elicitation/create"]);
+    rig.reload("https://remote.example/mcp");
+    rig.advance(30_000);
+    assert_eq!(rig.error(client), "The server was stopped by a reload");
 }

@@ -31,8 +31,8 @@ pub(super) fn stop_upstream_because(parts: &mut Parts, id: UpstreamId, cause: &s
         }
     }
     parts.forwarded.withdraw_all(parts.endpoint, id);
-    parts.deferred.remove_all(id);
-    for call in session.calls().chain(session.awaiting_confirmation()) {
+    let parked = parts.deferred.remove_all(id);
+    for call in session.calls().chain(session.awaiting_confirmation()).chain(parked) {
         parts.answer(call, Err(RpcError::internal(&format!("The server {cause}"))));
     }
     if upstream.attribution.is_remote() {

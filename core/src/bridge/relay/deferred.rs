@@ -246,10 +246,10 @@ impl DeferredQuestions {
         asked.open.into_iter().map(|question| question.id).collect()
     }
 
-    pub(crate) fn remove_all(&mut self, upstream: UpstreamId) {
-        for asker in self.askers(upstream).map(|(&asker, _)| asker).collect::<Vec<_>>() {
-            self.take(asker);
-        }
+    /// Forgets an upstream's calls, and returns those that go on while their sessions are asked.
+    pub(crate) fn remove_all(&mut self, upstream: UpstreamId) -> Vec<CallId> {
+        let askers: Vec<_> = self.askers(upstream).map(|(&asker, _)| asker).collect();
+        askers.into_iter().filter_map(|asker| self.take(asker)?.caller).collect()
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
