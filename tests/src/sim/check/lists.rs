@@ -86,8 +86,12 @@ impl Checker for Lists {
                     let child = &history.spawned[record.child.expect("it reached one")];
                     outlet_of(record.session, history) == Some(outlet) && !child.is_stopped
                 });
-                // A child that has answered the call has answered all that it was asked before.
-                let missed = self.owed.iter().find(|owed| history.requests[owed.0].has_result);
+                // A child that has answered the call has answered all that it was asked before. But
+                // a remote one's list or notice comes on another connection, which may be in trouble.
+                let missed = self.owed.iter().find(|owed| {
+                    let record = &history.requests[owed.0];
+                    record.has_result && !record.child.is_some_and(|it| history.is_harmed(it))
+                });
                 if let Some(&(request, _)) = missed {
                     let held = &self.held[&history.requests[request].session];
                     ensure!(
