@@ -17,8 +17,9 @@ const OPENINGS: [&str; 3] = ["\"server/discover\"", "\"initialize\"", "\"subscri
 
 #[derive(Debug, Default)]
 pub(super) struct Pace {
-    /// For each site, when the count of its attempts began, and that count.
-    attempts: BTreeMap<Option<SiteNo>, (Time, usize)>,
+    /// For each site, when the count of its attempts began, that count, and the most requests that
+    /// have been open since. One that is answered has still caused its share.
+    attempts: BTreeMap<Option<SiteNo>, (Time, usize, usize)>,
     reloads: usize,
 }
 
@@ -50,13 +51,13 @@ impl Checker for Pace {
             }
             _ => return Ok(()),
         };
-        let (since, count) = self.attempts.entry(site).or_insert((history.now, 0));
+        let (since, count, open) = self.attempts.entry(site).or_insert((history.now, 0, 0));
         *count += 1;
-        let open = history.requests.iter().filter(|request| !request.is_answered).count();
+        *open = history.requests.iter().filter(|request| !request.is_answered).count().max(*open);
         let time = history.now.since(*since);
         let each = BURST + RATE * time.as_millis() as usize / 1000;
         ensure!(
-            *count <= each * (2 + history.sessions.len() + open),
+            *count <= each * (2 + history.sessions.len() + *open),
             "site {site:?} has been tried {count} times in {time:?}"
         );
         Ok(())
