@@ -98,7 +98,7 @@ pub(super) fn all(script: &Script) -> Vec<Box<dyn Checker>> {
             Box::new(failures::Failures),
             Box::<timeouts::Timeouts>::default(),
             Box::<hangs::Hangs>::default(),
-            Box::new(reloads::Reloads),
+            Box::new(reloads::Reloads::default()),
         ]);
     }
     all

@@ -1,6 +1,7 @@
 //! A reload takes effect at once for new requests, lets the old children go in time, and touches
 //! nothing that it has not changed.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use mcploop_core::{ChildIo, Event};
@@ -8,11 +9,15 @@ use mcploop_core::{ChildIo, Event};
 use super::{Checker, Verdict, ensure};
 use crate::sim::fact::Fact;
 use crate::sim::history::{History, RequestNo};
+use crate::sim::remote::record::Traffic;
 use crate::sim::script::{Ask, Change, Step};
 use crate::sim::servers::ChildNo;
 
-#[derive(Debug)]
-pub(super) struct Reloads;
+#[derive(Debug, Default)]
+pub(super) struct Reloads {
+    /// The remote sessions whose ids the bridge was given. It can delete no other.
+    admitted: BTreeSet<ChildNo>,
+}
 
 impl Checker for Reloads {
     fn name(&self) -> &'static str {
@@ -48,7 +53,8 @@ impl Checker for Reloads {
                 history.reach("session ended by a reload");
             }
             Fact::Reached { child, request, .. } => check_new_request(child, request, history)?,
-            Fact::Quiet { .. } => check_quiet(reloaded.map(|it| it.0), history)?,
+            Fact::Remote(Traffic::Admitted { child }) => _ = self.admitted.insert(child),
+            Fact::Quiet { .. } => check_quiet(reloaded.map(|it| it.0), &self.admitted, history)?,
             _ => {}
         }
         Ok(())
@@ -99,7 +105,11 @@ fn check_new_request(child: ChildNo, request: RequestNo, history: &History) -> V
     Ok(())
 }
 
-fn check_quiet(reloaded: Option<usize>, history: &History) -> Verdict {
+fn check_quiet(
+    reloaded: Option<usize>,
+    admitted: &BTreeSet<ChildNo>,
+    history: &History,
+) -> Verdict {
     let is_late = |since| history.now.since(since) > history.config.limits.drain_timeout;
     for (child, record) in history.spawned.iter().enumerate().filter(|it| !it.1.is_stopped) {
         ensure!(
@@ -107,6 +117,7 @@ fn check_quiet(reloaded: Option<usize>, history: &History) -> Verdict {
                 || record.is_deaf
                 || record.is_sessionless()
                 || history.may_be_left(child)
+                || (history.names_calls(child) && !admitted.contains(&child))
                 || !record.retired_at.is_some_and(is_late),
             "child {child} outlasts its reload"
         );
