@@ -52,6 +52,12 @@ impl Checker for Survival {
                 );
             }
             Fact::Called { child, request, .. } => self.check_state(child, request, history)?,
+            // A new process knows only which servers are `stateful` now.
+            Fact::NewProcess(_) if let Some(plan) = history.gateway.plans.last() => {
+                self.states.retain(|&(_, server), _| {
+                    plan.entries[server].as_ref().is_some_and(|entry| entry.settings.stateful)
+                })
+            }
             _ => {}
         }
         Ok(())
