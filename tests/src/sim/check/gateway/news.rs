@@ -10,7 +10,7 @@ use crate::sim::fact::Fact;
 use crate::sim::gateway::goods::{LASTING_TOOLS, Mark, Thing};
 use crate::sim::gateway::plan::at;
 use crate::sim::gateway::record::{named_items, untagged};
-use crate::sim::history::{Addressee, ExchangeNo, History, RequestNo, SessionNo};
+use crate::sim::history::{Addressee, ExchangeNo, History, Request, RequestNo, SessionNo};
 use crate::sim::script::Ask;
 use crate::sim::servers::ChildNo;
 
@@ -106,10 +106,16 @@ impl News {
     /// A child that a session has called has other tools now.
     fn owe_tools(&mut self, child: ChildNo, history: &History) {
         let place = history.spawned[child].mount;
+        // At `idle_stop` a child ends. A server with no sessions only loses its listener.
+        let may_rest = |call: &Request| {
+            history.spawned[child].is_sessionless()
+                && history.now.since(call.sent) >= history.servers[place].settings.idle_stop
+        };
         for (no, record) in history.requests.iter().enumerate() {
             let (session, who) = (record.session, history.principal_of(record.session));
             if (record.ask, record.child, record.has_result) == (Ask::Tool, Some(child), true)
                 && self.held.contains_key(&session)
+                && !may_rest(record)
                 && history.is_sure_of(place, no)
                 && history.plan().allows(who, place, Thing::Tool(LASTING_TOOLS))
             {
