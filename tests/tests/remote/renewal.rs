@@ -193,6 +193,21 @@ fn a_server_that_comes_back_in_the_other_era_is_followed() {
 }
 
 #[test]
+fn a_session_that_is_lost_before_its_stream_has_ever_opened_is_replaced() {
+    for (body, sessions) in [("Session not found", 2), ("Cannot GET /mcp", 1)] {
+        let mut rig = Rig::with(Kind::Sessions, |setup| setup.held = vec!["GET"]);
+        let (session, first) = (rig.open(), rig.last("GET"));
+        rig.serve(|remote| remote.refuse(&first, 502, ""));
+        rig.advance(1000);
+        let second = rig.last("GET");
+        ask(&mut rig, &session, "resources/subscribe", json!({"uri": "a:b"}));
+        rig.serve(|remote| remote.refuse(&second, 404, body));
+        rig.advance(1000);
+        assert_eq!(rig.all("resources/subscribe").len(), sessions, "{body}");
+    }
+}
+
+#[test]
 fn a_listen_follows_its_server_into_the_other_era_though_no_call_does() {
     let mut rig = Rig::new(Kind::Stateless);
     let wanted = json!({"notifications": {"resourceSubscriptions": ["a:b"]}});

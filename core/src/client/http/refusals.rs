@@ -36,7 +36,11 @@ impl HttpLink {
         let lacks_header = status == 400 && failure.code() == Some(RpcError::HEADER_MISMATCH);
         match purpose {
             Purpose::Stream if !self.is_sse() => {
-                self.take_stream_refusal(now, id, status, is_lost, failure)
+                // Until a stream has opened, the same status may mean that there is none. If the
+                // first try could end a session, so could that of each new one.
+                let is_sure =
+                    has_streamed || (transfer.vain_rounds > 0 && names_unknown_session(body));
+                self.take_stream_refusal(now, id, status, is_lost && is_sure, failure)
             }
             Purpose::Opening
                 if self.transport == RemoteTransport::Detect
@@ -75,7 +79,7 @@ impl HttpLink {
             401 => self.put_off_denied_stream(now, id, failure),
             // It offers no stream. The proper word is 405, but a web framework says 404, and an API
             // gateway 403.
-            _ if !has_streamed => drop(self.remove(now, id, LinkIo::Abort)),
+            _ if !has_streamed && !is_lost => drop(self.remove(now, id, LinkIo::Abort)),
             // A 400 may be about the event's id instead.
             _ if is_lost && (status == 404 || !was_resumed) => {
                 self.remove(now, id, LinkIo::Abort);
@@ -118,9 +122,14 @@ fn denies_session(status: u16, failure: &Failure, body: &[u8]) -> bool {
         (404, false) => true,
         (404, true) => is_general,
         (400, false) => says("session") || says("not initialized"),
-        (400, true) => is_general && UNKNOWN_SESSION_PHRASES.into_iter().any(says),
+        (400, true) => is_general && names_unknown_session(body),
         _ => false,
     }
+}
+
+fn names_unknown_session(body: &[u8]) -> bool {
+    let text = body.to_ascii_lowercase();
+    UNKNOWN_SESSION_PHRASES.iter().any(|it| memchr::memmem::find(&text, it.as_bytes()).is_some())
 }
 
 /// Whether a GET is worth another try. With 409, the server has yet to notice that the last is gone.
