@@ -114,7 +114,8 @@ impl Setups {
         {
             let level = LEVELS[usize::from(level)];
             ensure!(
-                setup.level.as_deref() == Some(level),
+                // An outage may put it off, and a call waits only a second for it.
+                setup.level.as_deref() == Some(level) || history.is_harmed(child),
                 "child {child} has the log level {:?}, and its session set {level}",
                 setup.level
             );
