@@ -208,6 +208,22 @@ fn a_session_that_is_lost_before_its_stream_has_ever_opened_is_replaced() {
 }
 
 #[test]
+fn a_new_session_serves_no_call_if_its_handshake_ends_in_a_denial() {
+    let mut rig = Rig::new(Kind::Sessions);
+    let session = rig.open();
+    rig.remote.held = vec!["notifications/initialized"];
+    rig.serve(|remote| remote.restart());
+    rig.advance(1000);
+    let denied = rig.last("notifications/initialized");
+    rig.remote.held.clear();
+    rig.serve(|remote| remote.refuse(&denied, 401, ""));
+    rig.call(&session, "echo");
+    let (confirmation, call) = (rig.last("notifications/initialized"), rig.last("tools/call"));
+    assert_eq!(call.session(), confirmation.session());
+    assert_ne!(call.session(), denied.session());
+}
+
+#[test]
 fn a_listen_follows_its_server_into_the_other_era_though_no_call_does() {
     let mut rig = Rig::new(Kind::Stateless);
     let wanted = json!({"notifications": {"resourceSubscriptions": ["a:b"]}});

@@ -60,7 +60,10 @@ impl HttpLink {
             }
             Purpose::Opening if transfer.is_own => self.fail_renewal(now, failure),
             // The server may be waiting for it still.
-            Purpose::Confirmation if failure.may_pass() && self.settings.recovers => {
+            Purpose::Confirmation
+                if (failure.may_pass() || failure.kind == FailureKind::Denied)
+                    && self.settings.recovers =>
+            {
                 self.fail_renewal(now, failure)
             }
             purpose => {
