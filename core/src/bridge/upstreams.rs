@@ -29,6 +29,9 @@ pub(super) struct Upstream {
     pub(super) may_hold_state: bool,
     /// A `resources/subscribe` of the bridge's own has failed on its way.
     pub(super) lacks_subscriptions: bool,
+    /// The id of the bridge's own `logging/setLevel`, and whether that has failed on its way.
+    pub(super) level_request: Option<u64>,
+    pub(super) lacks_level: bool,
 }
 
 named_enum! {
@@ -95,6 +98,8 @@ impl Upstreams {
             is_reported_hung: false,
             may_hold_state: false,
             lacks_subscriptions: false,
+            level_request: None,
+            lacks_level: false,
         };
         self.table.insert(id, upstream);
     }

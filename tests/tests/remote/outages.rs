@@ -307,6 +307,22 @@ fn a_first_stream_is_tried_again_after_401_and_is_not_on_offer_after_403() {
 }
 
 #[test]
+fn a_log_level_that_has_not_reached_a_new_upstream_goes_before_the_next_call() {
+    let mut rig = Rig::with(Kind::Sessions, |setup| setup.held = vec!["logging/setLevel"]);
+    rig.call_stateless("first");
+    let lost = rig.last("logging/setLevel");
+    rig.remote.held.clear();
+    rig.serve(|remote| remote.refuse(&lost, 429, ""));
+    rig.answer("done");
+    rig.remote.received.clear();
+    for _ in 0..2 {
+        rig.call_stateless("later");
+        rig.answer("done");
+    }
+    assert_eq!(rig.remote.history(), ["logging/setLevel", "tools/call", "tools/call"]);
+}
+
+#[test]
 fn a_stream_outlasts_a_proxys_page() {
     let mut rig = Rig::new(Kind::Sessions);
     rig.open();

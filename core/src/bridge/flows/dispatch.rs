@@ -2,11 +2,11 @@
 
 use super::{Parts, UpstreamId, greeting_for, stateful, subscriptions};
 use crate::bridge::Share;
-use crate::bridge::pools::{Need, PoolId};
+use crate::bridge::pools::{Need, PoolId, Sharing};
 use crate::bridge::relay::Asker;
 use crate::bridge::stdio::child_of;
 use crate::endpoint::Call;
-use crate::mcp::{Method, Topic, greeting};
+use crate::mcp::{Abilities, Level, Method, Topic, greeting};
 use crate::wire::{Field, Json, RpcError};
 
 pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamId) {
@@ -22,6 +22,10 @@ pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamI
     }
     if is_backed_up {
         return parts.answer(call.id(), Err(RpcError::overloaded("session_bytes")));
+    }
+    if upstream.lacks_level {
+        tell_log_level(parts, pool, id);
+        return dispatch(parts, call, need, id);
     }
     let (is_stateless, is_public) =
         (upstream.session.is_stateless(), upstream.attribution.is_public());
@@ -65,6 +69,28 @@ pub(super) fn dispatch(parts: &mut Parts, call: &Call, need: Need, id: UpstreamI
     }
     parts.start_timing(id, call);
     parts.flush(id);
+}
+
+/// Tells an upstream how much the clients of its pool want it to log.
+pub(super) fn tell_log_level(parts: &mut Parts, pool: PoolId, id: UpstreamId) {
+    let Some(upstream) = expected!(parts.upstreams.get_mut(id)) else { return };
+    upstream.lacks_level = false;
+    let Some(pool) = expected!(parts.pools.get(pool)) else { return };
+    let Sharing { server, abilities, .. } = *pool.sharing();
+    let level = match pool.owner() {
+        Some(owner) => parts.endpoint.chosen_log_level(owner.session),
+        // Each call has a level of its own, which the endpoint applies.
+        None if abilities != Abilities::NONE || !parts.servers.settings(server).is_shared() => {
+            Some(Level::Debug)
+        }
+        None => None,
+    };
+    if let Some(level) = level
+        && !upstream.session.is_stateless()
+    {
+        upstream.level_request = Some(upstream.session.next_id());
+        parts.send(id, |session| session.set_log_level(level));
+    }
 }
 
 /// Whether an upstream has so much input left to read that it is given no more.

@@ -1,10 +1,10 @@
 //! What a pool's new upstream is told before any call: who its client is, and what that has set up.
 
-use super::dispatch::dispatch;
+use super::dispatch::{dispatch, tell_log_level};
 use super::{Parts, UpstreamId, lists, subscriptions};
 use crate::bridge::pools::{PoolId, Role, Sharing};
 use crate::client::Era;
-use crate::mcp::{Abilities, Level, greeting};
+use crate::mcp::greeting;
 use crate::wire::Json;
 
 /// Sends an upstream its first request.
@@ -40,19 +40,9 @@ pub(super) fn begin(parts: &mut Parts, id: PoolId, upstream: UpstreamId) {
 /// An upstream has said `greeting` to the bridge, and is about to serve the clients of a pool.
 pub(super) fn catch_up(parts: &mut Parts, id: PoolId, upstream: UpstreamId, greeting: &Json) {
     let Some(pool) = expected!(parts.pools.get(id)) else { return };
-    let (&Sharing { server, abilities, .. }, owner) = (pool.sharing(), pool.owner());
-    let level = match owner {
-        Some(owner) => parts.endpoint.chosen_log_level(owner.session),
-        // Each call has a level of its own, which the endpoint applies.
-        None if abilities != Abilities::NONE || !parts.servers.settings(server).is_shared() => {
-            Some(Level::Debug)
-        }
-        None => None,
-    };
-    if let Some(level) = level
-        && greeting::declares(greeting, &["logging"])
-    {
-        parts.send(upstream, |session| session.set_log_level(level));
+    let owner = pool.owner();
+    if greeting::declares(greeting, &["logging"]) {
+        tell_log_level(parts, id, upstream);
     }
     if let Some(owner) = owner.filter(|it| parts.endpoint.is_session_open(it.session)) {
         subscriptions::replace_with_own(parts, id, owner.session);

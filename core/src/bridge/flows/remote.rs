@@ -165,6 +165,9 @@ fn take_failure(parts: &mut Parts, id: UpstreamId, request: Option<u64>, failure
             if kind != Refused {
                 parts.endpoint.server_report(server.mount()).last_error =
                     Some(failure.cause.clone());
+                if let Some(upstream) = parts.upstreams.get_mut(id) {
+                    upstream.lacks_level |= upstream.level_request == Some(request);
+                }
             }
             match parts.upstreams.get(id).and_then(|it| it.session.awaited(request)) {
                 Some(Awaited::Listen | Awaited::Subscribe(_)) if kind != Refused => {
