@@ -520,11 +520,24 @@ impl Host {
                     && (!may_be_replaced
                         || request.child == Some(no) && request.ask != Ask::Initialize)
             };
+            let is_setting = |no: RequestNo| {
+                matches!(
+                    history.requests[no].ask,
+                    Ask::Subscribe(_) | Ask::Unsubscribe(_) | Ask::SetLevel(_)
+                )
+            };
+            // One setting must not overtake another.
+            let follows_setting = |child: &Child| {
+                child.id.is_none()
+                    && is_setting(no)
+                    && child.calls.iter().any(|call| is_setting(call.origin))
+            };
             // What was sent to an old child that does not read stays with it.
             let is_left_unread = |(child, record): (&Child, &Spawned)| {
                 let generation = request.taken.map(|taken| taken.server.generation);
                 record.retired_at.is_some()
-                    && !child.is_flowing()
+                    && (!child.is_flowing()
+                        || record.owner == Some(request.session) && follows_setting(child))
                     && generation.is_some_and(|it| it <= record.server.generation)
             };
             let is_behind = self.children.iter().zip(&history.spawned).any(is_left_unread);
@@ -533,12 +546,6 @@ impl Host {
             let is_upset = |mount: usize| {
                 history.servers[mount].is_troubled
                     && history.sites.iter().any(|site| site.mount == mount)
-            };
-            let is_setting = |no: RequestNo| {
-                matches!(
-                    history.requests[no].ask,
-                    Ask::Subscribe(_) | Ask::Unsubscribe(_) | Ask::SetLevel(_)
-                )
             };
             let is_excused = match own {
                 _ if history.requests[request.origin].may_be_parked => true,
@@ -549,14 +556,7 @@ impl Host {
                     true
                 }
                 _ if history.is_setting_up => true,
-                // One setting must not overtake another.
-                Some(child)
-                    if child.id.is_none()
-                        && is_setting(no)
-                        && child.calls.iter().any(|call| is_setting(call.origin)) =>
-                {
-                    true
-                }
+                Some(child) if follows_setting(child) => true,
                 // The `waits` checker says for how long, and `supply` for which server.
                 _ if self.merger.is_some() => {
                     !is_calm || self.children.iter().any(|child| !child.is_flowing())
