@@ -56,6 +56,9 @@ pub(super) struct Spawned {
     pub has_waited: bool,
     /// When a reload called for another.
     pub retired_at: Option<Time>,
+    /// It began on a connection that had long been in the making. That may have been opened for a
+    /// request from before a reload, and have carried one from after it.
+    pub may_be_newer: bool,
     /// The bridge has closed its stdin, or has itself ended.
     pub is_stopped: bool,
 }

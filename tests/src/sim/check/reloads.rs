@@ -90,6 +90,7 @@ fn check_new_request(child: ChildNo, request: RequestNo, history: &History) -> V
     let Some(taken) = record.taken.filter(|_| record.origin == request) else { return Ok(()) };
     ensure!(
         spawned.server.generation >= taken.server.generation
+            || spawned.may_be_newer
             // With no session, one URL is one server, whatever the settings were.
             || spawned.post.is_some_and(|it| !it.is_session && history.sites[it.site].replaced.is_none()),
         "request {request} came after a reload, and reached the old child {child}"

@@ -109,6 +109,7 @@ impl Child {
             is_deaf: false,
             has_waited: false,
             retired_at: None,
+            may_be_newer: false,
             is_stopped: false,
         });
         Self {

@@ -151,6 +151,10 @@ impl Host {
     fn admit(&mut self, world: &mut World, no: SocketNo, post: Post) -> ChildNo {
         let server = self.remotes.sockets[no].server.expect("it is at a site");
         self.children.push(Child::behind(world, post, server, self.healed_for.is_some()));
+        let socket = &self.remotes.sockets[no];
+        world.history.spawned[self.children.len() - 1].may_be_newer = socket.was_slow_to_open
+            && socket.requests == 1
+            && world.history.sites[post.site].replaced.is_none();
         world.log(format_args!("child {} is {post:?}", self.children.len() - 1));
         // Its lists may be news.
         world.observe(Fact::Burst);

@@ -143,6 +143,7 @@ impl Host {
             return false;
         }
         if faults.stalls_connects {
+            socket.was_slow_to_open = true;
             world.history.reach("remote stalled a connect");
             return false;
         }

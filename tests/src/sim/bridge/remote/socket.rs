@@ -23,6 +23,7 @@ pub(super) struct Socket {
     pub is_being_written: bool,
     /// It has stood open with no request, so its next one is not that for which it was opened.
     pub is_spare: bool,
+    pub was_slow_to_open: bool,
     pub is_paused: bool,
     /// The far side has closed it, and the near side does not know.
     pub is_lost: bool,
@@ -73,6 +74,7 @@ impl Socket {
             state: State::Connecting,
             is_being_written: false,
             is_spare: false,
+            was_slow_to_open: false,
             is_paused: false,
             is_lost: false,
             input: Vec::new(),
