@@ -183,7 +183,7 @@ fn is_outdated(session: SessionNo, tools: &[Mark], history: &History) -> bool {
 }
 
 /// A session keeps the old child of a `stateful` server while a call runs, and is told when it goes.
-fn keeps_old_child(session: SessionNo, history: &History) -> bool {
+pub(super) fn keeps_old_child(session: SessionNo, history: &History) -> bool {
     let running = history.sessions[session].requests.iter().map(|&no| &history.requests[no]);
     running.filter(|record| !record.is_answered).filter_map(|record| record.child).any(|child| {
         let child = &history.spawned[child];

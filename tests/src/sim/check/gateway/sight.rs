@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::news::keeps_old_child;
 use crate::sim::check::{Checker, Verdict, ensure};
 use crate::sim::fact::Fact;
 use crate::sim::gateway::goods::{Mark, Thing, marks_in};
@@ -97,6 +98,7 @@ fn is_last_word(session: SessionNo, mark: Mark, epoch: Epoch, history: &History)
     let (server, who) = (at(mark.place).0, history.principal_of(session));
     let may_be_late = history.servers.iter().any(|server| server.is_troubled)
         || history.gateway.has_lagged
+        || keeps_old_child(session, history)
         || history.was_crowded()
         || history.is_stopping;
     let editions =
