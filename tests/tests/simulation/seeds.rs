@@ -200,6 +200,13 @@ fn the_bridge_keeps_its_promises_with_remote_servers() {
     // With no client waiting, two have to get a new token, and one to follow a change of era. In the
     // last, idle sessions compete for a place.
     let rare = [21_889, 23_795, 77_331, 87_184].map(|seed| FIRST_REMOTE_SEED + seed);
+    // Each of these once failed, most of them at a reload, an outage or an unread stream.
+    let mended = [
+        94_600, 95_260, 96_508, 103_279, 105_021, 108_295, 111_123, 111_417, 113_400, 116_850,
+        120_511, 120_641, 122_117, 126_925, 126_945, 139_092, 146_214, 156_364, 157_132, 162_788,
+        165_860, 168_503, 183_816, 193_308, 203_490, 206_233, 208_194, 208_299, 239_345,
+    ];
+    let rare = rare.into_iter().chain(mended.map(|seed| FIRST_REMOTE_SEED + seed));
     sweep((FIRST_REMOTE_SEED..).take(400).chain(rare), &situations);
 }
 
