@@ -34,13 +34,15 @@ struct Remote {
     shares_token: bool,
     link: HttpLink,
     fetches: BTreeMap<TransferId, FetchId>,
-    paused: Vec<TransferId>,
+    /// The streams that are not read, each with the source of its messages.
+    paused: Vec<(TransferId, Option<u64>)>,
     /// What the link has yet to be given.
     unsent: VecDeque<Json>,
     unsent_bytes: usize,
     /// The time that it has to end its session, once it is to.
     grace: Option<Duration>,
     should_retry: bool,
+    should_give_back: bool,
     is_due: bool,
     /// What its alarm is set to.
     deadline: Option<Time>,
@@ -92,6 +94,7 @@ impl Remotes {
             unsent_bytes: 0,
             grace: None,
             should_retry: false,
+            should_give_back: false,
             is_due: false,
             deadline: None,
         };
@@ -115,6 +118,13 @@ impl Remotes {
     pub(super) fn retry(&mut self, id: UpstreamId, now: Time) {
         if let Some(remote) = self.wake(id, now) {
             remote.should_retry = true;
+        }
+    }
+
+    /// Its clients have moved, so [`Self::carry_out`] is to name the calls that cannot leave at once.
+    pub(super) fn ask_for_unsent_calls(&mut self, id: UpstreamId, now: Time) {
+        if let Some(remote) = self.wake(id, now) {
+            remote.should_give_back = true;
         }
     }
 
@@ -159,17 +169,16 @@ impl Remotes {
         Some(id)
     }
 
-    /// Gives a link what has become of one of its requests, and returns its upstream. While that
-    /// `is_stalled`, no more is read of a response that brings something.
+    /// Gives a link what has become of one of its requests. No more is read of an event stream
+    /// while what it has brought `is_stalled`. The link's other responses go on.
     pub(super) fn receive(
         &mut self,
         (http, now): (&mut HttpClient, Time),
         (fetch, event): (FetchId, HttpEvent),
-        is_stalled: impl FnOnce(UpstreamId) -> bool,
+        is_stalled: impl FnOnce(UpstreamId, Option<u64>) -> bool,
     ) {
         let Some(&(id, transfer)) = self.owners.get(&fetch) else { return };
         let is_last = matches!(event, HttpEvent::End | HttpEvent::Failed(_));
-        let should_pause = matches!(event, HttpEvent::Data(_)) && is_stalled(id);
         if is_last {
             self.owners.remove(&fetch);
         }
@@ -177,12 +186,14 @@ impl Remotes {
         if is_last {
             remote.fetches.remove(&transfer);
         }
-        remote.link.receive(now, transfer, event);
-        if should_pause {
+        if matches!(event, HttpEvent::Data(_))
+            && let Some(source) = remote.link.source_of_stream(transfer)
+            && is_stalled(id, source)
+        {
             http.set_paused(fetch, true);
-            remote.link.note_paused(now, transfer, true);
-            remote.paused.push(transfer);
+            remote.paused.push((transfer, source));
         }
+        remote.link.receive(now, transfer, event);
     }
 
     /// Passes on to a link the word that was left for it, and the time.
@@ -216,24 +227,25 @@ impl Remotes {
         self.table.get_mut(id)?.link.poll_event()
     }
 
-    /// Makes a link's requests, and drops the link once it has ended.
+    /// Makes a link's requests, and drops the link once it has ended. Returns the ids of the calls
+    /// that still wait, if those were asked for.
     pub(super) fn carry_out(
         &mut self,
         (http, now): (&mut HttpClient, Time),
         id: UpstreamId,
         (mirrors, token): (&Mirrors, Option<&mut ServerToken>),
-        is_stalled: bool,
-    ) {
-        let Some(remote) = self.table.get_mut(id) else { return };
+        is_stalled: impl Fn(Option<u64>) -> bool,
+    ) -> Option<Vec<u64>> {
+        let remote = self.table.get_mut(id)?;
         // Its events have left new word.
         if !remote.unsent.is_empty() || remote.grace.is_some() || remote.should_retry {
-            return self.due.push_back(id);
+            self.due.push_back(id);
+            return None;
         }
         remote.is_due = false;
-        while let Some(transfer) = remote.paused.pop_if(|_| !is_stalled) {
+        for (transfer, _) in remote.paused.extract_if(.., |it| !is_stalled(it.1)) {
             if let Some(&fetch) = remote.fetches.get(&transfer) {
                 http.set_paused(fetch, false);
-                remote.link.note_paused(now, transfer, false);
             }
         }
         let (server, mut bearer) = match token {
@@ -269,6 +281,8 @@ impl Remotes {
         if remote.link.is_finished() {
             debug_assert!(remote.fetches.is_empty() && deadline.is_none());
             self.table.remove(id);
+            return None;
         }
+        core::mem::take(&mut remote.should_give_back).then(|| remote.link.unsent_calls())
     }
 }

@@ -3,11 +3,13 @@
 mod detection;
 mod outages;
 mod pacing;
+mod reloads;
 mod renewal;
 mod repeats;
 mod rig;
 mod server;
 mod sharing;
+mod slow_readers;
 mod stateless;
 mod streams;
 mod tasks;
