@@ -1,5 +1,7 @@
 //! HTTP/1.0 and 1.1 on a connection. Pipelined requests are served one after another.
 
+use bytes::Bytes;
+
 use super::Wire;
 use super::connection::{Codec, Connection, Hangup, Pass, Wait};
 use crate::endpoint::{Drawn, Endpoint, Part};
@@ -11,6 +13,8 @@ use crate::wire::{
 
 /// A refused body up to this size is skipped, which keeps the connection usable.
 const LARGEST_SKIPPED_BODY: u64 = 64 * 1024;
+/// A body up to this size is taken with its head, if it has come with that.
+const SMALL_BODY: u64 = 4096;
 /// Enough for most heads, so that a response takes one allocation.
 const HEAD_ROOM: usize = 256;
 const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
@@ -130,6 +134,7 @@ impl Http {
     fn read(&mut self, pass: &mut Pass) -> RpcResult<bool> {
         let Pass { key, traffic, endpoint, input, .. } = pass;
         match &mut self.reading {
+            Reading::Head(0) if input.is_empty() && !traffic.saw_eof => return Ok(false),
             Reading::Head(scanned) if traffic.exchange.is_none() && traffic.has_room(endpoint) => {
                 let limit = endpoint.config().limits.head_bytes;
                 let parsed = match read_head(input, scanned, limit)? {
@@ -142,8 +147,19 @@ impl Http {
                     None => return Err(RpcError::bad_request("The request ended within its head")),
                 };
                 let Parsed { head, body, is_http_10, keep_alive, expects_continue, .. } = parsed;
+                let most = SMALL_BODY.min(endpoint.config().limits.body_bytes as u64);
+                let whole_body = match body.remaining() {
+                    Some(length @ 1..) if length <= most && !expects_continue => {
+                        input.split_off(..length as usize).map(Bytes::copy_from_slice)
+                    }
+                    _ => None,
+                };
                 *self = Self {
-                    reading: Reading::Undecided(body),
+                    reading: if whole_body.is_some() {
+                        Reading::Head(0)
+                    } else {
+                        Reading::Undecided(body)
+                    },
                     has_served: true,
                     is_http_10,
                     is_head_method: head.method_bytes() == b"HEAD",
@@ -151,7 +167,7 @@ impl Http {
                     expects_continue,
                     is_streaming: false,
                 };
-                traffic.exchange = Some(endpoint.open_on(Some(*key), head));
+                traffic.exchange = Some(endpoint.open_on(Some(*key), head, whole_body));
             }
             Reading::Body(reader, body) => {
                 let before = input.len();

@@ -44,11 +44,17 @@ impl Endpoint {
     /// Begins an exchange with a request's head.
     pub fn open(&mut self, now: Time, head: RequestHead) -> ExchangeId {
         self.advance(now);
-        self.open_on(None, head)
+        self.open_on(None, head, None)
     }
 
-    /// `host` is the connection, where that is a `Server`'s.
-    pub(crate) fn open_on(&mut self, host: Option<ForeignKey>, head: RequestHead) -> ExchangeId {
+    /// `host` is the connection, where that is a `Server`'s. A `body` that came with the head need
+    /// not be asked for.
+    pub(crate) fn open_on(
+        &mut self,
+        host: Option<ForeignKey>,
+        head: RequestHead,
+        body: Option<Bytes>,
+    ) -> ExchangeId {
         self.linked.http = Some(HttpFlows::ALL);
         // The request may bring a state that a replica with the same seed has sealed.
         self.need_state_keys();
@@ -60,7 +66,8 @@ impl Endpoint {
         let routed = route::route(&self.config, &self.mounts, found, &head, &mut headers);
         let exchange = self.exchanges.open(host, headers);
         self.exchanges.set_mount(exchange, found.and_then(Page::mount));
-        if let Err(error) = routed.and_then(|routed| self.after_route(exchange, routed, head)) {
+        if let Err(error) = routed.and_then(|routed| self.after_route(exchange, routed, head, body))
+        {
             self.refuse(exchange, "null", &error);
         }
         self.shed();
@@ -75,27 +82,38 @@ impl Endpoint {
     }
 
     /// Serves what needs no credential, and checks that of the rest.
-    fn after_route(&mut self, exchange: ExchangeId, to: Routed, head: RequestHead) -> RpcResult {
-        let is_unhealthy = self.metrics.is_unhealthy;
-        let (status, content, body) = match to {
-            Routed::To(Page::Protected(route, mount)) => {
-                return self.check_credential(exchange, head, route, mount);
-            }
+    fn after_route(
+        &mut self,
+        exchange: ExchangeId,
+        to: Routed,
+        head: RequestHead,
+        early_body: Option<Bytes>,
+    ) -> RpcResult {
+        let (route, mount) = match to {
+            Routed::To(Page::Protected(route, mount)) => (route, mount),
             Routed::To(Page::AnyMessages) => {
                 let id = era::session_parameter(&head).unwrap_or_default();
                 let mount = self.sessions.mount_of(id).map(|mount| self.mounts.base(mount));
                 self.exchanges.set_mount(exchange, mount);
-                return self.check_credential(
-                    exchange,
-                    head,
-                    Route::Messages,
-                    mount.or(self.mounts.merged()).unwrap_or(0),
-                );
+                (Route::Messages, mount.or(self.mounts.merged()).unwrap_or(0))
             }
             Routed::Nowhere if self.has_paths_to_list() && self.auth.may_pass(&head) => {
-                return self.check_credential(exchange, head, Route::Unknown, 0);
+                (Route::Unknown, 0)
             }
-            Routed::Nowhere => return Err(self.no_such_path()),
+            _ => return self.serve_open_page(exchange, to, &head),
+        };
+        let head = Arc::new(head);
+        self.check_credential(Incoming { exchange, head, route, mount, early_body, host_bytes: 0 })
+    }
+
+    fn serve_open_page(
+        &mut self,
+        exchange: ExchangeId,
+        to: Routed,
+        head: &RequestHead,
+    ) -> RpcResult {
+        let is_unhealthy = self.metrics.is_unhealthy;
+        let (status, content, body) = match to {
             Routed::Preflight => (204, BodyType::Nothing, Bytes::new()),
             Routed::To(Page::Health) if self.is_draining() => {
                 (503, BodyType::Text, "draining\n".into())
@@ -108,25 +126,18 @@ impl Endpoint {
                 let metadata = oauth::metadata(&self.config, head.path());
                 (200, BodyType::Json, metadata.ok_or_else(|| self.no_such_path())?)
             }
+            _ => return Err(self.no_such_path()),
         };
         self.exchanges.respond(exchange, status, content, body);
         Ok(())
     }
 
-    fn check_credential(
-        &mut self,
-        exchange: ExchangeId,
-        head: RequestHead,
-        route: Route,
-        mount: u32,
-    ) -> RpcResult {
-        let head = Arc::new(head);
-        let request = Incoming { exchange, head, route, mount, early_body: None, host_bytes: 0 };
+    fn check_credential(&mut self, request: Incoming) -> RpcResult {
         match self.auth.check(&request.head) {
             Access::Granted(principal) => self.after_credential(request, principal),
             Access::Denied => Err(self.deny(&request)),
             Access::AskHost => {
-                let head = request.head.clone();
+                let (exchange, head) = (request.exchange, request.head.clone());
                 let resource = oauth::resource_of(&self.config, Called::by(&request));
                 self.exchanges.await_verdict(request, self.now, &mut self.ledger);
                 self.events.emit(Event::Authenticate(Credential { exchange, head, resource }));
