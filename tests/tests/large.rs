@@ -149,6 +149,19 @@ fn a_request_of_any_shape_reaches_the_child_on_one_line_and_before_the_next() {
 }
 
 #[test]
+fn a_large_response_that_is_broken_fails_its_call_at_once() {
+    for (value, cause) in [(&b"NaN"[..], "expected a value"), (b"\"\xff\"", "not UTF-8")] {
+        let mut rig = scripted(Era::Handshake);
+        let ticket = client(&mut rig, V2025_11, json!({})).send(&mut rig, call());
+        let start = format!(r#"{{"result":{{"a":{},"b":"#, json!(string(BYTES)));
+        let end = format!("}},\"jsonrpc\":\"2.0\",\"id\":{}}}\r\n", last_read(&rig)["id"]);
+        rig.write(rig.newest(), &[start.as_bytes(), value, end.as_bytes()].concat());
+        let reply = ticket.last(&rig);
+        assert!(reply["error"]["message"].as_str().unwrap().contains(cause), "{reply}");
+    }
+}
+
+#[test]
 fn a_large_result_is_replayed_whole_to_a_client_that_lost_it_midway() {
     let mut rig = scripted(Era::Handshake);
     let caller = client(&mut rig, V2025_11, json!({}));

@@ -58,7 +58,7 @@ pub(super) fn split(tagged: &str) -> Option<(&str, &str)> {
 pub(super) fn add_to_all(value: &Json, tag: &str, except: Option<&str>) -> Option<Json> {
     // The search is many times quicker than the scan that it spares most results.
     let has = |part: &str| contains(value.as_str(), part);
-    if !(value.is_large() || has("ri\"") || has("skId\"") || has("Template\"") || has("\\u00")) {
+    if !(value.is_outlined() || has("ri\"") || has("skId\"") || has("Template\"") || has("\\u00")) {
         return None;
     }
     add_within(value, &Arc::new((tag.into(), except.map(Into::into))), DEEPEST)
@@ -100,10 +100,27 @@ fn add_within(object: &Json, tagging: &Tagging, depth: usize) -> Option<Json> {
 
 /// A client's parameters, with the tag taken off each string that is just a URI or id with it. A
 /// model passes a tool the links that it was given. `None` if there is none.
-pub(super) fn remove_from_all(params: &str, tag: &str) -> Option<String> {
-    if !contains(params, MARK) {
+pub(super) fn remove_from_all(params: &Json, tag: &str) -> Option<Json> {
+    if !contains(params.as_str(), MARK) {
         return None;
     }
+    remove_within(params, &tag.into())
+}
+
+fn remove_within(value: &Json, tag: &Arc<str>) -> Option<Json> {
+    if value.is_outlined() && (value.is_object() || value.is_array()) {
+        let tag = tag.clone();
+        return Some(value.with_values(move |inner| remove_within(inner, &tag)));
+    }
+    let text = value.as_str();
+    let may_have_it = match text.strip_suffix('"') {
+        Some(string) => string.ends_with(&**tag),
+        None => contains(text, MARK),
+    };
+    may_have_it.then(|| remove_from_text(text, tag))?.map(Json::trusted)
+}
+
+fn remove_from_text(params: &str, tag: &str) -> Option<String> {
     let (mut text, mut copied) = (String::new(), 0);
     for at in memmem::find_iter(params.as_bytes(), tag.as_bytes()) {
         let end = at + tag.len();
@@ -129,8 +146,8 @@ pub(super) fn remove_from_all(params: &str, tag: &str) -> Option<String> {
 pub(super) fn remove_from_answer(answer: &Json) -> Option<Json> {
     let meta = answer.get("_meta")?;
     let id = json::string_member(json::member(meta.as_str(), RELATED_TASK)?, "taskId")?;
-    let meta = remove_from_all(meta.as_str(), split(&id)?.1)?;
-    Some(answer.with(&[("_meta", Some(&meta))]))
+    let meta = remove_from_all(&meta, split(&id)?.1)?;
+    Some(answer.set("_meta", Some(meta)))
 }
 
 #[cfg(test)]
@@ -162,7 +179,7 @@ mod tests {
         let params =
             r#"["x:1#mcp-server=a","see x:1#mcp-server=a","x:1#mcp-server=ab","\"x#mcp-server=a"]"#;
         assert_eq!(
-            remove_from_all(params, "mcp-server=a").unwrap(),
+            remove_from_all(&params.parse().unwrap(), "mcp-server=a").unwrap().as_str(),
             r#"["x:1","see x:1#mcp-server=a","x:1#mcp-server=ab","\"x#mcp-server=a"]"#
         );
     }

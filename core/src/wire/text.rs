@@ -6,7 +6,7 @@ use core::mem;
 use bytes::Bytes;
 use bytestring::ByteString;
 
-use super::json::{HAS_LARGE, LARGE};
+use super::json::is_large;
 use crate::util::prelude::*;
 
 #[derive(Debug)]
@@ -50,8 +50,7 @@ impl Text {
     /// The buffer doubles, but keeps no more than `most_to_follow` ready.
     pub(super) fn push(&mut self, mut piece: &[u8], most_to_follow: usize) {
         let length = self.len();
-        if HAS_LARGE
-            && length + piece.len() >= LARGE
+        if is_large(length + piece.len())
             && let Self::Unchecked(start) = self
         {
             let start = mem::take(start);

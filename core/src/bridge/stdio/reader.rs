@@ -160,9 +160,15 @@ pub(crate) fn parse(
     let Some(start) = start else {
         return Err(Junk { line, why: "It is not JSON-RPC".into(), response: None });
     };
+    // A large line would take too long to search.
+    let known = text.known_sender();
     text.parse(most_depth, most_batched).map_err(|malformed| Junk {
         why: malformed.error.message().into(),
-        response: find_response(&line, start, most_depth),
+        response: match known {
+            Some(Sender { id, has_method: false }) => id.map(BrokenResponse::Unreadable),
+            Some(_) => None,
+            None => find_response(&line, start, most_depth),
+        },
         line,
     })
 }

@@ -35,17 +35,14 @@ fn by_name<'a>(
 ) -> Routed<'a> {
     let name = call.message().string(Field::Name).ok_or_else(|| lacks("name"))?;
     let (server, own) = find::named(parts, turn, catalog, &name)?;
+    let (sent, params) = (call.message(), call.params().unwrap_or(Json::empty()));
     if server.access(&turn.rule).hides_tools {
-        find::check_only_one(&call.params().unwrap_or(Json::empty()), "name")?;
+        find::check_only_one(&params, "name")?;
     }
-    // The name's own member is replaced last, so that a large message is searched where it lies.
-    let (sent, name) = (call.message(), json::quote(&own));
-    let params = sent.present(Field::Params).unwrap_or_default();
-    let message = match tags::remove_from_all(params, &server.tag) {
-        Some(params) => {
-            sent.with(Field::Params, &params).and_then(|it| it.with(Field::Name, &name))
-        }
-        None => sent.with(Field::Name, &name),
+    let rename = |message: &Message| message.with(Field::Name, &json::quote(&own));
+    let message = match tags::remove_from_all(&params, &server.tag) {
+        Some(params) => sent.with_params(params).and_then(|untagged| rename(&untagged)),
+        None => rename(sent),
     };
     Ok((server, message))
 }
@@ -59,8 +56,8 @@ fn by_reference<'a>(parts: &mut Parts<'a>, turn: &mut Turn, call: &Call) -> Rout
         Reference::Resource(uri) => ("ref/resource", "uri", find::resource(parts, turn, &uri)?),
     };
     let reference = Object::new().text("type", kind).text(key, &own).finish();
-    let params = params.with(&[("ref", Some(reference.as_str()))]);
-    Ok((server, call.message().with(Field::Params, params.as_str())))
+    let params = params.set("ref", Some(reference));
+    Ok((server, call.message().with_params(params)))
 }
 
 /// Only one tag comes off: a gateway behind this one may have put another there.

@@ -4,7 +4,7 @@
 
 use core::panic::RefUnwindSafe;
 
-use super::large::{Edit, ElementEdit};
+use super::large::{Edit, ValueEdit};
 use super::raw::raw_members;
 use super::{Json, Object, string};
 use crate::util::{Arc, prelude::*};
@@ -59,9 +59,7 @@ impl Json {
         edit: impl Fn(&Self) -> Option<Self> + Send + Sync + RefUnwindSafe + 'static,
     ) -> Option<Self> {
         if self.is_large() {
-            // From a `Box`, since `portable-atomic` has an `Arc` that does not coerce.
-            let edit = Arc::from(Box::new(edit) as Box<ElementEdit>);
-            return self.is_array().then(|| self.edited(Edit::Elements(edit)));
+            return self.is_array().then(|| self.with_values(edit));
         }
         let (mut list, mut has_changed) = (String::from("["), false);
         for raw in super::each_element(self.as_str()) {
@@ -70,6 +68,17 @@ impl Json {
             super::push_element(&mut list, edited.as_ref().map_or(raw, Self::as_str));
         }
         has_changed.then(|| Self::trusted(list + "]"))
+    }
+
+    /// This large array or object, with what `edit` makes of each value in it.
+    #[cfg_attr(not(feature = "bridge"), allow(dead_code))]
+    pub(crate) fn with_values(
+        &self,
+        edit: impl Fn(&Self) -> Option<Self> + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        debug_assert!(self.is_large() && (self.is_array() || self.is_object()));
+        // From a `Box`, since `portable-atomic` has an `Arc` that does not coerce.
+        self.edited(Edit::Values(Arc::from(Box::new(edit) as Box<ValueEdit>)))
     }
 
     /// This array with one more element. Anything but an array counts as an empty one.

@@ -36,8 +36,8 @@ impl<T> Iterator for Each<T> {
     }
 }
 
-/// Makes another element of one. `None` keeps it.
-pub(super) type ElementEdit = dyn Fn(&Json) -> Option<Json> + Send + Sync + RefUnwindSafe;
+/// Makes another value of one. `None` keeps it.
+pub(super) type ValueEdit = dyn Fn(&Json) -> Option<Json> + Send + Sync + RefUnwindSafe;
 
 /// A member with its raw key, or an element with none.
 pub(super) type Entry = (Option<Json>, Json);
@@ -69,8 +69,9 @@ pub(super) struct Edited {
 pub(super) enum Edit {
     /// Sets a member, or removes it.
     Member(Box<str>, Option<Json>),
+    /// Changes each element, or the value of each member.
     #[cfg_attr(not(feature = "bridge"), allow(dead_code))]
-    Elements(Arc<ElementEdit>),
+    Values(Arc<ValueEdit>),
     #[cfg_attr(not(feature = "bridge"), allow(dead_code))]
     Append(Json),
     /// Makes a string of the value's text.
@@ -109,7 +110,7 @@ impl Json {
                 };
                 Each::of(before.entries().filter(is_other).chain(added))
             }
-            Edit::Elements(edit) => {
+            Edit::Values(edit) => {
                 let edit = edit.clone();
                 Each::of(before.entries().map(move |(key, it)| (key, edit(&it).unwrap_or(it))))
             }
@@ -197,7 +198,7 @@ impl Large {
             Self::Read(read) => read.text.bytes().next(),
             Self::Edited(Edited { edit: Edit::Member(..), .. }) => Some(b'{'),
             Self::Edited(Edited { edit: Edit::Quote, .. }) => Some(b'"'),
-            Self::Edited(_) => Some(b'['),
+            Self::Edited(edited) => edited.before.first_byte(),
         }
     }
 
@@ -222,6 +223,9 @@ impl Large {
             }
             Self::Edited(Edited { before, edit: Edit::Member(edited, value), .. }) => {
                 if **edited == *key { value.clone() } else { before.get(key) }
+            }
+            Self::Edited(Edited { before, edit: Edit::Values(edit), .. }) => {
+                before.get(key).map(|value| edit(&value).unwrap_or(value))
             }
             Self::Edited(_) => None,
         }

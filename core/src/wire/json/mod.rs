@@ -32,10 +32,14 @@ pub(crate) use self::raw::{
 pub(super) use self::scan::{Scanner, Token};
 use crate::util::prelude::*;
 
-/// From this size on, a value is neither copied nor read again. Firmware has no such values, and
-/// links nothing for them.
-pub(super) const LARGE: usize = if HAS_LARGE { 16 * 1024 } else { usize::MAX };
+/// From this size on, a value is neither copied nor read again.
+pub(super) const LARGE: usize = 16 * 1024;
+/// Firmware has no such values, and links nothing for them.
 pub(crate) const HAS_LARGE: bool = cfg!(any(feature = "std", feature = "bridge"));
+
+pub(super) fn is_large(bytes: usize) -> bool {
+    HAS_LARGE && bytes >= LARGE
+}
 
 /// One valid JSON value, held as its text. Cloning copies no bytes.
 ///
@@ -80,7 +84,7 @@ impl Json {
     }
 
     fn pick_into(&self, keys: &[&str], found: &mut [Option<Self>]) {
-        if self.as_large().is_some() {
+        if self.is_outlined() {
             for (key, found) in keys.iter().zip(found) {
                 *found = self.get(key);
             }
@@ -97,7 +101,7 @@ impl Json {
     #[cfg(feature = "bridge")]
     pub(crate) fn has_string(&self, key: &str, text: &str) -> bool {
         // The search is many times quicker than the scan that it spares most values.
-        (self.is_large() || self.as_str().contains(text))
+        (self.is_outlined() || self.as_str().contains(text))
             && self.get(key).is_some_and(|value| value.is_string(text))
     }
 
@@ -145,7 +149,12 @@ impl Json {
     }
 
     pub(crate) fn is_large(&self) -> bool {
-        HAS_LARGE && self.len() >= LARGE
+        is_large(self.len())
+    }
+
+    /// Whether it is large, and a look-up in it steps over what is large.
+    pub(crate) fn is_outlined(&self) -> bool {
+        self.as_large().is_some()
     }
 
     /// Whether its text has yet to be written, so that [`Self::as_str`] would copy all of it.
@@ -161,6 +170,7 @@ impl Json {
         self.first_byte() == Some(b'[')
     }
 
+    #[cfg(any(feature = "app", feature = "bridge"))]
     pub(crate) fn is_any_string(&self) -> bool {
         self.first_byte() == Some(b'"')
     }

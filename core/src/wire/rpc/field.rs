@@ -23,6 +23,7 @@ macro_rules! fields {
             /// A parent comes before its members.
             pub(super) const ALL: &[Self] = &[$(Self::$field,)*];
 
+            #[cfg(any(feature = "app", feature = "bridge"))]
             pub(super) fn parent_and_key(self) -> (Option<Self>, &'static str) {
                 match self {
                     $(Self::$field => ($parent$(($outer))?, $key$(::$constant)?),)*

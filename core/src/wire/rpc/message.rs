@@ -73,6 +73,14 @@ impl Message {
         self.text.is_large()
     }
 
+    /// This message with other parameters, which may be large.
+    pub(crate) fn with_params(&self, params: Json) -> RpcResult<Self> {
+        if self.is_large() {
+            return Self::of_frame(self.text_with(Field::Params, params));
+        }
+        self.with(Field::Params, params.as_str())
+    }
+
     fn text_with(&self, field: Field, value: Json) -> Json {
         match field.parent_and_key() {
             (None, key) => self.text.set(key, Some(value)),

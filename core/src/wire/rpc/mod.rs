@@ -12,4 +12,5 @@ pub(crate) use self::error::excerpt;
 pub(crate) use self::field::{Field, meta_key};
 pub(crate) use self::message::{Kind, Malformed, Message};
 pub(super) use self::reader::Discarder;
-pub(crate) use self::reader::{Gathered, Payload, PayloadReader, Sender};
+pub(crate) use self::reader::{Gathered, Payload, PayloadReader};
+pub(crate) use self::survey::Sender;

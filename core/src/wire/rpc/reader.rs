@@ -6,11 +6,10 @@ use bytes::Bytes;
 use bytestring::ByteString;
 
 use super::error::RpcError;
-use super::field::Field;
-use super::message::{Malformed, Message, check_depth, invalid, is_id};
-use super::survey::Survey;
+use super::message::{Malformed, Message, check_depth, invalid};
+use super::survey::{LONG_TOKEN, Sender, Survey};
 use crate::util::prelude::*;
-use crate::wire::json::{self, HAS_LARGE, Json, LARGE};
+use crate::wire::json::{self, Json, is_large};
 use crate::wire::text::{self, Text};
 
 /// Gathers a text. A large one is read as it arrives, so that no turn has to read all of it.
@@ -34,7 +33,7 @@ impl PayloadReader {
     /// Memory follows the bytes received, and no more than `most_to_follow` is kept ready.
     pub(crate) fn push(&mut self, piece: &[u8], most_to_follow: usize) {
         self.text.push(piece, most_to_follow);
-        if HAS_LARGE && self.text.len() >= LARGE {
+        if is_large(self.text.len()) {
             self.survey.get_or_insert_default().read(self.text.as_bytes());
         }
     }
@@ -82,6 +81,16 @@ impl Gathered {
         }
     }
 
+    /// Whose it is, if it is large, has `jsonrpc`, and has nothing beside its one pair of brackets.
+    /// That holds whatever is wrong within them.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn known_sender(&self) -> Option<Sender> {
+        let (survey, text) = (self.survey.as_ref()?, self.bytes());
+        let place = survey.whole.range()?;
+        survey.spans[super::Field::JsonRpc as usize].range()?;
+        (place.start == 0 && text[place.end..].trim_ascii().is_empty()).then(|| survey.sender(text))
+    }
+
     pub(crate) fn parse(
         self,
         most_depth: usize,
@@ -121,7 +130,7 @@ fn whole_value(text: ByteString, survey: &mut Survey) -> Json {
         survey.spans = survey.spans.map(|span| span.moved_back(place.start));
     }
     match &text[place] {
-        value if HAS_LARGE && value.len() >= LARGE => {
+        value if is_large(value.len()) => {
             Json::outlined(&text, mem::take(&mut survey.outline), value)
         }
         value if value.len() == text.len() => Json::trusted(text),
@@ -135,13 +144,6 @@ fn not_json(cause: &dyn core::fmt::Display) -> Malformed {
     Malformed { id: None, error: error.refusing(400, "bad_request") }
 }
 
-/// What can be told of a message that is broken or too long, so that nobody is left waiting.
-#[derive(Debug, Default)]
-pub(crate) struct Sender {
-    pub(crate) id: Option<Json>,
-    pub(crate) has_method: bool,
-}
-
 /// Reads a text without keeping it.
 pub(crate) struct Discarder {
     survey: Box<Survey>,
@@ -153,22 +155,15 @@ pub(crate) struct Discarder {
 brief_debug!(Discarder);
 
 impl Discarder {
-    /// A token of this length is no key or id that counts, so it can lose its middle.
-    const LONG_TOKEN: usize = 256;
-
     pub(crate) fn push(&mut self, piece: &[u8]) {
         self.rest.extend_from_slice(piece);
         self.survey.read(&self.rest);
-        let Survey { spans, outline, .. } = &mut *self.survey;
-        *outline = Default::default();
-        let mut take = |field: Field| mem::take(&mut spans[field as usize]).range();
-        self.sender.has_method |= take(Field::Method).is_some();
-        if let Some(place) = take(Field::Id).filter(|it| it.len() < Self::LONG_TOKEN) {
-            let id = self.rest.get(place).and_then(|id| str::from_utf8(id).ok());
-            self.sender.id = id.filter(|id| is_id(id)).and_then(|id| id.parse().ok());
-        }
+        let Sender { id, has_method } = self.survey.sender(&self.rest);
+        self.sender.id = id.or(self.sender.id.take());
+        self.sender.has_method |= has_method;
+        (self.survey.spans, self.survey.outline) = Default::default();
         let token = self.survey.scanner.token();
-        let kept = token.len().min(Self::LONG_TOKEN);
+        let kept = token.len().min(LONG_TOKEN);
         self.rest = [&self.rest[token.start..][..kept], &self.rest[token.end..]].concat();
         self.survey.scanner.move_to_front(kept);
     }
@@ -186,7 +181,7 @@ mod tests {
         let mut discarder = PayloadReader::default().give_up();
         for piece in text.as_bytes().chunks(size) {
             discarder.push(piece);
-            assert!(discarder.rest.len() <= Discarder::LONG_TOKEN + 6);
+            assert!(discarder.rest.len() <= LONG_TOKEN + 6);
         }
         let Sender { id, has_method } = discarder.finish();
         (id.map(|id| id.to_string()), has_method)
@@ -222,6 +217,7 @@ mod tests {
     #[test]
     #[cfg(feature = "bridge")]
     fn a_large_text_is_checked_across_its_pieces() {
+        use crate::wire::json::LARGE;
         let parse = |value: &[u8], size| {
             let padding = " ".repeat(LARGE);
             let start = format!("\u{feff}{{\"jsonrpc\":\"2.0\",{padding}\"id\":1,\"result\":");

@@ -6,13 +6,21 @@
 use core::ops::Range;
 
 use super::field::{FIELD_COUNT, Field};
+use super::message::is_id;
 use crate::wire::Span;
-use crate::wire::json::{self, HAS_LARGE, LARGE, Outline, Scanner, Token};
+use crate::wire::json::{self, HAS_LARGE, Json, Outline, Scanner, Token, is_large};
 
 /// No member that is looked into lies deeper. Where nothing is large, those are the routed ones.
 const DEEPEST_NOTED: usize = if HAS_LARGE { 16 } else { 5 };
-/// No key that is known is longer, even if it is all escapes.
-const LONGEST_KEY: usize = 256;
+/// No key that is known is this long, even if it is all escapes. Nor is the id of a [`Sender`].
+pub(super) const LONG_TOKEN: usize = 256;
+
+/// What can be told of a message that is broken or too long, so that nobody is left waiting.
+#[derive(Debug, Default)]
+pub(crate) struct Sender {
+    pub(crate) id: Option<Json>,
+    pub(crate) has_method: bool,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Survey {
@@ -50,6 +58,16 @@ impl Survey {
         }
     }
 
+    /// `text` is what was read last.
+    pub(super) fn sender(&self, text: &[u8]) -> Sender {
+        let place = self.spans[Field::Id as usize].range().filter(|it| it.len() < LONG_TOKEN);
+        let id = place.and_then(|place| str::from_utf8(text.get(place)?).ok());
+        Sender {
+            id: id.filter(|id| is_id(id)).and_then(|id| id.parse().ok()),
+            has_method: self.spans[Field::Method as usize].range().is_some(),
+        }
+    }
+
     #[inline(always)]
     fn take_key(&mut self, text: &[u8], place: Range<usize>, depth: usize) {
         // Only a broken text has a key outside all brackets.
@@ -61,7 +79,7 @@ impl Survey {
             _ => (None, false),
         };
         let object = self.brackets[level] as usize;
-        let is_far = HAS_LARGE && place.start.saturating_sub(object) >= LARGE;
+        let is_far = is_large(place.start.saturating_sub(object));
         if !is_routed && !is_far {
             return;
         }
@@ -84,7 +102,7 @@ impl Survey {
         routed: Option<(usize, Option<Field>)>,
         object: Option<usize>,
     ) {
-        let text = if raw.len() > LONGEST_KEY { None } else { str::from_utf8(raw).ok() };
+        let text = if raw.len() >= LONG_TOKEN { None } else { str::from_utf8(raw).ok() };
         let key = text.and_then(json::string).unwrap_or_default();
         if let Some((level, parent)) = routed {
             self.path[level] = Field::named(parent, key.as_bytes());
@@ -96,7 +114,7 @@ impl Survey {
 
     #[inline(always)]
     fn take_value(&mut self, place: Range<usize>, depth: usize) {
-        if HAS_LARGE && place.len() >= LARGE {
+        if is_large(place.len()) {
             self.outline.note_large(place.clone());
         }
         let Some(level) = depth.checked_sub(1) else { return self.whole = Span::new(place) };
