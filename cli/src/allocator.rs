@@ -16,15 +16,17 @@ use std::time::{Duration, Instant};
 const MIB: usize = 1 << 20;
 /// From this size on a block is mapped, unless the heap has the room.
 const LARGE_BYTES: usize = 32 << 10;
-/// A spare of this size is freed at once. It would double the peak of a message that cannot use it.
+/// The thread frees a spare of this size without delay. It would double the peak of a message that cannot use it.
 const HUGE_BYTES: usize = 16 * MIB;
 /// A block up to this size is copied to grow, if that saves the faults of new pages.
 const MOST_COPIED_BYTES: usize = 4 * MIB;
 /// Spares of this much in all are not worth a thread.
 const FEW_BYTES: usize = 6 * MIB;
-/// Past either, a block is freed at once.
+/// Past either, a block is freed by whoever lets go of it.
 const MOST_SPARE_BYTES: usize = 128 * MIB;
 const MOST_SPARES: usize = 256;
+/// A block that shrinks by this much is worth trimming the heap for.
+const TRIMMED_SHRINK_BYTES: usize = 6 * MIB;
 const SPARE_AGE: Duration = Duration::from_secs(1);
 /// Unmapping more at a time would keep the loop from mapping for too long.
 const UNMAP_BYTES: usize = 4 * MIB;
@@ -123,7 +125,7 @@ unsafe fn resize_large(block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
             return spare;
         }
         // A table shrinks so much when its entries have gone, and they have left holes in the heap.
-        if layout.size().saturating_sub(size) > FEW_BYTES && size < layout.size() / 4 {
+        if layout.size().saturating_sub(size) > TRIMMED_SHRINK_BYTES && size < layout.size() / 4 {
             libc::malloc_trim(0);
         }
         System.realloc(block, layout, size)

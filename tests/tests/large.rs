@@ -20,7 +20,8 @@ use mcploop_tests::response::{Response, ResponseReader};
 use mcploop_tests::rpc::{self, V2024_11, V2025_03, V2025_11, V2026_07};
 use serde_json::{Value, json};
 
-use crate::crossing::{audio, call, client, last_read, scripted, text};
+use crate::caller::askable;
+use crate::crossing::{answer, audio, call, client, last_read, scripted, text};
 use crate::tally::tally;
 
 const BYTES: usize = 600_000;
@@ -52,6 +53,7 @@ fn link() -> Value {
 /// What a client gets for a child's `result`, and the most that the bridge held beside the line.
 fn cross((era, version): (Era, &str), is_stream: bool, result: &Value) -> (Value, usize) {
     let mut rig = scripted(era);
+    rig.server.endpoint_mut().set_audit(true);
     let caller = client(&mut rig, version, json!({}));
     let accept = if is_stream { "text/event-stream" } else { "application/json" };
     let connection = rig.send(&caller.request(call()).header("Accept", accept));
@@ -64,6 +66,7 @@ fn cross((era, version): (Era, &str), is_stream: bool, result: &Value) -> (Value
     // The rig's allocator moves a buffer that is made to fit, where the system's does not.
     let allocated = tally(|| rig.write(child, end)).total.saturating_sub(line.len());
     rig.check_invariants();
+    rig.server.endpoint_mut().set_audit(false);
     rig.stall(connection, false);
     (rig.finished(connection).reply()["result"].take(), allocated)
 }
@@ -159,6 +162,19 @@ fn a_large_response_that_is_broken_fails_its_call_at_once() {
         let reply = ticket.last(&rig);
         assert!(reply["error"]["message"].as_str().unwrap().contains(cause), "{reply}");
     }
+}
+
+#[test]
+fn many_large_questions_in_one_result_are_each_charged_for_their_own_size() {
+    let mut rig = scripted(Era::Stateless);
+    let ticket = client(&mut rig, V2025_11, askable()).send(&mut rig, call());
+    let message = json!({"role": "user", "content": text(&"x".repeat(20_000))});
+    let question = json!({"method": "sampling/createMessage", "params": {"messages": [message]}});
+    let questions: Value = (0..30).map(|key| (key.to_string(), question.clone())).collect();
+    answer(&mut rig, json!({"resultType": "input_required", "inputRequests": questions}));
+    assert_eq!(ticket.messages(&rig).len(), 30);
+    let buffered = rig.server.endpoint().usage().buffered_bytes;
+    assert!(buffered < 3 * 30 * 20_000, "{buffered}");
 }
 
 #[test]

@@ -274,7 +274,7 @@ impl Running {
         }
     }
 
-    /// Gives each of a child's pipes one read or write.
+    /// Gives each of a child's outputs one read, and its input a share of the turn.
     fn serve(&mut self, index: usize, host: Host<'_>) {
         debug_assert!(self.slots.contains(index), "a released slot is taken off the queues");
         let Some(slot) = self.slots.get_mut(index) else { return };

@@ -38,7 +38,8 @@ pub(super) fn questions(
         if method == ROOTS_METHOD && !forwards_roots {
             return Err(RpcError::internal("The server asked for roots, which are not forwarded"));
         }
-        let mut params = json::present_member(request, "params").map(|params| result.slice(params));
+        // A copy, since each large part of a message would be charged for all of it.
+        let mut params = json::present_member(request, "params").map(Json::trusted);
         if let Some(original) = params.take_if(|_| !call.is_stateless()) {
             let id = format!("{}-{}-{number}", now.as_micros(), call.id().to_bits());
             let question = SessionQuestion::new(&method, original, call.peer(), &id)?;

@@ -117,14 +117,11 @@ fn outcome_of(call: &Call, conclusion: &Conclusion) -> &'static str {
         None => "cancelled",
         Some(Ok(result)) => {
             let is_of_a_tool = matches!(call.method(), "tools/call" | "tasks/result");
-            for (name, value) in json::members(result.as_str()) {
-                match (&*name, value) {
-                    ("isError", "true") if is_of_a_tool => return "tool_error",
-                    ("resultType", "\"input_required\"") => return "input_required",
-                    _ => {}
-                }
+            match result.pick(["isError", "resultType"]) {
+                [Some(flag), _] if is_of_a_tool && flag.as_str() == "true" => "tool_error",
+                [_, Some(kind)] if kind.is_string("input_required") => "input_required",
+                _ => "ok",
             }
-            "ok"
         }
         Some(Err(error)) => match error.refusal() {
             Some(refusal) if refusal.reason == RpcError::CALL_TIMEOUT => "timeout",

@@ -204,7 +204,7 @@ fn owners_of<'a>(parts: &Parts, turn: &Turn, servers: &[&'a Server], uri: &str) 
 pub(super) fn check_only_one(object: &Json, key: &str) -> Result<(), Served> {
     let is_it =
         |raw: &Json| json::string(raw.as_str()).is_some_and(|it| it.eq_ignore_ascii_case(key));
-    if object.keys().filter(is_it).count() > 1 {
+    if object.keys().filter(|raw| !raw.is_large() && is_it(raw)).count() > 1 {
         let message = format!("The member `{key}` is given twice");
         return Err(Served::Refused(RpcError::invalid_params(&message)));
     }

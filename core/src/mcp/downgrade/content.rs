@@ -8,8 +8,10 @@ use crate::mcp::Version;
 use crate::util::prelude::*;
 use crate::wire::{Json, Object, json};
 
-/// A longer value is given as text even if a block has it already. Comparing would hold the loop.
-const LONGEST_COMPARED: usize = 512 * 1024;
+/// A structured value is looked for in so many blocks, and so much of their text. More would hold the
+/// loop, and a client that gets the value twice has lost nothing.
+const MOST_SEARCHED_BLOCKS: usize = 256;
+const MOST_COMPARED_BYTES: usize = 512 * 1024;
 
 /// A line of text in place of a block whose type came after `version`.
 pub(crate) fn block(block: &Json, version: Version) -> Option<Json> {
@@ -55,13 +57,13 @@ pub(crate) fn structured_as_text(
     if version >= Version::V2025_06_18 && allows_structured(structured, version) {
         return None;
     }
-    let blocks = blocks().elements();
+    let blocks = blocks().elements().take(MOST_SEARCHED_BLOCKS);
     let mut texts = blocks.filter_map(|block| block.get("text").filter(Json::is_any_string));
     // An object is still sent, and null is how some servers say that they have none. Any other
     // value is about to be lost, so a text that only speaks of it will not do.
     let is_said = if structured.is_object() || structured.is_null() {
         texts.next().is_some()
-    } else if structured.len() > LONGEST_COMPARED {
+    } else if structured.len() > MOST_COMPARED_BYTES {
         false
     } else {
         let compact: Vec<_> = without_spaces(structured.as_str()).collect();
@@ -69,6 +71,11 @@ pub(crate) fn structured_as_text(
         let says_it = |text: Cow<str>| {
             string.as_ref() == Some(&text) || without_spaces(&text).eq(compact.iter().copied())
         };
+        let mut compared = 0;
+        let mut texts = texts.take_while(|text| {
+            compared += text.len();
+            compared <= MOST_COMPARED_BYTES
+        });
         texts.any(|text| json::string(text.as_str()).is_some_and(says_it))
     };
     let block = || Json::from_static(r#"{"type":"text"}"#).set("text", Some(structured.quoted()));

@@ -61,9 +61,18 @@ struct Source {
 pub(super) struct Edited {
     pub(super) before: Json,
     pub(super) edit: Edit,
-    held_bytes: usize,
+    held: Held,
     /// Its text, once someone has needed that in one piece.
     joined: OnceBox<ByteString>,
+}
+
+/// What a value keeps alive.
+#[derive(Clone, Copy)]
+struct Held {
+    /// The message that its large parts lie in. It counts once, however many they are.
+    source: usize,
+    /// Texts of its own.
+    own: usize,
 }
 
 pub(super) enum Edit {
@@ -87,13 +96,17 @@ impl Json {
     }
 
     pub(super) fn edited(&self, edit: Edit) -> Self {
-        // What is added is small, or a part of the same message.
-        let held_bytes = match &edit {
-            Edit::Member(_, Some(added)) | Edit::Append(added) => added.held_bytes(),
-            _ => 0,
-        };
-        let (before, held_bytes) = (self.clone(), held_bytes.max(self.held_bytes()));
-        Self::large(Large::Edited(Edited { before, edit, held_bytes, joined: OnceBox::new() }))
+        let mut held = self.held();
+        if let Edit::Member(_, Some(added)) | Edit::Append(added) = &edit {
+            let more = added.held();
+            held = Held { source: held.source.max(more.source), own: held.own + more.own };
+        }
+        let (before, joined) = (self.clone(), OnceBox::new());
+        Self::large(Large::Edited(Edited { before, edit, held, joined }))
+    }
+
+    fn held(&self) -> Held {
+        self.as_large().map_or_else(|| Held { source: 0, own: self.len() }, Large::held)
     }
 
     /// The members of an object, or the elements of an array.
@@ -136,12 +149,14 @@ impl Json {
     /// The next key or value in this one's text.
     fn part_from(&self, at: usize) -> Option<&str> {
         let text = self.as_str();
-        let start = raw::value_start(text.as_bytes(), at)?;
-        let known = match self.as_large() {
-            Some(Large::Read(read)) => read.length_of(&text[start..]),
+        let large_end = |start: usize| match self.as_large() {
+            Some(Large::Read(read)) => Some(start + read.length_of(text.get(start..)?)?),
             _ => None,
         };
-        let end = known.map_or_else(|| raw::value_end(text.as_bytes(), start), |it| start + it);
+        let is_in_gap = text.as_bytes().get(at).is_some_and(raw::is_separator);
+        let from = if is_in_gap { large_end(at).unwrap_or(at) } else { at };
+        let start = raw::value_start(text.as_bytes(), from)?;
+        let end = large_end(start).unwrap_or_else(|| raw::value_end(text.as_bytes(), start));
         text.get(start..end)
     }
 
@@ -154,7 +169,9 @@ impl Json {
         let (mut at, mut found) = (keys.start, None);
         while let Some(name) = self.part_from(at).filter(|it| self.offset_of(it) < keys.end) {
             let value = self.part_from(self.offset_of(name) + name.len())?;
-            if raw::string(name).is_some_and(|name| name == key) {
+            // No escape is longer than six bytes.
+            if name.len() <= 6 * key.len() + 2 && raw::string(name).is_some_and(|name| name == key)
+            {
                 found = Some(value);
             }
             at = self.offset_of(value) + value.len();
@@ -168,7 +185,7 @@ impl Read {
         part.as_ptr().addr() - self.source.text.as_ptr().addr()
     }
 
-    /// The length of the value with which `rest` begins, if that is large.
+    /// The length of that with which `rest` begins, if that is large.
     fn length_of(&self, rest: &str) -> Option<usize> {
         let start = self.place_of(rest);
         Some(self.source.outline.end_of(start)? - start)
@@ -183,7 +200,7 @@ impl Large {
         match self {
             Self::Read(read) => &read.text,
             Self::Edited(edited) => edited.joined.get_or_init(|| {
-                let mut text = String::with_capacity(edited.held_bytes + 64);
+                let mut text = String::with_capacity(self.held_bytes() + 64);
                 for piece in Pieces::of(Json(whole.clone())) {
                     text.push_str(&piece);
                 }
@@ -203,9 +220,14 @@ impl Large {
     }
 
     pub(super) fn held_bytes(&self) -> usize {
+        let Held { source, own } = self.held();
+        source + own
+    }
+
+    fn held(&self) -> Held {
         match self {
-            Self::Read(read) => read.source.text.len(),
-            Self::Edited(edited) => edited.held_bytes,
+            Self::Read(read) => Held { source: read.source.text.len(), own: 0 },
+            Self::Edited(edited) => edited.held,
         }
     }
 

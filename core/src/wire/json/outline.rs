@@ -7,7 +7,7 @@ use crate::util::Map;
 
 /// The keys that are looked up in a result, or in parameters, on the way through. An object may
 /// have millions of others. One that is missing here is still found, by reading all of them.
-const KEYS: [&str; 44] = [
+const KEYS: [&str; 46] = [
     "_meta",
     "annotations",
     "arguments",
@@ -25,10 +25,12 @@ const KEYS: [&str; 44] = [
     "io.modelcontextprotocol/protocolVersion",
     "io.modelcontextprotocol/related-task",
     "io.modelcontextprotocol/serverInfo",
+    "isError",
     "jsonrpc",
     "level",
     "messages",
     "method",
+    "mimeType",
     "name",
     "openai/outputTemplate",
     "params",
@@ -57,7 +59,7 @@ const KEYS: [&str; 44] = [
 /// Places are those in the whole text.
 #[derive(Debug, Default)]
 pub(in crate::wire) struct Outline {
-    /// Where each large value ends, by where it starts.
+    /// Where each large value, key or run of white space ends, by where it starts.
     ends: Map<usize, usize>,
     /// For an object and one of [`KEYS`], the last such key that is [`LARGE`] or more into it.
     far_keys: Map<(usize, usize), usize>,
@@ -84,7 +86,7 @@ impl Outline {
         }
     }
 
-    /// The end of the value that starts here, if that is large.
+    /// The end of what starts here, if that is large.
     pub(super) fn end_of(&self, start: usize) -> Option<usize> {
         self.ends.get(&start).copied()
     }

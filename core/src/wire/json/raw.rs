@@ -83,9 +83,12 @@ fn next_value(text: &[u8], from: usize) -> Option<Range<usize>> {
     Some(start..value_end(text, start))
 }
 
+pub(super) fn is_separator(byte: &u8) -> bool {
+    matches!(byte, b',' | b':' | ..=b' ')
+}
+
 /// Where the next key or value starts. `None` if a closing bracket comes first.
 pub(super) fn value_start(text: &[u8], from: usize) -> Option<usize> {
-    let is_separator = |byte: &u8| matches!(byte, b',' | b':' | ..=b' ');
     let start = from + text.get(from..)?.iter().position(|byte| !is_separator(byte))?;
     (!matches!(text[start], b'}' | b']')).then_some(start)
 }

@@ -124,6 +124,27 @@ fn a_key_is_found_on_either_side_of_where_the_outline_takes_over() {
 }
 
 #[test]
+fn white_space_and_keys_that_are_large_are_stepped_over() {
+    let (gap, key) = (" ".repeat(LARGE), r"\n".repeat(LARGE));
+    let text = format!(
+        r#"{{{gap}"x"{gap}:{gap}[{gap}1{gap},2,{gap}3{gap}]{gap},"{key}":4,{gap}"uri":5{gap}}}"#
+    );
+    let (json, mut tree) = (arrived(&text), text.parse::<Value>().unwrap());
+    assert_same(&json, &tree);
+    tree["uri"] = 6.into();
+    assert_same(&json.set("uri", Some(Json::from_static("6"))), &tree);
+}
+
+#[test]
+fn a_value_holds_its_message_once_and_each_text_of_its_own() {
+    let json = arrived(&json!({"x": ["x".repeat(LARGE)], "uri": "u".repeat(LARGE)}).to_string());
+    let (part, message) = (json.get("x").unwrap(), json.held_bytes());
+    assert!(message > json.len() && part.held_bytes() == message);
+    assert_eq!(json.set("content", Some(part.clone())).held_bytes(), message);
+    assert_eq!(json.set("content", Some(part.detached())).held_bytes(), message + part.len());
+}
+
+#[test]
 fn a_value_that_is_too_deep_for_the_outline_is_still_found() {
     let padding = quote(&"x".repeat(LARGE));
     let start = format!(r#"{{"x":{padding},"content":"#).repeat(20);

@@ -10,7 +10,7 @@ use super::message::is_id;
 use crate::wire::Span;
 use crate::wire::json::{self, HAS_LARGE, Json, Outline, Scanner, Token, is_large};
 
-/// No member that is looked into lies deeper. Where nothing is large, those are the routed ones.
+/// The protocol names no member that lies deeper. Where nothing is large, only routed ones count.
 const DEEPEST_NOTED: usize = if HAS_LARGE { 16 } else { 5 };
 /// No key that is known is this long, even if it is all escapes. Nor is the id of a [`Sender`].
 pub(super) const LONG_TOKEN: usize = 256;
@@ -29,6 +29,8 @@ pub(super) struct Survey {
     brackets: [u32; DEEPEST_NOTED],
     /// The field whose value is being read: in the envelope, in `params` and in its `_meta`.
     path: [Option<Field>; 3],
+    /// Where the last token ended.
+    last_end: u32,
     /// The outermost value, without the white space around it.
     pub(super) whole: Span,
     pub(super) spans: [Span; FIELD_COUNT],
@@ -46,8 +48,14 @@ impl Survey {
         }
         while let Some(token) = self.scanner.next_inline(text) {
             let (place, depth) = (self.scanner.token(), self.scanner.depth());
+            let gap =
+                core::mem::replace(&mut self.last_end, place.end as u32) as usize..place.start;
+            if is_large(gap.len()) {
+                self.outline.note_large(gap);
+            }
             match token {
                 _ if depth >= DEEPEST_NOTED => {}
+                Token::Key if is_large(place.len()) => self.outline.note_large(place),
                 Token::Open => self.brackets[depth - 1] = place.start as u32,
                 Token::Key => self.take_key(text, place, depth),
                 Token::Scalar => self.take_value(place, depth),
