@@ -276,3 +276,35 @@ fn a_request_state_that_an_earlier_process_sealed_is_read_whole() {
     rig.wait(seconds(1));
     assert_refused(&mut rig, &with_answers);
 }
+
+/// With the principal and the key that the samples were sealed for.
+fn rig_for_samples() -> Rig {
+    let mut rig = Rig::with(|config| config.mounts = ["/a", "/b"].map(String::from).into());
+    rig.token = Some("ann");
+    let tokens = ["ann", "bob"].map(|name| Token::new(name, name)).into();
+    rig.app(|endpoint| endpoint.set_authentication(Authentication::Tokens(tokens)));
+    rig.app(|endpoint| endpoint.set_state_keys(&[[7; 32]]));
+    rig
+}
+
+#[test]
+fn a_request_state_of_the_first_release_is_good_at_the_place_that_it_was_sealed_for() {
+    let (mut rig, state) = (rig_for_samples(), include_str!("request-state-by-index.txt").trim());
+    rig.hold(&retry(state).target("/b/mcp"));
+    assert_eq!(answer_to(&rig, "name"), Some(json!({"n": 1})));
+    assert_eq!(rig.last_call().memo().unwrap().as_str(), r#"{"step":2}"#);
+    assert_refused(&mut rig, &retry(state).target("/a/mcp"));
+    rig.token = Some("bob");
+    assert_refused(&mut rig, &retry(state).target("/b/mcp"));
+}
+
+#[test]
+fn a_request_state_of_a_later_version_is_refused_as_such() {
+    let (mut rig, state) = (rig_for_samples(), include_str!("request-state-v2.txt").trim());
+    // Its signature is good at the one, as if signing had not changed, and not at the other.
+    for path in ["/b/mcp", "/a/mcp"] {
+        let error = rig.ask(&retry(state).target(path)).reply()["error"].clone();
+        assert_eq!(error["code"], -32602);
+        assert!(error["message"].as_str().unwrap().contains("from a newer version"), "{error}");
+    }
+}

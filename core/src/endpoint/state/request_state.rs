@@ -14,6 +14,8 @@ use crate::util::{Arc, Time, prelude::*};
 use crate::wire::json::respell::canonical;
 use crate::wire::{Field, Json, Object, RpcError, RpcResult, json};
 
+/// Of the payload and of what is signed. A state that names none has version 1.
+const VERSION: u64 = 1;
 const MOST_ANSWERS: usize = 256;
 
 /// A state's round, and the keys of the questions that went with it.
@@ -52,6 +54,7 @@ impl StateKeys {
     pub(crate) fn seal(&self, call: &Call, asking: &Asking, now: Time, config: &Config) -> String {
         let Asking { unanswered: asked, round, .. } = asking;
         let mut payload = Object::new();
+        payload.integer("version", VERSION);
         payload.integer("expires", (now + config.limits.request_state_ttl()).as_micros());
         payload.raw("asked", &json::array(asked.iter().map(|question| json::quote(&question.key))));
         payload.raw("answers", json::object(&round.answers).as_str());
@@ -64,7 +67,8 @@ impl StateKeys {
             payload.raw("memo", memo.as_str());
         }
         let payload = payload.finish().into_bytes();
-        let signature = self.signatures(call, &payload, config).next().unwrap_or_default();
+        let path = path_of(call, config);
+        let signature = self.signatures(call, path, &payload).next().unwrap_or_default();
         let mut state =
             if round.memo.is_some() { node_prefix(config.node_id.as_ref()) } else { String::new() };
         URL_SAFE_NO_PAD.encode_string([&signature[..], &payload].concat(), &mut state);
@@ -98,7 +102,17 @@ impl StateKeys {
     }
 
     fn unseal(&self, call: &Call, state: &str, now: Time, config: &Config) -> RpcResult<Unsealed> {
-        let payload = self.verify(call, state, config).ok_or_else(invalid)?;
+        let (signature, payload) = decode(state).ok_or_else(invalid)?;
+        // This comes first, since a later version may sign something else.
+        let version = payload.get("version").and_then(|it| it.as_str().parse().ok());
+        if version.unwrap_or(1) > VERSION {
+            let message = "requestState is from a newer version of this server. \
+                           Send the request again without it";
+            return Err(RpcError::invalid_params(message));
+        }
+        if !self.has_signed(call, &payload, &signature, config) {
+            return Err(invalid());
+        }
         let expires = payload.get("expires").and_then(|expires| expires.as_str().parse().ok());
         if now.as_micros() >= expires.unwrap_or(0) {
             let message = "requestState has expired. Send the request again without it";
@@ -118,29 +132,29 @@ impl StateKeys {
         Ok((round, payload.get("asked").and_then(|asked| asked.decode().ok()).unwrap_or_default()))
     }
 
-    /// The payload of a state, if one of the keys has signed it for this call.
-    fn verify(&self, call: &Call, raw_state: &str, config: &Config) -> Option<Json> {
-        let bytes = URL_SAFE_NO_PAD.decode(json::string(raw_state)?.rsplit('.').next()?).ok()?;
-        let (signature, payload) = bytes.split_at_checked(32)?;
-        self.signatures(call, payload, config).find(|expected| expected.ct_eq(signature).into())?;
-        str::from_utf8(payload).ok()?.parse().ok()
+    fn has_signed(&self, call: &Call, payload: &Json, signature: &[u8], config: &Config) -> bool {
+        // The first release signed the mount's index. No path spells one, so a state that was signed
+        // with a path cannot pass as such.
+        let index = (call.mount() as u32).to_le_bytes();
+        [path_of(call, config), &index].into_iter().any(|mount| {
+            self.signatures(call, mount, payload.as_str().as_bytes())
+                .any(|expected| expected.ct_eq(signature).into())
+        })
     }
 
     fn signatures(
         &self,
         call: &Call,
+        mount: &[u8],
         payload: &[u8],
-        config: &Config,
     ) -> impl Iterator<Item = [u8; 32]> {
-        // Not its index, which may be another server's after a restart or on another replica.
-        let mount = config.mounts.get(call.mount()).map_or("", String::as_str);
         // A retry may order or space its arguments differently.
         let arguments = canonical(&call.arguments().unwrap_or(Json::empty()));
         self.keys.iter().map(move |key| {
             key.sign(&[
                 &[u8::from(call.peer().principal().is_some())],
                 call.peer().principal().unwrap_or_default().as_bytes(),
-                mount.as_bytes(),
+                mount,
                 call.method().as_bytes(),
                 call.name().unwrap_or_default().as_bytes(),
                 arguments.as_str().as_bytes(),
@@ -168,6 +182,18 @@ impl crate::endpoint::Endpoint {
         let path = self.config.mounts.get(mount).map_or("", String::as_str);
         URL_SAFE_NO_PAD.encode(&key.sign(&["task", principal, path, id].map(str::as_bytes))[..16])
     }
+}
+
+/// A mount's index may be another server's after a restart, or on another replica.
+fn path_of<'a>(call: &Call, config: &'a Config) -> &'a [u8] {
+    config.mounts.get(call.mount()).map_or(&[], String::as_bytes)
+}
+
+/// A state's signature and payload, unchecked.
+fn decode(raw_state: &str) -> Option<([u8; 32], Json)> {
+    let bytes = URL_SAFE_NO_PAD.decode(json::string(raw_state)?.rsplit('.').next()?).ok()?;
+    let (signature, payload) = bytes.split_first_chunk()?;
+    Some((*signature, str::from_utf8(payload).ok()?.parse().ok()?))
 }
 
 fn invalid() -> RpcError {
