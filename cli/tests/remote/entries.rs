@@ -44,6 +44,20 @@ fn they_are_merged_under_the_same_rights() {
 }
 
 #[test]
+fn the_first_merged_call_after_an_outage_is_served() {
+    for (prefix, tool) in [(json!("a"), "a__whoami"), (json!(false), "whoami")] {
+        let (mock, folder) = (Mock::start(), Folder::new());
+        mock.go_down();
+        let entry = json!({"url": mock.url(), "mcploop": {"prefix": prefix}});
+        let server = serve(&folder, json!({"mcpServers": {"a": entry}}), &[]);
+        let session = Session::open(&server, "/mcp", ANN);
+        assert!(session.ask(rpc::call(1, tool, json!({})))["error"].is_object());
+        mock.come_back();
+        assert!(session.call(tool).ends_with(" nobody"));
+    }
+}
+
+#[test]
 fn a_clients_token_is_never_passed_on() {
     let (mock, folder) = (Mock::start(), Folder::new());
     let servers = json!({"bare": {"url": mock.url()}, "keyed": with_key(&mock, "${KEY}")});

@@ -21,7 +21,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 const LONGEST_REMOTE_BACKOFF: Duration = Duration::from_secs(5);
 /// Wrong credentials, tried often, may get their account locked.
 const LONGEST_REBUFFED_BACKOFF: Duration = Duration::from_secs(300);
-/// While a remote server is down, a call has it tried again, but no more often than this.
+/// Calls have a remote server that turns us away tried again, but no more often than this.
 const REMOTE_RETRY: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
@@ -63,6 +63,8 @@ struct KnownServer {
     /// Those of them that it has turned away. An outage must not lengthen the pause after these.
     rebuffed_probes: u32,
     failed_at: Time,
+    /// The place of that failure among the arrivals of calls.
+    failed_arrival: u64,
     /// It is remote, and has turned us away since its last probe began.
     has_rebuffed: bool,
     /// It is remote, and has not taken an `initialize`, which `server/discover` would not find out.
@@ -330,11 +332,14 @@ impl Servers {
         if server.is_being_probed { None } else { server.fault.as_deref() }
     }
 
-    /// Whether a call should not be refused for an outage that may be over by now.
-    pub(super) fn is_worth_a_try(&self, id: ServerId, now: Time) -> bool {
+    /// Whether a call should not be refused for an outage that may be over by now. One that has
+    /// waited for the failed probe has had its try.
+    pub(super) fn is_worth_a_try(&self, id: ServerId, arrival: u64, now: Time) -> bool {
+        let server = self.get(id);
+        let is_new = arrival > server.failed_arrival && !server.has_rebuffed;
         self.is_remote(id)
             && self.outage(id).is_some()
-            && now.since(self.get(id).failed_at) >= REMOTE_RETRY
+            && (is_new || now.since(server.failed_at) >= REMOTE_RETRY)
     }
 
     /// Whether the probe that has just ended was the first sign of an outage.
@@ -383,9 +388,9 @@ impl Servers {
     }
 
     /// Returns whether the server was healthy until now.
-    pub(super) fn fail_probe(&mut self, id: ServerId, cause: &str) -> bool {
+    pub(super) fn fail_probe(&mut self, id: ServerId, cause: &str, arrival: u64) -> bool {
         let server = self.get_mut(id);
-        server.is_being_probed = false;
+        (server.is_being_probed, server.failed_arrival) = (false, arrival);
         server.failed_probes = server.failed_probes.saturating_add(1);
         server.rebuffed_probes = server.rebuffed_probes.saturating_add(server.has_rebuffed.into());
         server.fault.replace(cause.into()).is_none()
@@ -455,7 +460,7 @@ mod tests {
         for (is_news, wait_ms) in [(true, 400), (false, 800), (false, 1600)] {
             servers.begin_probe(id);
             assert_eq!(servers.outage(id), None, "a call may wait for the probe");
-            assert_eq!(servers.fail_probe(id, "ended"), is_news);
+            assert_eq!(servers.fail_probe(id, "ended", 0), is_news);
             servers.probe_after_backoff(id, Time::ZERO);
             assert_eq!(servers.next_deadline(), Some(Time::from_micros(wait_ms * 1000)));
             assert_eq!((servers.outage(id), servers.is_any_healthy()), (Some("ended"), false));

@@ -92,12 +92,16 @@ fn a_chosen_transport_is_the_only_one_that_is_tried() {
 fn a_url_with_no_server_behind_it_is_reported_as_such() {
     let held = vec!["server/discover", "initialize", "GET"];
     let mut rig = Rig::with(Kind::Sessions, |setup| setup.held = held.clone());
-    for name in held {
-        let request = rig.last(name);
-        rig.serve(|remote| remote.refuse(&request, 404, "<h1>Not found</h1>"));
-    }
+    let refuse_probe = |rig: &mut Rig| {
+        for name in &held {
+            let request = rig.last(name);
+            rig.serve(|remote| remote.refuse(&request, 404, "<h1>Not found</h1>"));
+        }
+    };
+    refuse_probe(&mut rig);
     assert_eq!(rig.status()["state"], "failed");
     let call = rig.call_stateless("echo");
+    refuse_probe(&mut rig);
     assert_eq!(rig.error(call), "The server answered HTTP 404: there is no MCP server at its URL");
 }
 

@@ -17,7 +17,6 @@ fn a_server_that_is_down_at_the_start_serves_the_first_call_after_its_return() {
         rig.advance(3_600_000);
         let client = rig.call_stateless("echo");
         assert_eq!((&*rig.error(client), &rig.status()["state"]), (REFUSED, &json!("failed")));
-        rig.advance(250);
         rig.remote.is_down = false;
         let client = rig.call_stateless("echo");
         rig.answer("back");
@@ -136,6 +135,18 @@ fn a_server_that_denies_us_is_tried_less_and_less_often() {
         rig.advance(1000);
     }
     assert!((12..30).contains(&tries), "{tries} in an hour");
+}
+
+#[test]
+fn calls_have_a_server_that_denies_us_tried_only_four_times_a_second() {
+    let mut rig = Rig::with(Kind::Stateless, |setup| setup.held = vec!["server/discover"]);
+    let probe = rig.last("server/discover");
+    rig.serve(|remote| remote.refuse(&probe, 401, ""));
+    for (wait, tries) in [(0, 1), (249, 1), (1, 2)] {
+        rig.advance(wait);
+        rig.call_stateless("echo");
+        assert_eq!(rig.all("server/discover").len(), tries);
+    }
 }
 
 #[test]

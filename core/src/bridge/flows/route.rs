@@ -123,7 +123,7 @@ fn place_in(parts: &mut Parts, call: &Call, pool_id: PoolId, need: Need) {
 fn wait_for_server(parts: &mut Parts, id: CallId) {
     let Some(job) = expected!(parts.relay.job(id)) else { return };
     let (server, arrival, scout) = (job.server(), job.arrival, recall::scout_for(parts, &job.call));
-    if parts.servers.is_worth_a_try(server, parts.endpoint.now()) {
+    if parts.servers.is_worth_a_try(server, arrival, parts.endpoint.now()) {
         era::probe(parts, server);
     }
     if let (None, Some(cause)) = (scout, parts.servers.outage(server)) {

@@ -266,7 +266,7 @@ fn fail_probe(parts: &mut Parts, server: ServerId, has_another_try: bool, cause:
         // That may hold a port or a lock until its calls have ended. So this is no outage yet.
         return parts.servers.probe_again(server, parts.endpoint.now());
     }
-    let is_news = parts.servers.fail_probe(server, cause);
+    let is_news = parts.servers.fail_probe(server, cause, parts.relay.next_arrival());
     parts.endpoint.server_report(server.mount()).last_error = Some(cause.into());
     if is_serving {
         parts.servers.probe_after_backoff(server, parts.endpoint.now());

@@ -1,6 +1,6 @@
 //! Which server a name or a URI belongs to. What a client may not use is not found.
 
-use super::gather::{Age, has_catalog, need_list};
+use super::gather::{Age, doubt_outage, has_catalog, need_list};
 use super::{Parts, Served, Turn};
 use crate::endpoint::Reach;
 use crate::gateway::listing::{Catalog, Listing};
@@ -33,6 +33,10 @@ pub(super) fn named<'a>(
     for age in [if is_strict { Age::Recent } else { Age::Known }, Age::Fresh] {
         let mut found = Vec::new();
         for &server in &servers {
+            // Other servers' calls do not pay for one with no prefix that is down.
+            if age == Age::Fresh && has_prefix(&server) == is_claimed {
+                doubt_outage(parts, turn, server);
+            }
             let overdue = turn.overdue;
             let is_good = need_list(parts, turn, server, catalog, age);
             // A name with another server's prefix is not worth a long wait for this one.

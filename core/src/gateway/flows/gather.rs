@@ -108,6 +108,20 @@ pub(super) fn need_list(
     false
 }
 
+/// Has a call that is meant for a server try it, though it was down a moment ago.
+pub(super) fn doubt_outage(parts: &mut Parts, turn: &Turn, server: &Server) {
+    let Some(slot) = parts.state.views.slot_mut(turn.view, server.mount) else { return };
+    let of_lists = slot.shelves.iter_mut().map(|shelf| &mut shelf.inquiry);
+    for inquiry in of_lists.chain([&mut slot.hello]) {
+        let refusal = inquiry.error.as_ref().and_then(|error| error.refusal());
+        if refusal.is_some_and(|it| it.reason == RpcError::SERVER_DOWN)
+            && inquiry.stamp.serial <= turn.since
+        {
+            inquiry.stamp.is_doubted = true;
+        }
+    }
+}
+
 fn ask_for_list(parts: &mut Parts, turn: &mut Turn, key: usize, catalog: Catalog) {
     let Some(slot) = expected!(parts.state.views.slot_mut(turn.view, key)) else { return };
     let shelf = &slot.shelves[catalog.index()];

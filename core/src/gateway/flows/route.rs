@@ -1,7 +1,7 @@
 //! A call to the merged mount that is for one server. It goes there, with that server's own names.
 
 use super::find::{self, Found, Reference};
-use super::gather::need_greeting;
+use super::gather::{doubt_outage, need_greeting};
 use super::{Parts, Served, Turn};
 use crate::endpoint::Call;
 use crate::gateway::listing::Catalog;
@@ -143,7 +143,10 @@ fn pass(
     server: &Server,
     message: Message,
 ) -> Served {
-    let is_ready = need_greeting(parts, turn, server);
+    let is_ready = need_greeting(parts, turn, server) || {
+        doubt_outage(parts, turn, server);
+        turn.awaited.is_empty() && need_greeting(parts, turn, server)
+    };
     let serial = parts.state.next_serial();
     if let Some(slot) = parts.state.views.slot_mut(turn.view, server.mount) {
         // A client makes these by itself, and shows their errors to nobody.
