@@ -153,8 +153,7 @@ fn a_refusal_is_forgotten_at_the_next_login() {
 
 fn recheck(login: &Login, challenge: &str, token: Option<&str>) -> Result<Option<String>, String> {
     let status = if challenge.contains("insufficient_scope") { 403 } else { 401 };
-    let (challenge, token) = (challenge.into(), token.map(Into::into));
-    let answer = login.token(&TokenNeed::Recheck { status, challenge, token })?;
+    let answer = login.token(&TokenNeed::recheck(status, challenge, token))?;
     Ok(answer.map(|token| token.secret().into()))
 }
 

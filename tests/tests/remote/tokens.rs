@@ -41,12 +41,8 @@ pub fn deny_call(rig: &mut Rig, challenge: &str) {
     rig.serve(|remote| remote.deny(&call, 403, challenge));
 }
 
-fn refused(status: u16, challenge: &str, token: Option<&str>) -> TokenNeed {
-    TokenNeed::Refused { status, challenge: challenge.into(), token: token.map(Into::into) }
-}
-
 fn recheck(token: Option<&str>) -> TokenNeed {
-    TokenNeed::Recheck { status: 401, challenge: CHALLENGE.into(), token: token.map(Into::into) }
+    TokenNeed::recheck(401, CHALLENGE, token)
 }
 
 /// For `seconds`, gives each ask this token at once. Returns the rechecks, with their seconds.
@@ -98,7 +94,7 @@ fn with_no_token_the_host_is_asked_again_only_at_a_refusal() {
         rig.advance(60_000);
         rotate(&mut rig, "one");
         let client = rig.call(&session, "echo");
-        assert_eq!(rig.needs, [TokenNeed::Request, refused(401, CHALLENGE, None)]);
+        assert_eq!(rig.needs, [TokenNeed::Request, TokenNeed::refused(401, CHALLENGE, None)]);
         rig.give_token("one");
         rig.answer("done");
         assert_eq!(rig.text(client), "done");
@@ -114,7 +110,7 @@ fn sessions_share_one_ask_and_outlast_the_change_of_token() {
         rotate(&mut rig, "two");
         let clients = [&first, &second, &first].map(|session| rig.call(session, "echo"));
         assert_eq!(rig.all("tools/call").len(), 1, "a token that was rejected is not sent again");
-        assert_eq!(rig.needs[1..], [refused(401, CHALLENGE, Some("one"))]);
+        assert_eq!(rig.needs[1..], [TokenNeed::refused(401, CHALLENGE, Some("one"))]);
         rig.give_token("two");
         for call in rig.all("tools/call").split_off(1) {
             rig.serve(|remote| remote.respond(&call, &call.text_result(call.token())));
@@ -170,7 +166,7 @@ fn other_calls_go_on_while_one_waits_for_more_scope() {
         let reader = rig.call(&session, "read");
         rig.answer("read");
         assert_eq!((&*rig.text(reader), rig.is_finished(writer)), ("read", false));
-        assert_eq!(rig.needs[1..], [refused(403, MORE_SCOPE, Some("one"))]);
+        assert_eq!(rig.needs[1..], [TokenNeed::refused(403, MORE_SCOPE, Some("one"))]);
         rotate(&mut rig, "two");
         rig.give_token("two");
         rig.answer("written");
@@ -190,7 +186,7 @@ fn with_no_better_token_a_refusal_stands_and_another_challenge_has_its_own_ask()
     for client in &clients[..2] {
         assert_eq!(rig.error(*client), "The server answered HTTP 403: access is forbidden");
     }
-    assert_eq!(rig.needs[2..], [refused(403, "Bearer scope=\"admin\"", Some("one"))]);
+    assert_eq!(rig.needs[2..], [TokenNeed::refused(403, "Bearer scope=\"admin\"", Some("one"))]);
     rig.give(Ok(None));
     assert!(rig.error(clients[2]).contains("403"));
     let client = rig.call(&session, "read");
@@ -329,7 +325,10 @@ fn a_client_that_comes_during_a_recheck_has_its_own_ask() {
         rig.advance(300_000);
         let client = rig.call(&session, "echo");
         rig.give(Ok(None));
-        assert_eq!(rig.needs[2..], [recheck(Some("one")), refused(401, CHALLENGE, Some("one"))]);
+        assert_eq!(
+            rig.needs[2..],
+            [recheck(Some("one")), TokenNeed::refused(401, CHALLENGE, Some("one"))]
+        );
         rig.give_token("two");
         rig.answer("done");
         assert_eq!(rig.text(client), "done");

@@ -12,6 +12,7 @@ pub enum TokenNeed {
     /// A request is to be sent, and there is no token yet, or it is no longer fresh.
     Request,
     /// The server has answered 401 or 403.
+    #[non_exhaustive]
     Refused {
         /// Which of the two.
         status: u16,
@@ -22,6 +23,7 @@ pub enum TokenNeed {
     },
     /// The same, for a request that is worth nobody's attention, such as a probe that no client
     /// waits for. It calls for a token that can be had without a person.
+    #[non_exhaustive]
     Recheck {
         /// 401 or 403.
         status: u16,
@@ -30,6 +32,18 @@ pub enum TokenNeed {
         /// The token that the request had.
         token: Option<String>,
     },
+}
+
+impl TokenNeed {
+    /// A [`Refused`](Self::Refused), for testing a source of tokens.
+    pub fn refused(status: u16, challenge: &str, token: Option<&str>) -> Self {
+        Self::Refused { status, challenge: challenge.into(), token: token.map(Into::into) }
+    }
+
+    /// A [`Recheck`](Self::Recheck), for testing a source of tokens.
+    pub fn recheck(status: u16, challenge: &str, token: Option<&str>) -> Self {
+        Self::Recheck { status, challenge: challenge.into(), token: token.map(Into::into) }
+    }
 }
 
 /// A bearer token.

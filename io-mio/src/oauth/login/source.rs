@@ -62,8 +62,8 @@ impl TokenSource for Login {
             (TokenNeed::Request, Some(machine)) => locked(machine).current(self),
             (TokenNeed::Request, None) => self.without_person(None),
             (
-                TokenNeed::Refused { status, challenge, token }
-                | TokenNeed::Recheck { status, challenge, token },
+                TokenNeed::Refused { status, challenge, token, .. }
+                | TokenNeed::Recheck { status, challenge, token, .. },
                 machine,
             ) => {
                 let may_prompt = matches!(need, TokenNeed::Refused { .. });

@@ -46,8 +46,7 @@ fn a_refused_call_is_sent_again_with_the_next_token_and_a_panic_fails_it_alone()
     assert_eq!(message, "The server needs a token: its source panicked");
     give.send("key").unwrap();
     assert_eq!(user.text("locked"), "hi");
-    let (challenge, token) = (LOCKED_CHALLENGE.into(), Some("first".into()));
-    let refused = TokenNeed::Refused { status: 403, challenge, token };
+    let refused = TokenNeed::refused(403, LOCKED_CHALLENGE, Some("first"));
     assert!(asked.try_iter().eq([TokenNeed::Request, refused.clone(), refused]));
 }
 
