@@ -1,7 +1,9 @@
 //! From options to a running server.
 
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::Path;
 
 use mcploop_mio::{Application, Config, Handle, Runner};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -11,7 +13,7 @@ use crate::https::Https;
 use crate::reload::{self, Change, Reloader};
 use crate::secret_files::{self, Secrets};
 use crate::state::{Folder, sessions};
-use crate::{Failure, usage_error};
+use crate::{Failure, platform, usage_error};
 
 const PATH_ESCAPES: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -33,6 +35,49 @@ pub fn warn_of_overridden_flags(options: &Options) {
     }
 }
 
+/// Refuses what a start would. It makes no file, and takes neither the port nor the state folder,
+/// which a running server may have.
+pub fn check(options: &Options, secrets: &Secrets) -> Result<(), Failure> {
+    let (_, https) = prepare(options, secrets)?;
+    if let Some(path) = &options.state_dir {
+        Folder::check(path)?;
+    }
+    if let Some(path) = &options.audit_log {
+        check_audit_log(path).map_err(|error| cannot_audit(path, &error))?;
+    }
+    if let Some(https) = https {
+        https.warn_of_objections();
+    }
+    Ok(())
+}
+
+fn check_audit_log(path: &Path) -> io::Result<()> {
+    match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            platform::check_may_create_in(path.parent().unwrap_or(path))
+        }
+        // A pipe's reader would take the closing for the end of the log.
+        Ok(file) if !file.is_file() && !file.is_dir() => Ok(()),
+        _ => File::options().append(true).open(path).map(drop),
+    }
+}
+
+fn cannot_audit(path: &Path, error: &io::Error) -> String {
+    format!("cannot open --audit-log {}: {error}", path.display())
+}
+
+/// Where and how to listen. A refusal that needs no socket belongs here, so that `--check` has it.
+fn prepare(
+    options: &Options,
+    secrets: &Secrets,
+) -> Result<(Vec<SocketAddr>, Option<Https>), Failure> {
+    let has_issuer = options.issuer.has_issuer();
+    if let (Some(0), Some(path), false) = (secrets.token_count(), &options.token_file, has_issuer) {
+        return Err(format!("{}: it has no token, so nobody could call", path.display()).into());
+    }
+    Ok((resolve(options, secrets.token_count().is_some())?, Https::load(options)?))
+}
+
 /// Serves `application` until it is stopped. `names` is for the first mounts, and the banner shows
 /// no others. Unless one of them is the root, those are also served as one.
 pub fn serve<A: Application<State = ()>>(
@@ -43,13 +88,8 @@ pub fn serve<A: Application<State = ()>>(
     state: Option<&Folder>,
     servers: Option<Rereading>,
 ) -> Result<Runner<A>, Failure> {
-    let has_issuer = options.issuer.has_issuer();
-    if let (Some(0), Some(path), false) = (secrets.token_count(), &options.token_file, has_issuer) {
-        return Err(format!("{}: it has no token, so nobody could call", path.display()).into());
-    }
-    let has_tokens = secrets.token_count().is_some();
-    let addresses = resolve(&options, has_tokens)?;
-    let https = Https::load(&options)?;
+    let (addresses, https) = prepare(&options, &secrets)?;
+    let (has_issuer, has_tokens) = (options.issuer.has_issuer(), secrets.token_count().is_some());
     // The address that was asked for is no foreign host.
     if !addresses.iter().all(|address| address.ip().is_unspecified()) {
         options.config.allowed_hosts.push(in_url(&options.host));
@@ -61,8 +101,7 @@ pub fn serve<A: Application<State = ()>>(
     secrets.apply(runner.endpoint());
     runner.endpoint().set_limit_flags(crate::limit_flags::flag_of);
     if let Some(path) = &options.audit_log {
-        let cannot = |error| format!("cannot open --audit-log {}: {error}", path.display());
-        runner.audit_to(path).map_err(cannot)?;
+        runner.audit_to(path).map_err(|error| cannot_audit(path, &error))?;
     }
     runner.stop_on_signals()?;
     runner.reap_orphans()?;

@@ -82,6 +82,15 @@ pub fn keep_streams_from_children() {
     }
 }
 
+/// Fails unless a file could be made in `folder`. On Windows it only finds whether that is there.
+pub fn check_may_create_in(folder: &std::path::Path) -> std::io::Result<()> {
+    // The parent of a bare name is empty.
+    let folder = folder.join(".");
+    #[cfg(unix)]
+    rustix::fs::access(&folder, rustix::fs::Access::WRITE_OK | rustix::fs::Access::EXEC_OK)?;
+    folder.metadata().map(drop)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,9 +8,15 @@ use super::servers::{Child, Link, Server};
 use super::token_holders::TokenHolders;
 use crate::flags::Options;
 use crate::remote::Remote;
-use crate::{launch, secret_files, server_settings};
+use crate::{launch, server_settings};
 
-pub fn print(options: &Options, servers: &[Server], merged: Option<&Merged>) {
+/// `holders` are those who have a token, if tokens are asked for.
+pub fn print(
+    options: &Options,
+    servers: &[Server],
+    merged: Option<&Merged>,
+    holders: Option<Vec<String>>,
+) {
     launch::warn_of_overridden_flags(options);
     let Some(Merged { gateway, principals, withheld }) = merged else {
         return crate::print(&servers.iter().map(describe).collect::<String>());
@@ -23,13 +29,8 @@ pub fn print(options: &Options, servers: &[Server], merged: Option<&Merged>) {
         }
     }
     if let Some(principals) = principals {
-        let holders = secret_files::read_principals(options);
-        let names = holders.as_ref().ok().and_then(Option::as_deref).unwrap_or(&[]);
-        text += &rights::describe(principals, &gateway.servers, names);
-        match holders {
-            Ok(names) => TokenHolders::new(options, names).warn_of_missing(gateway),
-            Err(why) => log::warn!("{why}"),
-        }
+        text += &rights::describe(principals, &gateway.servers, holders.as_deref().unwrap_or(&[]));
+        TokenHolders::new(options, holders).warn_of_missing(gateway);
     }
     if !withheld.is_empty() {
         text += &format!("variables that no server inherits\n  {}\n", quote_all(withheld));

@@ -86,11 +86,10 @@ pub fn run(parser: Parser) -> Result<(), Failure> {
     };
     if request.only_checks {
         options.issuer.check(&options.config, &outgoing)?;
-        if let Some(https) = crate::https::Https::load(&options)? {
-            https.warn_of_objections();
-        }
+        let secrets = Secrets::load(&options)?;
+        launch::check(&options, &secrets)?;
         let merged = if let Source::Files(_, merged) = &source { Some(merged) } else { None };
-        check::print(&options, &servers, merged);
+        check::print(&options, &servers, merged, secrets.principals());
         return Ok(());
     }
     let reload_timeout = request.reload_timeout.unwrap_or(RELOAD_TIMEOUT);

@@ -24,6 +24,18 @@ impl Folder {
         }
     }
 
+    /// Refuses what [`open`](Self::open) would, except a folder that is in use, and makes nothing.
+    pub fn check(path: &Path) -> Result<(), String> {
+        let checked = check_name(path).and_then(|()| {
+            if path.exists() {
+                check_access(path)?;
+            }
+            let nearest = path.ancestors().find(|it| it.exists());
+            crate::platform::check_may_create_in(nearest.unwrap_or(Path::new("")))
+        });
+        checked.map_err(|error| format!("--state-dir {}: {error}", path.display()))
+    }
+
     /// A file's path, for a message.
     pub fn show(&self, name: &str) -> String {
         self.path.join(name).display().to_string()
@@ -86,18 +98,30 @@ impl Folder {
 }
 
 fn prepare(path: &Path) -> io::Result<()> {
-    let refuse = |why: &str| Err(io::Error::other(why));
+    check_name(path)?;
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    builder.mode(0o700);
+    builder.recursive(true).create(path)?;
+    check_access(path)
+}
+
+fn refuse(why: &str) -> io::Result<()> {
+    Err(io::Error::other(why))
+}
+
+fn check_name(path: &Path) -> io::Result<()> {
     if path.starts_with("~") {
         return refuse("a ~ does not mean the home folder here; write that out");
     }
     if path.exists() && !path.is_dir() {
         return refuse("it is not a directory");
     }
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    builder.mode(0o700);
-    builder.recursive(true).create(path)?;
-    // Whoever can write in it can make up sessions.
+    Ok(())
+}
+
+/// Whoever can write in the folder can make up sessions.
+fn check_access(path: &Path) -> io::Result<()> {
     let folder = fs::metadata(path)?;
     #[cfg(unix)]
     if folder.uid() != rustix::process::geteuid().as_raw() {

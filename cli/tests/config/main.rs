@@ -7,6 +7,7 @@ mod clients;
 mod environment;
 mod other_formats;
 mod principals;
+mod refusals;
 mod remote;
 mod repeated_flags;
 #[cfg(windows)]

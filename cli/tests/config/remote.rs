@@ -169,7 +169,7 @@ fn only_a_url_of_this_very_process_is_skipped() {
     ] {
         let text =
             format!(r#"{{ "a": {{ "url": "{url}" }}, "other": {{ "command": "report" }} }}"#);
-        let words = [&[".mcp.json", "--port=9"], flags].concat();
+        let words = [&[".mcp.json", "--port=9", "--allow-anonymous"], flags].concat();
         let check = Home::with(".mcp.json", &text).check(&words);
         assert_eq!(check.servers(), ["a", "other"][usize::from(is_ours)..], "{flags:?} {url}");
         assert_eq!(check.stderr.contains("this very mcploop"), is_ours, "{check:?}");

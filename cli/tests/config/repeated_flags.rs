@@ -57,7 +57,9 @@ fn a_flag_that_overrides_itself_is_named() {
         ("-v", "--quiet", "--verbose or --quiet"),
         ("--env=KEY=s3cret", "--env=KEY=s3cret2", "--env KEY"),
     ] {
-        let check = home().check(&["user.json", first, second]);
+        let home = home();
+        home.write("elsewhere/b", "ann secret");
+        let check = home.check(&["user.json", first, second]);
         assert!(check.passed && !check.stderr.contains("s3cret"), "{check:?}");
         check.assert_says(&[named, "only the last counts"]);
     }
