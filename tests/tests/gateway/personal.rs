@@ -116,7 +116,7 @@ fn the_log_says_whose_server_cannot_start() {
     rig.advance(120_000);
     for title in ["server cannot start", "server keeps failing"] {
         let lines: Vec<_> = rig.log.iter().filter(|line| line.contains(title)).collect();
-        let is_named = |line: &&String| line.contains("alice");
+        let is_named = |line: &&String| line.contains("server=git principal=alice");
         assert!(!lines.is_empty() && lines.iter().all(is_named), "{title}: {lines:?}");
     }
 }

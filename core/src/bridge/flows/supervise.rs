@@ -12,7 +12,7 @@ use crate::bridge::pools::{Pool, PoolId, Role};
 use crate::bridge::stdio::child_of;
 use crate::bridge::upstreams::Upstream;
 use crate::client::{ProbeStep, Readiness};
-use crate::endpoint::CloseReason;
+use crate::endpoint::{CloseReason, Subject};
 use crate::mcp::Level;
 use crate::util::prelude::*;
 use crate::wire::{Json, RpcError, excerpt};
@@ -275,7 +275,7 @@ fn fail_probe(parts: &mut Parts, server: ServerId, has_another_try: bool, cause:
         let is_remote = parts.servers.is_remote(server);
         let title = if is_remote { "server cannot be used" } else { "server cannot start" };
         parts.endpoint.log(level, title, |endpoint, record| {
-            record.add("server", endpoint.server_name(server.mount()));
+            endpoint.name_subject(&Subject::of_mount(server.mount()), record);
             record.add("cause", cause);
         });
     }

@@ -6,7 +6,7 @@ use super::{Parts, ServerId, UpstreamId};
 use crate::bridge::relay::Stage;
 use crate::bridge::{Bridge, TokenAsk};
 use crate::client::AccessToken;
-use crate::endpoint::{CallId, Endpoint};
+use crate::endpoint::{CallId, Endpoint, Subject};
 use crate::mcp::Level;
 use crate::util::prelude::*;
 
@@ -38,7 +38,7 @@ impl Bridge {
         let Some(server) = self.tokens.take_answer(now, ask, answer) else { return };
         if let Some(cause) = error {
             endpoint.log(Level::Warning, "no token for the server", |endpoint, record| {
-                record.add("server", endpoint.server_name(server.mount()));
+                endpoint.name_subject(&Subject::of_mount(server.mount()), record);
                 record.add("cause", &cause);
             });
         }

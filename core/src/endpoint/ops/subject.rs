@@ -16,6 +16,11 @@ impl Subject {
         Self { mount: Some(session.mount()), principal: session.peer.principal.clone() }
     }
 
+    #[cfg(feature = "bridge")]
+    pub(crate) fn of_mount(mount: usize) -> Self {
+        Self { mount: Some(mount as u32), principal: None }
+    }
+
     pub(crate) fn of_call(call: &Call) -> Self {
         Self { mount: Some(call.received.mount), principal: call.peer().principal.clone() }
     }
