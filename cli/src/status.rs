@@ -94,6 +94,9 @@ fn refusal(status: u16, page: &Remote) -> String {
         403 => "refused (HTTP 403): is this name among its --allow-host?".into(),
         400 if !page.origin().is_tls() => "answered HTTP 400: it may need https://".into(),
         200 => "is not mcploop: its /status lists no servers".into(),
+        404 if page.path() == "/status" => {
+            "has no /status (HTTP 404): `mcploop serve` has one, but `mcploop demo` does not".into()
+        }
         404 => "has no /status there (HTTP 404): give the root or /mcp of `mcploop serve`".into(),
         _ => format!("answered HTTP {status}"),
     }

@@ -249,6 +249,7 @@ impl Reader<'_> {
                 format!(r#"write {key:?}: {{ "SERVER": {{ "NAME": "value" }} }}"#)
             }
             Some(meant) => format!("did you mean {meant:?}?"),
+            None if self.listed.is_empty() => "there are no servers".into(),
             None => format!("the servers are {}", self.listed.join(", ")),
         };
         format!("{name:?} under {key:?} is no server's name; {advice}")

@@ -4,6 +4,7 @@ use mcploop_mio::{GatewayConfig, GatewayServer, Reach, Rights};
 
 use super::check::{line, quote, quote_all};
 use crate::config_file::{Credentials, Principal};
+use crate::issuer;
 
 /// A block for each principal, and last for those that are not listed, which names those of
 /// `holders` that it is for.
@@ -49,7 +50,13 @@ fn describe_one(principal: &Principal, servers: &[GatewayServer]) -> String {
         }
         uses += &line("may use", &format!("{}: {what}", quote(name)));
     }
-    text + &if uses.is_empty() { line("may use", "nothing") } else { uses }
+    if uses.is_empty() {
+        // A token gets what any of its entries allows.
+        let is_one_of_several = issuer::is_issuers(&rights.principal);
+        let what = if is_one_of_several { "only what other entries allow" } else { "nothing" };
+        uses = line("may use", what);
+    }
+    text + &uses
 }
 
 fn describe_credentials(own: &Credentials) -> String {

@@ -222,6 +222,14 @@ fn settings_that_have_no_effect_get_a_warning() {
 }
 
 #[test]
+fn credentials_in_a_file_with_no_servers_are_told_so() {
+    let principals = r#"{ "ann": { "allow": ["*"], "env": { "git": { "A": "b" } } } }"#;
+    let text = format!(r#"{{ "mcpServers": {{}}, "mcploop": {{ "principals": {principals} }} }}"#);
+    let check = Home::with("a.json", &text).check(&["a.json"]);
+    check.assert_says(&["is no server's name; there are no servers"]);
+}
+
+#[test]
 fn rights_that_no_token_has_get_a_warning() {
     let principals = r#"{ "Ann": { "allow": ["*"] }, "*": { "allow": [] } }"#;
     let check = check_for(&["ann"], principals);

@@ -61,6 +61,7 @@ fn rights_that_would_not_do_what_they_say_are_named() {
     let good = json!({"group:dev": all, "scope:a": {"deny": ["git__x"]}, "oauth:ann": {"env": {"git": {"A": "b"}}}});
     let (code, text) = check(good.clone(), &issuer);
     assert!(code == Some(0) && !text.contains("WARN"), "{text}");
+    assert!(text.contains("git__x\n  may use  only what other entries allow\n"), "{text}");
     let tokens = write_file("rights-tokens", "bob static");
     for (principals, flags, expected, words) in [
         (good, &["--token-file", &tokens][..], 0, "apply to nobody; give --oauth-issuer"),

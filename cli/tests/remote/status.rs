@@ -57,12 +57,15 @@ fn what_is_not_mcploop_is_one_clear_line() {
         (200, "<html>", "is not mcploop"),
         (200, r#"{"servers": 1}"#, "is not mcploop"),
         (200, &deep, "is not mcploop"),
-        (404, "", "has no /status there"),
+        (404, "", "has no /status (HTTP 404): `mcploop serve` has one, but `mcploop demo`"),
         (502, r#"{"servers": []}"#, "answered HTTP 502"),
     ] {
         mock.set_page(code, body);
         assert_refused(&mut status(), 1, words);
     }
+    let demo = crate::support::demo(&[]);
+    let elsewhere = crate::support::url_of(&demo, "/elsewhere");
+    assert_refused(&mut mcploop(&["status", &elsewhere]), 1, "has no /status there");
     mock.go_down();
     assert_refused(&mut status(), 1, "cannot reach http://127.0.0.1:");
     assert_refused(status().args(["--transport", "sse"]), 2, "unknown option '--transport'");
