@@ -107,7 +107,7 @@ fn serve(
     let state = options.state_dir.as_deref().map(Folder::open).transpose()?;
     let memory = state.as_ref().map(|folder| Memory::new(folder, &servers));
     let mut names: Vec<_> = servers.iter().map(|server| server.name.clone()).collect();
-    let first_settings = servers.first().map(|server| server.settings).unwrap_or_default();
+    let first_settings = servers.first().map(|server| server.settings.clone()).unwrap_or_default();
     options.config.mounts = servers.iter().map(|server| server.mount.clone()).collect();
     let entries: Vec<_> = servers.into_iter().map(|server| server.into_entry(&outgoing)).collect();
     let authenticator = options.issuer.start(&mut options.config, &outgoing)?;

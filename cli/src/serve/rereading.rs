@@ -61,7 +61,7 @@ pub fn of_url(
     Box::new(move |_, _| {
         text_file::give_up_on_pipes_after(pipe_timeout);
         let remote = flags.remote(&url).map_err(|why| why.to_string())?;
-        let server = servers::lone_remote(remote, settings)?;
+        let server = servers::lone_remote(remote, settings.clone())?;
         if let Some(fingerprints) = &fingerprints {
             fingerprints.update(std::slice::from_ref(&server));
         }

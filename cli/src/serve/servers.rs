@@ -56,7 +56,12 @@ pub fn lone(program: &OsStr, args: RawArgs<'_>, flags: &EveryChild) -> Result<Se
     let name = command::name(&shown);
     let child = Child { command, shown, hidden_names: BTreeSet::new() };
     child.check()?;
-    Ok(Server { name, mount: String::new(), link: Link::Child(child), settings: flags.settings })
+    Ok(Server {
+        name,
+        mount: String::new(),
+        link: Link::Child(child),
+        settings: flags.settings.clone(),
+    })
 }
 
 pub fn lone_remote(remote: Remote, settings: ServerSettings) -> Result<Server, String> {
@@ -72,7 +77,7 @@ pub fn listed(entry: &config_file::Server, flags: &EveryChild) -> Result<Server,
             Launch::Program(program) => Link::Child(child(program, flags)),
             Launch::Remote(remote) => Link::remote(Remote::clone(remote))?,
         },
-        settings: entry.settings.over(flags.settings),
+        settings: entry.settings.over(flags.settings.clone()),
     })
 }
 

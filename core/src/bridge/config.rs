@@ -81,7 +81,7 @@ impl BridgeConfig {
     pub(super) fn settings_of(&self, mount: usize) -> ServerSettings {
         let share = if self.shared { Share::Principal } else { Share::Session };
         let default = ServerSettings { share, ..ServerSettings::default() };
-        self.servers.get(mount).copied().unwrap_or(default)
+        self.servers.get(mount).cloned().unwrap_or(default)
     }
 }
 

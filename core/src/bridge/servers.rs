@@ -138,7 +138,7 @@ impl Servers {
     }
 
     pub(super) fn remove(&mut self, id: ServerId) {
-        self.start_over(id, *self.settings(id));
+        self.start_over(id, self.settings(id).clone());
         self.get_mut(id).is_removed = true;
     }
 
@@ -238,7 +238,7 @@ impl Servers {
 
     /// Takes what an earlier run has learned, in place of a probe.
     pub(super) fn remember(&mut self, id: ServerId, era: Era, memory: Memory) {
-        self.start_over(id, *self.settings(id));
+        self.start_over(id, self.settings(id).clone());
         for said in memory.iter() {
             if let Some(greeting) = &said.greeting {
                 self.share_greeting(id, &said.kind, greeting);

@@ -4,7 +4,7 @@ use core::time::Duration;
 
 /// One server's settings. Start from [`ServerSettings::default`] and set what differs.
 /// [`Duration::MAX`] means never.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ServerSettings {
     /// Who uses one child.

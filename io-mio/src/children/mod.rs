@@ -189,7 +189,7 @@ impl Supervisor {
             return Err(invalid(message.into()));
         }
         config.names = entries.iter().map(|it| it.name.clone()).collect();
-        config.servers = entries.iter().map(|it| it.settings).collect();
+        config.servers = entries.iter().map(|it| it.settings.clone()).collect();
         config.remotes = entries.iter().map(ServerEntry::bridged_server).collect();
         Ok(entries)
     }
@@ -208,7 +208,7 @@ impl Supervisor {
         }
         let entry = |(mount, (command, path))| {
             ServerEntry::new(config.names.get(mount).unwrap_or(path), path, command)
-                .settings(*config.servers.get(mount).unwrap_or(&unlisted))
+                .settings(config.servers.get(mount).unwrap_or(&unlisted).clone())
         };
         Ok(self.commands.drain(..).zip(paths).enumerate().map(entry).collect())
     }

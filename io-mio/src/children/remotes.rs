@@ -49,7 +49,7 @@ impl Remotes for Network {
         entry: &ServerEntry,
         server: RemoteServer,
     ) -> usize {
-        bridge.add_remote_server(endpoint, &entry.name, &entry.path, entry.settings, server)
+        bridge.add_remote_server(endpoint, &entry.name, &entry.path, entry.settings.clone(), server)
     }
 
     fn handle_ready(&mut self, event: &Event) {

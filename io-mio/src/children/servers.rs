@@ -114,7 +114,7 @@ impl Mounted {
             start(old, remotes, bridge, endpoint);
             summary.restarted.push(old.name.clone());
         } else if is_reconfigured {
-            bridge.set_server_settings(endpoint, mount, old.settings);
+            bridge.set_server_settings(endpoint, mount, old.settings.clone());
             summary.reconfigured.push(old.name.clone());
         } else {
             summary.unchanged += 1;
@@ -131,7 +131,7 @@ fn start(
 ) -> usize {
     match entry.bridged_server().zip(remotes) {
         Some((server, remotes)) => remotes.add(bridge, endpoint, entry, server),
-        None => bridge.add_server(endpoint, &entry.name, &entry.path, entry.settings),
+        None => bridge.add_server(endpoint, &entry.name, &entry.path, entry.settings.clone()),
     }
 }
 

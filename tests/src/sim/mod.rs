@@ -22,6 +22,7 @@ pub mod remote;
 mod restart;
 pub mod script;
 mod servers;
+pub mod settings;
 mod shrink;
 mod source;
 mod visit;

@@ -3,17 +3,18 @@
 
 use std::time::Duration;
 
-use mcploop_core::{ServerSettings, Sessions, Share};
+use mcploop_core::{Sessions, Share};
 
 use super::history::{LEVELS, RESOURCES};
 use super::script::*;
+use super::settings::Settings;
 use super::source::Source;
 
 /// The same script, with an operator's steps among its own.
 pub fn add_to(mut script: Script, source: &mut Source<'_>) -> Script {
     script.is_operated = true;
     if let Some(Bridged { config, servers }) = &mut script.bridged {
-        config.servers = servers.iter().map(|_| settings(source)).collect();
+        config.servers = servers.iter().map(|_| settings(source).into()).collect();
         config.max_starting = source.pick(&[config.max_starting, 1, 2]);
         servers.iter_mut().for_each(|server| server.lists = lists(source));
         // Less does not hold what a child is sent at its start on demand, so luck would decide who
@@ -134,15 +135,16 @@ fn lists(source: &mut Source<'_>) -> Lists {
     source.pick(&[Lists::Fixed, Lists::ByClient, Lists::Paged, Lists::Personal, Lists::Growing])
 }
 
-pub(super) fn settings(source: &mut Source<'_>) -> ServerSettings {
+pub(super) fn settings(source: &mut Source<'_>) -> Settings {
     let (never, seconds) = (Duration::MAX, Duration::from_secs);
-    let mut settings = ServerSettings::default();
-    settings.share =
-        source.pick(&[Share::Session, Share::Session, Share::Principal, Share::Everyone]);
-    settings.stateful = source.one_in(6);
-    settings.on_demand = !source.one_in(3);
-    settings.idle_stop = source.pick(&[never, never, never, seconds(1), seconds(30)]);
-    settings.call_timeout = source.pick(&[never, never, never, seconds(1), seconds(20)]);
-    settings.hang_timeout = source.pick(&[settings.hang_timeout, seconds(1), seconds(5), never]);
-    settings
+    let usual = Settings::default();
+    Settings {
+        share: source.pick(&[Share::Session, Share::Session, Share::Principal, Share::Everyone]),
+        stateful: source.one_in(6),
+        on_demand: !source.one_in(3),
+        idle_stop: source.pick(&[never, never, never, seconds(1), seconds(30)]),
+        call_timeout: source.pick(&[never, never, never, seconds(1), seconds(20)]),
+        hang_timeout: source.pick(&[usual.hang_timeout, seconds(1), seconds(5), never]),
+        ..usual
+    }
 }

@@ -5,7 +5,9 @@
 
 use std::time::Duration;
 
-use mcploop_core::{BridgeConfig, Config, ServerSettings, Version};
+use mcploop_core::{BridgeConfig, Config, Version};
+
+use super::settings::Settings;
 
 pub use super::gateway::plan::{Aim, Entry, Flaw, MERGED, Merging, Plan, Spelling};
 pub use super::remote::plan::{Front, Lie, Refusal, Slip, Style, Tokens, Trouble};
@@ -275,13 +277,13 @@ pub enum Step {
 #[derive(Clone, Copy, Debug)]
 pub enum Change {
     /// `add_server`, whether or not one is there.
-    Add(Program, ServerSettings),
+    Add(Program, Settings),
     /// `remove_server`
     Remove,
     /// `restart_server`, with this new command.
     Restart(Program),
     /// `set_server_settings`
-    Set(ServerSettings),
+    Set(Settings),
 }
 
 /// What a process leaves to the next.

@@ -1,11 +1,12 @@
 //! The bridge's part of the history: what the operator has set, and what has become of each child.
 
-use mcploop_core::{Limits, ServerSettings, Share, Time};
+use mcploop_core::{Limits, Share, Time};
 
 use super::gateway::plan::at;
 use super::history::{History, RequestNo, SessionNo};
 use super::remote::record::Post;
 use super::script::{Ask, Program};
+use super::settings::Settings;
 
 pub(super) type ChildNo = usize;
 
@@ -13,7 +14,7 @@ pub(super) type ChildNo = usize;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Served {
     pub program: Program,
-    pub settings: ServerSettings,
+    pub settings: Settings,
     /// Counts its commands. Its children have this in their lists.
     pub edition: usize,
     /// Counts the reloads and restarts that called for new children.

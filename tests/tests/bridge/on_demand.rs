@@ -504,7 +504,7 @@ fn a_scout_that_gives_its_place_back_to_a_probe_gets_the_next() {
         setup.config.mounts = vec![String::new(), "/slow".into()];
         (setup.bridge.max_children, setup.habit) = (1, catalog);
     });
-    let mut settings = rig.setup.bridge.servers[0];
+    let mut settings = rig.setup.bridge.servers[0].clone();
     settings.on_demand = true;
     rig.change(|bridge, endpoint| bridge.set_server_settings(endpoint, 0, settings));
     rig.setup.start_ms = 3000;

@@ -37,13 +37,13 @@ fn remove(rig: &mut Rig) {
 }
 
 fn add(rig: &mut Rig, path: &str) -> usize {
-    let settings = rig.setup.bridge.servers[0];
+    let settings = rig.setup.bridge.servers[0].clone();
     rig.change(|bridge, endpoint| bridge.add_server(endpoint, "added", path, settings))
 }
 
 fn set(rig: &mut Rig, edit: impl FnOnce(&mut ServerSettings)) {
     edit(&mut rig.setup.bridge.servers[0]);
-    let settings = rig.setup.bridge.servers[0];
+    let settings = rig.setup.bridge.servers[0].clone();
     rig.change(|bridge, endpoint| bridge.set_server_settings(endpoint, 0, settings));
 }
 

@@ -54,7 +54,7 @@ fn nothing_runs_until_the_first_request() {
 #[test]
 fn an_added_one_waits_too() {
     for (mut rig, kind) in cases() {
-        let settings = rig.setup.bridge.servers[0];
+        let settings = rig.setup.bridge.servers[0].clone();
         rig.change(|bridge, endpoint| bridge.add_server(endpoint, "new", "/new", settings));
         rig.advance(120_000);
         assert_eq!(rig.processes.len(), 0);
@@ -94,7 +94,7 @@ fn one_that_is_told_to_wait_no_longer_is_probed() {
     let mut rig = three_servers(&[]);
     let mut settings = waiting();
     settings.on_demand = true;
-    rig.change(|bridge, endpoint| bridge.set_server_settings(endpoint, 2, settings));
+    rig.change(|bridge, endpoint| bridge.set_server_settings(endpoint, 2, settings.clone()));
     assert_eq!(mounts_started(&rig), [0]);
     settings.waits_for_client = false;
     rig.change(|bridge, endpoint| bridge.set_server_settings(endpoint, 2, settings));

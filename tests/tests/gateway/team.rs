@@ -170,7 +170,7 @@ impl Case {
             for (mount, (member, era)) in members.into_iter().zip(eras).enumerate() {
                 setup.config.mounts.push(member.entry.path.clone());
                 setup.bridge.names.push(member.entry.name.clone());
-                setup.bridge.servers.push(member.settings);
+                setup.bridge.servers.push(member.settings.clone());
                 member.enlist(setup, mount, era);
             }
             configure(setup);
@@ -264,7 +264,7 @@ impl Rig {
 
     /// `mount` is the one that it will get.
     pub fn add(&mut self, mount: usize, member: Member) {
-        let (entry, settings) = (member.entry.clone(), member.settings);
+        let (entry, settings) = (member.entry.clone(), member.settings.clone());
         member.enlist(&mut self.setup, mount, self.era);
         let (name, path) = (&entry.name, &entry.path);
         assert_eq!(

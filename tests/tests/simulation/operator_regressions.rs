@@ -10,7 +10,7 @@ fn operated(era: Era, steps: &[Step], edit: impl FnOnce(&mut ServerSettings)) ->
     edit(&mut settings);
     let mut script =
         Script { is_operated: true, ..bridged(Script::new(&[SESSION; 2], steps), era) };
-    script.bridged.iter_mut().for_each(|bridged| bridged.config.servers = vec![settings]);
+    script.bridged.iter_mut().for_each(|bridged| bridged.config.servers = vec![settings.clone()]);
     script
 }
 
@@ -28,7 +28,7 @@ fn a_notification_does_not_start_a_server_that_was_removed() {
 fn a_session_whose_state_is_in_an_old_child_is_not_saved_though_its_server_is_stateful_no_more() {
     let steps = [
         call(Handling::Hold),
-        Step::Reload(0, Change::Set(ServerSettings::default())),
+        Step::Reload(0, Change::Set(Default::default())),
         Step::Restart(Handover::Everything),
         call(Handling::Answer),
     ];

@@ -23,7 +23,7 @@ pub fn strike(trouble: Trouble) -> Step {
 fn reload(era: Era, style: Style, lists: Lists) -> Step {
     let front = Some(Front::new(style));
     let program = Program { front, lists, ..Program::new(era, Start::Prompt) };
-    Step::Reload(0, Change::Add(program, ServerSettings::default()))
+    Step::Reload(0, Change::Add(program, Default::default()))
 }
 
 fn request(ask: Ask, handling: Handling) -> Step {

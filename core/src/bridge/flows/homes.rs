@@ -95,11 +95,10 @@ pub(super) fn wake(parts: &mut Parts, id: PoolId) {
 /// agree on them share one.
 pub(super) fn choose_common_pool(parts: &mut Parts, call: &Call, era: Era) -> (PoolId, Need) {
     let (mut abilities, mut need) = (Abilities::NONE, Need::Share);
-    let settings = *parts.settings_for(call);
     if era == Era::Handshake && call.is_stateless() {
         abilities = parts.pooled_abilities(call);
         // Shared sessions live in this pool, and must not be pushed to a second upstream.
-        let wants_logs = !settings.is_shared()
+        let wants_logs = !parts.settings_for(call).is_shared()
             && matches!(parts.endpoint.client_log_level(call.id().into()), Ok(Some(_)));
         let names_calls = parts.servers.names_calls(ServerId::of_mount(call.mount()));
         if !names_calls && needs_lease(call.kind(), abilities, wants_logs) {

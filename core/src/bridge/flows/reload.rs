@@ -74,18 +74,19 @@ impl Bridge {
     ) {
         let Some(server) = self.servers.served_at(mount) else { return };
         let parts = &mut self.parts(endpoint);
-        let (old, new) = (*parts.servers.settings(server), settings.in_effect());
+        let (old, new) = (parts.servers.settings(server), settings.in_effect());
         if (old.share, old.stateful) != (new.share, new.stateful) {
             let name = String::from(parts.endpoint.server_name(mount));
             parts.endpoint.describe_mount(mount, &name, new.stateful);
             return restart(parts, server, new);
         }
         let was_untried = parts.servers.is_untried(server);
+        let has_new_idle_stop = old.idle_stop != new.idle_stop;
         parts.servers.set_settings(server, new);
         if was_untried {
             era::probe(parts, server);
         }
-        if old.idle_stop != new.idle_stop {
+        if has_new_idle_stop {
             check_idle_now(parts, server);
         }
     }
@@ -95,7 +96,7 @@ impl Bridge {
     /// the lists have changed. Those of a `stateful` server end with their children.
     pub fn restart_server(&mut self, endpoint: &mut Endpoint, mount: usize) {
         if let Some(server) = self.servers.served_at(mount) {
-            let settings = *self.servers.settings(server);
+            let settings = self.servers.settings(server).clone();
             restart(&mut self.parts(endpoint), server, settings);
         }
     }
@@ -136,7 +137,7 @@ impl Bridge {
         let parts = &mut self.parts(endpoint);
         let is_untouched =
             parts.servers.era(server).is_none() && parts.servers.queued(server).next().is_none();
-        let settings = *parts.servers.settings(server);
+        let settings = parts.servers.settings(server).clone();
         if !is_untouched || !(settings.on_demand || parts.endpoint.has_merged_mount()) {
             return true;
         }

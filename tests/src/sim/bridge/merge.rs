@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use mcploop_core::{
     Bridge, BridgeConfig, CloseReason, Event, Gateway, GatewayConfig, GatewayServer, Json,
-    ServerSettings,
 };
 
 use super::{Host, operate};
@@ -13,6 +12,7 @@ use crate::sim::fact::Fact;
 use crate::sim::gateway::plan::*;
 use crate::sim::history::{History, RequestNo};
 use crate::sim::script::{Change, Era, Handover, Program, Start};
+use crate::sim::settings::Settings;
 use crate::sim::world::World;
 
 pub(super) struct Merger {
@@ -44,7 +44,7 @@ impl Merger {
         let mut config = config.clone();
         config.names = places.iter().map(|&place| name_of(place)).collect();
         config.servers =
-            places.iter().map(|&it| given(history.servers[it].settings, setup)).collect();
+            places.iter().map(|&it| given(history.servers[it].settings, setup).into()).collect();
         config.remotes = places.iter().map(|&place| history.address_of(place)).collect();
         world.replace_server_at(places.iter().map(|&place| path_of(place)).collect());
 
@@ -128,7 +128,7 @@ impl Host {
                 self.bridge.set_server_settings(
                     endpoint,
                     mount,
-                    given(new.settings, &merger.setup),
+                    given(new.settings, &merger.setup).into(),
                 );
                 Change::Set(new.settings)
             }
@@ -180,7 +180,7 @@ fn entry_at(plan: &Plan, place: usize) -> Option<Entry> {
         .then_some(entry)
 }
 
-fn given(mut settings: ServerSettings, setup: &Merging) -> ServerSettings {
+fn given(mut settings: Settings, setup: &Merging) -> Settings {
     settings.stateful &= setup.flaw != Some(Flaw::NoState);
     settings
 }

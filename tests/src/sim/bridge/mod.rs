@@ -7,7 +7,7 @@ mod remote;
 
 use std::time::Duration;
 
-use mcploop_core::{Bridge, BridgeConfig, ChildIo, Event, ServerSettings, Share, Time};
+use mcploop_core::{Bridge, BridgeConfig, ChildIo, Event, Share, Time};
 
 use self::child::Child;
 use self::merge::Merger;
@@ -19,6 +19,7 @@ use super::net::{Excerpt, next_piece};
 use super::script::{Ask, Bridged, Change, Handover, Merging, Mishap, Pick, Trouble, Work};
 use super::servers::{Spawned, Taken};
 use super::world::{Backend, World};
+use crate::sim::settings::Settings;
 
 /// Waits, each twice as long as the last, that outlast the longest backoff and the longest queue.
 const PATIENCE: usize = 22;
@@ -276,10 +277,10 @@ impl Backend for Host {
 impl Host {
     pub fn new(setup: &Bridged, merging: Option<&Merging>, world: &mut World) -> Self {
         world.history.bridge = Some(setup.config.clone());
-        let mut unlisted = ServerSettings::default();
-        unlisted.share = if setup.config.shared { Share::Principal } else { Share::Session };
+        let share = if setup.config.shared { Share::Principal } else { Share::Session };
+        let unlisted = Settings { share, ..Settings::default() };
         for (mount, &program) in setup.servers.iter().enumerate() {
-            let settings = setup.config.servers.get(mount).copied().unwrap_or(unlisted);
+            let settings = setup.config.servers.get(mount).map_or(unlisted, Settings::from);
             operate::install(&mut world.history, mount, program, settings);
         }
         let (merger, bridge) = match merging.map(|it| Merger::start(it, &setup.config, world)) {

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use mcploop_core::{Bridge, BridgeConfig, ServerSettings};
+use mcploop_core::{Bridge, BridgeConfig};
 
 use super::Host;
 use crate::sim::fact::Fact;
 use crate::sim::history::History;
 use crate::sim::script::{Change, Handover, Lists, Program, Start};
 use crate::sim::servers::Served;
+use crate::sim::settings::Settings;
 use crate::sim::world::World;
 
 impl Host {
@@ -34,7 +35,9 @@ impl Host {
             }
             Change::Remove => self.bridge.remove_server(endpoint, mount),
             Change::Restart(_) => self.bridge.restart_server(endpoint, mount),
-            Change::Set(settings) => self.bridge.set_server_settings(endpoint, mount, settings),
+            Change::Set(settings) => {
+                self.bridge.set_server_settings(endpoint, mount, settings.into())
+            }
         }
     }
 
@@ -44,12 +47,14 @@ impl Host {
         world: &mut World,
         place: usize,
         (name, path): (&str, &str),
-        settings: ServerSettings,
+        settings: Settings,
     ) -> usize {
         let endpoint = world.server.endpoint_mut();
         match world.history.address_of(place) {
-            Some(remote) => self.bridge.add_remote_server(endpoint, name, path, settings, remote),
-            None => self.bridge.add_server(endpoint, name, path, settings),
+            Some(remote) => {
+                self.bridge.add_remote_server(endpoint, name, path, settings.into(), remote)
+            }
+            None => self.bridge.add_server(endpoint, name, path, settings.into()),
         }
     }
 
@@ -109,7 +114,7 @@ impl Host {
     }
 
     fn bridge_again(&mut self, world: &mut World, handover: Handover) {
-        self.config.servers = world.history.servers.iter().map(|it| it.settings).collect();
+        self.config.servers = world.history.servers.iter().map(|it| it.settings.into()).collect();
         let new = new_bridge(self.config.clone(), world);
         let old = std::mem::replace(&mut self.bridge, new);
         for mount in 0..world.history.servers.len() {
@@ -140,12 +145,7 @@ fn is_troublesome(program: Program) -> bool {
 }
 
 /// Records a new command for a mount, or for the next one.
-pub(super) fn install(
-    history: &mut History,
-    mount: usize,
-    program: Program,
-    settings: ServerSettings,
-) {
+pub(super) fn install(history: &mut History, mount: usize, program: Program, settings: Settings) {
     let is_troubled = is_troublesome(program);
     let Some(old) = history.servers.get_mut(mount) else {
         history.servers.push(Served {

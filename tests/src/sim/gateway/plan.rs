@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use mcploop_core::{Rights, ServerSettings};
+use mcploop_core::Rights;
 
 use crate::sim::script::Program;
+use crate::sim::settings::Settings;
 
 /// The names that a server may have. One must be cleaned, and one could be split in the wrong place.
 pub const SERVERS: [&str; 4] = ["north", "south", "east.side", "north__x"];
@@ -71,7 +72,7 @@ pub struct Entry {
     /// Counts its commands. One of its tools only reads in the even ones.
     pub edition: usize,
     /// How it is shared and timed.
-    pub settings: ServerSettings,
+    pub settings: Settings,
     /// What comes before its names, if not its own.
     pub prefix: Option<&'static str>,
     /// Its only tools.
@@ -85,8 +86,7 @@ pub struct Entry {
 impl Entry {
     /// A server that starts on demand, with all of its tools.
     pub fn new(program: Program) -> Self {
-        let mut settings = ServerSettings::default();
-        settings.on_demand = true;
+        let settings = Settings { on_demand: true, ..Settings::default() };
         Self {
             program,
             edition: 0,

@@ -133,6 +133,6 @@ impl History {
         if program.front.is_some_and(|front| front.flaw == Some(Slip::SharedByAll)) {
             settings.share = Share::Everyone;
         }
-        settings
+        settings.into()
     }
 }
