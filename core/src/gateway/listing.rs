@@ -214,6 +214,16 @@ impl Listings {
         listing
     }
 
+    pub(super) fn mounts(&self) -> impl Iterator<Item = usize> {
+        self.by_mount.iter().map(|(&mount, _)| mount)
+    }
+
+    pub(super) fn forget(&mut self, mount: usize) {
+        for listing in self.by_mount.remove(&mount).unwrap_or_default() {
+            self.bytes -= listing.bytes();
+        }
+    }
+
     /// Whether those who hold listings should let go of them, and this be started anew.
     pub(super) fn is_overfull(&self, mount: usize, most_bytes: usize) -> bool {
         self.bytes > most_bytes

@@ -123,6 +123,9 @@ impl Gateway {
         let State { views, asks, listens, .. } = &self.state;
         views.check_invariants();
         asks.check_invariants();
+        for mount in self.state.listings.mounts() {
+            assert!(self.servers.at_mount(mount).is_some(), "a listing outlives its server");
+        }
         for (id, ask) in asks.iter() {
             let is_known = match ask.subject {
                 Subject::Listen(listen) => (listens.get(&listen))

@@ -44,6 +44,12 @@ impl Gateway {
             revise(parts, view, &old);
             reconnect(parts, view);
         }
+        // Only a server's next listing displaces its last, and one that is gone gives none.
+        for mount in parts.state.listings.mounts().collect::<Vec<_>>() {
+            if parts.servers.at_mount(mount).is_none() {
+                parts.state.listings.forget(mount);
+            }
+        }
         dismiss_moved(parts);
         announce_changes(parts, &old);
     }
