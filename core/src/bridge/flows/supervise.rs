@@ -12,7 +12,7 @@ use crate::bridge::pools::{Pool, PoolId, Role};
 use crate::bridge::stdio::child_of;
 use crate::bridge::upstreams::Upstream;
 use crate::client::{ProbeStep, Readiness};
-use crate::endpoint::CloseReason;
+use crate::endpoint::{CloseReason, Subject};
 use crate::mcp::Level;
 use crate::util::prelude::*;
 use crate::wire::{Json, RpcError, excerpt};
@@ -266,7 +266,7 @@ fn fail_probe(parts: &mut Parts, server: ServerId, has_another_try: bool, cause:
         // That may hold a port or a lock until its calls have ended. So this is no outage yet.
         return parts.servers.probe_again(server, parts.endpoint.now());
     }
-    let is_news = parts.servers.fail_probe(server, cause);
+    let is_news = parts.servers.fail_probe(server, cause, parts.relay.next_arrival());
     parts.endpoint.server_report(server.mount()).last_error = Some(cause.into());
     if is_serving {
         parts.servers.probe_after_backoff(server, parts.endpoint.now());
@@ -275,7 +275,7 @@ fn fail_probe(parts: &mut Parts, server: ServerId, has_another_try: bool, cause:
         let is_remote = parts.servers.is_remote(server);
         let title = if is_remote { "server cannot be used" } else { "server cannot start" };
         parts.endpoint.log(level, title, |endpoint, record| {
-            record.add("server", endpoint.server_name(server.mount()));
+            endpoint.name_subject(&Subject::of_mount(server.mount()), record);
             record.add("cause", cause);
         });
     }
