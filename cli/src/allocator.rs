@@ -2,25 +2,24 @@
 //!
 //! Each large block is a mapping of its own, so it grows without being copied, and nothing small can
 //! pin it. But a new mapping faults all its pages in, and unmapping 64 MiB takes over 5 ms. So freed
-//! blocks become *spares*. They serve the next messages, and a thread frees those that go unused.
-//! That thread runs only while there are more spares than a few.
+//! blocks become *spares*. They serve the next messages, and the loop has [`tidy`] free those that go
+//! unused, a few MiB between two turns.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::ffi::c_void;
-use std::ptr;
-use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 const MIB: usize = 1 << 20;
 /// From this size on a block is mapped, unless the heap has the room.
 const LARGE_BYTES: usize = 32 << 10;
-/// The thread frees a spare of this size without delay. It would double the peak of a message that cannot use it.
+/// A spare of this size is not left to age. It would double the peak of a message that cannot use it.
 const HUGE_BYTES: usize = 16 * MIB;
 /// A block up to this size is copied to grow, if that saves the faults of new pages.
 const MOST_COPIED_BYTES: usize = 4 * MIB;
-/// Spares of this much in all are not worth a thread.
+/// Spares of this much in all are not worth waking the loop for.
 const FEW_BYTES: usize = 6 * MIB;
 /// Past either, a block is freed by whoever lets go of it.
 const MOST_SPARE_BYTES: usize = 128 * MIB;
@@ -28,14 +27,14 @@ const MOST_SPARES: usize = 256;
 /// A block that shrinks by this much is worth trimming the heap for.
 const TRIMMED_SHRINK_BYTES: usize = 6 * MIB;
 const SPARE_AGE: Duration = Duration::from_secs(1);
-/// Unmapping more at a time would keep the loop from mapping for too long.
+/// Unmapping this much takes under half a millisecond.
 const UNMAP_BYTES: usize = 4 * MIB;
 
 #[global_allocator]
 static ALLOCATOR: Recycler = Recycler;
-static SPARES: Mutex<Spares> =
-    Mutex::new(Spares { blocks: Vec::new(), bytes: 0, has_sweeper: false });
-static HAS_HUGE_SPARE: Condvar = Condvar::new();
+static SPARES: Mutex<Spares> = Mutex::new(Spares { blocks: Vec::new(), bytes: 0 });
+/// There have been more spares than a few, and [`tidy`] has work.
+static IS_UNTIDY: AtomicBool = AtomicBool::new(false);
 
 const _: () = assert!(2 * MOST_SPARES * size_of::<Spare>() < LARGE_BYTES);
 
@@ -138,56 +137,45 @@ unsafe fn resize_large(block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
 unsafe fn free_large(start: *mut u8) {
     // SAFETY: the block is glibc's.
     let room = unsafe { libc::malloc_usable_size(start.cast()) };
-    let block = Spare { start, room, freed_at: Instant::now() };
     let mut spares = spares();
     if !spares.has_room_for(room) {
         drop(spares);
-        return block.free();
+        // SAFETY: the caller has given the block up.
+        return unsafe { libc::free(start.cast()) };
     }
     spares.bytes += room;
-    spares.blocks.push(block);
-    if room >= HUGE_BYTES {
-        HAS_HUGE_SPARE.notify_one();
-    }
-    if spares.bytes > FEW_BYTES && !spares.has_sweeper {
-        spares.has_sweeper = start_sweeper();
-        if !spares.has_sweeper {
-            let newest = spares.blocks.len() - 1;
-            spares.remove(newest).free();
-        }
+    spares.blocks.push(Spare { start, room, freed_at: Instant::now() });
+    if spares.bytes > FEW_BYTES {
+        IS_UNTIDY.store(true, Ordering::Relaxed);
     }
 }
 
-/// Not through `std::thread`, which needs thread-locals that may be gone when a block is freed.
-fn start_sweeper() -> bool {
-    let mut thread = 0;
-    // SAFETY: `thread` is there to be written, and `sweep` reads no argument.
-    unsafe {
-        libc::pthread_create(&mut thread, ptr::null(), sweep, ptr::null_mut()) == 0
-            && libc::pthread_detach(thread) == 0
+/// Frees some of the spares that are huge or old, and says when to do so again. `None` once only a
+/// few are left.
+pub fn tidy() -> Option<Duration> {
+    if !IS_UNTIDY.load(Ordering::Relaxed) {
+        return None;
     }
-}
-
-/// Frees the spares that are huge or old, until only a few are left.
-extern "C" fn sweep(_: *mut c_void) -> *mut c_void {
-    let is_due = |it: &Spare| it.room >= HUGE_BYTES || it.freed_at.elapsed() >= SPARE_AGE;
-    loop {
-        let mut spares = spares();
-        if let Some(index) = spares.blocks.iter().position(is_due) {
-            let block = spares.remove(index);
-            drop(spares);
-            block.free();
-        } else if spares.bytes > FEW_BYTES {
-            drop(HAS_HUGE_SPARE.wait_timeout(spares, SPARE_AGE));
-        } else {
-            spares.has_sweeper = false;
-            break;
+    let (mut spares, now, mut allowance) = (spares(), Instant::now(), UNMAP_BYTES);
+    let is_due = |it: &Spare| it.room >= HUGE_BYTES || now >= it.freed_at + SPARE_AGE;
+    while let Some(index) = spares.blocks.iter().position(is_due) {
+        if spares.blocks[index].room > allowance {
+            spares.shorten(index, allowance);
+            return Some(Duration::ZERO);
         }
+        let block = spares.remove(index);
+        allowance -= block.room;
+        // SAFETY: the block is glibc's, and nobody else has it.
+        unsafe { libc::free(block.start.cast()) };
     }
+    if spares.bytes > FEW_BYTES {
+        return Some(SPARE_AGE);
+    }
+    IS_UNTIDY.store(false, Ordering::Relaxed);
     // A burst also leaves holes in the heap, where its messages were while they were small.
     // SAFETY: `malloc_trim` takes no pointer.
     unsafe { libc::malloc_trim(0) };
-    ptr::null_mut()
+    None
 }
 
 /// Whoever holds the lock may allocate, but nothing large: the list of spares stays below `LARGE_BYTES`.
@@ -199,11 +187,10 @@ struct Spares {
     /// Oldest first.
     blocks: Vec<Spare>,
     bytes: usize,
-    has_sweeper: bool,
 }
 
 impl Spares {
-    /// A huge block has places of its own, since it should not be freed on the loop.
+    /// A huge block has places of its own, since it should not be freed in one go.
     fn has_room_for(&self, bytes: usize) -> bool {
         if bytes >= HUGE_BYTES {
             self.blocks.len() < 2 * MOST_SPARES
@@ -216,6 +203,18 @@ impl Spares {
         self.bytes -= self.blocks[index].room;
         self.blocks.remove(index)
     }
+
+    /// Frees the last `bytes` of a block that has more. The rest is due from now on.
+    fn shorten(&mut self, index: usize, bytes: usize) {
+        let block = &mut self.blocks[index];
+        (block.room, self.bytes) = (block.room - bytes, self.bytes - bytes);
+        block.freed_at = block.freed_at.checked_sub(SPARE_AGE).unwrap_or(block.freed_at);
+        // SAFETY: the block is glibc's, and nobody else has it. A `realloc` that fails leaves it so.
+        let shorter = unsafe { libc::realloc(block.start.cast(), block.room) };
+        if !shorter.is_null() {
+            block.start = shorter.cast();
+        }
+    }
 }
 
 struct Spare {
@@ -226,18 +225,3 @@ struct Spare {
 
 // SAFETY: it is the only owner of its block, which any thread may free.
 unsafe impl Send for Spare {}
-
-impl Spare {
-    fn free(self) {
-        let (mut start, mut room) = (self.start.cast::<c_void>(), self.room);
-        // SAFETY: the block is glibc's, and is this one's alone. A `realloc` that fails leaves it so.
-        unsafe {
-            while room > UNMAP_BYTES {
-                room -= UNMAP_BYTES;
-                start =
-                    ptr::NonNull::new(libc::realloc(start, room)).map_or(start, |it| it.as_ptr());
-            }
-            libc::free(start);
-        }
-    }
-}

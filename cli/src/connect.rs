@@ -94,7 +94,7 @@ pub fn run(parser: Parser) -> Result<(), Failure> {
         runner.reload_on_hangup(Endpoint::shut_down)?;
     }
     runner.attach_stdio()?;
-    Ok(runner.run(&mut ())?)
+    Ok(runner.run_and_tidy(&mut (), crate::allocator::tidy)?)
 }
 
 impl Request {

@@ -154,7 +154,7 @@ pub fn serve<A: Application<State = ()>>(
     if public_url.is_some() && !has_tokens && !options.allow_anonymous {
         log::warn!("whoever reaches --public-url can call: give --token-file or MCPLOOP_TOKEN");
     }
-    let outcome = runner.run(&mut ());
+    let outcome = runner.run_and_tidy(&mut (), crate::allocator::tidy);
     if let Some(folder) = state {
         sessions::save(folder, runner.endpoint());
     }

@@ -2,6 +2,13 @@
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod allocator;
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+mod allocator {
+    /// Other systems keep their own allocator.
+    pub fn tidy() -> Option<std::time::Duration> {
+        None
+    }
+}
 mod ask_reload;
 mod config_file;
 mod connect;

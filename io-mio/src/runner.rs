@@ -214,8 +214,23 @@ impl<A: Application> Runner<A> {
 
     /// Serves until a stop is complete. Handlers on the loop borrow `state`.
     pub fn run(&mut self, state: &mut A::State) -> io::Result<()> {
-        while self.turn(state, self.timeout(), Duration::MAX)? {}
-        Ok(())
+        self.run_and_tidy(state, || None)
+    }
+
+    /// The same, for the command's allocator. `tidy` runs before each turn, and says how soon it must
+    /// run again.
+    #[doc(hidden)]
+    pub fn run_and_tidy(
+        &mut self,
+        state: &mut A::State,
+        tidy: fn() -> Option<Duration>,
+    ) -> io::Result<()> {
+        loop {
+            let wait = tidy().into_iter().chain(self.timeout()).min();
+            if !self.turn(state, wait, Duration::MAX)? {
+                return Ok(());
+            }
+        }
     }
 
     /// Does the work that is ready, and never waits. It starts nothing new once `budget` is spent,

@@ -116,9 +116,9 @@ fn the_memory_of_a_burst_is_given_back_and_then_the_server_rests() {
         client.send_bytes(b"}");
         assert_eq!(client.response().status, 200);
     }
+    assert_eq!(server.status("Threads"), 1);
     eventually("the memory's return", || {
-        (server.status("VmRSS") < before_kib + 10_000 && server.status("Threads") == 1)
-            .then_some(())
+        (server.status("VmRSS") < before_kib + 10_000).then_some(())
     });
     wait_until_at_rest(&server);
 }

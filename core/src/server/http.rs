@@ -149,7 +149,9 @@ impl Http {
                 let Parsed { head, body, is_http_10, keep_alive, expects_continue, .. } = parsed;
                 let most = SMALL_BODY.min(endpoint.config().limits.body_bytes as u64);
                 let whole_body = match body.remaining() {
-                    Some(length @ 1..) if length <= most && !expects_continue => {
+                    Some(length @ 1..)
+                        if length <= most && !expects_continue && !endpoint.may_ask_host() =>
+                    {
                         input.split_off(..length as usize).map(Bytes::copy_from_slice)
                     }
                     _ => None,

@@ -74,6 +74,11 @@ impl Endpoint {
         exchange
     }
 
+    /// Whether a request may have to wait for a verdict. Its body is not taken before that.
+    pub(crate) fn may_ask_host(&self) -> bool {
+        matches!(self.auth, Auth::Host | Auth::TokensOrHost(_))
+    }
+
     /// An exchange that is refused before it has a head.
     pub(crate) fn open_refused(&mut self, connection: ForeignKey, error: &RpcError) -> ExchangeId {
         let exchange = self.exchanges.open(Some(connection), Headers::new());
