@@ -1,4 +1,4 @@
-//! Sessions, and every transition of one.
+//! Sessions, and every transition of one. `close` has the last steps, and `expiry` the timers.
 //!
 //! ```text
 //! Unannounced --initialize--> Initializing --result--> Open
@@ -14,11 +14,12 @@
 #[cfg(feature = "bridge")]
 mod branches;
 mod carry;
+mod close;
+mod expiry;
 mod room;
 mod tombstones;
 
 use alloc::collections::{BTreeSet, VecDeque};
-use core::time::Duration;
 
 pub(crate) use self::carry::Returning;
 use self::tombstones::Tombstones;
@@ -26,9 +27,7 @@ use super::{Audit, Holder, Ledger, StreamKey, Subscribers};
 use crate::endpoint::secrets::Secret;
 use crate::endpoint::{CallId, CloseReason, Config, Gone, Limits, NodeId, RequestId, SessionId};
 use crate::mcp::{Level, Peer, Principal};
-use crate::util::{
-    Arc, Schedule, Set, Table, Time, TimerQueue, earliest, lend_for_reading, prelude::*,
-};
+use crate::util::{Arc, Schedule, Set, Table, Time, TimerQueue, lend_for_reading, prelude::*};
 use crate::wire::{RpcError, RpcResult};
 
 /// The `last_active` of a restored session that no request has named yet. Its last use may lie
@@ -254,11 +253,6 @@ impl SessionTable {
         Ok(self.table.insert(Session::new(transport, mount, peer, issue(), now)))
     }
 
-    /// Lets a session expire that has no connection to end with.
-    pub(crate) fn watch_idle(&mut self, id: SessionId, now: Time) {
-        self.check_idle_at(id, now + self.limits.session_idle);
-    }
-
     pub(crate) fn begin_initialize(
         &mut self,
         id: SessionId,
@@ -382,134 +376,6 @@ impl SessionTable {
         is_news
     }
 
-    /// Makes the id unusable, and ends the subscriptions. False if it is closing or gone already.
-    pub(crate) fn begin_close(
-        &mut self,
-        id: SessionId,
-        subscribers: &mut Subscribers,
-        ledger: &mut Ledger,
-    ) -> bool {
-        let Some(session) = self.table.get_mut(id).filter(|it| !it.is_closing()) else {
-            return false;
-        };
-        session.phase = match session.phase {
-            Phase::Unannounced => Phase::ClosingUnannounced,
-            Phase::Initializing => Phase::ClosingUnopened,
-            _ => Phase::Closing,
-        };
-        ledger.charge(Holder::Session(id), &mut session.charged, 0);
-        self.eof_timers.clear(id);
-        self.listening.remove(&id);
-        subscribers.remove_all(id.into());
-        true
-    }
-
-    /// Follows `begin_close`. False if someone may be waiting for the rest of the close.
-    pub(crate) fn put_off_close(&mut self, id: SessionId, reason: CloseReason) -> bool {
-        let Some(session) = expected!(self.table.get_mut(id)) else { return false };
-        let Holdings { calls, streams, .. } = &session.holdings;
-        let is_idle = session.phase == Phase::Closing && *calls == 0 && streams.is_empty();
-        if !is_idle || session.transport != Transport::Streamable {
-            return false;
-        }
-        session.phase = Phase::PutOff;
-        self.put_off.push_back((id, reason));
-        true
-    }
-
-    /// The close that was put off first. `retire_id` must follow.
-    pub(crate) fn pop_put_off(&mut self) -> Option<(SessionId, CloseReason)> {
-        let (id, reason) = self.put_off.pop_front()?;
-        if self.put_off.is_empty() {
-            self.put_off = VecDeque::new();
-        }
-        expected!(self.table.get_mut(id))?.phase = Phase::Closing;
-        Some((id, reason))
-    }
-
-    /// Follows `begin_close`: a Streamable HTTP session no longer expires, and leaves a tombstone.
-    pub(crate) fn retire_id(&mut self, id: SessionId, now: Time) {
-        let Some(session) = expected!(self.table.get(id)) else { return };
-        if session.transport == Transport::Streamable {
-            let (owner, most) =
-                ((session.peer.principal.clone(), session.mount), self.limits.tombstones());
-            self.tombstones.insert(session.secret, owner, Duration::ZERO, now, most);
-            self.stop_idle_check(id);
-        }
-    }
-
-    fn stop_idle_check(&mut self, id: SessionId) {
-        let Some(session) = expected!(self.table.get_mut(id)) else { return };
-        self.idle_checks.remove(core::mem::replace(&mut session.idle_check, Time::NEVER), id);
-    }
-
-    /// Takes out a session that is closing, and has no calls or requests left.
-    pub(crate) fn remove(&mut self, id: SessionId) -> Option<Session> {
-        let session = expected!(self.table.remove(id))?;
-        debug_assert!(session.is_closing() && session.charged == 0);
-        debug_assert!(session.holdings.calls == 0 && session.holdings.requests.is_empty());
-        self.listening.remove(&id);
-        #[cfg(feature = "bridge")]
-        self.forget_branch(id);
-        Some(session)
-    }
-
-    pub(crate) fn next_deadline(&self) -> Option<Time> {
-        let (idle, eof) = (self.idle_checks.next_deadline(), self.eof_timers.next_deadline());
-        earliest([idle, eof, self.tombstones.next_deadline()])
-    }
-
-    /// A channel whose calls have had their time since stdin ended.
-    pub(crate) fn pop_eof_due(&mut self, now: Time) -> Option<SessionId> {
-        self.eof_timers.pop_due(now, &self.table)
-    }
-
-    pub(crate) fn expire_tombstones(&mut self, now: Time) {
-        let had_any = self.tombstones.len() > 0;
-        self.tombstones.expire(now);
-        // No session has closed for a minute, so a crowd that was leaving has left.
-        if had_any && self.tombstones.len() == 0 {
-            self.table.shrink();
-        }
-    }
-
-    /// A session that may have been idle for too long. [`Self::check_idle`] must follow.
-    pub(crate) fn pop_idle_check(&mut self, now: Time) -> Option<SessionId> {
-        let (id, ()) = self.idle_checks.pop_due(now)?;
-        expected!(self.table.get_mut(id))?.idle_check = Time::NEVER;
-        Some(id)
-    }
-
-    /// True if it has expired, and the caller must close it. Otherwise its next check is set. A
-    /// session's streams may be in use when it is not, so the caller says since when it is idle.
-    pub(crate) fn check_idle(&mut self, id: SessionId, since: Option<Time>, now: Time) -> bool {
-        let limit = self.limits.session_idle;
-        match since {
-            Some(_) if self.get(id).is_some_and(Session::is_unused_since_restore) => return true,
-            Some(since) if since + limit <= now => return true,
-            Some(since) => self.check_idle_at(id, since + limit),
-            None => self.check_idle_at(id, now + limit.max(Duration::from_millis(1))),
-        }
-        false
-    }
-
-    /// How much of a slice it takes to close a session, with all that ends with it.
-    pub(crate) fn weight(&self, id: SessionId) -> usize {
-        let held =
-            self.get(id).map_or(0, |it| it.holdings.calls as usize + it.holdings.streams.len());
-        #[cfg(feature = "bridge")]
-        let held = held + self.branch_count_of(id);
-        1 + held
-    }
-
-    fn check_idle_at(&mut self, id: SessionId, deadline: Time) {
-        let Some(session) = expected!(self.table.get_mut(id)) else { return };
-        session.idle_check = deadline;
-        if deadline != Time::NEVER {
-            self.idle_checks.insert(deadline, id, ());
-        }
-    }
-
     /// Run this once the calls and streams are in `audit`.
     pub(crate) fn check_invariants(&self, subscribers: &Subscribers, audit: &mut Audit) {
         let mut idle_checks = BTreeSet::new();
@@ -543,6 +409,8 @@ impl SessionTable {
 
 #[cfg(test)]
 mod tests {
+    use core::time::Duration;
+
     use super::*;
     use crate::endpoint::secrets::Secrets;
     use crate::endpoint::state::fixture::{Tables, at};
