@@ -148,8 +148,8 @@ impl<A: Application> Runner<A> {
         self.listen_tcp(&address.to_socket_addrs()?.collect::<Vec<_>>(), Some(encryption))
     }
 
-    /// Serves a Unix socket: HTTP, or lines of JSON as over stdio. The file is removed on drop, and
-    /// one that a dead server left behind is replaced.
+    /// Serves a Unix socket: HTTP, or lines of JSON as over stdio. The file is removed at a stop or
+    /// on drop, and one that a dead server left behind is replaced.
     #[cfg(unix)]
     pub fn listen_unix(&mut self, path: impl AsRef<std::path::Path>, wire: Wire) -> io::Result<()> {
         self.add_listener(Listener::unix(path.as_ref(), wire)?)
@@ -212,7 +212,7 @@ impl<A: Application> Runner<A> {
         self.server.endpoint_mut()
     }
 
-    /// Serves until a stop is complete. Handlers on the loop borrow `state`.
+    /// Serves until a stop is complete, which closes the listeners. Handlers on the loop borrow `state`.
     pub fn run(&mut self, state: &mut A::State) -> io::Result<()> {
         self.run_and_tidy(state, || None)
     }

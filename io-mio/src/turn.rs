@@ -89,6 +89,8 @@ impl<A: Application> Runner<A> {
             audit.end_turn(endpoint);
         }
         if self.is_finished {
+            // A client in the backlog would wait for all that the host does next, such as a save.
+            self.listeners.clear();
             // This waits for its last lines.
             self.audit = None;
         }

@@ -20,8 +20,9 @@ use mcploop_tests::response::{Response, ResponseReader};
 use mcploop_tests::rpc::{self, V2024_11, V2025_03, V2025_11, V2026_07};
 use serde_json::{Value, json};
 
-use crate::caller::askable;
+use crate::caller::{Caller, askable};
 use crate::crossing::{answer, audio, call, client, last_read, scripted, text};
+use crate::rig::Rig;
 use crate::tally::tally;
 
 const BYTES: usize = 600_000;
@@ -189,6 +190,38 @@ fn a_large_result_is_replayed_whole_to_a_client_that_lost_it_midway() {
     rig.say(rig.newest(), rpc::result(last_read(&rig)["id"].take(), result.clone()));
     rig.disconnect(connection);
     assert!(rig.exchange(&Request::resume(&caller.id, &last_seen)).reply()["result"] == result);
+}
+
+/// Makes a call that becomes a stream, and returns the request that resumes it from its start.
+fn stream_result(rig: &mut Rig, caller: &Caller, bytes: usize, is_stalled: bool) -> Request {
+    let connection = rig.send(&caller.request(call()));
+    rig.advance(300);
+    let last_seen = rig.response(connection).unwrap().last_event_id().unwrap().to_owned();
+    rig.stall(connection, is_stalled);
+    let result = json!({"content": [text(&"x".repeat(bytes))]});
+    rig.say(rig.newest(), rpc::result(last_read(rig)["id"].take(), result));
+    Request::resume(&caller.id, &last_seen)
+}
+
+#[test]
+fn of_big_results_that_were_written_whole_only_the_newest_stay_for_a_resume() {
+    let mut rig = scripted(Era::Handshake);
+    let caller = client(&mut rig, V2025_11, json!({}));
+    let smaller = stream_result(&mut rig, &caller, 200_000, false);
+    let unwritten = stream_result(&mut rig, &caller, 1_500_000, true);
+    let big = [(); 5].map(|()| stream_result(&mut rig, &caller, 1_500_000, false));
+    let held = |rig: &Rig| rig.server.endpoint().usage().buffered_bytes / 1_500_000;
+
+    // The first was written 1.2 s ago. The one that is still being written counts twice.
+    rig.advance(1_700);
+    assert_eq!(held(&rig), 7);
+    // A client that comes back starts the wait again.
+    assert_eq!(rig.exchange(&big[0]).status, 200);
+    rig.advance(20_000);
+    assert_eq!(held(&rig), 4);
+    let resumes = big.iter().chain([&smaller, &unwritten]);
+    let statuses: Vec<_> = resumes.map(|resume| rig.exchange(resume).status).collect();
+    assert_eq!(statuses, [200, 400, 400, 400, 200, 200, 200]);
 }
 
 /// The response of a server whose application sends each call's parameters back. Its host writes

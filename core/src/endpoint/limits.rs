@@ -136,6 +136,12 @@ derived_limits! { limits: Limits;
     chunk_bytes: usize = limits.stream_bytes.clamp(1, 16 * KIB);
     /// The sent messages that a stream keeps for a resume.
     replay_bytes: usize = limits.stream_bytes;
+    /// A stream that keeps more than this at its end has a big result.
+    big_result_bytes: usize = limits.stream_bytes / 4;
+    /// The big results that are kept for a resume although they were written to their last byte.
+    big_results_bytes: usize = limits.total_bytes / 64;
+    /// How long each of those is kept in any case. The official clients resume after a second.
+    big_result_age: Duration = limits.replay_age.min(Duration::from_secs(3));
     /// What may be queued on a stream that is full, by senders that cannot wait.
     overdraft_bytes: usize = limits.stream_bytes;
     /// What an HTTP+SSE stream may hold unsent before requests are refused. One talkative call

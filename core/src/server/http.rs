@@ -37,7 +37,8 @@ enum Reading {
     Head(usize),
     /// The endpoint has yet to say whether it wants the body.
     Undecided(BodyReader),
-    Body(BodyReader, PayloadReader),
+    /// Boxed, so that a connection that only streams stays small.
+    Body(BodyReader, Box<PayloadReader>),
     Skipping(BodyReader),
     /// The framing is lost, or a body was left unread. No request can follow.
     Abandoned,
@@ -188,7 +189,7 @@ impl Http {
                     }
                     return Ok(false);
                 }
-                let body = core::mem::take(body).finish();
+                let body = core::mem::take(&mut **body).finish();
                 self.reading = Reading::Head(0);
                 if let Some(exchange) = traffic.exchange {
                     endpoint.take_body(exchange, body);
@@ -208,14 +209,14 @@ impl Http {
     }
 
     fn write(&mut self, Drawn { part, large }: Drawn, pass: &mut Pass) {
-        let (output, large) = (&mut pass.traffic.output, large.filter(|_| HAS_LARGE));
+        let (output, large) = (&mut pass.traffic.output, if HAS_LARGE { large } else { None });
         match part {
             Part::WantBody => {
                 let Reading::Undecided(reader) = self.reading else { return };
                 if self.expects_continue && !reader.is_done() {
                     output.tail().extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
                 }
-                self.reading = Reading::Body(reader, PayloadReader::default());
+                self.reading = Reading::Body(reader, Box::default());
                 return;
             }
             Part::Start(head) => {

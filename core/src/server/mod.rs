@@ -215,7 +215,9 @@ impl Server {
         if count > 0
             && let Some(Connection { traffic, .. }) = self.connections.get_mut(connection.0)
         {
-            traffic.output.consume(count);
+            if let Some(receipt) = traffic.output.consume(count) {
+                self.endpoint.note_written(receipt);
+            }
             self.stalled_writes.clear(connection.0);
             self.drive(connection.0, &[]);
         }

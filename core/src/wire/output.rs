@@ -12,7 +12,7 @@ use bytestring::ByteString;
 use super::http::chunk_head;
 use super::json::{Each, HAS_LARGE, Json, Pieces};
 use super::lines::{has_line_break, push_on_one_line};
-use crate::util::{ByteQueue, prelude::*};
+use crate::util::{ByteQueue, ForeignKey, prelude::*};
 
 /// How many slices are made ready at once. That is the work of one write, and of one turn.
 const READY_SLICES: usize = 8;
@@ -26,6 +26,8 @@ pub(crate) struct Slices {
     /// `None` once all are ready.
     later: Option<Each<Bytes>>,
     held_bytes: usize,
+    /// What [`Output::consume`] returns when the last byte has been written.
+    pub(crate) receipt: Option<ForeignKey>,
 }
 
 brief_debug!(Slices, held_bytes);
@@ -64,20 +66,26 @@ impl Slices {
     }
 
     fn new(all: Each<Bytes>, held_bytes: usize) -> Box<Self> {
-        Box::new(Self { ready: VecDeque::new(), later: Some(all), held_bytes })
+        Box::new(Self { ready: VecDeque::new(), later: Some(all), held_bytes, receipt: None })
+    }
+
+    /// The same message, in the slices that `frame` makes of these.
+    fn framed(self: Box<Self>, frame: impl FnOnce(Box<Self>) -> Each<Bytes>) -> Box<Self> {
+        let (held_bytes, receipt) = (self.held_bytes, self.receipt);
+        let mut framed = Self::new(frame(self), held_bytes);
+        framed.receipt = receipt;
+        framed
     }
 
     pub(crate) fn followed_by(self: Box<Self>, end: &'static [u8]) -> Box<Self> {
-        let held_bytes = self.held_bytes;
-        Self::new(Each::of(self.chain([Bytes::from_static(end)])), held_bytes)
+        self.framed(|all| Each::of(all.chain([Bytes::from_static(end)])))
     }
 
     /// Each as a chunk of HTTP/1.1.
     pub(crate) fn in_chunks(self: Box<Self>) -> Box<Self> {
-        let held_bytes = self.held_bytes;
-        let chunks = self
-            .flat_map(|data| [chunk_head(data.len()).collect(), data, Bytes::from_static(b"\r\n")]);
-        Self::new(Each::of(chunks), held_bytes)
+        let chunk =
+            |data: Bytes| [chunk_head(data.len()).collect(), data, Bytes::from_static(b"\r\n")];
+        self.framed(|all| Each::of(all.flat_map(chunk)))
     }
 
     /// The length of all, if they are so few that it is known before the first is written.
@@ -174,7 +182,7 @@ impl Output {
         } else {
             self.tail().extend_from_slice(&bytes);
         }
-        if let Some(large) = large.filter(|_| HAS_LARGE) {
+        if HAS_LARGE && let Some(large) = large {
             self.push_large(large);
         }
     }
@@ -185,12 +193,16 @@ impl Output {
         self.large = Some(large);
     }
 
-    /// Drops up to `count` bytes of [`Self::front`] and of what is behind it.
-    pub(crate) fn consume(&mut self, mut count: usize) {
+    /// Drops up to `count` bytes of [`Self::front`] and of what is behind it. If that ends a large
+    /// message, it returns its receipt.
+    pub(crate) fn consume(&mut self, mut count: usize) -> Option<ForeignKey> {
         let small = count.min(self.queue.len());
         self.queue.consume(small);
         count -= small;
-        let Some(large) = self.large.as_mut().filter(|_| HAS_LARGE) else { return };
+        if !HAS_LARGE {
+            return None;
+        }
+        let large = self.large.as_mut()?;
         while let Some(slice) = large.ready.pop_front_if(|slice| slice.len() <= count) {
             count -= slice.len();
         }
@@ -198,9 +210,7 @@ impl Output {
             slice.advance(count);
         }
         large.make_ready();
-        if large.ready.is_empty() {
-            self.large = None;
-        }
+        self.large.take_if(|large| large.ready.is_empty())?.receipt
     }
 
     fn large(&self) -> Option<&Slices> {

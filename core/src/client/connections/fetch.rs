@@ -6,11 +6,9 @@ use super::url::{Origin, Url};
 use crate::client::http::HttpRequest;
 use crate::util::{Arc, Key, Time, prelude::*};
 use crate::wire::http::push_header;
-use crate::wire::{Output, Slices};
+use crate::wire::{Output, Slices, json};
 
 const MOST_REDIRECTS: u8 = 5;
-/// A larger body is handed to the host as it is, and not copied behind its head.
-const LARGEST_COPIED_BODY: usize = 16 * 1024;
 
 pub(crate) type FetchId = Key<Fetch>;
 
@@ -101,7 +99,8 @@ impl Fetch {
     pub(super) fn output(&self) -> Output {
         let HttpRequest { method, headers, body, .. } = &self.request;
         let (target, length) = (&self.url().target, body.iter().map(|it| it.len()).sum::<usize>());
-        let is_large = length > LARGEST_COPIED_BODY;
+        // A large body is handed to the host as it is, and not copied behind its head.
+        let is_large = json::is_large(length);
         let mut output = Output::default();
         let out = output.tail();
         let head_bytes = 64 + target.len() + self.server.header_bytes() + headers.len();

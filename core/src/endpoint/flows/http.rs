@@ -125,7 +125,8 @@ impl Endpoint {
             self.end_for_expiry(exchange);
         }
         for _ in 0..SLICE {
-            let Some(stream) = self.streams.pop_due(due) else { break };
+            let stream = self.streams.pop_due(due).or_else(|| self.streams.pop_delivered(due));
+            let Some(stream) = stream else { break };
             self.drop_stream(stream);
         }
     }

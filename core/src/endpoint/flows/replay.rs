@@ -3,6 +3,7 @@
 use crate::endpoint::state::{Incoming, Session, Stream, StreamKey, lend};
 use crate::endpoint::{CallId, Endpoint, Event, ExchangeId, Gone, SessionId};
 use crate::mcp::Version;
+use crate::util::ForeignKey;
 use crate::wire::{EventId, Header, RpcError, RpcResult, sse};
 
 impl Endpoint {
@@ -18,6 +19,11 @@ impl Endpoint {
             self.streams.release(outlet, lend!(self));
         }
         Ok(())
+    }
+
+    /// Takes the [receipt](crate::wire::Slices::receipt) of a large message that has been written.
+    pub(crate) fn note_written(&mut self, receipt: ForeignKey) {
+        self.streams.note_written(StreamKey::from_foreign(receipt), self.now);
     }
 
     /// Turns a held stream into events, if its client takes them. A session's can be resumed.

@@ -37,7 +37,7 @@ pub(super) const LARGE: usize = 16 * 1024;
 /// Firmware has no such values, and links nothing for them.
 pub(crate) const HAS_LARGE: bool = cfg!(any(feature = "std", feature = "bridge"));
 
-pub(super) fn is_large(bytes: usize) -> bool {
+pub(crate) fn is_large(bytes: usize) -> bool {
     HAS_LARGE && bytes >= LARGE
 }
 

@@ -99,6 +99,17 @@ fn a_host_with_a_loop_of_its_own_lends_its_state_and_changes_the_lists() {
 }
 
 #[test]
+fn the_port_is_closed_when_a_stop_is_complete_although_the_host_keeps_the_runner() {
+    let mut runner = Runner::new(App::new("own", "1"), config()).unwrap();
+    let address = runner.listen("127.0.0.1:0").unwrap();
+    runner.endpoint().shut_down();
+    runner.run(&mut ()).unwrap();
+    // Another test's child may hold the descriptor between its fork and its exec.
+    eventually("the port to be free", || std::net::TcpListener::bind(address).ok());
+    assert!(runner.endpoint().is_drained());
+}
+
+#[test]
 fn a_merged_session_and_what_the_child_said_outlive_the_process() {
     let start = |supervisor: Supervisor| {
         let app = app().on_open(Handler::inline(|cx: &mut Context<Test>, NoArguments| {

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::{State, Stream, StreamKey, StreamTable};
+use super::{Stream, StreamKey, StreamTable};
 use crate::endpoint::SessionId;
 use crate::endpoint::state::Env;
 use crate::util::{Time, TimerQueue};
@@ -32,7 +32,7 @@ impl Stream {
         let (unsent, has_reader) = (self.unsent_bytes(), self.exchange.is_some());
         if self.name == 0 {
             None
-        } else if self.state == State::Finished && !has_reader && unsent == 0 {
+        } else if self.is_spent() {
             Some(Expendable::Spent)
         } else if self.outbox.bytes() > unsent {
             Some(if has_reader { Expendable::Log } else { Expendable::InterruptedLog })

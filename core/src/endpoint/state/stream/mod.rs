@@ -4,6 +4,7 @@
 //! out as plain JSON, and the stream was never more than a table entry. If a notification or a
 //! timer comes first, the stream goes *live* as server-sent events.
 
+mod delivered;
 mod expendable;
 mod outbox;
 mod queue;
@@ -11,6 +12,7 @@ mod resume;
 
 use bytes::Bytes;
 
+use self::delivered::Delivered;
 pub(crate) use self::expendable::Expendable;
 use self::outbox::Outbox;
 use super::{Audit, Env, ExchangeTable, Holder, Holdings, SessionTable, Timer, Transport};
@@ -200,6 +202,7 @@ pub(crate) struct StreamTable {
     resume_timers: TimerQueue<Stream>,
     orphan_timers: TimerQueue<Stream>,
     expendable: [TimerQueue<Stream>; 4],
+    delivered: Delivered,
     /// Change notices that all their subscribers still have unsent. Whatever could make that untrue
     /// empties it: a stream that sends, comes or goes, and the reply to a new subscriber.
     broadcasts: Set<Bytes>,
@@ -215,6 +218,7 @@ impl StreamTable {
             resume_timers: TimerQueue::new(config.limits.resume_timeout()),
             orphan_timers: TimerQueue::new(config.limits.orphan_timeout()),
             expendable: expendable::queues(),
+            delivered: Delivered::default(),
             broadcasts: Set::default(),
             last_name: 0,
             limits: config.limits.clone(),

@@ -105,6 +105,9 @@ impl StreamTable {
                 None => out.extend_from_slice(sse::RESTART),
             }
         }
+        if is_over && let Some(last) = &mut large {
+            last.receipt = Some(key.to_foreign());
+        }
         stream.overdraft = stream.overdraft.saturating_sub(unsent_before - stream.unsent_bytes());
         if stream.unsent_bytes() <= self.limits.stream_bytes / 2 {
             stream.overdraft = 0;

@@ -5,7 +5,7 @@ use crate::endpoint::state::{Env, Session, SessionTable};
 use crate::endpoint::{ExchangeId, SessionId};
 use crate::mcp::Version;
 use crate::util::{Time, earliest, prelude::*};
-use crate::wire::EventId;
+use crate::wire::{EventId, HAS_LARGE};
 
 /// One of the streams that a session keeps.
 type Listed<'a> = (StreamKey, &'a Stream);
@@ -14,6 +14,11 @@ impl Stream {
     /// Whether its call was cancelled, and all else has been sent.
     pub(crate) fn ended_in_silence(&self) -> bool {
         self.was_cancelled && self.unsent_bytes() == 0
+    }
+
+    /// Whether it was sent to its end, and has no reader.
+    pub(super) fn is_spent(&self) -> bool {
+        self.state == State::Finished && self.exchange.is_none() && self.unsent_bytes() == 0
     }
 
     /// Whether its client is away, and can come back for it.
@@ -30,7 +35,31 @@ impl Stream {
 
 impl StreamTable {
     pub(crate) fn next_deadline(&self) -> Option<Time> {
-        earliest([self.resume_timers.next_deadline(), self.orphan_timers.next_deadline()])
+        earliest([
+            self.resume_timers.next_deadline(),
+            self.orphan_timers.next_deadline(),
+            if HAS_LARGE { self.delivered.next_deadline(&self.limits) } else { None },
+        ])
+    }
+
+    /// Notes that the large message with which a stream ends has been written to its last byte.
+    pub(crate) fn note_written(&mut self, key: StreamKey, now: Time) {
+        let Some(stream) = self.get(key).filter(|stream| stream.is_spent()) else { return };
+        let bytes = stream.outbox.bytes();
+        if bytes <= self.limits.big_result_bytes() {
+            return;
+        }
+        while let Some(oldest) = self.delivered.oldest()
+            && !self.contains(oldest)
+        {
+            self.delivered.remove(oldest);
+        }
+        self.delivered.add(key, bytes, now, &self.limits);
+    }
+
+    /// A stream whose big result was written, and whose copy has to make room for newer ones.
+    pub(crate) fn pop_delivered(&mut self, now: Time) -> Option<StreamKey> {
+        if HAS_LARGE { self.delivered.pop_due(now, &self.limits) } else { None }
     }
 
     /// The stream that has waited longest for a client to come back, if its time is up.
@@ -155,6 +184,10 @@ impl StreamTable {
         if let Some(old) = stream.exchange.replace(exchange) {
             env.exchanges.supersede(old);
         }
+        if HAS_LARGE && stream.state == State::Finished {
+            // It had not arrived after all.
+            self.delivered.remove(key);
+        }
         self.resume_timers.clear(key);
         self.requeue(key);
         self.reroute_senders(key, env);
@@ -243,11 +276,7 @@ impl StreamTable {
         let listeners = self.listed(id, sessions).filter(|(_, it)| it.role == Role::Listener);
         let newest = listeners.last().map(|(key, _)| key);
         self.listed(id, sessions).filter(move |&(key, stream)| match stream.role {
-            Role::Reply => {
-                stream.state == State::Finished
-                    && stream.exchange.is_none()
-                    && stream.unsent_bytes() == 0
-            }
+            Role::Reply => stream.is_spent(),
             Role::Listener => Some(key) != newest,
             Role::Channel(_) => false,
         })
