@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mcploop_core::Share;
 use mcploop_tests::fake_child::Era;
 use mcploop_tests::request::Request;
 use mcploop_tests::rpc::{self, text_of};
@@ -9,6 +10,7 @@ use serde_json::json;
 
 use crate::caller::{Caller, Kind, askable, logging, tool};
 use crate::rig::{Quirk, Rig};
+use crate::running::serving;
 
 fn capped(max_children: usize) -> Rig {
     Rig::with(Era::Handshake, |setup| setup.bridge.max_children = max_children)
@@ -217,6 +219,29 @@ fn a_listener_whose_child_has_died_takes_the_place_of_an_idle_session() {
     rig.advance(5200);
     assert_eq!(rig.received(rig.newest(), "resources/subscribe").len(), 1);
     assert_eq!(rig.logged("reason=evicted"), 1);
+}
+
+#[test]
+fn a_child_that_was_just_started_for_an_idle_subscriber_gives_way_at_once() {
+    for share in [Share::Session, Share::Principal] {
+        let mut rig = serving(Era::Handshake, share, |settings, setup| {
+            settings.on_demand = true;
+            (setup.bridge.max_children, setup.bridge.start_timeout) = (1, Duration::MAX);
+        });
+        let mut subscriber = Caller::new(&mut rig, Kind::Session);
+        subscriber.watch(&mut rig, "file:///a");
+        // It leaves while its server takes long to come back.
+        rig.setup.start_ms = 10_000;
+        rig.change(|bridge, endpoint| bridge.restart_server(endpoint, 0));
+        rig.setup.start_ms = 0;
+        rig.disconnect(subscriber.listener.unwrap());
+        rig.advance(10_500);
+        assert_eq!(rig.received(rig.newest(), "resources/subscribe").len(), 1, "{share:?}");
+
+        let began = rig.now;
+        Caller::with(&mut rig, Kind::Session, "bob", askable()).child(&mut rig);
+        assert!(rig.now.since(began) < Duration::from_secs(2), "{share:?}");
+    }
 }
 
 #[test]

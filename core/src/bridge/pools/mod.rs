@@ -120,7 +120,9 @@ pub(super) struct Pool {
 #[derive(Debug)]
 struct Member {
     pool: PoolId,
+    /// Its start, until it has served.
     last_used: Time,
+    has_served: bool,
     /// Until then a client may be only between two polls of a task.
     polled_until: Time,
     /// A remote session is no process, and so takes none.
@@ -357,8 +359,9 @@ impl Pools {
         pool.members.push(upstream);
         pool.is_resting = false;
         self.member_count += usize::from(takes_place);
-        self.members
-            .insert(upstream, Member { pool: id, last_used: now, polled_until: now, takes_place });
+        let member =
+            Member { pool: id, last_used: now, has_served: false, polled_until: now, takes_place };
+        self.members.insert(upstream, member);
     }
 
     fn forget_member(&mut self, upstream: UpstreamId) -> Option<Member> {
@@ -395,7 +398,7 @@ impl Pools {
     /// Notes that an upstream is in use, and returns its pool.
     pub(super) fn touch(&mut self, upstream: UpstreamId, now: Time) -> Option<PoolId> {
         let member = self.members.get_mut(upstream)?;
-        member.last_used = now;
+        (member.last_used, member.has_served) = (now, true);
         Some(member.pool)
     }
 

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::{Lease, PoolId, Pools, Role, Survey};
+use super::{Lease, Member, PoolId, Pools, Role, Survey};
 use crate::bridge::ids::UpstreamId;
 use crate::endpoint::Target;
 use crate::util::Time;
@@ -67,9 +67,9 @@ impl Pools {
     fn idle_since(&self, upstream: UpstreamId, now: Time, survey: &impl Survey) -> Option<Time> {
         let (pool, load) = (self.pool_of(upstream)?, survey.load(upstream));
         let if_long_ago = |since: Time| (now.since(since) >= IDLE_SESSION).then_some(since);
-        let last_used = self.members.get(upstream)?.last_used;
-        if self.can_rest(upstream, now, survey) {
-            return if_long_ago(last_used);
+        let &Member { last_used, has_served, .. } = self.members.get(upstream)?;
+        if self.can_rest(upstream, now, survey) && if_long_ago(last_used).is_some() {
+            return Some(last_used);
         }
         match pool.role {
             // It would claim the place straight back, and two such pools would never stop.
@@ -78,7 +78,9 @@ impl Pools {
             Role::Scout | Role::Spare => return None,
             Role::Common => {}
         }
-        let since = if_long_ago(last_used)?;
+        // One that was started a moment ago may be for sessions that have long been idle.
+        let is_only_watched = !has_served && pool.watchers.len() > 0;
+        let since = if is_only_watched { last_used } else { if_long_ago(last_used)? };
         let is_idle = |watcher| match watcher {
             Target::Session(session) => survey.idle_since(session).and_then(if_long_ago).is_some(),
             Target::Call(_) => false,
