@@ -54,6 +54,15 @@ fn so_is_one_whose_server_is_stateful_no_more() {
 }
 
 #[test]
+fn a_new_command_is_listed_while_a_call_still_runs_on_the_stateful_child_of_the_old_one() {
+    let plans =
+        [0, 1].map(|edition| plan(|it| (it.settings.stateful, it.edition) = (true, edition)));
+    let list = act(Act::Request(Ask::ListOf(Kind::Templates), Handling::Answer, 0));
+    let steps = [call(Handling::Hold), Step::Adopt(1), list];
+    check(&merged(MERGED_SESSION, &plans, &steps), "list complete");
+}
+
+#[test]
 fn the_waits_for_a_greeting_and_for_the_list_after_it_have_one_bound() {
     let mut slow = plan(|it| it.program.start = Start::Slow);
     let entry = slow.entries[0].clone();

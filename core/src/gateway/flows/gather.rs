@@ -56,10 +56,12 @@ pub(super) fn need_greeting(parts: &mut Parts, turn: &mut Turn, server: &Server)
         return true;
     }
     let Some(slot) = expected!(parts.state.views.slot(turn.view, key)) else { return false };
-    // Its `SessionClosed` may be still to come.
-    if slot.hello.ask.is_none()
-        && slot.session.is_some_and(|it| !parts.endpoint.is_session_open(it))
-    {
+    // Its `SessionClosed` may be still to come, or wait for calls on a child that a reload replaced.
+    let is_over = |branch| {
+        !parts.endpoint.is_session_open(branch)
+            || parts.endpoint.is_ending_session(slot.mount, branch)
+    };
+    if slot.hello.ask.is_none() && slot.session.is_some_and(is_over) {
         lose_branch(parts, turn.view, key);
     }
     let Some(slot) = parts.state.views.slot(turn.view, key) else { return false };

@@ -57,14 +57,24 @@ impl History {
     }
 
     /// The first epoch whose plan may rule on a request. A retry is judged anew, but where there are
-    /// no rights to lose it may finish its call at a server that was removed.
+    /// no rights to lose it may finish its call at a server that was removed. One that is still allowed
+    /// finishes on the copy where it began, if its principal has been given another since.
     pub fn epoch_of(&self, request: RequestNo) -> Epoch {
         let record = &self.requests[request];
         let is_removed = |plan: &Plan| {
             let target = record.target.as_ref();
             plan.principals.is_none() && target.is_some_and(|it| plan.entries[it.server].is_none())
         };
-        let goes_on = self.plans_since(record.epoch).any(is_removed);
+        let who = self.principal_of(record.session);
+        let has_moved = |plan: &Plan| {
+            let Some(Target { server, thing, .. }) = record.target else { return false };
+            let first = &self.gateway.plans[self.requests[record.origin].epoch];
+            let place = plan.place_for(who, server);
+            record.origin != request
+                && place != first.place_for(who, server)
+                && plan.allows(who, place, thing)
+        };
+        let goes_on = self.plans_since(record.epoch).any(|it| is_removed(it) || has_moved(it));
         if goes_on { self.requests[record.origin].epoch } else { record.epoch }
     }
 
