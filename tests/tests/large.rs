@@ -13,7 +13,7 @@ mod rig;
 #[path = "bridge/tally.rs"]
 mod tally;
 
-use mcploop_core::{Config, Event, Json, Server, Time, Wire};
+use mcploop_core::{Config, ConnectionId, Event, Json, Server, Sessions, Time, Wire};
 use mcploop_tests::fake_child::Era;
 use mcploop_tests::request::Request;
 use mcploop_tests::response::{Response, ResponseReader};
@@ -179,6 +179,63 @@ fn many_large_questions_in_one_result_are_each_charged_for_their_own_size() {
 }
 
 #[test]
+fn a_batch_is_taken_apart_as_it_arrives_and_its_replies_are_not_joined() {
+    let mut config = Config::default();
+    config.sessions = Sessions::Never;
+    let mut server = Server::new(config, [1; 32]);
+    let id = server.open(Time::ZERO, Wire::Http);
+    let arguments = [json!({"a": string(BYTES)}), json!({}), json!({"a": list(BYTES, &json!(0))})];
+    let calls = (0..).zip(&arguments).map(|(id, it)| rpc::call(id, "work", it.clone()));
+    let batch: Value =
+        calls.chain([json!([string(BYTES)]), rpc::call(3, "last", json!({}))]).collect();
+    let request = Request::post(batch).header("Accept", "application/json").to_bytes();
+    let (start, end) = request.split_at(request.len() - 3);
+    for piece in start.chunks(10_001) {
+        server.receive(Time::ZERO, id, piece);
+        server.check_invariants();
+    }
+    // This allocator moves a buffer that is made to fit, where the system's does not.
+    let allocated = tally(|| server.receive(Time::ZERO, id, end)).total;
+    assert!(allocated < request.len() + BYTES / 4, "{allocated}");
+
+    let endpoint = server.endpoint_mut();
+    let allocated = tally(|| {
+        while let Some(Event::Call(call)) = endpoint.poll_event() {
+            endpoint.respond(call.id(), Ok(call.arguments().unwrap())).unwrap();
+        }
+    });
+    assert!(allocated.total < BYTES / 4, "{}", allocated.total);
+    let replies = written(&mut server, id, usize::MAX).json();
+    assert_eq!(
+        (replies[0]["id"].clone(), &replies[0]["error"]["code"]),
+        (Value::Null, &json!(-32600))
+    );
+    for (at, expected) in arguments.iter().chain([&json!({})]).enumerate() {
+        assert!(replies[at + 1] == rpc::result(at, expected.clone()), "{at}");
+    }
+}
+
+#[test]
+fn a_batch_is_held_to_its_limit_also_past_what_is_read_ahead() {
+    for (limit, count, is_served) in [(4, 2000, false), (1999, 2000, false), (2000, 2000, true)] {
+        let mut config = Config::default();
+        (config.sessions, config.limits.calls_per_session) = (Sessions::Never, limit);
+        let mut server = Server::new(config, [1; 32]);
+        let id = server.open(Time::ZERO, Wire::Http);
+        let request = Request::post((0..count).map(rpc::ping).collect::<Value>());
+        for piece in request.header("Accept", "application/json").to_bytes().chunks(10_001) {
+            server.receive(Time::ZERO, id, piece);
+        }
+        let response = written(&mut server, id, usize::MAX);
+        if is_served {
+            assert_eq!(response.messages().len() as u64, count);
+        } else {
+            assert!(response.text().contains("`calls_per_session`"), "{}", response.text());
+        }
+    }
+}
+
+#[test]
 fn a_large_result_is_replayed_whole_to_a_client_that_lost_it_midway() {
     let mut rig = scripted(Era::Handshake);
     let caller = client(&mut rig, V2025_11, json!({}));
@@ -227,8 +284,7 @@ fn of_big_results_that_were_written_whole_only_the_newest_stay_for_a_resume() {
 /// The response of a server whose application sends each call's parameters back. Its host writes
 /// `most` bytes at a time, of as many slices as it is given.
 fn echoed(request: &[u8], most: usize) -> Response {
-    let (mut server, mut reader) =
-        (Server::new(Config::default(), [1; 32]), ResponseReader::default());
+    let mut server = Server::new(Config::default(), [1; 32]);
     let id = server.open(Time::ZERO, Wire::Http);
     server.receive(Time::ZERO, id, request);
     let Some(Event::Call(call)) = server.endpoint_mut().poll_event() else { panic!("no call") };
@@ -236,6 +292,11 @@ fn echoed(request: &[u8], most: usize) -> Response {
         .endpoint_mut()
         .respond(call.id(), Ok(call.arguments().unwrap_or(Json::empty())))
         .unwrap();
+    written(&mut server, id, most)
+}
+
+fn written(server: &mut Server, id: ConnectionId, most: usize) -> Response {
+    let mut reader = ResponseReader::default();
     while server.poll_io().is_some() {}
     while let front @ [_, ..] = server.output(id) {
         let slices = [front].into_iter().chain(server.more_output(id).into_iter().flatten());

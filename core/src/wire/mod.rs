@@ -18,8 +18,8 @@ pub(crate) use self::lines::{Line, LineReader, push_line};
 pub(crate) use self::output::{Output, Slices};
 pub use self::rpc::RpcError;
 pub(crate) use self::rpc::{
-    Field, Gathered, Kind, Malformed, Message, Payload, PayloadReader, Sender, excerpt, frame,
-    meta_key,
+    Element, Field, Gathered, Kind, Malformed, Message, Payload, PayloadReader, Sender, excerpt,
+    frame, meta_key,
 };
 
 /// The outcome of a request, or of a check that may refuse one.

@@ -94,7 +94,9 @@ class Response:
     def result(self, request_id: int) -> Any:
         """The result of that request, from plain JSON or from the last event of a stream."""
         body = self.expect(200).body
-        if not body.startswith(b"{"):
+        if body.startswith(b"["):
+            body = body[1:-1]  # The reply to a batch of one.
+        elif not body.startswith(b"{"):
             # The event's id may follow its data.
             body = body.rpartition(b"data: ")[2].partition(b"\n")[0]
         reply = json.loads(body)

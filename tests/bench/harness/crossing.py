@@ -27,6 +27,7 @@ from shapes import (
 )
 from turns import Pace, Rows, Series, summarize
 from ways import (
+    BATCH,
     GATEWAY,
     OLD_CLIENT,
     REMOTE_STATELESS,
@@ -50,11 +51,11 @@ REQUESTS = {
     STRING: (SESSION, STREAM, REMOTE_STREAM),
     ESCAPES: (SESSION, STATELESS, GATEWAY),
     NON_ASCII: (SESSION,),
-    ITEMS: (SESSION, OLD_CLIENT, REMOTE_STATELESS),
+    ITEMS: (SESSION, OLD_CLIENT, BATCH, REMOTE_STATELESS),
     MEMBERS: (SESSION, STATELESS, GATEWAY),
 }
 RESULTS = {
-    STRING: (SESSION, STREAM, OLD_CLIENT, REMOTE_STATELESS),
+    STRING: (SESSION, STREAM, OLD_CLIENT, BATCH, REMOTE_STATELESS),
     ESCAPES: (SESSION, STATELESS, REMOTE_STREAM),
     # An event has U+2028 as an escape, so from a remote server this would be past the limit.
     NON_ASCII: (STREAM,),

@@ -65,6 +65,7 @@ class Way:
     version: str = SESSION_VERSION
     reply_type: str = JSON
     prefix: str = ""
+    is_batch: bool = False
     # Turns the child's result into the one that the client is to get.
     rewrite: Callable[[Result], None] = lambda _: None
 
@@ -83,6 +84,8 @@ class Way:
         else:
             headers["Accept"] = JSON
         body = message("tools/call", id=request_id, params=params | {"arguments": "@"})
+        if self.is_batch:
+            body = f"[{body}]"
         return http("POST", headers, body.encode().replace(b'"@"', arguments))
 
 
@@ -90,6 +93,7 @@ SESSION = Way("in a session")
 STREAM = Way("event stream", reply_type=EVENTS)
 STATELESS = Way("stateless", version=STATELESS_VERSION)
 OLD_CLIENT = Way("2025-03-26", version="2025-03-26", rewrite=_for_old_client)
+BATCH = Way("in a batch", version="2025-03-26", is_batch=True, rewrite=_for_old_client)
 GATEWAY = Way("merged", _gateway, prefix=f"{_NAME}__", rewrite=_tag_uris)
 REMOTE_STREAM = Way("remote, event stream", _bridge_to_remote, reply_type=EVENTS)
 REMOTE_STATELESS = Way("remote, stateless", _bridge_to_remote, STATELESS_VERSION)

@@ -223,10 +223,9 @@ fn take_line(parts: &mut Parts, id: UpstreamId, line: Gathered) {
         Ok(Payload::Single(message)) => take_or_stall(parts, id, message, None),
         Ok(Payload::Batch(elements)) => {
             for element in elements {
-                let text = element.as_str().as_bytes();
-                match Message::parse(element.clone()) {
+                match element.message {
                     Ok(message) => take_or_stall(parts, id, message, None),
-                    Err(bad) => log_skipped(parts, id, text, &bad.error.message()),
+                    Err(bad) => log_skipped(parts, id, &element.text, &bad.error.message()),
                 }
             }
         }

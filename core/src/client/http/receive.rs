@@ -172,7 +172,7 @@ impl HttpLink {
             Payload::Single(message) => self.take_message(now, id, message),
             Payload::Batch(elements) => {
                 for element in elements {
-                    match Message::parse(element) {
+                    match element.message {
                         Ok(message) => self.take_message(now, id, message),
                         Err(malformed) => self.emit(LinkEvent::Skipped(malformed.error.message())),
                     }

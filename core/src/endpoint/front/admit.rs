@@ -15,7 +15,7 @@ use crate::endpoint::{Endpoint, Event, Gone, Notification, SessionId, Sessions};
 use crate::mcp::{Level, Method, Peer, Principal, Version, stateless};
 use crate::util::{Arc, prelude::*};
 use crate::wire::{
-    Accept, Field, Gathered, Header, Json, Kind, Malformed, Message, Payload, RequestHead,
+    Accept, Element, Field, Gathered, Header, Json, Kind, Malformed, Message, Payload, RequestHead,
     RpcError, RpcResult, json,
 };
 
@@ -138,12 +138,12 @@ impl Endpoint {
         self.admit_request(message, from, stream);
     }
 
-    fn admit_batch(&mut self, elements: Vec<Json>, from: &Provenance) {
-        let messages: Vec<_> = elements.into_iter().map(Message::parse).collect();
-        let owed = messages.iter().filter(|it| !it.as_ref().is_ok_and(is_one_way)).count();
+    fn admit_batch(&mut self, elements: Vec<Element>, from: &Provenance) {
+        let owed = elements.iter().filter(|it| !it.message.as_ref().is_ok_and(is_one_way)).count();
+        let messages = elements.into_iter().map(|element| element.message);
         if owed == 0 {
             self.accept_post(from);
-            for message in messages.into_iter().flatten() {
+            for message in messages.flatten() {
                 self.admit_one_way(message, from);
             }
             return;

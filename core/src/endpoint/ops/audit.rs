@@ -70,8 +70,8 @@ impl Endpoint {
         match payload {
             Payload::Single(message) => note(message),
             Payload::Batch(elements) => {
-                for message in elements.iter().cloned().flat_map(Message::parse) {
-                    note(&message);
+                for message in elements.iter().flat_map(|element| &element.message) {
+                    note(message);
                 }
             }
         }

@@ -83,6 +83,8 @@ pub(super) enum Edit {
     Values(Arc<ValueEdit>),
     #[cfg_attr(not(feature = "bridge"), allow(dead_code))]
     Append(Json),
+    /// Fills an empty array.
+    Elements(Vec<Json>),
     /// Makes a string of the value's text.
     #[cfg_attr(not(any(feature = "app", feature = "bridge")), allow(dead_code))]
     Quote,
@@ -93,6 +95,13 @@ impl Json {
     pub(in crate::wire) fn outlined(text: &ByteString, outline: Outline, value: &str) -> Self {
         let source = Arc::new(Source { text: text.clone(), outline });
         Self::large(Large::Read(Read { text: text.slice_ref(value), source }))
+    }
+
+    /// An array of values that come from different messages, none of which is copied.
+    pub(in crate::wire) fn large_array(elements: Vec<Self>) -> Self {
+        let held = Held { source: 0, own: elements.iter().map(Self::held_bytes).sum() };
+        let (before, edit) = (Self::from_static("[]"), Edit::Elements(elements));
+        Self::large(Large::Edited(Edited { before, edit, held, joined: OnceBox::new() }))
     }
 
     pub(super) fn edited(&self, edit: Edit) -> Self {
@@ -128,6 +137,7 @@ impl Json {
                 Each::of(before.entries().map(move |(key, it)| (key, edit(&it).unwrap_or(it))))
             }
             Edit::Append(last) => Each::of(before.entries().chain([(None, last.clone())])),
+            Edit::Elements(all) => Each::of(all.clone().into_iter().map(|it| (None, it))),
             Edit::Quote => Each::of(core::iter::empty()),
         }
     }

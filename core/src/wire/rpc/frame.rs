@@ -66,6 +66,9 @@ fn response(id: &str, key: &str, value: &Json) -> Json {
 
 /// The reply to a batch. `room` is no less than its size, so that it is not moved as it grows.
 pub(crate) fn batch(messages: impl Iterator<Item = Json>, room: usize) -> Json {
+    if json::is_large(room) {
+        return Json::large_array(messages.collect());
+    }
     let mut text = String::with_capacity(room);
     text.push('[');
     for message in messages {

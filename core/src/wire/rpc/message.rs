@@ -122,7 +122,7 @@ impl Message {
 impl Message {
     pub(crate) fn parse(text: Json) -> Result<Self, Malformed> {
         if !text.is_object() {
-            return Err(Malformed { id: None, error: invalid("it is not an object") });
+            return Err(not_an_object());
         }
         let mut survey = Survey::default();
         survey.read(text.as_str().as_bytes());
@@ -277,6 +277,10 @@ pub(super) fn is_id(raw: &str) -> bool {
 
 pub(super) fn check_depth(depth: usize, limit: usize) -> RpcResult {
     if depth > limit { Err(RpcError::past_size(400, "json_depth", limit)) } else { Ok(()) }
+}
+
+pub(super) fn not_an_object() -> Malformed {
+    Malformed { id: None, error: invalid("it is not an object") }
 }
 
 pub(super) fn invalid(why: &str) -> RpcError {

@@ -1,5 +1,6 @@
 //! JSON-RPC: reading the envelope, writing messages, and the error object.
 
+mod batch;
 mod error;
 mod field;
 pub(crate) mod frame;
@@ -7,6 +8,7 @@ mod message;
 mod reader;
 mod survey;
 
+pub(crate) use self::batch::Element;
 pub use self::error::RpcError;
 pub(crate) use self::error::excerpt;
 pub(crate) use self::field::{Field, meta_key};

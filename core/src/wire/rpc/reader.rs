@@ -5,18 +5,30 @@ use core::mem;
 use bytes::Bytes;
 use bytestring::ByteString;
 
+use super::batch::{BatchReader, Element};
 use super::error::RpcError;
-use super::message::{Malformed, Message, check_depth, invalid};
-use super::survey::{LONG_TOKEN, Sender, Survey};
+use super::message::{Malformed, Message, check_depth, not_an_object};
+use super::survey::{BYTE_ORDER_MARK, LONG_TOKEN, Sender, Survey};
 use crate::util::prelude::*;
-use crate::wire::json::{self, Json, is_large};
+use crate::wire::RpcResult;
+use crate::wire::json::{HAS_LARGE, Json, is_large};
 use crate::wire::text::{self, Text};
+
+/// How many messages of a batch are read before the limit on them is known.
+const BATCHED_AHEAD: usize = 1024;
+
+/// What has been found out about a large text so far.
+#[derive(Debug, Default)]
+struct Progress {
+    survey: Survey,
+    batch: Option<Box<BatchReader>>,
+}
 
 /// Gathers a text. A large one is read as it arrives, so that no turn has to read all of it.
 #[derive(Default)]
 pub(crate) struct PayloadReader {
     text: Text,
-    survey: Option<Box<Survey>>,
+    progress: Option<Box<Progress>>,
 }
 
 brief_debug!(PayloadReader, len());
@@ -27,24 +39,31 @@ impl PayloadReader {
     }
 
     pub(crate) fn capacity(&self) -> usize {
-        self.text.capacity()
+        let batch = self.progress.as_ref().and_then(|progress| progress.batch.as_deref());
+        self.text.capacity() + if HAS_LARGE { batch.map_or(0, BatchReader::capacity) } else { 0 }
     }
 
     /// Memory follows the bytes received, and no more than `most_to_follow` is kept ready.
     pub(crate) fn push(&mut self, piece: &[u8], most_to_follow: usize) {
         self.text.push(piece, most_to_follow);
-        if is_large(self.text.len()) {
-            self.survey.get_or_insert_default().read(self.text.as_bytes());
+        if !is_large(self.text.len()) {
+            return;
+        }
+        let text = self.text.as_bytes();
+        let Progress { survey, batch } = &mut **self.progress.get_or_insert_default();
+        survey.read(text);
+        if let Some(start) = survey.array_start(text) {
+            batch.get_or_insert_with(|| BatchReader::starting_at(start)).read(text, BATCHED_AHEAD);
         }
     }
 
     pub(crate) fn finish(self) -> Gathered {
-        Gathered { text: self.text.finish(), survey: self.survey }
+        Gathered { text: self.text.finish(), progress: self.progress }
     }
 
     /// Keeps no more of the text than it takes to say whose it is.
     pub(crate) fn give_up(self) -> Discarder {
-        let survey = self.survey.unwrap_or_default();
+        let survey = Box::new(self.progress.unwrap_or_default().survey);
         let mut discarder =
             Discarder { survey, rest: self.text.into_bytes(), sender: Sender::default() };
         discarder.push(&[]);
@@ -57,20 +76,19 @@ impl PayloadReader {
 pub(crate) struct Gathered {
     /// `Err` if it is not UTF-8.
     text: Result<ByteString, Bytes>,
-    survey: Option<Box<Survey>>,
+    progress: Option<Box<Progress>>,
 }
 
 impl From<Bytes> for Gathered {
     fn from(bytes: Bytes) -> Self {
-        Self { text: text::check(bytes), survey: None }
+        Self { text: text::check(bytes), progress: None }
     }
 }
 
 #[derive(Debug)]
 pub(crate) enum Payload {
     Single(Message),
-    /// The elements, each still to be read with [`Message::parse`].
-    Batch(Vec<Json>),
+    Batch(Vec<Element>),
 }
 
 impl Gathered {
@@ -85,7 +103,7 @@ impl Gathered {
     /// That holds whatever is wrong within them.
     #[cfg(feature = "bridge")]
     pub(crate) fn known_sender(&self) -> Option<Sender> {
-        let (survey, text) = (self.survey.as_ref()?, self.bytes());
+        let (survey, text) = (&self.progress.as_ref()?.survey, self.bytes());
         let place = survey.whole.range()?;
         survey.spans[super::Field::JsonRpc as usize].range()?;
         (place.start == 0 && text[place.end..].trim_ascii().is_empty()).then(|| survey.sender(text))
@@ -96,31 +114,57 @@ impl Gathered {
         most_depth: usize,
         most_batched: usize,
     ) -> Result<Payload, Malformed> {
-        let anonymous = |error| Malformed { id: None, error };
-        if u32::try_from(self.bytes().len()).is_err() {
-            return Err(anonymous(RpcError::bad_request("A message cannot exceed 4 GiB")));
+        let is_batch = match &self.progress {
+            Some(progress) => progress.batch.is_some(),
+            None => {
+                let text = self.bytes().strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.bytes());
+                text.trim_ascii_start().starts_with(b"[")
+            }
+        };
+        if !is_batch {
+            return self.parse_message(most_depth).map(Payload::Single);
         }
-        let text = self.text.map_err(|_| not_json(&"it is not UTF-8"))?;
-        let (mut begun, mut fresh) = (self.survey, Survey::default());
-        let survey = begun.as_deref_mut().unwrap_or(&mut fresh);
-        survey.read(text.as_bytes());
-        survey.scanner.verdict(text.as_bytes()).map_err(|fault| not_json(&fault))?;
+        let (text, batch) = self.check_batch(most_depth).map_err(anonymous)?;
+        batch.finish(text.as_bytes(), most_batched).map(Payload::Batch).map_err(anonymous)
+    }
+
+    // Inlined, its survey would be on the stack twice in a batch, which firmware has no room for.
+    #[inline(never)]
+    pub(super) fn parse_message(self, most_depth: usize) -> Result<Message, Malformed> {
+        let (mut begun, mut fresh) = (self.progress, Progress::default());
+        let survey = &mut begun.as_deref_mut().unwrap_or(&mut fresh).survey;
+        let text = read_to_end(self.text, survey).map_err(anonymous)?;
         let depth = check_depth(survey.scanner.deepest(), most_depth);
         let whole = whole_value(text, survey);
-        if whole.is_object() {
-            return Message::surveyed(whole, survey, depth).map(Payload::Single);
+        if !whole.is_object() {
+            return Err(not_an_object());
         }
-        depth.map_err(anonymous)?;
-        if !whole.is_array() {
-            return Err(anonymous(invalid("it is not an object")));
-        }
-        match json::elements(whole.as_str(), most_batched) {
-            None => Err(anonymous(RpcError::past_size(400, "calls_per_session", most_batched))),
-            Some(elements) if elements.is_empty() => Err(anonymous(invalid("the batch is empty"))),
-            // Copies, so that one slow call does not pin the whole batch.
-            Some(elements) => Ok(Payload::Batch(elements.into_iter().map(Json::trusted).collect())),
-        }
+        Message::surveyed(whole, survey, depth)
     }
+
+    fn check_batch(self, most_depth: usize) -> RpcResult<(ByteString, Box<BatchReader>)> {
+        let Progress { survey, batch } = &mut *self.progress.unwrap_or_default();
+        let text = read_to_end(self.text, survey)?;
+        check_depth(survey.scanner.deepest(), most_depth)?;
+        let start = survey.array_start(text.as_bytes()).unwrap_or_default();
+        Ok((text, batch.take().unwrap_or_else(|| BatchReader::starting_at(start))))
+    }
+}
+
+/// The text, if it is one JSON value.
+#[inline]
+fn read_to_end(text: Result<ByteString, Bytes>, survey: &mut Survey) -> RpcResult<ByteString> {
+    let text = text.map_err(|_| not_json(&"it is not UTF-8"))?;
+    if u32::try_from(text.len()).is_err() {
+        return Err(RpcError::bad_request("A message cannot exceed 4 GiB"));
+    }
+    survey.read(text.as_bytes());
+    survey.scanner.verdict(text.as_bytes()).map_err(|fault| not_json(&fault))?;
+    Ok(text)
+}
+
+fn anonymous(error: RpcError) -> Malformed {
+    Malformed { id: None, error }
 }
 
 /// The value in `text`, to which the survey's spans then refer.
@@ -139,9 +183,8 @@ fn whole_value(text: ByteString, survey: &mut Survey) -> Json {
     }
 }
 
-fn not_json(cause: &dyn core::fmt::Display) -> Malformed {
-    let error = RpcError::new(RpcError::PARSE, &format!("Parse error: {cause}"));
-    Malformed { id: None, error: error.refusing(400, "bad_request") }
+fn not_json(cause: &dyn core::fmt::Display) -> RpcError {
+    RpcError::new(RpcError::PARSE, &format!("Parse error: {cause}")).refusing(400, "bad_request")
 }
 
 /// Reads a text without keeping it.

@@ -14,6 +14,7 @@ use crate::wire::json::{self, HAS_LARGE, Json, Outline, Scanner, Token, is_large
 const DEEPEST_NOTED: usize = if HAS_LARGE { 16 } else { 5 };
 /// No key that is known is this long, even if it is all escapes. Nor is the id of a [`Sender`].
 pub(super) const LONG_TOKEN: usize = 256;
+pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// What can be told of a message that is broken or too long, so that nobody is left waiting.
 #[derive(Debug, Default)]
@@ -42,7 +43,6 @@ pub(super) struct Survey {
 impl Survey {
     /// Reads what `text` has gained since the last call.
     pub(super) fn read(&mut self, text: &[u8]) {
-        const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
         if self.scanner.token().end == 0 && text.starts_with(BYTE_ORDER_MARK) {
             self.scanner = Scanner::starting_at(BYTE_ORDER_MARK.len());
         }
@@ -64,6 +64,12 @@ impl Survey {
                 Token::Close => self.take_value(self.brackets[depth] as usize..place.end, depth),
             }
         }
+    }
+
+    /// Where the outermost value begins, if it is an array. `text` is what was read last.
+    pub(super) fn array_start(&self, text: &[u8]) -> Option<usize> {
+        let start = self.brackets[0] as usize;
+        (text.get(start) == Some(&b'[')).then_some(start)
     }
 
     /// `text` is what was read last.

@@ -130,6 +130,10 @@ impl StreamTable {
     pub(crate) fn keep(&mut self, key: StreamKey, env: &mut Env) {
         let Some(stream) = expected!(self.table.get_mut(key)) else { return };
         if let Some(holdings) = stream.holdings(env) {
+            // Most sessions keep only their GET.
+            if holdings.streams.is_empty() {
+                holdings.streams.reserve_exact(1);
+            }
             holdings.streams.push(key);
             self.last_name += 1;
             stream.name = self.last_name;
