@@ -10,7 +10,7 @@ use super::remotes::Remotes;
 use crate::TokenSource;
 
 pub(super) struct Servers {
-    /// One that was removed stays, since its last calls may yet need a child.
+    /// One that was removed stays until a later reload, since its last calls may yet need a child.
     list: Vec<Mounted>,
 }
 
@@ -34,7 +34,7 @@ impl Servers {
 
     /// `None` if a reload has made the server a remote one.
     pub(super) fn command(&mut self, mount: usize) -> Option<&mut Command> {
-        let at = self.place_of(mount);
+        let at = self.place_of(mount).ok()?;
         match &mut self.list[at].entry.link {
             Link::Command(command) => Some(command),
             Link::Remote(..) => None,
@@ -42,7 +42,7 @@ impl Servers {
     }
 
     pub(super) fn token_source(&self, mount: usize) -> Option<Arc<dyn TokenSource>> {
-        Some(self.list[self.place_of(mount)].entry.tokens.as_ref()?.source.clone())
+        Some(self.list[self.place_of(mount).ok()?].entry.tokens.as_ref()?.source.clone())
     }
 
     /// Has the bridge serve `list`, and logs what that changes.
@@ -54,6 +54,8 @@ impl Servers {
         endpoint: &mut Endpoint,
     ) {
         let mut summary = Summary::default();
+        // A remote one keeps its token, with which its sessions may still have to be ended.
+        self.list.retain(|old| old.entry.tokens.is_some() || !bridge.is_gone(old.mount));
         for old in &mut self.list {
             if old.is_served && !list.iter().any(|new| new.path == old.entry.path) {
                 old.is_served = false;
@@ -79,15 +81,15 @@ impl Servers {
     }
 
     fn put(&mut self, mount: usize, entry: ServerEntry) {
-        let (at, new) = (self.place_of(mount), Mounted { mount, entry, is_served: true });
-        match self.list.get_mut(at) {
-            Some(old) if old.mount == mount => *old = new,
-            _ => self.list.insert(at, new),
+        let new = Mounted { mount, entry, is_served: true };
+        match self.place_of(mount) {
+            Ok(at) => self.list[at] = new,
+            Err(at) => self.list.insert(at, new),
         }
     }
 
-    fn place_of(&self, mount: usize) -> usize {
-        self.list.partition_point(|it| it.mount < mount)
+    fn place_of(&self, mount: usize) -> Result<usize, usize> {
+        self.list.binary_search_by_key(&mount, |it| it.mount)
     }
 }
 

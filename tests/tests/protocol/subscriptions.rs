@@ -31,6 +31,20 @@ fn a_listen_is_acknowledged_first_and_hears_only_what_was_agreed() {
 }
 
 #[test]
+fn a_change_that_has_overflowed_one_get_still_reaches_the_next() {
+    let mut rig = Rig::with(|config| config.limits.stream_bytes = 1);
+    let session = rig.session(V2025_03);
+    let [older, _newer] = [(); 2].map(|()| rig.start(&Request::listen(&session.id)));
+    rig.app(|endpoint| {
+        // The second finds the newer one full, which ends it.
+        for topic in [Topic::Prompts, Topic::Tools, Topic::Tools] {
+            endpoint.publish(&topic);
+        }
+    });
+    assert_eq!(said(rig.drain(older)), [TOOLS]);
+}
+
+#[test]
 fn a_listen_that_is_malformed_or_takes_no_stream_is_refused() {
     let mut rig = Rig::new();
     for filter in [

@@ -63,6 +63,22 @@ fn a_new_command_is_listed_while_a_call_still_runs_on_the_stateful_child_of_the_
 }
 
 #[test]
+fn a_reader_is_not_let_through_to_a_new_command_by_the_list_of_the_old_one() {
+    let mut reader = Rights::new("*");
+    (reader.allow, reader.read_only) = (vec!["*".into()], true);
+    let plans = [(0, Start::Prompt), (1, Start::Slow)].map(|(edition, start)| Plan {
+        principals: Some(vec![reader.clone()]),
+        ..plan(|it| (it.edition, it.program) = (edition, Program::new(Era::Stateless, start)))
+    });
+    // Only the first edition calls this tool read-only.
+    let aim = act(Act::Aim(Aim { item: 2, ..Aim::default() }));
+    let list = act(Act::Request(Ask::List, Handling::Answer, 0));
+    let steps = [aim, list, Step::Adopt(1), call(Handling::Answer)];
+    let client = Profile { version: Version::V2026_07_28, ..MERGED_SESSION };
+    check(&merged(client, &plans, &steps), "hidden thing refused");
+}
+
+#[test]
 fn the_waits_for_a_greeting_and_for_the_list_after_it_have_one_bound() {
     let mut slow = plan(|it| it.program.start = Start::Slow);
     let entry = slow.entries[0].clone();

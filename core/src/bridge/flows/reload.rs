@@ -121,6 +121,13 @@ impl Bridge {
         era::probe_last_hope(parts);
     }
 
+    /// Whether a server was removed, and its last calls have ended. Nothing is started for it again.
+    #[doc(hidden)]
+    pub fn is_gone(&self, mount: usize) -> bool {
+        self.servers.served_at(mount).is_none()
+            && self.pools.of_server(ServerId::of_mount(mount)).is_empty()
+    }
+
     /// What a server has said to clients on demand, for [`remember`](Self::remember) at the next
     /// start. It has a version, and nothing of any client but versions and capabilities.
     pub fn remembered(&self, mount: usize) -> Option<Json> {
@@ -159,6 +166,8 @@ fn restart(parts: &mut Parts, server: ServerId, settings: ServerSettings) {
     stop_probes(parts, server);
     parts.servers.start_over(server, settings);
     parts.endpoint.forget_outage(server.mount());
+    // A gateway must not judge calls to the new command by the old one's lists.
+    parts.endpoint.note_list_change(server.mount());
     parts.report(server);
     let retired = retire::begin(parts, server, |_| true);
     era::probe(parts, server);

@@ -53,6 +53,10 @@ impl Endpoint {
         if self.streams.has_unsent_broadcast(&name) {
             return;
         }
+        // Beforehand, so that it is forgotten again if it overflows a stream.
+        if Topic::is_only_a_signal(method) {
+            self.streams.note_broadcast(name);
+        }
         let untagged = frame::notification(method, params);
         for target in audience(self) {
             if !self.may_hear(target, method) {
@@ -64,9 +68,6 @@ impl Endpoint {
                 _ => self.frame_notification(target, method, params),
             };
             self.deliver(stream, method, message);
-        }
-        if Topic::is_only_a_signal(method) {
-            self.streams.note_broadcast(name);
         }
     }
 

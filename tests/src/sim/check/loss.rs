@@ -61,11 +61,17 @@ impl Loss {
     fn was_alone(&self, request: RequestNo, history: &History) -> bool {
         let session = history.requests[request].session;
         let identity = |session: usize| history.identity(history.sessions[session].client);
+        // A server's children are the same at the merged route and at its own.
+        let may_share = |other: usize| {
+            let is_either_merged = history.is_merged(session) || history.is_merged(other);
+            identity(other) == identity(session)
+                || (is_either_merged && identity(other).0 == identity(session).0)
+        };
         history.requests.iter().enumerate().all(|(no, other)| {
             let is_apart = other.session != session
                 && (has_own_child(request, history)
                     || has_own_child(no, history)
-                    || identity(other.session) != identity(session));
+                    || !may_share(other.session));
             no == request
                 || is_apart
                 || matches!(other.ask, Ask::Notification | Ask::Ping | Ask::Listen(_))

@@ -179,7 +179,9 @@ impl History {
         });
         let allowed = aims.filter_map(|aim| {
             let Target { server, thing, .. } = self.target(client, Ask::Tool, aim)?;
-            let is_allowed = plan.allows(who, plan.place_for(who, server), thing);
+            let is_stateful = plan.entries[server].as_ref()?.settings.stateful;
+            let is_allowed = plan.allows(who, plan.place_for(who, server), thing)
+                && !(is_stateful && self.profiles[client].version.is_stateless());
             is_allowed.then(|| (aim, plan.has_plain_name(server, thing)))
         });
         // Any other name must be learnt from a list first.

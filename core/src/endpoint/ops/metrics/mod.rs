@@ -63,7 +63,8 @@ pub(crate) struct Metrics {
 #[derive(Debug, Default)]
 pub(crate) struct Tally {
     pub(in crate::endpoint) calls_in_flight: usize,
-    calls: [[u64; Ending::NAMES.len()]; Method::NAMES.len()],
+    /// Only the methods that have been called, in their order. A removed server keeps these for good.
+    calls: Vec<(Method, [u64; Ending::NAMES.len()])>,
     durations: [u64; BUCKETS_MS.len() + 1],
     total_duration: Duration,
     /// Merged sessions that are open here. Each counts as opened and closed once, for no server.
@@ -76,7 +77,12 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub(crate) fn count_call(&mut self, method: Method, ending: Ending, duration: Duration) {
-        self.calls[method as usize][ending as usize] += 1;
+        let at = self.calls.iter().take_while(|(other, _)| (*other as u8) < method as u8).count();
+        if self.calls.get(at).is_none_or(|(other, _)| *other != method) {
+            self.calls.reserve_exact(1);
+            self.calls.insert(at, (method, Default::default()));
+        }
+        self.calls[at].1[ending as usize] += 1;
         // A listen lasts as long as its client likes, which says nothing about latency.
         if method != Method::Listen {
             let bucket =

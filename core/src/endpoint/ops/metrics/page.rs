@@ -10,7 +10,6 @@ use super::{BUCKETS_MS, Ending, Tally};
 use crate::endpoint::Bearer;
 use crate::endpoint::mounts::{Mount, ServerState};
 use crate::endpoint::{CloseReason, Endpoint, Reach};
-use crate::mcp::Method;
 use crate::util::prelude::*;
 
 /// A family with one sample for each server: its name, its help and its value.
@@ -159,10 +158,11 @@ impl Page {
     }
 
     fn calls(&mut self, server: Option<&str>, tally: &Tally) {
-        for (method, counts) in Method::NAMES.iter().zip(&tally.calls) {
+        for (method, counts) in &tally.calls {
             for (outcome, count) in Ending::NAMES.iter().zip(counts) {
                 if *count > 0 {
-                    self.sample("", &[("method", method), ("outcome", outcome)], server, count);
+                    let labels = [("method", method.as_str()), ("outcome", outcome)];
+                    self.sample("", &labels, server, count);
                 }
             }
         }

@@ -98,7 +98,11 @@ impl Child {
         let start = if is_healed { Start::Prompt } else { start };
         let wares = history.gateway.plans.last().map(|plan| {
             let edition = plan.entries[at(mount).0].as_ref().map_or(0, |entry| entry.edition);
-            Wares::new(mount, edition, if is_healed { Lists::Fixed } else { lists })
+            Wares::new(
+                mount,
+                edition,
+                if is_healed && lists != Lists::Paged { Lists::Fixed } else { lists },
+            )
         });
         history.spawned.push(Spawned {
             mount,
