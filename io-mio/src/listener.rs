@@ -4,10 +4,10 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
-use mcploop_core::Wire;
 use mio::{Interest, Registry, Token};
 use socket2::{Domain, Socket, Type};
 
+use crate::sockets::{OPEN_HTTP, Open};
 use crate::transport::{Encryption, Transport};
 
 /// The kernel lowers this to its own maximum.
@@ -18,7 +18,7 @@ const MOST_PORT_PICKS: usize = 16;
 pub(crate) struct Listener {
     socket: Kind,
     pub(crate) encryption: Option<Encryption>,
-    pub(crate) wire: Wire,
+    pub(crate) open: Open,
     /// It may have a connection waiting.
     pub(crate) is_ready: bool,
 }
@@ -56,11 +56,11 @@ impl Listener {
     }
 
     fn http(socket: mio::net::TcpListener) -> Self {
-        Self { socket: Kind::Tcp(socket), encryption: None, wire: Wire::Http, is_ready: false }
+        Self { socket: Kind::Tcp(socket), encryption: None, open: OPEN_HTTP, is_ready: false }
     }
 
     #[cfg(unix)]
-    pub(crate) fn unix(path: &std::path::Path, wire: Wire) -> io::Result<Self> {
+    pub(crate) fn unix(path: &std::path::Path, open: Open) -> io::Result<Self> {
         use std::os::unix::fs::FileTypeExt;
         // What a killed server left behind: a socket on which nobody listens.
         if path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket())
@@ -70,7 +70,7 @@ impl Listener {
             std::fs::remove_file(path)?;
         }
         let socket = Kind::Unix(mio::net::UnixListener::bind(path)?, std::path::absolute(path)?);
-        Ok(Self { socket, encryption: None, wire, is_ready: false })
+        Ok(Self { socket, encryption: None, open, is_ready: false })
     }
 
     pub(crate) fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
-use mcploop_core::{Config, Endpoint, Scope, Server, Time, Wire};
+use mcploop_core::{Config, Endpoint, Scope, Server, Time};
 use mio::{Events, Poll, Token};
 
 use crate::application::{Application, FIRST_APPLICATION_TOKEN, HasApp, Host};
@@ -17,7 +17,7 @@ use crate::listener::Listener;
 use crate::logging;
 use crate::pool::Pool;
 use crate::signals::{Signal, Signals};
-use crate::sockets::Sockets;
+use crate::sockets::{OPEN_LINES, Sockets};
 use crate::transport::{Encryption, Transport};
 
 // Tokens below the listeners' are connections.
@@ -151,8 +151,13 @@ impl<A: Application> Runner<A> {
     /// Serves a Unix socket: HTTP, or lines of JSON as over stdio. The file is removed at a stop or
     /// on drop, and one that a dead server left behind is replaced.
     #[cfg(unix)]
-    pub fn listen_unix(&mut self, path: impl AsRef<std::path::Path>, wire: Wire) -> io::Result<()> {
-        self.add_listener(Listener::unix(path.as_ref(), wire)?)
+    pub fn listen_unix(
+        &mut self,
+        path: impl AsRef<std::path::Path>,
+        wire: crate::Wire,
+    ) -> io::Result<()> {
+        let open = if wire == crate::Wire::Lines { OPEN_LINES } else { crate::sockets::OPEN_HTTP };
+        self.add_listener(Listener::unix(path.as_ref(), open)?)
     }
 
     /// Serves one client on stdin and stdout, and stops when that is over. Nothing else may write
@@ -160,7 +165,7 @@ impl<A: Application> Runner<A> {
     pub fn attach_stdio(&mut self) -> io::Result<()> {
         self.is_busy = true;
         let (now, stdio) = (self.clock.now(), Transport::stdio(self.waker.clone())?);
-        self.sockets.add(&mut self.server, self.poll.registry(), now, stdio, Wire::Lines)
+        self.sockets.add(&mut self.server, self.poll.registry(), now, stdio, OPEN_LINES)
     }
 
     /// Stops gracefully on SIGINT or SIGTERM, and at once on a second one. On Windows those are

@@ -21,6 +21,11 @@ const READS_PER_TURN: usize = 8;
 /// The write that passes this is not cut short, since the kernel's buffer bounds it.
 const WRITE_BUDGET: usize = 512 * 1024;
 
+/// Adds a connection to the server. With a `Wire` in its place, every program would link both codecs.
+pub(crate) type Open = fn(&mut Server, Time) -> ConnectionId;
+pub(crate) const OPEN_HTTP: Open = |server, now| server.open(now, Wire::Http);
+pub(crate) const OPEN_LINES: Open = |server, now| server.open(now, Wire::Lines);
+
 #[derive(Debug)]
 struct Socket {
     id: ConnectionId,
@@ -107,11 +112,11 @@ impl Sockets {
         registry: &Registry,
         now: Time,
         mut transport: Transport,
-        wire: Wire,
+        open: Open,
     ) -> io::Result<()> {
         // A `Close` that is still queued may be for the slot that this connection is about to get.
         self.carry_out(server, registry);
-        let id = server.open(now, wire);
+        let id = open(server, now);
         transport.register(registry, Token(id.index())).inspect_err(|_| server.close(now, id))?;
         if self.slots.len() <= id.index() {
             self.slots.resize_with(id.index() + 1, || None);

@@ -273,7 +273,7 @@ impl<A: Application> Runner<A> {
         for listener in self.listeners.iter_mut().filter(|listener| listener.is_ready) {
             for _ in 0..ACCEPTS_PER_TURN {
                 let added = listener.accept().and_then(|transport| {
-                    self.sockets.add(&mut self.server, registry, now, transport, listener.wire)
+                    self.sockets.add(&mut self.server, registry, now, transport, listener.open)
                 });
                 has_accepted |= added.is_ok();
                 let Err(error) = added else { continue };
