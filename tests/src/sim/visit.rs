@@ -79,10 +79,7 @@ impl World {
     }
 
     fn visit(&mut self, client: ClientNo, backend: &mut dyn Backend) -> bool {
-        let is_served = PAUSES.into_iter().any(|pause| {
-            self.pass(Duration::from_secs(pause), backend);
-            self.attempt(client, backend)
-        });
+        let is_served = self.keep_trying(client, backend);
         // A session is never closed only to make room for another session.
         let is_full =
             ["`sessions`", "`total_bytes`"].map(|it| self.history.last_error.contains(it));
@@ -90,7 +87,14 @@ impl World {
             return is_served;
         }
         !self.pass(self.history.config.limits.session_idle, backend)
-            || self.attempt(client, backend)
+            || self.keep_trying(client, backend)
+    }
+
+    fn keep_trying(&mut self, client: ClientNo, backend: &mut dyn Backend) -> bool {
+        PAUSES.into_iter().any(|pause| {
+            self.pass(Duration::from_secs(pause), backend);
+            self.attempt(client, backend)
+        })
     }
 
     /// Connects, lists if a child has lists, makes two calls and leaves. A stateless client wants logs in the second.

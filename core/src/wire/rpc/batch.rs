@@ -68,12 +68,12 @@ impl BatchReader {
     }
 
     /// `text` is the whole batch, and valid JSON.
-    pub(super) fn finish(mut self: Box<Self>, text: &[u8], most: usize) -> RpcResult<Vec<Element>> {
+    pub(super) fn finish(&mut self, text: &[u8], most: usize) -> RpcResult<Vec<Element>> {
         self.read(text, most);
         match self.elements.len() {
             0 => Err(invalid("the batch is empty")),
             count if count > most => Err(RpcError::past_size(400, "calls_per_session", most)),
-            _ => Ok(self.elements),
+            _ => Ok(core::mem::take(&mut self.elements)),
         }
     }
 

@@ -120,6 +120,7 @@ impl Message {
 }
 
 impl Message {
+    #[cfg(any(feature = "app", feature = "bridge"))]
     pub(crate) fn parse(text: Json) -> Result<Self, Malformed> {
         if !text.is_object() {
             return Err(not_an_object());

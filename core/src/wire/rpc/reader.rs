@@ -124,7 +124,7 @@ impl Gathered {
         if !is_batch {
             return self.parse_message(most_depth).map(Payload::Single);
         }
-        let (text, batch) = self.check_batch(most_depth).map_err(anonymous)?;
+        let (text, mut batch) = self.check_batch(most_depth).map_err(anonymous)?;
         batch.finish(text.as_bytes(), most_batched).map(Payload::Batch).map_err(anonymous)
     }
 

@@ -6,9 +6,10 @@
 
 use alloc::collections::VecDeque;
 
-use super::StreamKey;
+use super::{StreamKey, StreamTable};
 use crate::endpoint::Limits;
 use crate::util::Time;
+use crate::wire::HAS_LARGE;
 
 #[derive(Debug)]
 struct Delivery {
@@ -25,14 +26,14 @@ pub(super) struct Delivered {
 }
 
 impl Delivered {
-    pub(super) fn add(&mut self, stream: StreamKey, bytes: usize, now: Time, limits: &Limits) {
+    fn add(&mut self, stream: StreamKey, bytes: usize, now: Time, limits: &Limits) {
         self.remove(stream);
         self.bytes += bytes;
         let is_safe_until = now + limits.big_result_age();
         self.list.push_back(Delivery { stream, bytes, is_safe_until });
     }
 
-    pub(super) fn oldest(&self) -> Option<StreamKey> {
+    fn oldest(&self) -> Option<StreamKey> {
         self.list.front().map(|it| it.stream)
     }
 
@@ -47,12 +48,34 @@ impl Delivered {
         (self.bytes > limits.big_results_bytes()).then_some(oldest.is_safe_until)
     }
 
-    pub(super) fn pop_due(&mut self, now: Time, limits: &Limits) -> Option<StreamKey> {
+    fn pop_due(&mut self, now: Time, limits: &Limits) -> Option<StreamKey> {
         if self.next_deadline(limits)? > now {
             return None;
         }
         let oldest = self.oldest()?;
         self.remove(oldest);
         Some(oldest)
+    }
+}
+
+impl StreamTable {
+    /// Notes that the large message with which a stream ends has been written to its last byte.
+    pub(crate) fn note_written(&mut self, key: StreamKey, now: Time) {
+        let Some(stream) = self.get(key).filter(|stream| stream.is_spent()) else { return };
+        let bytes = stream.outbox.bytes();
+        if bytes <= self.limits.big_result_bytes() {
+            return;
+        }
+        while let Some(oldest) = self.delivered.oldest()
+            && !self.contains(oldest)
+        {
+            self.delivered.remove(oldest);
+        }
+        self.delivered.add(key, bytes, now, &self.limits);
+    }
+
+    /// A stream whose big result was written, and whose copy has to make room for newer ones.
+    pub(crate) fn pop_delivered(&mut self, now: Time) -> Option<StreamKey> {
+        if HAS_LARGE { self.delivered.pop_due(now, &self.limits) } else { None }
     }
 }

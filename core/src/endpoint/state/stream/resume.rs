@@ -42,26 +42,6 @@ impl StreamTable {
         ])
     }
 
-    /// Notes that the large message with which a stream ends has been written to its last byte.
-    pub(crate) fn note_written(&mut self, key: StreamKey, now: Time) {
-        let Some(stream) = self.get(key).filter(|stream| stream.is_spent()) else { return };
-        let bytes = stream.outbox.bytes();
-        if bytes <= self.limits.big_result_bytes() {
-            return;
-        }
-        while let Some(oldest) = self.delivered.oldest()
-            && !self.contains(oldest)
-        {
-            self.delivered.remove(oldest);
-        }
-        self.delivered.add(key, bytes, now, &self.limits);
-    }
-
-    /// A stream whose big result was written, and whose copy has to make room for newer ones.
-    pub(crate) fn pop_delivered(&mut self, now: Time) -> Option<StreamKey> {
-        if HAS_LARGE { self.delivered.pop_due(now, &self.limits) } else { None }
-    }
-
     /// The stream that has waited longest for a client to come back, if its time is up.
     pub(crate) fn pop_due(&mut self, now: Time) -> Option<StreamKey> {
         let due = self.resume_timers.pop_due(now, &self.table);
