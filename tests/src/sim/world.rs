@@ -358,7 +358,10 @@ impl World {
         }
         for _ in 0..MOST_TURNS {
             self.settle(backend);
-            if !(backend.heal(self) | self.answer_everything()) || self.violation.is_some() {
+            let has_worked = backend.heal(self);
+            // Time may have passed, and no answer must go on a connection that is just timing out.
+            self.settle(backend);
+            if !(has_worked | self.answer_everything()) || self.violation.is_some() {
                 return;
             }
         }

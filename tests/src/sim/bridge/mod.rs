@@ -323,6 +323,8 @@ impl Host {
     fn obey(&mut self, world: &mut World, io: ChildIo) {
         use ChildIo::*;
         let now = world.history.now;
+        // Children that wait for their turn to start count too, and may be gone before the next look.
+        world.history.most_children = world.history.most_children.max(self.bridge.children());
         let id = match io {
             Spawn(id, mount) if self.failing_spawns > 0 => {
                 world.history.servers[self.place_of(mount)].is_troubled = true;
@@ -337,10 +339,8 @@ impl Host {
             Spawn(id, mount) => {
                 let mount = self.place_of(mount);
                 self.children.push(Child::spawn(world, id, mount, self.healed_for.is_some()));
-                world.history.most_children =
-                    world.history.most_children.max(self.bridge.children());
-                if world.history.is_operated {
-                    // Its lists may be news.
+                if world.history.is_operated || self.had_trouble {
+                    // Its lists may be news, if only because a lost probe has changed its era.
                     world.observe(Fact::Burst);
                 }
                 self.bridge.spawned(world.server.endpoint_mut(), now, id, 1);

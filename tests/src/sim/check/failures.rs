@@ -3,7 +3,7 @@
 
 use super::{Checker, Verdict, ensure};
 use crate::sim::fact::Fact;
-use crate::sim::history::{History, RequestNo};
+use crate::sim::history::{Addressee, History, Note, RequestNo};
 use crate::sim::script::Ask;
 
 #[derive(Debug)]
@@ -51,6 +51,10 @@ fn has_cause(request: RequestNo, history: &History) -> bool {
     {
         return true;
     }
+    let drain_timeout = history.config.limits.drain_timeout;
+    let has_had_its_time = record.child.is_some_and(|child| {
+        history.spawned[child].retired_at.is_some_and(|at| history.now.since(at) >= drain_timeout)
+    });
     // A child of 2026-07-28 that has asked a question has no call, and the answer makes a new one.
     let child = record.child.filter(|_| !record.awaits_answers);
     let Some(child) = child.map(|child| &history.spawned[child]) else {
@@ -58,11 +62,12 @@ fn has_cause(request: RequestNo, history: &History) -> bool {
         // It waits behind an `initialize` that the child sits on, or refuses.
         let opening = &history.requests[session.requests[0]];
         let is_early = opening.ask == Ask::Initialize && !opening.has_result;
-        return is_unlucky || is_early || session.is_ended_by_reload;
+        // A remote child may ask when nobody reads its stream any more.
+        let is_question = |it: &&Note| it.to == Addressee::Call(request) && it.may_stray;
+        let has_asked_too_late =
+            has_had_its_time && !history.notes.iter().filter(is_question).any(|it| it.is_heard);
+        return is_unlucky || is_early || has_asked_too_late || session.is_ended_by_reload;
     };
-    let drain_timeout = history.config.limits.drain_timeout;
-    let has_had_its_time =
-        child.retired_at.is_some_and(|at| history.now.since(at) >= drain_timeout);
     if has_had_its_time {
         history.reach("call outlasted its old child");
     }

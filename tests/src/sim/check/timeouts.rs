@@ -1,19 +1,23 @@
 //! A call fails once it has had no result or progress for `call_timeout`, and not before.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mcploop_core::{Event, Time};
 
 use super::{Checker, Verdict, ensure};
 use crate::sim::fact::{Fact, Written};
-use crate::sim::history::{History, NoteNo, RequestNo};
+use crate::sim::history::{Addressee, History, NoteNo, RequestNo};
 use crate::sim::remote::record::Traffic;
+use crate::sim::servers::ChildNo;
 
 #[derive(Debug, Default)]
 pub(super) struct Timeouts {
     progress: Vec<(RequestNo, NoteNo, Time)>,
     /// The calls that children have, each with a time by which the bridge had its last sign of life.
     running: BTreeMap<RequestNo, Option<Time>>,
+    /// Remote sessions that have said something for which their client had no room. The bridge holds
+    /// that, and need not pause a socket.
+    held_up: BTreeSet<ChildNo>,
 }
 
 impl Checker for Timeouts {
@@ -42,8 +46,13 @@ impl Checker for Timeouts {
                 }
             }
             Fact::Quiet { .. } => {
+                self.held_up.extend(held_up(history));
                 for (&request, since) in &mut self.running {
-                    check_running(request, *since.get_or_insert(history.now), history)?;
+                    let since = *since.get_or_insert(history.now);
+                    if history.requests[request].child.is_none_or(|it| !self.held_up.contains(&it))
+                    {
+                        check_running(request, since, history)?;
+                    }
                 }
             }
             Fact::NewProcess(_) => *self = Self::default(),
@@ -67,6 +76,19 @@ impl Timeouts {
         );
         Ok(())
     }
+}
+
+fn held_up(history: &History) -> impl Iterator<Item = ChildNo> {
+    history.notes.iter().filter(|note| !note.is_heard).filter_map(|note| {
+        let Addressee::Call(request) = note.to else { return None };
+        let link = &history.links[history.exchanges[history.reply_stream(request)].link];
+        let is_unread = link.is_open && link.window.is_some();
+        history.requests[request].child.filter(|&it| {
+            is_unread
+                && history.spawned[it].owner.is_some()
+                && history.spawned[it].is_remote_session()
+        })
+    })
 }
 
 fn check_running(request: RequestNo, since: Time, history: &History) -> Verdict {

@@ -8,6 +8,7 @@ use mcploop_core::AccessToken;
 use super::socket::header;
 use crate::sim::bridge::Host;
 use crate::sim::remote::record::{SECRET, SiteNo, SocketNo};
+use crate::sim::servers::Spawned;
 use crate::sim::world::World;
 
 impl Host {
@@ -24,6 +25,10 @@ impl Host {
             let faults = self.remotes.faults[site];
             if faults.stalls_connects || faults.stalls_reads {
                 world.history.reach("a token was slow to come");
+                let is_there = |it: &&mut Spawned| it.post.is_some_and(|post| post.site == site);
+                for child in world.history.spawned.iter_mut().filter(is_there) {
+                    child.has_waited = true;
+                }
                 self.remotes.asks.push((site, ask));
                 continue;
             }
