@@ -152,7 +152,9 @@ fn play(script: &Script, is_traced: bool) -> World {
         if whole.violation.is_some() {
             return whole;
         }
-        if let Err(problem) = check::splitting::compare(&whole.sockets, &split.sockets) {
+        if !check::splitting::may_have_thinned_out(&split.history)
+            && let Err(problem) = check::splitting::compare(&whole.sockets, &split.sockets)
+        {
             split.fail("splitting", problem);
         }
     }

@@ -3,8 +3,19 @@
 //! This checker compares two runs of one script: one with whole reads and writes, and one in which
 //! they are cut at random places.
 
+use mcploop_core::Limits;
+
 use super::{Verdict, ensure};
+use crate::sim::history::History;
 use crate::sim::net::Socket;
+
+/// Whether a slow reader may have missed some of what a shared child said. How much depends on what
+/// had been written by then.
+pub(in crate::sim) fn may_have_thinned_out(history: &History) -> bool {
+    history.config.limits.stream_bytes < Limits::default().stream_bytes
+        && history.spawned.iter().any(|child| child.server.is_shared())
+        && history.notes.iter().any(|note| !note.is_heard && !note.may_stray)
+}
 
 pub(in crate::sim) fn compare(whole: &[Socket], split: &[Socket]) -> Verdict {
     for (link, (whole, split)) in
