@@ -14,7 +14,7 @@ use crate::sim::net::Socket;
 pub(in crate::sim) fn may_have_thinned_out(history: &History) -> bool {
     history.config.limits.stream_bytes < Limits::default().stream_bytes
         && history.spawned.iter().any(|child| child.server.is_shared())
-        && history.notes.iter().any(|note| !note.is_heard && !note.may_stray)
+        && history.notes.iter().any(|note| !note.is_heard)
 }
 
 pub(in crate::sim) fn compare(whole: &[Socket], split: &[Socket]) -> Verdict {
