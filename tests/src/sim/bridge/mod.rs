@@ -516,7 +516,10 @@ impl Host {
                 let (child, record) = (&self.children[no], &history.spawned[no]);
                 let may_be_replaced = history.servers[record.mount].may_have_rested
                     && (child.has_given_up || record.retired_at.is_some());
+                // On stdio a client may try again, when the answer of its first child was unreadable.
+                let has_failed = record.is_stopped && request.ask == Ask::Initialize;
                 record.owner == Some(request.session)
+                    && !has_failed
                     && (child.is_ready || !child.calls.is_empty())
                     && (!may_be_replaced
                         || request.child == Some(no) && request.ask != Ask::Initialize)
