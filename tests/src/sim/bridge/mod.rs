@@ -517,7 +517,12 @@ impl Host {
                 let may_be_replaced = history.servers[record.mount].may_have_rested
                     && (child.has_given_up || record.retired_at.is_some());
                 // On stdio a client may try again, when the answer of its first child was unreadable.
-                let has_failed = record.is_stopped && request.ask == Ask::Initialize;
+                let has_failed = history.sessions[request.session].requests.iter().any(|&other| {
+                    let opening = &history.requests[other];
+                    (opening.ask, opening.child) == (Ask::Initialize, Some(no))
+                        && opening.is_answered
+                        && !opening.has_result
+                });
                 record.owner == Some(request.session)
                     && !has_failed
                     && (child.is_ready || !child.calls.is_empty())
