@@ -101,8 +101,7 @@ fn add_within(object: &Json, tagging: &Tagging, depth: usize) -> Option<Json> {
 /// A client's parameters, with the tag taken off each string that is just a URI or id with it. A
 /// model passes a tool the links that it was given. `None` if there is none.
 pub(super) fn remove_from_all(params: &Json, tag: &str) -> Option<Json> {
-    // A large value is edited as it is written, so only here can it be found to need no edit.
-    if params.is_outlined() && !contains(params.as_str(), MARK) {
+    if !contains(params.as_str(), MARK) {
         return None;
     }
     remove_within(params, &tag.into())

@@ -36,6 +36,8 @@ pub(super) struct Host {
     failing_spawns: u8,
     /// Some child has misbehaved, so a call may have to wait for a restart.
     had_trouble: bool,
+    /// How many requests had their answer when the healing last looked.
+    answered: usize,
     /// It has done all that the last reload called for.
     is_settled: bool,
     /// How many deadlines have been waited out since everything was healed.
@@ -198,6 +200,11 @@ impl Backend for Host {
 
     fn heal(&mut self, world: &mut World) -> bool {
         let is_first = self.healed_for.is_none();
+        // A long queue that moves is not stuck.
+        let answered = world.history.requests.iter().filter(|it| it.is_answered).count();
+        if std::mem::replace(&mut self.answered, answered) < answered {
+            self.healed_for = None;
+        }
         let waited = *self.healed_for.get_or_insert(0);
         self.failing_spawns = 0;
         self.recover_sites();
@@ -296,6 +303,7 @@ impl Host {
             is_paused: false,
             failing_spawns: 0,
             had_trouble: false,
+            answered: 0,
             is_settled: true,
             healed_for: None,
         }
