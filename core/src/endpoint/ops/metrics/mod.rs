@@ -77,11 +77,12 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub(crate) fn count_call(&mut self, method: Method, ending: Ending, duration: Duration) {
-        let at = self.calls.iter().take_while(|(other, _)| (*other as u8) < method as u8).count();
-        if self.calls.get(at).is_none_or(|(other, _)| *other != method) {
+        let found = self.calls.binary_search_by_key(&(method as u8), |&(other, _)| other as u8);
+        let at = found.unwrap_or_else(|at| {
             self.calls.reserve_exact(1);
             self.calls.insert(at, (method, Default::default()));
-        }
+            at
+        });
         self.calls[at].1[ending as usize] += 1;
         // A listen lasts as long as its client likes, which says nothing about latency.
         if method != Method::Listen {
